@@ -9,6 +9,7 @@ set(QUIRE_SANITIZE "" CACHE STRING "Value for -fsanitize=, or empty")
 
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/precompiled/headers.cmake)
 include(cmake/targets.cmake)
 
 if(NOT QUIRE_SERVER)

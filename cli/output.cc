@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <string>
 
-#include "cli/unicode.h"
+#include "common/escape.h"
 #include "common/flags/command.h"
 #include "common/status.h"
 
@@ -40,6 +40,17 @@ void WriteStderr(const std::string& text) {
 }
 
 }  // namespace
+
+std::string ForTerminal(std::string_view text) {
+  std::string shown;
+  while (true) {
+    const size_t end = text.find_first_of("\t\n\r");
+    shown += Printable(text.substr(0, end));
+    if (end == std::string_view::npos) return shown;
+    if (text[end] != '\r') shown += text[end];
+    text.remove_prefix(end + 1);
+  }
+}
 
 absl::Status PrintResult(std::string_view text) {
   return StdoutIsTerminal() ? WriteStdout(ForTerminal(text))

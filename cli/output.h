@@ -4,11 +4,16 @@
 #ifndef QUIRE_CLI_OUTPUT_H_
 #define QUIRE_CLI_OUTPUT_H_
 
+#include <string>
 #include <string_view>
 
 #include "absl/status/status.h"
 
 namespace quire::cli {
+
+// As Printable, for text of many lines: tabs and newlines stay, and carriage
+// returns go.
+std::string ForTerminal(std::string_view text);
 
 // Writes to stdout at once: exactly, unless that is a terminal. Fails if nobody
 // reads it, or the disk is full.

@@ -10,6 +10,7 @@ function(quire_library name)
   add_library(${name} STATIC ${sources})
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
   target_link_libraries(${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+  quire_use_precompiled(${name} basics)
 endfunction()
 
 # quire_program(NAME libs...)
@@ -28,6 +29,7 @@ function(quire_test name)
   target_link_libraries(${name} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
   # Tests spend their time in the libraries; unoptimised, they build in half.
   target_compile_options(${name} PRIVATE -O0)
+  quire_use_precompiled(${name} testing)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY
                                            ${PROJECT_BINARY_DIR}/test_bin)
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1

@@ -31,7 +31,8 @@ if(QUIRE_SANITIZE)
 endif()
 
 find_program(QUIRE_CCACHE ccache)
-if(QUIRE_CCACHE)
+# The fuzz build has a precompiled header, for which ccache only adds work.
+if(QUIRE_CCACHE AND NOT QUIRE_FUZZ)
   # Relative paths let checkouts in different folders share the cache.
   set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
                                   CCACHE_NOHASHDIR=1 ${QUIRE_CCACHE})

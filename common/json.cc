@@ -3,6 +3,7 @@
 #include <type_traits>
 
 #include "common/files.h"
+#include "common/json_syntax_error.h"
 #include "common/status.h"
 #include "nlohmann/json.hpp"
 
@@ -36,10 +37,8 @@ absl::StatusOr<JsonValue> JsonValue::Parse(std::string_view text,
   try {
     document->root = nlohmann::json::parse(text);
   } catch (const nlohmann::json::exception& error) {
-    // The library's message starts with its own "[json.exception...] " tag.
-    const std::string_view what = error.what();
-    return InvalidArgument("{} is not valid JSON: {}", document->source,
-                           what.substr(what.find(' ') + 1, 300));
+    return InvalidArgument("{} {}", document->source,
+                           DescribeJsonSyntaxError(error.what()));
   }
   const nlohmann::json* root = &document->root;
   return JsonValue(std::move(document), root, "");
@@ -54,6 +53,14 @@ bool JsonValue::missing() const { return value_->is_null(); }
 bool JsonValue::is_object() const { return value_->is_object(); }
 bool JsonValue::is_array() const { return value_->is_array(); }
 bool JsonValue::is_string() const { return value_->is_string(); }
+
+size_t JsonValue::size() const {
+  return value_->is_structured() ? value_->size() : 0;
+}
+
+bool JsonValue::Contains(std::string_view key) const {
+  return value_->contains(std::string(key));
+}
 
 JsonValue JsonValue::operator[](std::string_view key) const {
   const auto found = value_->find(std::string(key));
@@ -113,8 +120,9 @@ absl::Status JsonValue::Error(std::string_view problem) const {
 
 JsonValue JsonValue::Field(std::string_view key,
                            const nlohmann::json* value) const {
+  // All that is inside the field copies its path, so a long key is cut short.
   return {document_, value,
-          fmt::format("{}{}{}", path_, path_.empty() ? "" : ".", key)};
+          fmt::format("{}{}{:.200}", path_, path_.empty() ? "" : ".", key)};
 }
 
 absl::Status JsonValue::WrongType(std::string_view expected) const {

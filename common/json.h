@@ -31,6 +31,11 @@ class JsonValue {
   bool is_array() const;
   bool is_string() const;
 
+  // Of a list or an object; otherwise 0.
+  size_t size() const;
+  // Whether this is an object with such a field, even one that is null.
+  bool Contains(std::string_view key) const;
+
   // A field of this object; missing if this is no object or has no such field.
   JsonValue operator[](std::string_view key) const;
 

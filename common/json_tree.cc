@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "common/json_syntax_error.h"
 #include "common/status.h"
 #include "nlohmann/json.hpp"
 
@@ -68,13 +69,7 @@ class Builder final : public nlohmann::json::json_sax_t {
   }
   bool parse_error(size_t /*position*/, const std::string& /*token*/,
                    const nlohmann::json::exception& error) override {
-    // The library's message starts with its own "[json.exception...] " tag,
-    // and may quote bytes that are not text.
-    const std::string_view what = error.what();
-    problem_ = "is not valid JSON: ";
-    for (const char byte : what.substr(what.find(' ') + 1, 300)) {
-      problem_ += (byte & 0x80) == 0 ? byte : '?';
-    }
+    problem_ = DescribeJsonSyntaxError(error.what());
     return false;
   }
 

@@ -1,7 +1,9 @@
 """Streams one answer from a Quire server over gRPC.
 
-pip install grpcio grpcio-tools
-python examples/client.py 127.0.0.1:50051 "Why is the sky blue?"
+With a server running, from the root of the checkout:
+
+    python3 -m venv build/client && build/client/bin/pip install grpcio grpcio-tools
+    build/client/bin/python examples/client.py 127.0.0.1:50051 "Why is the sky blue?"
 """
 
 import os

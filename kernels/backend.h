@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "kernels/attention_check.h"
 #include "kernels/attention_params.h"
+#include "kernels/expert_params.h"
 #include "kernels/layer_params.h"
 #include "kernels/sample_params.h"
 #include "kernels/views.h"
@@ -29,6 +30,8 @@ struct OperandLimits {
   int32_t q_heads = 0;
   KvShape kv;
   int32_t attention_plans = 1;
+
+  ExpertLimits experts;
 };
 
 // A place in the order of a back end's calls, which can be moved.
@@ -86,6 +89,11 @@ class Backend {
   // only when written.
   virtual absl::StatusOr<Buffer> Allocate(int64_t bytes) = 0;
 
+  // The same, for memory of which only scattered parts will be written.
+  virtual absl::StatusOr<Buffer> AllocateSparse(int64_t bytes) {
+    return Allocate(bytes);
+  }
+
   // Uninitialised host memory whose transfers never make the caller wait.
   virtual absl::StatusOr<Buffer> AllocateStaging(int64_t bytes) = 0;
 
@@ -95,6 +103,11 @@ class Backend {
   // Stacks the rows of `parts`, which have one type and width, into one matrix.
   virtual absl::StatusOr<PackedMatrix> Pack(
       std::span<const HostMatrix> parts) = 0;
+
+  // Packs `count` matrices of one type and shape, each stacked from an equal
+  // run of `parts`.
+  virtual absl::StatusOr<PackedBatch> PackBatch(
+      std::span<const HostMatrix> parts, int32_t count) = 0;
 
   // Lays out a layer's cache whose block b takes shape.BlockBytes() at
   // `base + b * block_stride_bytes`. Its scales are 1.
@@ -128,8 +141,10 @@ class Backend {
   virtual void Embed(const EmbedParams& params) = 0;
   virtual void AddNorm(const AddNormParams& params) = 0;
   virtual void Matmul(const MatmulParams& params) = 0;
+  virtual void HeadMatmul(const HeadMatmulParams& params) = 0;
   virtual void Rotations(const RotationsParams& params) = 0;
   virtual void RopeStore(const RopeStoreParams& params) = 0;
+  virtual void LatentStore(const LatentStoreParams& params) = 0;
   // Fills `params.plan`, for every Attention() until the next such call that
   // has the same lengths, heads, cache shape, `causal` and window, whatever its
   // other variants. Of memory, it reads only the batch's lengths.
@@ -138,6 +153,9 @@ class Backend {
   virtual void AppendKv(const AppendKvParams& params) = 0;
   virtual void MergeStates(const MergeStatesParams& params) = 0;
   virtual void Activation(const ActivationParams& params) = 0;
+  virtual void Route(const RouteParams& params) = 0;
+  virtual void Experts(const ExpertsParams& params) = 0;
+  virtual void SoftCap(const SoftCapParams& params) = 0;
   virtual void GatherRows(const GatherRowsParams& params) = 0;
   virtual void Sample(const SampleParams& params) = 0;
 };

@@ -19,8 +19,9 @@ absl::StatusOr<const CudaModule*> LoadCudaModule(
   std::error_code ignored;
   if (!std::filesystem::exists(path, ignored)) {
     return FailedPrecondition(
-        "there is no CUDA module at {}; ./run builds it on a host with an "
-        "NVIDIA driver, the CUDA 13 Toolkit and NCCL",
+        "there is no CUDA module at {}; the package quire-cuda has it, and "
+        "./run builds it on a host with an NVIDIA driver, the CUDA 13 Toolkit "
+        "and NCCL",
         path.string());
   }
   void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);

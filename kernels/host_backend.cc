@@ -41,12 +41,27 @@ absl::StatusOr<Buffer> HostBackend::Allocate(int64_t bytes) {
   return AllocateHost(bytes);
 }
 
+absl::StatusOr<Buffer> HostBackend::AllocateSparse(int64_t bytes) {
+  return AllocateHost(bytes, Pages::kSmall);
+}
+
 absl::StatusOr<Buffer> HostBackend::AllocateStaging(int64_t bytes) {
   return AllocateHost(bytes);
 }
 
 absl::StatusOr<int64_t> HostBackend::FreeBytes() {
   return AvailableMemoryBytes();
+}
+
+absl::StatusOr<PackedBatch> HostBackend::PackBatch(
+    std::span<const HostMatrix> parts, int32_t count) {
+  PackedBatch packed = ShapeOfBatch(parts, count);
+  const size_t run = parts.size() / count;
+  for (size_t first = 0; first < parts.size(); first += run) {
+    QUIRE_ASSIGN_OR_RETURN(packed.pieces.emplace_back(),
+                           Pack(parts.subspan(first, run)));
+  }
+  return packed;
 }
 
 absl::StatusOr<std::unique_ptr<Mark>> HostBackend::NewMark() {
@@ -71,6 +86,12 @@ void HostBackend::CopyTokens(const CopyTokensParams& params) {
     const int64_t from = params.from_indices ? params.from_indices[i] : i;
     const int64_t to = params.to_indices ? params.to_indices[i] : i;
     if (from >= 0 && to >= 0) params.to[to] = params.from[from];
+  }
+}
+
+void HostBackend::HeadMatmul(const HeadMatmulParams& params) {
+  for (int head = 0; head < params.weights->count; ++head) {
+    Matmul(ProductOfHead(params, head));
   }
 }
 
@@ -125,6 +146,25 @@ absl::StatusOr<PackedMatrix> StackedShape(std::span<const HostMatrix> parts) {
     stacked.rows += part.rows;
   }
   return stacked;
+}
+
+PackedBatch ShapeOfBatch(std::span<const HostMatrix> parts, int32_t count) {
+  QUIRE_CHECK(count > 0 && !parts.empty() && parts.size() % count == 0);
+  PackedBatch shape = {.count = count, .inputs = parts[0].cols};
+  for (const HostMatrix& part : parts.first(parts.size() / count)) {
+    shape.outputs += part.rows;
+  }
+  return shape;
+}
+
+MatmulParams ProductOfHead(const HeadMatmulParams& params, int head) {
+  const PackedBatch& weights = *params.weights;
+  const auto share = [&](const MatrixView& view, int used) {
+    return view.Cols(view.cols / weights.count * head, used);
+  };
+  return {.in = share(params.in, weights.inputs),
+          .weights = &weights.pieces[head],
+          .out = share(params.out, weights.outputs)};
 }
 
 }  // namespace quire::kernels

@@ -14,8 +14,11 @@ class HostBackend : public Backend {
     return absl::OkStatus();
   }
   absl::StatusOr<Buffer> Allocate(int64_t bytes) final;
+  absl::StatusOr<Buffer> AllocateSparse(int64_t bytes) final;
   absl::StatusOr<Buffer> AllocateStaging(int64_t bytes) final;
   absl::StatusOr<int64_t> FreeBytes() final;
+  absl::StatusOr<PackedBatch> PackBatch(std::span<const HostMatrix> parts,
+                                        int32_t count) final;
 
   void Upload(const void* host, int64_t bytes, void* to) final;
   void Download(const void* from, int64_t bytes, void* host) final;
@@ -29,6 +32,7 @@ class HostBackend : public Backend {
 
   void PlanAttention(const AttentionParams& /*params*/) final {}
   void CopyTokens(const CopyTokensParams& params) final;
+  void HeadMatmul(const HeadMatmulParams& params) override;
   void Rotations(const RotationsParams& params) final;
   void MergeStates(const MergeStatesParams& params) final;
   void GatherRows(const GatherRowsParams& params) final;
@@ -36,6 +40,12 @@ class HostBackend : public Backend {
 
 // The type and size of `parts` stacked, with no data yet.
 absl::StatusOr<PackedMatrix> StackedShape(std::span<const HostMatrix> parts);
+
+// The sizes of what PackBatch() makes, with no pieces yet.
+PackedBatch ShapeOfBatch(std::span<const HostMatrix> parts, int32_t count);
+
+// One head's product, for weights that have a piece a head.
+MatmulParams ProductOfHead(const HeadMatmulParams& params, int head);
 
 }  // namespace quire::kernels
 

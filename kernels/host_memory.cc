@@ -17,7 +17,7 @@ constexpr int64_t kArenaChunk = 128 << 20;
 
 }  // namespace
 
-absl::StatusOr<Buffer> AllocateHost(int64_t bytes) {
+absl::StatusOr<Buffer> AllocateHost(int64_t bytes, Pages pages) {
   const auto failure = [bytes] {
     return ResourceExhausted("cannot allocate {} bytes of memory", bytes);
   };
@@ -35,7 +35,8 @@ absl::StatusOr<Buffer> AllocateHost(int64_t bytes) {
   if (mapping == MAP_FAILED) return failure();
   auto* data = reinterpret_cast<std::byte*>(
       RoundUp(reinterpret_cast<uintptr_t>(mapping), kHugePage));
-  madvise(data, bytes, MADV_HUGEPAGE);  // Only speed depends on it.
+  // Advice, whose failure changes no result.
+  madvise(data, bytes, pages == Pages::kHuge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
   return Buffer(data, [=](std::byte*) { munmap(mapping, mapped_bytes); });
 }
 

@@ -41,6 +41,15 @@ struct MatmulParams {
   MatrixView out;  // [tokens, outputs], activation or f32
 };
 
+// For each head, out = in * transpose(its weights). Heads divide the columns of
+// a view equally. Only a head's first `inputs` are read, and only its first
+// `outputs` are written.
+struct HeadMatmulParams {
+  MatrixView in;  // [tokens, heads * (inputs or more)], activation
+  const PackedBatch* weights = nullptr;  // A matrix a head.
+  MatrixView out;  // [tokens, heads * (outputs or more)], activation
+};
+
 // A step's rotary angles, for every layer that shares the frequencies:
 // out[i] = scale * (cos(a) then sin(a)), with a = positions[i] * frequencies.
 struct RotationsParams {
@@ -67,6 +76,22 @@ struct RopeStoreParams {
   const int64_t* cache_slots = nullptr;
 };
 
+// RopeStore for a latent cache. It rotates the interleaved pairs of the last
+// rotary_key_dim elements of k and of each head of `projected_q`, and gives the
+// latent row an RMS norm. k (left undefined) goes into the cache, and the
+// queries' rotated parts to the ends of the heads of `q`.
+struct LatentStoreParams {
+  // [tokens, q_heads * (rotary_key_dim or more)], activation
+  MatrixView projected_q;
+  MatrixView q;  // [tokens, q_heads * head_dim], activation
+  MatrixView k;  // [tokens, head_dim], activation
+  const float* latent_norm = nullptr;  // [latent_dim]
+  float norm_epsilon = 0;
+  MatrixView rotations;  // [tokens, rotary_key_dim]
+  KvCacheView cache;
+  const int64_t* cache_slots = nullptr;  // As RopeStore's.
+};
+
 enum class ActivationKind : uint8_t { kSilu, kGeluTanh };
 
 // out = f(in), times `multiplier` in a gated MLP.
@@ -75,6 +100,12 @@ struct ActivationParams {
   MatrixView in;          // [tokens, width], activation
   MatrixView multiplier;  // [tokens, width], activation; may be empty
   MatrixView out;         // [tokens, width], activation; may be `in`
+};
+
+// logits = cap * tanh(logits / cap).
+struct SoftCapParams {
+  MatrixView logits;  // [tokens, width], f32
+  float cap = 1;
 };
 
 // out[i] = in[rows[i]].

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <vector>
 
 #include "kernels/dtype.h"
 
@@ -58,6 +59,8 @@ struct HostMatrix {
   int32_t cols = 0;
   int64_t row_stride = 0;
   int64_t col_stride = 1;
+  // Spares it from quantisation, and so all that it is stacked with.
+  bool keep_width = false;
 };
 
 // A weight matrix, [outputs, inputs], in the order that its back end likes.
@@ -68,6 +71,15 @@ struct PackedMatrix {
   DType dtype = DType::kF32;
   int32_t rows = 0;
   int32_t cols = 0;
+  bool quantized = false;  // If so, `dtype` is what it was quantised from.
+};
+
+// `count` weight matrices, all [outputs, inputs].
+struct PackedBatch {
+  std::vector<PackedMatrix> pieces;  // Divided as its back end likes.
+  int32_t count = 0;
+  int32_t outputs = 0;
+  int32_t inputs = 0;
 };
 
 }  // namespace quire::kernels

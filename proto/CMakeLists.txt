@@ -20,3 +20,5 @@ quire_proto_library(quire_inference_proto quire/v1/inference.proto)
 quire_proto_library(quire_worker_proto quire/worker_protocol/worker.proto)
 
 quire_library(quire_step_codec PUBLIC quire_common quire_worker_proto)
+
+add_subdirectory(support)

@@ -3,6 +3,7 @@ add_subdirectory(text)
 add_subdirectory(engine)
 add_subdirectory(engine/metrics)
 add_subdirectory(api)
+add_subdirectory(api/grpc)
 add_subdirectory(api/http)
 add_subdirectory(service)
 

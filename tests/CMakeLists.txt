@@ -1,5 +1,7 @@
 find_package(GTest CONFIG REQUIRED)
 find_package(benchmark CONFIG REQUIRED)
+quire_precompile(testing VARIANTS "-O0 -fPIE"
+                 LIBRARIES absl::statusor fmt::fmt GTest::gmock)
 
 # The emulator adds its own subfolders, and comes first because others use it.
 add_subdirectory(gpu_emulator)

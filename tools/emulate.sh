@@ -12,16 +12,23 @@ build_emulator() {
   build release '' gpu_emulator
 }
 
+# Signals the caller's `child`. Until that is known, keeps the signal for it.
+forward_signal() {
+  if [[ $child ]]; then kill "-$1" "$child"; else early_signal=$1; fi
+}
+
 # Runs a command as if in the foreground, but passes on the signals that are
 # sent to this script alone.
 run_forwarding_signals() {
+  local child='' early_signal='' status
+  trap 'forward_signal TERM' TERM
+  trap 'forward_signal HUP' HUP
+  # A terminal sends its interrupt to the command too.
+  trap '[[ $child && (-t 0 || -t 2) ]] || forward_signal INT' INT
   # Bash would give a background command no stdin, and make it ignore SIGINT.
   env --default-signal=INT,QUIT "$@" <&0 &
-  local child=$! status
-  trap 'kill -TERM $child' TERM
-  trap 'kill -HUP $child' HUP
-  # A terminal sends its interrupt to the command too.
-  trap '[[ -t 0 || -t 2 ]] || kill -INT $child' INT
+  child=$!
+  [[ -z $early_signal ]] || forward_signal "$early_signal"
   # A signal ends a wait early.
   while kill -0 $child 2>/dev/null; do wait $child || true; done
   wait $child && status=0 || status=$?

@@ -114,7 +114,9 @@ unpack_prometheus() {
     # Some distributions package promtool by itself.
     for package in $(apt-cache search --names-only '^(prometheus|promtool)$' |
       cut -d ' ' -f 1); do
-      (cd "$prefix" && apt-get -qq download "$package" &&
+      # apt's own user cannot write here, and apt would warn of that.
+      (cd "$prefix" &&
+        apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$package" &&
         dpkg-deb --extract "$package"_*.deb . && rm "$package"_*.deb) >&2
     done
     [[ -x $prefix/usr/bin/promtool ]] ||

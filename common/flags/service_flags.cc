@@ -25,6 +25,12 @@ Flag EnumFlag(std::string name, std::string help,
   return flag;
 }
 
+Flag SecondsFlag(const NumberSpec& spec, double* target) {
+  Flag flag = NumberFlag(spec, target);
+  flag.value_name = "SECONDS";
+  return flag;
+}
+
 Flag WorkerSecretFlag(std::string* file) {
   return TextFlag("--worker-secret-file", "FILE",
                   "What a worker needs to join [QUIRE_WORKER_SECRET]", file);
@@ -134,10 +140,10 @@ FlagGroup FlagsOf(SchedulerFlags* flags) {
   return {
       "Scheduler",
       {NumberFlag({"--tp", "Tensor-parallel ranks", 1, kMaxRanks}, &flags->tp),
-       TextFlag("--host", "HOST", "The address that clients reach",
-                &flags->host),
-       NumberFlag({"--grpc-port", "Its port; 0 picks a free one", 0, 65535},
-                  &flags->grpc_port),
+       TextFlag("--host", "HOST", "The address to listen on", &flags->host),
+       NumberFlag(
+           {"--grpc-port", "The gRPC port; 0 picks a free one", 0, 65535},
+           &flags->grpc_port),
        NumberFlag({"--http-port", "The same for HTTP", 0, 65535},
                   &flags->http_port),
        TextFlag("--served-model-name", "NAME",
@@ -162,23 +168,23 @@ FlagGroup FlagsOf(SchedulerFlags* flags) {
                   &flags->max_seqs),
        NumberFlag({"--max-waiting", "Most sequences that queue", 1, 1 << 24},
                   &flags->max_waiting),
-       NumberFlag(
+       SecondsFlag(
            {"--step-timeout", "Seconds that a step may take", 0.001, 1e6},
            &flags->step_timeout_seconds),
        ChoiceFlag("--policy", "Who goes first",
                   {"fifo", "prefill_first", "priority"}, &flags->policy),
        SwitchFlag("--no-prefix-cache", "Never reuse the KV of a prompt",
                   &flags->no_prefix_cache),
-       NumberFlag({"--session-ttl", "Seconds that an unused session lasts",
-                   0.001, 1e9},
-                  &flags->session_ttl_seconds),
+       SecondsFlag({"--session-ttl", "Seconds that an unused session lasts",
+                    0.001, 1e9},
+                   &flags->session_ttl_seconds),
        NumberFlag(
            {"--session-quota", "Share of the pool that sessions may pin", 0, 1},
            &flags->session_quota),
-       NumberFlag({"--outage-timeout",
-                   "Seconds that requests wait for lost workers", 0.001, 1e6},
-                  &flags->outage_timeout_seconds),
-       NumberFlag(
+       SecondsFlag({"--outage-timeout",
+                    "Seconds that requests wait for lost workers", 0.001, 1e6},
+                   &flags->outage_timeout_seconds),
+       SecondsFlag(
            {"--drain-timeout",
             "Seconds that requests have to finish after SIGTERM", 0, 1e6},
            &flags->drain_timeout_seconds),
@@ -188,7 +194,7 @@ FlagGroup FlagsOf(SchedulerFlags* flags) {
                 &flags->trace),
        NumberFlag({"--max-connections", "Most HTTP connections", 1, 1 << 24},
                   &flags->max_connections),
-       NumberFlag(
+       SecondsFlag(
            {"--max-connection-age",
             "Seconds until a gRPC client is told to reconnect [never]", 1, 1e6},
            &flags->max_connection_age_seconds),
@@ -217,6 +223,8 @@ FlagGroup FlagsOf(WorkerFlags* flags) {
                   &flags->dtype),
        ChoiceFlag("--kv-dtype", "Type of the KV cache",
                   {"auto", "f32", "f16", "bf16", "fp8"}, &flags->kv_dtype),
+       ChoiceFlag("--quantize", "Quantise weights as they load (CPU only)",
+                  {"none", "int8"}, &flags->quantize),
        ChoiceFlag("--collective", "How ranks exchange data",
                   {"auto", "shm", "gloo"}, &flags->collective),
        TextFlag("--simd", "NAME", "CPU instruction set, such as avx2",
@@ -244,7 +252,7 @@ FlagGroup FlagsOf(HealthFlags* flags) {
       {NumberFlag({"--health-port",
                    "Answer GET /health and /ready here [nowhere]", 0, 65535},
                   &flags->port),
-       TextFlag("--health-host", "HOST", "The address that probes reach",
+       TextFlag("--health-host", "HOST", "The address to listen on for probes",
                 &flags->host)}};
 }
 

@@ -61,6 +61,7 @@ struct WorkerFlags {
   int threads = 0;  // 0 is this rank's share of the usable cores.
   std::string dtype = "auto";
   std::string kv_dtype = "auto";
+  std::string quantize = "none";
   std::string collective = "auto";
   std::string simd = "auto";
   std::string advertise;  // Empty for the address that reaches the scheduler.

@@ -1,7 +1,7 @@
-# With libquire_attention installed under PREFIX:
+# With libquire_attention installed under PREFIX (docs/attention-library.md):
 #
-#   cmake -S examples/attention -B build/attention -DCMAKE_PREFIX_PATH=PREFIX
-#   cmake --build build/attention && build/attention/decode
+#   cmake -S examples/attention -B build/decode -DCMAKE_PREFIX_PATH=PREFIX
+#   cmake --build build/decode && build/decode/decode
 
 cmake_minimum_required(VERSION 3.16)
 project(quire_attention_example LANGUAGES C)

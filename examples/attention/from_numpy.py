@@ -1,6 +1,8 @@
 """Runs soft-capped attention over a paged f16 cache of NumPy's, and compares it with NumPy.
 
-python examples/attention/from_numpy.py build/lib/libquire_attention.so
+With NumPy, and the library installed under PREFIX (docs/attention-library.md):
+
+    python3 examples/attention/from_numpy.py PREFIX/lib/libquire_attention.so
 """
 
 import ctypes

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <climits>
 
@@ -17,11 +18,15 @@ constexpr uint32_t kBroken = 1;
 constexpr uint32_t kArrival = 2;
 
 constexpr std::chrono::microseconds kSpinTime(3);
-constexpr std::chrono::microseconds kYieldTime(300);
+// Long enough for a rank with fewer heads to see out another's prefill: a core
+// that sleeps wakes slowly, and with cold caches.
+constexpr std::chrono::milliseconds kYieldTime(20);
 // A yield that takes this long gave a time slice to some busy thread. A sleeper
-// would have been woken sooner, so the next waits go straight to sleep.
+// would have been woken sooner, so the next waits go straight to sleep: few of
+// them at first, and more if it keeps happening.
 constexpr std::chrono::microseconds kLostSlice(1000);
-constexpr int kWaitsAfterLostSlice = 256;
+constexpr int kLeastPenalty = 8;
+constexpr int kMostPenalty = 256;
 
 // std::atomic's own wait and notify do not reach other processes.
 void Futex(std::atomic<uint32_t>& word, int operation, uint32_t value) {
@@ -76,9 +81,12 @@ bool SharedBarrier::Yield() {
     sched_yield();
     now = Clock::now();
     if (now - before > kLostSlice) {
-      waits_without_yielding_ = kWaitsAfterLostSlice;
+      penalty_ = std::min(2 * penalty_ + kLeastPenalty, kMostPenalty);
+      waits_without_yielding_ = penalty_;
+      return false;
     }
   }
+  penalty_ = std::max(penalty_ - 1, 0);
   return true;
 }
 

@@ -40,6 +40,7 @@ class SharedBarrier {
   uint32_t num_ranks_;
   uint32_t goal_ = 0;  // The word at which the current round is complete.
   int waits_without_yielding_ = 0;
+  int penalty_ = 0;  // What that was last set to, fading.
 };
 
 }  // namespace quire::kernels

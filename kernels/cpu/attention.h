@@ -2,10 +2,12 @@
 #define QUIRE_KERNELS_CPU_ATTENTION_H_
 
 #include <cstdint>
+#include <vector>
 
 #include "kernels/attention_params.h"
 #include "kernels/cpu/attention_plan.h"
 #include "kernels/cpu/cpu_backend.h"
+#include "kernels/cpu/pass_fetcher.h"
 #include "kernels/cpu/rope_table.h"
 #include "kernels/cpu/thread_pool.h"
 
@@ -16,7 +18,9 @@ int64_t AttentionScratchBytes(int threads);
 // What calls keep between them so as not to allocate. No result depends on it.
 struct AttentionWorkspace {
   Buffer scratch;  // Of AttentionScratchBytes().
-  AttentionPlan plan;
+  // By `AttentionParams::plan`, since layers of several kinds take turns.
+  std::vector<AttentionPlanner> planners;
+  std::vector<PassFetcher> fetchers;  // One a thread.
   RopeTable rope;
 };
 

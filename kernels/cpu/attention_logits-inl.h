@@ -1,4 +1,6 @@
-// From dot products to logits: the variants that change or mask a score.
+// From dot products to scores: the masks, and the variants that change a logit.
+// A score is a logit divided by ScoreUnit(), so that plain attention need not
+// touch its dot products.
 
 // Compiled once a Highway target, hence the toggling guard.
 #if defined(QUIRE_KERNELS_CPU_ATTENTION_LOGITS_INL_H_) == \
@@ -29,18 +31,9 @@ inline float UnitOf(const KvCacheView& cache, float scale) {
   return cache.shape.dtype == DType::kFp8 ? scale * kWidenedFp8Unit : 1;
 }
 
-// A variant turns a query's scaled dot products with the keys from `key` on
-// into logits. -inf masks a key, on top of those outside `query.visible`.
-
-struct PlainVariant {
-  static HWY_INLINE Floats Logits(const AttentionParams& /*params*/,
-                                  const Query& /*query*/, int /*key*/,
-                                  Floats x) {
-    return x;
-  }
-};
-
-// Any combination. Its branches go the same way throughout a call.
+// Turns a query's scaled dot products with the keys from `key` on into logits,
+// for any combination of variants. -inf masks a key, on top of those outside
+// `query.visible`. Its branches go the same way throughout a call.
 struct GeneralVariant {
   static bool IsNeeded(const AttentionParams& params) {
     return params.soft_cap != 0 || params.alibi_slopes != nullptr ||
@@ -81,29 +74,60 @@ struct GeneralVariant {
   }
 };
 
-// Turns dot products into logits in place, and returns the largest. `keys` is
-// counted from `origin`.
-template <class Variant>
-float MakeLogits(const AttentionParams& params, const Query& query, int origin,
-                 KeyRange keys, float* HWY_RESTRICT logits) {
+inline float DotUnit(const AttentionParams& params) {
+  return params.scale * UnitOf(params.cache, params.cache.k_scale);
+}
+
+inline float ScoreUnit(const AttentionParams& params) {
+  return GeneralVariant::IsNeeded(params) ? 1 : DotUnit(params);
+}
+
+// Below, `keys` is whole tiles, counted from `origin`, and `scores` is one
+// query's row.
+
+inline void ApplyVariants(const AttentionParams& params, const Query& query,
+                          int origin, KeyRange keys,
+                          float* HWY_RESTRICT scores) {
+  const Floats unit = hn::Set(kF32, DotUnit(params));
+  for (int j = keys.begin; j < keys.end; j += kLanes) {
+    const Floats x = hn::Mul(hn::Load(kF32, scores + j), unit);
+    hn::Store(GeneralVariant::Logits(params, query, origin + j, x), kF32,
+              scores + j);
+  }
+}
+
+HWY_INLINE void HideInvisible(const Query& query, int origin, KeyRange keys,
+                              float* HWY_RESTRICT scores) {
   const int begin = query.visible.begin - origin;
   const int end = query.visible.end - origin;
-  const Floats scale =
-      hn::Set(kF32, params.scale * UnitOf(params.cache, params.cache.k_scale));
-  Floats largest = hn::Set(kF32, kLowestLogit);
-  for (int j = keys.begin; j < keys.end; j += kLanes) {
-    Floats x = Variant::Logits(params, query, origin + j,
-                               hn::Mul(hn::Load(kF32, logits + j), scale));
-    if (HWY_UNLIKELY(j < begin || j + kLanes > end)) {
-      const auto visible =
-          hn::AndNot(hn::FirstN(kF32, std::clamp(begin - j, 0, kLanes)),
-                     hn::FirstN(kF32, std::clamp(end - j, 0, kLanes)));
-      x = hn::IfThenElse(visible, x, hn::Set(kF32, -INFINITY));
-    }
-    hn::Store(x, kF32, logits + j);
-    largest = hn::Max(x, largest);
+  const auto first_lanes = [](int count) HWY_ATTR {
+    return hn::FirstN(kF32, std::clamp(count, 0, kLanes));
+  };
+  const Floats hidden = hn::Set(kF32, -INFINITY);
+  for (int j = keys.begin; j < std::min(begin, keys.end); j += kLanes) {
+    const Floats x = hn::Load(kF32, scores + j);
+    hn::Store(hn::IfThenElse(first_lanes(begin - j), hidden, x), kF32,
+              scores + j);
   }
-  return hn::GetLane(hn::MaxOfLanes(kF32, largest));
+  for (int j = keys.end - kLanes; j >= keys.begin && j + kLanes > end;
+       j -= kLanes) {
+    const Floats x = hn::Load(kF32, scores + j);
+    hn::Store(hn::IfThenElse(first_lanes(end - j), x, hidden), kF32,
+              scores + j);
+  }
+}
+
+HWY_INLINE float LargestScore(KeyRange keys, const float* scores) {
+  Floats even = hn::Set(kF32, kLowestLogit);
+  Floats odd = even;
+  int j = keys.begin;
+#pragma GCC unroll 2
+  for (; j + kLanes < keys.end; j += 2 * kLanes) {
+    even = hn::Max(hn::Load(kF32, scores + j), even);
+    odd = hn::Max(hn::Load(kF32, scores + j + kLanes), odd);
+  }
+  if (j < keys.end) even = hn::Max(hn::Load(kF32, scores + j), even);
+  return hn::GetLane(hn::MaxOfLanes(kF32, hn::Max(even, odd)));
 }
 
 }  // namespace quire::kernels::HWY_NAMESPACE

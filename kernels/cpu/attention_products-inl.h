@@ -155,40 +155,102 @@ void DotKeys(int first_row, int rows, const SplitTiles& tiles, KeyRange keys,
   });
 }
 
-// Turns logits into weights, and sets the states' totals. A key keeps its lane
+template <class Dot>
+typename Dot::Left* WeightRow(int row, AttentionScratch& scratch) {
+  return reinterpret_cast<typename Dot::Left*>(scratch.weights) +
+         row * kLogitStride;
+}
+
+template <class Dot, int kVectors>
+HWY_INLINE void StoreWeights(DType rounding, const Floats (&x)[kVectors],
+                             typename Dot::Left* to) {
+#if HWY_TARGET == HWY_AVX3
+  // Rounding two vectors costs as much as rounding one.
+  if constexpr (std::is_same_v<Dot, Bf16Dot> && kVectors % 2 == 0) {
+    QUIRE_UNROLL
+    for (int v = 0; v < kVectors; v += 2) {
+      __m512i both;
+      asm("vcvtne2ps2bf16 %1, %2, %0"
+          : "=v"(both)
+          : "v"(x[v].raw), "v"(x[v + 1].raw));
+      _mm512_storeu_si512(to + v * kLanes, both);
+    }
+    return;
+  }
+#endif
+  QUIRE_UNROLL
+  for (int v = 0; v < kVectors; ++v) {
+    Dot::StoreLeft(rounding, x[v], to + v * kLanes);
+  }
+}
+
+template <class Dot, int kVectors>
+HWY_INLINE void Weigh(const float* scores, Floats largest, Floats doublings,
+                      DType rounding, typename Dot::Left* weights,
+                      Floats& total) {
+  Floats x[kVectors];
+  QUIRE_UNROLL
+  for (int v = 0; v < kVectors; ++v) {
+    const Floats score = hn::Load(kF32, scores + v * kLanes);
+    x[v] = hn::Mul(hn::Sub(score, largest), doublings);
+  }
+  Exp2NonPositive(kF32, x);
+  QUIRE_UNROLL
+  for (int v = 0; v < kVectors; ++v) total = hn::Add(total, x[v]);
+  StoreWeights<Dot>(rounding, x, weights);
+}
+
+// Turns scores into weights, and sets the states' totals. A key keeps its lane
 // and a masked one adds an exact zero, so a total does not depend on how far
-// `keys` reaches.
-template <class Dot, bool kSigmoid>
-void MakeWeights(int rows, KeyRange keys, DType rounding, SplitFetcher& fetcher,
-                 AttentionScratch& scratch) {
+// `keys` reaches. A score of 1 more doubles a weight `doublings` times.
+template <class Dot>
+void SoftmaxWeights(int rows, KeyRange keys, float doublings, DType rounding,
+                    SplitFetcher& fetcher, AttentionScratch& scratch) {
+  constexpr int kTogether = kMaxSums / 3;
   const bool fetches = !fetcher.finished();
   SplitFetcher::Steps steps(fetcher);
+  const Floats factor = hn::Set(kF32, doublings);
   for (int r = 0; r < rows; ++r) {
-    const float* logits = scratch.logits + r * kLogitStride;
-    auto* weights = reinterpret_cast<typename Dot::Left*>(scratch.weights) +
-                    r * kLogitStride;
+    const float* scores = scratch.logits + r * kLogitStride;
+    auto* weights = WeightRow<Dot>(r, scratch);
     const Floats largest = hn::Set(kF32, scratch.latest[r].largest);
     Floats total = hn::Zero(kF32);
-    for (int j = keys.begin; j < keys.end; j += kLanes) {
-      if (fetches) steps.Take<1>();
-      const Floats x = hn::Load(kF32, logits + j);
-      const Floats weight = kSigmoid
-                                ? Sigmoid(kF32, x)
-                                : ExpNonPositive(kF32, hn::Sub(x, largest));
-      total = hn::Add(total, weight);
-      Dot::StoreLeft(rounding, weight, weights + j);
+    int j = keys.begin;
+    for (; j + kTogether * kLanes <= keys.end; j += kTogether * kLanes) {
+      if (fetches) steps.Take<kTogether>();
+      Weigh<Dot, kTogether>(scores + j, largest, factor, rounding, weights + j,
+                            total);
     }
-    scratch.latest[r].total = SumLanes(total);
+    for (; j < keys.end; j += kLanes) {
+      if (fetches) steps.Take<1>();
+      Weigh<Dot, 1>(scores + j, largest, factor, rounding, weights + j, total);
+    }
+    hn::Store(total, kF32, scratch.latest[r].totals);
+  }
+}
+
+template <class Dot>
+void SigmoidWeights(int rows, KeyRange keys, float /*doublings*/,
+                    DType rounding, SplitFetcher& fetcher,
+                    AttentionScratch& scratch) {
+  SplitFetcher::Steps steps(fetcher);
+  for (int r = 0; r < rows; ++r) {
+    for (int j = keys.begin; j < keys.end; j += kLanes) {
+      steps.Take<1>();
+      const Floats x = hn::Load(kF32, scratch.logits + r * kLogitStride + j);
+      Dot::StoreLeft(rounding, Sigmoid(kF32, x),
+                     WeightRow<Dot>(r, scratch) + j);
+    }
     // With one reference for all splits, merging adds them up.
-    if (kSigmoid) scratch.latest[r].largest = 0;
+    scratch.latest[r].largest = 0;
+    hn::Store(hn::Zero(kF32), kF32, scratch.latest[r].totals);
   }
 }
 
 template <class Dot>
 void SumValues(int rows, const SplitTiles& tiles, KeyRange keys, int width,
                SplitFetcher& fetcher, AttentionScratch& scratch) {
-  const auto* weights =
-      reinterpret_cast<const typename Dot::Left*>(scratch.weights);
+  const auto* weights = WeightRow<Dot>(0, scratch);
   if (OnlyComputes(rows, fetcher)) {
     return SumValueRows<Dot, kQueryTileRows, false>(weights, tiles, keys, width,
                                                     fetcher, scratch.latest);
@@ -245,7 +307,7 @@ struct Products {
   decltype(&StoreQuery<Plain>) store_query = StoreQuery<Plain>;
   decltype(&RotateKeys<DType::kF32>) rotate_keys = nullptr;
   decltype(&DotKeys<Plain>) dot_keys = DotKeys<Plain>;
-  decltype(&MakeWeights<Plain, false>) make_weights = nullptr;
+  decltype(&SoftmaxWeights<Plain>) make_weights = nullptr;
   decltype(&SumValues<Plain>) sum_values = nullptr;
 };
 
@@ -263,8 +325,8 @@ inline Products ChooseProducts(const AttentionParams& params, SimdTarget target,
       products.store_query = StoreQuery<LeftDot>;
       products.dot_keys = DotKeys<Dot>;
     }
-    products.make_weights = params.sigmoid ? MakeWeights<LeftDot, true>
-                                           : MakeWeights<LeftDot, false>;
+    products.make_weights =
+        params.sigmoid ? SigmoidWeights<LeftDot> : SoftmaxWeights<LeftDot>;
     products.sum_values = SumValues<Dot>;
   };
   const DType stored = params.cache.shape.dtype;

@@ -15,11 +15,12 @@ inline constexpr int kTileOverrun = 64;
 // For the states that the pieces of long contexts save in one call.
 inline constexpr int64_t kSavedStateBytes = 16 << 20;
 
-// One query's softmax over some of its keys, not yet divided by `total`.
+// One query's softmax over some of its keys, not yet divided by its total.
 struct SoftmaxState {
-  float largest;  // The logit that has weight 1.
-  float total;    // Of the weights.
-  alignas(64) float values[kMaxValueDim + kTileOverrun];  // Their weighted sum.
+  float largest;  // The score that has weight 1.
+  // Of the weights, by SIMD lane. Only the output needs their sum.
+  alignas(64) float totals[kKvTile];
+  alignas(64) float values[kMaxValueDim + kTileOverrun];  // Weighted and added.
 };
 
 // States packed together, each cut off after the values that it uses.

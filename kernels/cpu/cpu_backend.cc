@@ -5,9 +5,13 @@
 
 #include "common/status.h"
 #include "kernels/cpu/attention.h"
+#include "kernels/cpu/experts.h"
+#include "kernels/cpu/int8_matmul.h"
+#include "kernels/cpu/int8_weights.h"
 #include "kernels/cpu/kv_tiles.h"
 #include "kernels/cpu/matmul.h"
 #include "kernels/cpu/packed_weights.h"
+#include "kernels/cpu/routing.h"
 #include "kernels/cpu/row_kernels.h"
 #include "kernels/cpu/sampler.h"
 #include "kernels/cpu/thread_pool.h"
@@ -28,24 +32,31 @@ class CpuBackend final : public HostBackend {
         pool_(options.threads) {}
 
   std::string Describe() const override {
-    return fmt::format("cpu ({}, {} thread{})", NameOf(options_.target),
+    return fmt::format("cpu ({}{}, {} thread{})", NameOf(options_.target),
+                       options_.int8 == Int8Products::kVnni ? " with vnni" : "",
                        options_.threads, options_.threads == 1 ? "" : "s");
   }
 
   absl::Status Reserve(const OperandLimits& limits) override {
-    QUIRE_ASSIGN_OR_RETURN(matmul_scratch_,
-                           Allocate(MatmulScratchBytes(limits)));
+    const int64_t matmul_bytes =
+        std::max(MatmulScratchBytes(limits, pool_.threads()),
+                 Int8MatmulScratchBytes(limits));
+    QUIRE_ASSIGN_OR_RETURN(matmul_scratch_, Allocate(matmul_bytes));
     QUIRE_ASSIGN_OR_RETURN(attention_.scratch,
                            Allocate(AttentionScratchBytes(pool_.threads())));
     samplers_.resize(pool_.threads());
     for (auto& sampler : samplers_) {
       sampler = CpuSampler::Create(options_.target, limits.vocab_size);
     }
-    return absl::OkStatus();
+    return experts_.Reserve(limits);
   }
 
   absl::StatusOr<PackedMatrix> Pack(
       std::span<const HostMatrix> parts) override {
+    if (options_.int8 != Int8Products::kOff &&
+        std::ranges::none_of(parts, &HostMatrix::keep_width)) {
+      return PackInt8Weights(parts, options_.target, weight_arena_, pool_);
+    }
     return PackWeights(parts, weight_arena_, pool_);
   }
 
@@ -55,20 +66,35 @@ class CpuBackend final : public HostBackend {
   }
 
   void Embed(const EmbedParams& params) override {
-    ForEachRow(EmbedRow, params, params.out.rows, kRowsATask);
+    const PackedMatrix& table = *params.table;
+    const auto read =
+        table.quantized ? Int8EmbedRowFor(options_.target) : EmbedRow;
+    pool_.ForEachRow(params.out.rows, kRowsATask, [&](int row) {
+      const int id = params.ids[row] - params.first_id;
+      if (id >= 0 && id < table.rows) {
+        read(table, id, params.out.Row(row));
+      } else {
+        std::fill_n(params.out.Row(row), table.cols, 0.0F);
+      }
+    });
   }
 
   void AddNorm(const AddNormParams& params) override {
-    ForEachRow(row_kernels_.add_norm, params, params.residual.rows, kRowsATask);
+    RunRows(row_kernels_.add_norm, params, params.residual.rows, kRowsATask);
   }
 
   void Matmul(const MatmulParams& params) override {
-    CpuMatmul(params, options_, matmul_scratch_.get(), pool_);
+    const auto multiply = params.weights->quantized ? Int8Matmul : CpuMatmul;
+    multiply(params, options_, matmul_scratch_.get(), pool_);
   }
 
   void RopeStore(const RopeStoreParams& params) override {
     // The keys of a tile share cache lines, so one thread should write them.
-    ForEachRow(row_kernels_.rope_store, params, params.q.rows, kKvTile);
+    RunRows(row_kernels_.rope_store, params, params.q.rows, kKvTile);
+  }
+
+  void LatentStore(const LatentStoreParams& params) override {
+    RunRows(row_kernels_.latent_store, params, params.k.rows, kKvTile);
   }
 
   void Attention(const AttentionParams& params) override {
@@ -77,11 +103,21 @@ class CpuBackend final : public HostBackend {
   }
 
   void AppendKv(const AppendKvParams& params) override {
-    ForEachRow(row_kernels_.append_kv, params, params.k.rows, kKvTile);
+    RunRows(row_kernels_.append_kv, params, params.k.rows, kKvTile);
   }
 
   void Activation(const ActivationParams& params) override {
-    ForEachRow(row_kernels_.activation, params, params.in.rows, kRowsATask);
+    RunRows(row_kernels_.activation, params, params.in.rows, kRowsATask);
+  }
+
+  void Route(const RouteParams& params) override {
+    RunRows(RouteRow, params, params.logits.rows, kRowsATask);
+  }
+
+  void Experts(const ExpertsParams& params) override { experts_.Run(params); }
+
+  void SoftCap(const SoftCapParams& params) override {
+    RunRows(row_kernels_.soft_cap, params, params.logits.rows, 1);
   }
 
   void Sample(const SampleParams& params) override {
@@ -91,13 +127,10 @@ class CpuBackend final : public HostBackend {
   }
 
  private:
-  template <typename Params>
-  void ForEachRow(void (*kernel)(const Params&, int), const Params& params,
-                  int rows, int rows_a_task) {
-    pool_.ForEach(DivideUp(rows, rows_a_task), [&](int task, int) {
-      const int end = std::min(rows, (task + 1) * rows_a_task);
-      for (int row = task * rows_a_task; row < end; ++row) kernel(params, row);
-    });
+  template <typename Kernel, typename Params>
+  void RunRows(const Kernel& kernel, const Params& params, int rows,
+               int rows_a_task) {
+    pool_.ForEachRow(rows, rows_a_task, [&](int row) { kernel(params, row); });
   }
 
   CpuBackendOptions options_;
@@ -107,6 +140,7 @@ class CpuBackend final : public HostBackend {
   AttentionWorkspace attention_;
   std::vector<std::unique_ptr<CpuSampler>> samplers_;  // One a thread.
   ThreadPool pool_;
+  CpuExperts experts_{*this, pool_};
 };
 
 }  // namespace

@@ -13,6 +13,9 @@ struct CpuBackendOptions {
   int threads = 1;                            // Counting the caller's.
   // What activations are rounded to as they enter a product.
   DType product_dtype = DType::kF32;
+  // Unless it is off, Pack() quantises, and only attention's products have
+  // `product_dtype`. One that is supported.
+  Int8Products int8 = Int8Products::kOff;
 };
 
 // The tuned CPU back end. Each output element has one fixed order of summation,

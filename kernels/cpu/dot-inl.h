@@ -49,12 +49,15 @@ struct WideningDot {
     } else if constexpr (kRight == DType::kFp8) {
       return LoadFp8(pair + pass * width);
     } else {
-      const auto both =
-          hn::LoadU(kU32, reinterpret_cast<const uint32_t*>(pair));
-      return hn::BitCast(kF32, pass == 0
-                                   ? hn::ShiftLeft<16>(both)
-                                   : hn::And(both, hn::Set(kU32, 0xFFFF0000)));
+      return FromBf16Pairs(
+          hn::LoadU(kU32, reinterpret_cast<const uint32_t*>(pair)), pass);
     }
+  }
+
+  static HWY_INLINE Floats FromBf16Pairs(Words both, int pass) {
+    return hn::BitCast(kF32, pass == 0
+                                 ? hn::ShiftLeft<16>(both)
+                                 : hn::And(both, hn::Set(kU32, 0xFFFF0000)));
   }
 
   static HWY_INLINE Floats MulAdd(Floats left, Floats right, Floats sum) {
@@ -86,6 +89,10 @@ struct Bf16Dot {
 
   static HWY_INLINE Floats LoadRight(const Right* pair, int, int) {
     return hn::LoadU(kF32, reinterpret_cast<const float*>(pair));
+  }
+
+  static HWY_INLINE Floats FromBf16Pairs(Words both, int) {
+    return hn::BitCast(kF32, both);
   }
 
   static HWY_INLINE Floats MulAdd(Floats left, Floats right, Floats sum) {
@@ -144,14 +151,21 @@ class SumTile {
       for (int v = 0; v < kVectors; ++v) {
         columns[v] = LoadColumn(right, v, offset, width, pass);
       }
+      AddPass(left, left_stride, columns, pass);
+    }
+  }
+
+  // Likewise, for pairs of bf16 that are in registers.
+  HWY_INLINE void AddPair(const typename Dot::Left* left, int left_stride,
+                          const Words (&right)[kVectors]) {
+    QUIRE_UNROLL
+    for (int pass = 0; pass < Dot::kPasses; ++pass) {
+      Floats columns[kVectors];
       QUIRE_UNROLL
-      for (int r = 0; r < kRows; ++r) {
-        const Floats row = Dot::LoadLeft(left + r * left_stride, pass);
-        QUIRE_UNROLL
-        for (int v = 0; v < kVectors; ++v) {
-          sums_[r][v] = Dot::MulAdd(row, columns[v], sums_[r][v]);
-        }
+      for (int v = 0; v < kVectors; ++v) {
+        columns[v] = Dot::FromBf16Pairs(right[v], pass);
       }
+      AddPass(left, left_stride, columns, pass);
     }
   }
 
@@ -166,6 +180,18 @@ class SumTile {
   }
 
  private:
+  HWY_INLINE void AddPass(const typename Dot::Left* left, int left_stride,
+                          const Floats (&columns)[kVectors], int pass) {
+    QUIRE_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      const Floats row = Dot::LoadLeft(left + r * left_stride, pass);
+      QUIRE_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        sums_[r][v] = Dot::MulAdd(row, columns[v], sums_[r][v]);
+      }
+    }
+  }
+
   static HWY_INLINE Floats LoadColumn(const typename Dot::Right* const* right,
                                       int v, int64_t offset, int width,
                                       int pass) {

@@ -39,6 +39,43 @@ HWY_INLINE V ExpNonPositive(D d, V x) {
                             hn::Mul(series, power));
 }
 
+// Replaces each x <= 0 by 2^x, to about 2e-7. It is exactly 1 at 0, exactly 0
+// below -126.5 (and at -inf), and NaN at NaN. The vectors go through each step
+// together: one alone waits for its previous step most of the time.
+template <class D, class V, int kCount>
+HWY_INLINE void Exp2NonPositive(D d, V (&x)[kCount]) {
+  // Adding this leaves round(x) + 127 in the low bits of the mantissa.
+  const V shifter = hn::Set(d, 0x1.8p23F + 127);
+  const V lowest = hn::Set(d, -127.0F);
+  const hn::RebindToUnsigned<D> du;
+  V power[kCount];
+  V series[kCount];
+#pragma GCC unroll 8
+  for (int i = 0; i < kCount; ++i) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+    x[i] = hn::Max(lowest, x[i]);  // Here it keeps a NaN in second place.
+#else
+    x[i] = hn::IfThenElse(hn::Lt(x[i], lowest), lowest, x[i]);
+#endif
+    const V shifted = hn::Add(x[i], shifter);
+    x[i] = hn::Sub(x[i], hn::Sub(shifted, shifter));
+    power[i] = hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(du, shifted)));
+    series[i] = hn::Set(d, 0.00132647424F);
+  }
+  // Fitted for the least largest relative error on [-0.5, 0.5].
+  constexpr float kTerms[] = {0.00967151765F, 0.0555073358F, 0.240222424F,
+                              0.693147004F, 1};
+#pragma GCC unroll 5
+  for (const float term : kTerms) {
+#pragma GCC unroll 8
+    for (int i = 0; i < kCount; ++i) {
+      series[i] = hn::MulAdd(series[i], x[i], hn::Set(d, term));
+    }
+  }
+#pragma GCC unroll 8
+  for (int i = 0; i < kCount; ++i) x[i] = hn::Mul(series[i], power[i]);
+}
+
 // Exactly 0 at -inf.
 template <class D, class V = hn::Vec<D>>
 HWY_INLINE V Sigmoid(D d, V x) {

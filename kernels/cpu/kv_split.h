@@ -3,6 +3,7 @@
 #ifndef QUIRE_KERNELS_CPU_KV_SPLIT_H_
 #define QUIRE_KERNELS_CPU_KV_SPLIT_H_
 
+#include <algorithm>
 #include <cstdint>
 
 #include "kernels/kv_cache.h"
@@ -21,6 +22,12 @@ struct KeyRange {
 
   bool empty() const { return begin >= end; }
 };
+
+// The part of `keys` that lies in a split.
+inline KeyRange WithinSplit(int split, KeyRange keys) {
+  return {std::max(keys.begin, split * kKvSplit),
+          std::min(keys.end, (split + 1) * kKvSplit)};
+}
 
 // Some live tokens of one sequence and kv-head, within one split.
 struct KvSplit {

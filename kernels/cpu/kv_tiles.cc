@@ -43,9 +43,8 @@ class TypedCache {
     }
   }
 
-  SplitTiles Load(const KvSplit& split, bool reused, SplitFetcher& fetcher,
-                  SplitCopies& copies) const {
-    SplitTiles tiles;
+  void Load(const KvSplit& split, bool reused, SplitFetcher& fetcher,
+            SplitCopies& copies, SplitTiles& tiles) const {
     const KeyRange range = split.range;
     const int start = RoundDown(range.begin, kKvTile);
     BlockCursor at(cache_, split, tiled_ ? start : range.begin);
@@ -76,7 +75,6 @@ class TypedCache {
       tiles.keys[index] = keys;
       tiles.values[index] = values;
     }
-    return tiles;
   }
 
  private:
@@ -193,10 +191,10 @@ void StoreKvHead(const KvCacheView& cache, int64_t slot, int head,
   });
 }
 
-SplitTiles LoadSplit(const KvCacheView& cache, const KvSplit& split,
-                     bool reused, SplitFetcher& fetcher, SplitCopies& copies) {
-  return WithKvDType(cache.shape.dtype, [&](auto dtype) {
-    return TypedCache<dtype()>(cache).Load(split, reused, fetcher, copies);
+void LoadSplit(const KvCacheView& cache, const KvSplit& split, bool reused,
+               SplitFetcher& fetcher, SplitCopies& copies, SplitTiles& tiles) {
+  WithKvDType(cache.shape.dtype, [&](auto dtype) {
+    TypedCache<dtype()>(cache).Load(split, reused, fetcher, copies, tiles);
   });
 }
 

@@ -47,12 +47,12 @@ struct SplitCopies {
   alignas(64) std::byte values[kKvSplit * kMaxValueDim * sizeof(float)];
 };
 
-// Finds the tiles that hold `split`, using
-// `copies` where it must. Outside its range, values are zero and keys may be
-// anything. Tiles that will be `reused` are always copied: blocks lie a large
-// power of two apart, and would evict each other from the processor's cache.
-SplitTiles LoadSplit(const KvCacheView& cache, const KvSplit& split,
-                     bool reused, SplitFetcher& fetcher, SplitCopies& copies);
+// Sets the `tiles` that hold `split`, using `copies` where it must, and leaves
+// the others. Outside its range, values are zero and keys may be anything.
+// Tiles that will be `reused` are always copied: blocks lie a large power of
+// two apart, and would evict each other from the processor's cache.
+void LoadSplit(const KvCacheView& cache, const KvSplit& split, bool reused,
+               SplitFetcher& fetcher, SplitCopies& copies, SplitTiles& tiles);
 
 }  // namespace quire::kernels
 

@@ -9,7 +9,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/matmul.cc"
 #include "hwy/foreach_target.h"
 #include "hwy/highway.h"
-#include "kernels/cpu/dot-inl.h"
+#include "kernels/cpu/matmul_tiles-inl.h"
 #include "kernels/cpu/simd_dispatch.h"
 // clang-format on
 
@@ -17,54 +17,11 @@ HWY_BEFORE_NAMESPACE();
 namespace quire::kernels::HWY_NAMESPACE {
 namespace {
 
-constexpr int kMaxTileRows = kMaxSums / 2;
 // The rounded input rows that pass over one panel should stay in the
 // second-level cache.
 constexpr int64_t kInputBlockBytes = 320 << 10;
 // How far a single pass over the weights fetches ahead of itself.
 constexpr int kStreamAheadBytes = 8192;
-
-// One or two rows need more vectors to keep the multipliers busy.
-constexpr int TileVectors(int rows) {
-  return std::min(kPanelWidth / kLanes, rows <= 2 ? 8 : 2);
-}
-
-// Weights to fetch into the cache while computing: `step` bytes a pair of k.
-struct Lookahead {
-  uintptr_t address = 0;  // An integer, since it may run past the weights.
-  int step = 0;
-};
-
-// Multiplies kRows packed input rows by TileVectors(kRows) vectors' worth of a
-// panel's columns.
-template <class Dot, int kRows>
-HWY_NOINLINE void MultiplyTile(const typename Dot::Left* left,
-                               const typename Dot::Right* first_column,
-                               int depth, Lookahead ahead, float* out,
-                               int64_t out_stride) {
-  constexpr int kVectors = TileVectors(kRows);
-  constexpr int kLinesAPair =
-      DivideUp<int>(2 * kVectors * kLanes * sizeof(*first_column), 64);
-  SumTile<Dot, kRows, kVectors> sums;
-  for (int block = 0; block < depth; block += kDepthBlock) {
-    const typename Dot::Right* right[kVectors];
-    QUIRE_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      right[v] = first_column +
-                 PanelIndex(Dot::kRightType, kPanelWidth, block, v * kLanes);
-    }
-    for (int k = 0; k < kDepthBlock; k += 2) {
-      QUIRE_UNROLL
-      for (int line = 0; line < kLinesAPair; ++line) {
-        FetchLine(reinterpret_cast<void*>(ahead.address + line * 64));
-      }
-      ahead.address += ahead.step;
-      sums.AddPair(left + k, kDepthBlock, right, k * kPanelWidth, kPanelWidth);
-    }
-    left += kRows * kDepthBlock;
-  }
-  sums.Store(out, out_stride);
-}
 
 // One product. Its input rows are cut into tiles of nearly equal height, each
 // rounded and packed as [depth / kDepthBlock, rows, kDepthBlock]. A task takes
@@ -80,7 +37,6 @@ class Product {
         rounding_(rounding),
         packed_(static_cast<Left*>(scratch)),
         depth_(PanelDepth(params.in.cols)),
-        panel_bytes_(PanelBytes(*params.weights)),
         panels_(DivideUp(params.weights->rows, kPanelWidth)),
         tiles_(DivideUp(params.in.rows, kMaxTileRows)) {
     // With fewer tiles a block, fetching the weights again would cost more.
@@ -91,12 +47,14 @@ class Product {
 
   void Run(ThreadPool& pool) const {
     pool.ForEach(tiles_, [this](int tile, int) { PackTile(tile); });
-    pool.ForEach(blocks_ * panels_, [this](int task, int) {
-      MultiplyPanel(task / panels_, task % panels_);
+    pool.ForEach(blocks_ * panels_, [this](int task, int thread) {
+      MultiplyPanel(task / panels_, task % panels_, thread);
     });
   }
 
  private:
+  static constexpr bool kCoded = Dot::kRightType == DType::kBf16;
+
   int FirstRow(int64_t tile) const { return tile * params_.in.rows / tiles_; }
   int FirstTile(int64_t block) const { return block * tiles_ / blocks_; }
   int RowsOf(int tile) const { return FirstRow(tile + 1) - FirstRow(tile); }
@@ -120,21 +78,30 @@ class Product {
     }
   }
 
-  void MultiplyPanel(int block, int index) const {
-    const auto* panel = reinterpret_cast<const Right*>(
-        params_.weights->data.get() + index * panel_bytes_);
+  void MultiplyPanel(int block, int index, int thread) const {
+    const std::span<const uint8_t> stored = PanelOf(*params_.weights, index);
     const int first_tile = FirstTile(block);
     const int end_tile = FirstTile(block + 1);
+    const bool decode_first = kCoded && !DecodesInTiles();
 
     // A single pass streams the weights. Several, which find this panel in the
     // cache, share the fetching of the next one, which is likely ours too.
-    const int passes = (end_tile - first_tile) * kPanelWidth /
-                       (TileVectors(RowsOf(first_tile)) * kLanes);
+    const int passes = (end_tile - first_tile) * kPanelVectors /
+                           TileVectors(RowsOf(first_tile)) +
+                       decode_first;
     const int pairs = depth_ / 2;
     Lookahead ahead{
-        .address = reinterpret_cast<uintptr_t>(panel) +
-                   (passes == 1 ? kStreamAheadBytes : panel_bytes_),
-        .step = static_cast<int>(DivideUp(panel_bytes_ / pairs, passes))};
+        .address = reinterpret_cast<uintptr_t>(stored.data()) +
+                   (passes == 1 ? kStreamAheadBytes : stored.size()),
+        .step = DivideUp<int>(stored.size() / pairs, passes)};
+
+    const void* panel = stored.data();
+    if (decode_first) {
+      uint32_t* plain = DecodedPanel(thread);
+      DecodePanel(stored.data(), depth_, ahead, plain);
+      ahead.Skip(pairs);
+      panel = plain;
+    }
 
     const int first_col = index * kPanelWidth;
     const int cols = std::min(kPanelWidth, params_.weights->rows - first_col);
@@ -144,17 +111,53 @@ class Product {
       const int rows = RowsOf(tile);
       const MatrixView out =
           params_.out.Rows(FirstRow(tile), rows).Cols(first_col, cols);
+      PrepareToWrite(out);
       for (int c = 0; c < cols; c += TileVectors(rows) * kLanes) {
-        const Left* left = PackedTile(tile);
-        const Right* right = panel + c * PanelRun(Dot::kRightType);
-        float* to = (direct ? out.Row(0) : staged) + c;
-        const int64_t stride = direct ? out.stride : kPanelWidth;
-        WithCount<kMaxTileRows>(rows, [&](auto count) {
-          MultiplyTile<Dot, count()>(left, right, depth_, ahead, to, stride);
-        });
-        ahead.address += int64_t{ahead.step} * pairs;
+        Pass(tile, panel, c, ahead, (direct ? out.Row(0) : staged) + c,
+             direct ? out.stride : kPanelWidth);
+        ahead.Skip(pairs);
       }
       if (!direct) Unstage(staged, first_col, out);
+    }
+  }
+
+  // Claiming the next task waits for these stores, so their lines should be
+  // here by then.
+  static HWY_INLINE void PrepareToWrite(const MatrixView& out) {
+    for (int r = 0; r < out.rows; ++r) {
+      __builtin_prefetch(out.Row(r), 1);
+      __builtin_prefetch(out.Row(r) + out.cols - 1, 1);
+    }
+  }
+
+  bool DecodesInTiles() const {
+    return kMaxCodedRows == kMaxTileRows || params_.in.rows <= kMaxCodedRows;
+  }
+
+  // It follows the packed rows.
+  uint32_t* DecodedPanel(int thread) const {
+    return reinterpret_cast<uint32_t*>(PackedTile(tiles_)) +
+           int64_t{thread} * depth_ / 2 * kPanelWidth;
+  }
+
+  void Pass(int tile, const void* panel, int column, Lookahead ahead,
+            float* out, int64_t out_stride) const {
+    const Left* left = PackedTile(tile);
+    if constexpr (kCoded && kMaxCodedRows > 0) {
+      if (DecodesInTiles()) {
+        return WithCount<kMaxCodedRows>(RowsOf(tile), [&](auto rows) {
+          MultiplyCodedTile<Dot, rows()>(left,
+                                         static_cast<const uint8_t*>(panel),
+                                         depth_, ahead, out, out_stride);
+        });
+      }
+    }
+    if constexpr (!kCoded || kMaxCodedRows < kMaxTileRows) {
+      const Right* right =
+          static_cast<const Right*>(panel) + column * PanelRun(Dot::kRightType);
+      WithCount<kMaxTileRows>(RowsOf(tile), [&](auto rows) {
+        MultiplyTile<Dot, rows()>(left, right, depth_, ahead, out, out_stride);
+      });
     }
   }
 
@@ -176,7 +179,6 @@ class Product {
   DType rounding_;
   Left* packed_;
   int depth_;
-  int64_t panel_bytes_;
   int panels_;
   int tiles_;
   int blocks_;
@@ -198,9 +200,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace quire::kernels {
 
-int64_t MatmulScratchBytes(const OperandLimits& limits) {
-  return int64_t{limits.tokens} * PanelDepth(limits.matmul_inputs) *
-         sizeof(float);
+int64_t MatmulScratchBytes(const OperandLimits& limits, int threads) {
+  const int64_t bytes_a_k =
+      limits.tokens * sizeof(float) + threads * kPanelWidth * sizeof(uint16_t);
+  return bytes_a_k * PanelDepth(limits.matmul_inputs);
 }
 
 void CpuMatmul(const MatmulParams& params, const CpuBackendOptions& options,

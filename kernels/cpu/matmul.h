@@ -9,7 +9,7 @@
 
 namespace quire::kernels {
 
-int64_t MatmulScratchBytes(const OperandLimits& limits);
+int64_t MatmulScratchBytes(const OperandLimits& limits, int threads);
 
 void CpuMatmul(const MatmulParams& params, const CpuBackendOptions& options,
                void* scratch, ThreadPool& pool);

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "common/status.h"
-#include "kernels/cpu/panel.h"
+#include "kernels/cpu/coded_panel.h"
 #include "kernels/host_backend.h"
 
 namespace quire::kernels {
@@ -42,13 +43,16 @@ void FillColumns(const HostMatrix& part, int first_row, int count,
   }
 }
 
+int64_t PlainBytes(const PackedMatrix& packed) {
+  return int64_t{PanelDepth(packed.cols)} * kPanelWidth * SizeOf(packed.dtype);
+}
+
 void FillPanel(std::span<const HostMatrix> parts, int index,
-               const PackedMatrix& packed) {
-  std::byte* panel = packed.data.get() + index * PanelBytes(packed);
+               const PackedMatrix& packed, std::byte* panel) {
   const int panel_begin = index * kPanelWidth;
   const int panel_end = panel_begin + kPanelWidth;
   if (panel_end > packed.rows || packed.cols % kDepthBlock != 0) {
-    std::memset(panel, 0, PanelBytes(packed));
+    std::memset(panel, 0, PlainBytes(packed));
   }
   int part_begin = 0;
   for (const HostMatrix& part : parts) {
@@ -63,33 +67,88 @@ void FillPanel(std::span<const HostMatrix> parts, int index,
   }
 }
 
+// Both of these take the offsets table with its first entry filled in.
+
+void PackPlainPanels(std::span<const HostMatrix> parts,
+                     const PackedMatrix& packed, std::span<int64_t> offsets,
+                     ThreadPool& pool) {
+  for (size_t i = 1; i < offsets.size(); ++i) {
+    offsets[i] = offsets[i - 1] + PlainBytes(packed);
+  }
+  pool.ForEach(offsets.size() - 1, [&](int index, int) {
+    FillPanel(parts, index, packed, packed.data.get() + offsets[index]);
+  });
+}
+
+// A panel's place depends on the sizes of those before it. So panels are coded
+// aside, in batches that stay in the cache, and then copied.
+absl::Status PackCodedPanels(std::span<const HostMatrix> parts,
+                             const PackedMatrix& packed,
+                             std::span<int64_t> offsets, ThreadPool& pool) {
+  constexpr int64_t kBatchBytesAThread = 512 << 10;
+  const int panels = offsets.size() - 1;
+  const int depth = PanelDepth(packed.cols);
+  const int64_t slot_bytes = MostCodedBytes(depth);
+  const int batch = std::min<int64_t>(
+      panels, pool.threads() * DivideUp(kBatchBytesAThread, slot_bytes));
+  QUIRE_ASSIGN_OR_RETURN(const Buffer room,
+                         AllocateHost((batch + pool.threads()) * slot_bytes));
+  const auto slot = [&](int i) { return room.get() + i * slot_bytes; };
+
+  for (int first = 0; first < panels; first += batch) {
+    const int count = std::min(batch, panels - first);
+    int64_t* starts = &offsets[first];
+    pool.ForEach(count, [&](int i, int thread) {
+      std::byte* plain = slot(batch + thread);
+      FillPanel(parts, first + i, packed, plain);
+      starts[i + 1] = EncodePanel(reinterpret_cast<uint16_t*>(plain), depth,
+                                  reinterpret_cast<uint8_t*>(slot(i)));
+    });
+    std::partial_sum(starts, starts + count + 1, starts);
+    pool.ForEach(count, [&](int i, int) {
+      std::memcpy(packed.data.get() + starts[i], slot(i),
+                  starts[i + 1] - starts[i]);
+    });
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<PackedMatrix> PackWeights(std::span<const HostMatrix> parts,
                                          HostArena& arena, ThreadPool& pool) {
   QUIRE_ASSIGN_OR_RETURN(PackedMatrix packed, StackedShape(parts));
+  const bool coded = packed.dtype == DType::kBf16;
   const int panels = DivideUp(packed.rows, kPanelWidth);
-  packed.bytes = panels * PanelBytes(packed);
-  QUIRE_ASSIGN_OR_RETURN(packed.data, arena.Allocate(packed.bytes));
-  pool.ForEach(panels,
-               [&](int index, int) { FillPanel(parts, index, packed); });
+  const int64_t table_bytes =
+      RoundUp<int64_t>((panels + 1) * sizeof(int64_t), kLineBytes);
+  const int64_t most_bytes =
+      table_bytes + panels * (coded ? MostCodedBytes(PanelDepth(packed.cols))
+                                    : PlainBytes(packed));
+  QUIRE_ASSIGN_OR_RETURN(packed.data, arena.Allocate(most_bytes));
+  const std::span offsets(DataOf<int64_t>(packed.data), panels + 1);
+  offsets[0] = table_bytes;
+  if (coded) {
+    QUIRE_RETURN_IF_ERROR(PackCodedPanels(parts, packed, offsets, pool));
+  } else {
+    PackPlainPanels(parts, packed, offsets, pool);
+  }
+  packed.bytes = offsets.back();
+  arena.TakeBack(most_bytes - packed.bytes);
   return packed;
 }
 
-void EmbedRow(const EmbedParams& params, int row) {
-  const PackedMatrix& table = *params.table;
-  float* out = params.out.Row(row);
-  const int id = params.ids[row] - params.first_id;
-  if (id < 0 || id >= table.rows) {
-    std::fill_n(out, table.cols, 0.0F);
+void EmbedRow(const PackedMatrix& table, int id, float* out) {
+  const uint8_t* panel = PanelOf(table, id / kPanelWidth).data();
+  const int column = id % kPanelWidth;
+  if (table.dtype == DType::kBf16) {
+    DecodeColumn(panel, PanelDepth(table.cols), column,
+                 {out, out + table.cols});
     return;
   }
-  const std::byte* panel =
-      table.data.get() + id / kPanelWidth * PanelBytes(table);
   for (int k = 0; k < table.cols; ++k) {
-    out[k] =
-        LoadElement(panel, table.dtype,
-                    PanelIndex(table.dtype, kPanelWidth, k, id % kPanelWidth));
+    out[k] = LoadElement(panel, table.dtype,
+                         PanelIndex(table.dtype, kPanelWidth, k, column));
   }
 }
 

@@ -1,5 +1,6 @@
-// Weights as the CPU back end keeps them: at their stored width, in panels of
-// kPanelWidth outputs, one after another, padded with zeros.
+// Weights as the CPU back end keeps them: unrounded, in panels of kPanelWidth
+// outputs, one after another, padded with zeros. Panels of bf16 are coded
+// (coded_panel.h), and so differ in size; a table of offsets comes first.
 
 #ifndef QUIRE_KERNELS_CPU_PACKED_WEIGHTS_H_
 #define QUIRE_KERNELS_CPU_PACKED_WEIGHTS_H_
@@ -8,27 +9,28 @@
 
 #include "absl/status/statusor.h"
 #include "common/rounding.h"
+#include "kernels/cpu/panel.h"
 #include "kernels/cpu/thread_pool.h"
 #include "kernels/host_memory.h"
 #include "kernels/layer_params.h"
 
 namespace quire::kernels {
 
-inline constexpr int kPanelWidth = 32;
-inline constexpr int kDepthBlock = 32;
-
 constexpr int PanelDepth(int inputs) { return RoundUp(inputs, kDepthBlock); }
 
-inline int64_t PanelBytes(const PackedMatrix& weights) {
-  return int64_t{PanelDepth(weights.cols)} * kPanelWidth *
-         SizeOf(weights.dtype);
+inline std::span<const uint8_t> PanelOf(const PackedMatrix& weights,
+                                        int index) {
+  const int64_t* offsets = DataOf<int64_t>(weights.data) + index;
+  FetchLine(offsets + 8);  // Panels are mostly taken in order.
+  return {DataOf<uint8_t>(weights.data) + offsets[0],
+          static_cast<size_t>(offsets[1] - offsets[0])};
 }
 
 absl::StatusOr<PackedMatrix> PackWeights(std::span<const HostMatrix> parts,
                                          HostArena& arena, ThreadPool& pool);
 
 // Reads an embedding out of its panel, so that tied weights are kept once.
-void EmbedRow(const EmbedParams& params, int row);
+void EmbedRow(const PackedMatrix& table, int id, float* out);
 
 }  // namespace quire::kernels
 

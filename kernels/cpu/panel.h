@@ -17,6 +17,10 @@
 
 namespace quire::kernels {
 
+// Weights come in panels of this many outputs, and this many k at a time.
+inline constexpr int kPanelWidth = 32;
+inline constexpr int kDepthBlock = 32;
+
 // Asks for a cache line that will soon be read. It goes to the second level,
 // which has more slots for misses in flight than the first. Unless it is
 // inlined at once, GCC finds that a call has no effect, and drops it.

@@ -22,8 +22,6 @@ class RopeTable {
   // It costs little if the frequencies are those of the call before.
   void Prepare(const FusedRope& rope, const KvShape& shape);
 
-  // The elements of a head before this one are not rotated.
-  int first_rotated() const { return first_rotated_; }
   int pairs() const { return static_cast<int>(frequencies_.size()); }
   int FirstOf(int pair) const {
     return first_rotated_ + (interleaved() ? 2 * pair : pair);
@@ -44,7 +42,7 @@ class RopeTable {
   bool interleaved() const { return rope_.pairs == RopePairs::kInterleaved; }
 
   FusedRope rope_;
-  int first_rotated_ = 0;
+  int first_rotated_ = 0;  // A head's elements before it are not rotated.
   std::vector<double> frequencies_;
   std::vector<float> in_split_;
 };

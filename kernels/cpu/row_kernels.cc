@@ -172,8 +172,54 @@ void ActivationRow(const ActivationParams& params, int row) {
   }
 }
 
+// `rotation` has `size / 2` cosines, then as many sines. `to` may be `from`.
+void RotateInterleaved(const float* from, const float* rotation, int size,
+                       float* to) {
+  for (int pair = 0; pair < size / 2; ++pair) {
+    const float cos = rotation[pair];
+    const float sin = rotation[size / 2 + pair];
+    const float x = from[2 * pair];
+    const float y = from[2 * pair + 1];
+    to[2 * pair] = std::fma(-y, sin, x * cos);
+    to[2 * pair + 1] = std::fma(x, sin, y * cos);
+  }
+}
+
+void LatentStoreRow(const LatentStoreParams& params, int row) {
+  const KvShape& shape = params.cache.shape;
+  const int heads = params.q.cols / shape.head_dim;
+  const int projected_dim = params.projected_q.cols / heads;
+  const int rotary = shape.rotary_key_dim();
+  const float* rotation = params.rotations.Row(row);
+  for (int head = 0; head < heads; ++head) {
+    RotateInterleaved(
+        params.projected_q.Row(row) + (head + 1) * projected_dim - rotary,
+        rotation, rotary,
+        params.q.Row(row) + head * shape.head_dim + shape.latent_dim);
+  }
+  const int64_t slot = params.cache_slots[row];
+  if (slot < 0) return;
+  float* k = params.k.Row(row);
+  Normalize(k, shape.latent_dim, 0, params.norm_epsilon, params.latent_norm,
+            nullptr, k);
+  RotateInterleaved(k + shape.latent_dim, rotation, rotary,
+                    k + shape.latent_dim);
+  StoreToken(params.cache, slot, params.k, {}, row);
+}
+
+void SoftCapRow(const SoftCapParams& params, int row) {
+  const int size = params.logits.cols;
+  const Floats cap = hn::Set(kF32, params.cap);
+  float* x = params.logits.Row(row);
+  for (int i = 0; i < size; i += kLanes) {
+    const Floats unit = hn::Div(LoadUpTo(x + i, size - i), cap);
+    StoreUpTo(hn::Mul(cap, Tanh(kF32, unit)), x + i, size - i);
+  }
+}
+
 RowKernels Kernels() {
-  return {AddNormRow, RopeStoreRow, AppendKvRow, ActivationRow};
+  return {AddNormRow,    RopeStoreRow,   AppendKvRow,
+          ActivationRow, LatentStoreRow, SoftCapRow};
 }
 
 }  // namespace

@@ -13,6 +13,8 @@ struct RowKernels {
   void (*rope_store)(const RopeStoreParams& params, int row);
   void (*append_kv)(const AppendKvParams& params, int row);
   void (*activation)(const ActivationParams& params, int row);
+  void (*latent_store)(const LatentStoreParams& params, int row);
+  void (*soft_cap)(const SoftCapParams& params, int row);
 };
 
 RowKernels RowKernelsFor(SimdTarget target);

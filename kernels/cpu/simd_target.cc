@@ -5,7 +5,24 @@
 #include "common/status.h"
 #include "hwy/targets.h"
 
+#if HWY_ARCH_X86
+#include <cpuid.h>
+#endif
+
 namespace quire::kernels {
+namespace {
+
+#if HWY_ARCH_X86
+// Not every compiler's __builtin_cpu_supports() knows it.
+bool HasAvxVnni() {
+  unsigned eax = 0;
+  unsigned unused = 0;
+  return __get_cpuid_count(7, 1, &eax, &unused, &unused, &unused) != 0 &&
+         (eax & bit_AVXVNNI) != 0;
+}
+#endif
+
+}  // namespace
 
 std::string_view NameOf(SimdTarget target) {
   switch (target) {
@@ -48,6 +65,17 @@ absl::StatusOr<SimdTarget> ChooseSimdTarget(std::string_view name) {
   }
   return InvalidArgument("this processor has no SIMD target '{}'; it has {}",
                          name, choices);
+}
+
+Int8Products FastestInt8Products([[maybe_unused]] SimdTarget target) {
+#if HWY_ARCH_X86
+  if (target == SimdTarget::kPortable) return Int8Products::kPlain;
+  if (target == SimdTarget::kAvx2 ? HasAvxVnni()
+                                  : __builtin_cpu_supports("avx512vnni")) {
+    return Int8Products::kVnni;
+  }
+#endif
+  return Int8Products::kPlain;
 }
 
 }  // namespace quire::kernels

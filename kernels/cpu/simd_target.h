@@ -23,6 +23,13 @@ constexpr bool HasBf16Dot(SimdTarget target) {
   return target == SimdTarget::kAvx512Bf16;
 }
 
+// Whether matrix products are of 8-bit codes, and with which instructions.
+// kPlain and kVnni give the same bits.
+enum class Int8Products { kOff, kPlain, kVnni };
+
+// The fastest that this processor has for a supported target.
+Int8Products FastestInt8Products(SimdTarget target);
+
 }  // namespace quire::kernels
 
 #endif  // QUIRE_KERNELS_CPU_SIMD_TARGET_H_

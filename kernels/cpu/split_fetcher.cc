@@ -7,8 +7,8 @@
 namespace quire::kernels {
 
 void SplitFetcher::Start(const KvCacheView& cache, const KvSplit& split) {
-  run_ = {};
-  runs_started_ = num_runs_ = num_stretches_ = 0;
+  Stop();
+  num_stretches_ = 0;
   lines_ = 0;
   // A strided cache's lines are read twice: to be copied, and in a product.
   pace_ = cache.order == KvOrder::kCpuTiles ? kLine : kLine / 2;
@@ -50,6 +50,16 @@ void SplitFetcher::ListStretches(const KvCacheView& cache,
 
 void SplitFetcher::AddRows(uintptr_t first, int rows, int64_t stride,
                            int64_t bytes) {
+  // Tiles of V follow those of K.
+  if (stride == bytes && num_stretches_ > 0) {
+    Stretch& last = stretches_[num_stretches_ - 1];
+    if (last.first + last.lines * kLine == first) {
+      const int64_t lines = DivideUp(rows * bytes, kLine);
+      last.lines += lines;
+      lines_ += lines;
+      return;
+    }
+  }
   // A block begins with a walk of the page tables, which holds up its stream.
   // Begun here, the walks of a whole split overlap.
   FetchLine(reinterpret_cast<const void*>(first));

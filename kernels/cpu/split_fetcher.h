@@ -33,7 +33,7 @@ class SplitFetcher {
   class Steps {
    public:
     explicit Steps(SplitFetcher& fetcher)
-        : fetcher_(fetcher), pace_(fetcher.pace_) {
+        : fetcher_(fetcher), pace_(fetcher.pace_), rests_(fetcher.rests_) {
       Follow(fetcher.run_);
     }
     Steps(const Steps&) = delete;
@@ -46,6 +46,9 @@ class SplitFetcher {
       if constexpr (kSteps == 1) {
         ahead_ = !ahead_;
         if (!ahead_) return;
+      } else if constexpr (kSteps >= 4) {
+        if (rests_left_-- > 0) return;
+        rests_left_ = rests_;
       }
 #pragma GCC unroll 4
       for (int i = 0; i < kSteps; i += 2) {
@@ -56,6 +59,8 @@ class SplitFetcher {
         --pairs_;
         FetchLine(reinterpret_cast<const void*>(a_));
         FetchLine(reinterpret_cast<const void*>(b_));
+        // Or GCC keeps the streams in vector registers, which products need.
+        asm("" : "+r"(a_), "+r"(b_));
         a_ = std::exchange(c_, a_ + pace_);
         b_ = std::exchange(d_, b_ + pace_);
       }
@@ -74,11 +79,22 @@ class SplitFetcher {
     uintptr_t pace_;
     uintptr_t a_, b_, c_, d_;  // The streams, in the order of their turns.
     int64_t pairs_;
+    int rests_;
+    int rests_left_ = 0;
     bool ahead_ = false;  // By one step, since they are taken in pairs.
   };
 
   // Drops whatever is left, and starts on `split`.
   void Start(const KvCacheView& cache, const KvSplit& split);
+
+  // A loop that asks for lines faster than they come waits for them. With time
+  // to spare, those that take four steps at once do so every fourth turn.
+  void SetLeisurely(bool leisurely) { rests_ = leisurely ? 3 : 0; }
+
+  void Stop() {
+    run_ = {};
+    runs_started_ = num_runs_ = 0;
+  }
 
   bool finished() const {
     return run_.pairs == 0 && runs_started_ == num_runs_;
@@ -98,6 +114,7 @@ class SplitFetcher {
 
   Run run_ = {};
   uintptr_t pace_ = kLine;  // How far a stream advances in its turn.
+  int rests_ = 0;  // Turns of a fast loop that pass between two with steps.
   int runs_started_ = 0;
   int num_runs_ = 0;
   int num_stretches_ = 0;

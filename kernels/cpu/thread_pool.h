@@ -1,12 +1,14 @@
 #ifndef QUIRE_KERNELS_CPU_THREAD_POOL_H_
 #define QUIRE_KERNELS_CPU_THREAD_POOL_H_
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <thread>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "common/rounding.h"
 
 namespace quire::kernels {
 
@@ -33,6 +35,15 @@ class ThreadPool {
   // Returns when `task` has run for each index in [0, count). One thread calls
   // it at a time, and never from within a task.
   void ForEach(int count, Task task);
+
+  // Calls `function(row)` for each row in [0, rows), in tasks of `rows_a_task`.
+  template <typename Function>
+  void ForEachRow(int rows, int rows_a_task, const Function& function) {
+    ForEach(DivideUp(rows, rows_a_task), [&](int task, int) {
+      const int end = std::min(rows, (task + 1) * rows_a_task);
+      for (int row = task * rows_a_task; row < end; ++row) function(row);
+    });
+  }
 
  private:
   // A thread's unclaimed tasks, on a cache line of their own.

@@ -22,6 +22,7 @@ inline constexpr hn::ScalableTag<float> kF32;
 inline constexpr hn::ScalableTag<uint32_t> kU32;
 inline constexpr int kLanes = HWY_LANES(float);
 using Floats = hn::Vec<hn::ScalableTag<float>>;
+using Words = hn::Vec<hn::ScalableTag<uint32_t>>;
 using HalfTag = hn::Rebind<hwy::float16_t, hn::ScalableTag<float>>;
 
 // Loads at most `count` elements, which may be none. Other lanes are zero.

@@ -1,20 +1,9 @@
-#include <numbers>
-
+#include "kernels/cuda/activation.cuh"
 #include "kernels/cuda/operations.h"
 #include "kernels/cuda/vectors.cuh"
 
 namespace quire::kernels::cuda {
 namespace {
-
-// Both functions are x * sigmoid(z), as (1 + tanh(y)) / 2 is sigmoid(2 * y).
-__device__ float Activate(ActivationKind kind, float x) {
-  constexpr float kGeluScale =
-      2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  const float z = kind == ActivationKind::kSilu
-                      ? x
-                      : kGeluScale * x * (1 + 0.044715F * x * x);
-  return __fdividef(x, 1 + Exp2(z * -std::numbers::log2e_v<float>));
-}
 
 template <typename T, int kSize>
 __global__ void ActivationKernel(
@@ -36,6 +25,21 @@ __global__ void ActivationKernel(
   StoreFloats(values, RowOf<T>(params.out, row) + column);
 }
 
+template <int kSize>
+__global__ void SoftCapKernel(const __grid_constant__ SoftCapParams params) {
+  FollowPreviousKernel();
+  const int column = ItemOfThread() * kSize;
+  if (column >= params.logits.cols) return;
+  float* const at = RowOf<float>(params.logits, blockIdx.x) + column;
+  const float inverse = Reciprocal(params.cap);
+  auto values = Floats<kSize>::Load(at);
+#pragma unroll
+  for (int i = 0; i < kSize; ++i) {
+    values[i] = params.cap * Tanh(values[i] * inverse);
+  }
+  values.Store(at);
+}
+
 }  // namespace
 
 void Activation(const ActivationParams& params, Launcher& launcher) {
@@ -49,6 +53,15 @@ void Activation(const ActivationParams& params, Launcher& launcher) {
         ThreadPerItem(params.in.rows, params.in.cols / (wide ? kSize : 1)),
         params);
   });
+}
+
+void SoftCap(const SoftCapParams& params, Launcher& launcher) {
+  constexpr int kSize = 4;
+  const MatrixView& logits = params.logits;
+  const bool wide = HasVectors(kSize, logits);
+  launcher.Launch(wide ? SoftCapKernel<kSize> : SoftCapKernel<1>,
+                  ThreadPerItem(logits.rows, logits.cols / (wide ? kSize : 1)),
+                  params);
 }
 
 }  // namespace quire::kernels::cuda

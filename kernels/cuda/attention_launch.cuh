@@ -7,26 +7,9 @@
 #include <algorithm>
 
 #include "kernels/cuda/attention_kernel.cuh"
+#include "kernels/cuda/resident_blocks.cuh"
 
 namespace quire::kernels::cuda {
-
-// How many of a kernel's blocks the launcher's device holds at once. The first
-// call also lets the kernel have its shared memory.
-template <typename Kernel>
-int ResidentBlocks(Kernel kernel, const LaunchShape& shape,
-                   Launcher& launcher) {
-  const void* const function = reinterpret_cast<const void*>(kernel);
-  int& blocks = launcher.resident_blocks[function];
-  if (blocks == 0) {
-    launcher.Note(cudaFuncSetAttribute(
-        function, cudaFuncAttributeMaxDynamicSharedMemorySize,
-        shape.shared_bytes));
-    launcher.Note(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
-        &blocks, function, shape.threads, shape.shared_bytes));
-    blocks = std::max(blocks, 1) * launcher.multiprocessors;
-  }
-  return blocks;
-}
 
 // `most_items` bounds the work list, whatever the lengths turn out to be.
 template <typename T, typename Tiling, typename Variant>

@@ -9,7 +9,6 @@
 #define QUIRE_KERNELS_CUDA_ATTENTION_VARIANTS_CUH_
 
 #include <cmath>
-#include <numbers>
 
 #include "kernels/cuda/attention_work.h"
 #include "kernels/cuda/device.cuh"
@@ -42,15 +41,6 @@ struct PlainVariant {
 struct Fp8Variant : PlainVariant {
   static constexpr bool LoadsFp8(const AttentionParams&) { return true; }
 };
-
-// To a few parts in a million. tanh.approx has 11 bits, which under a cap of 50
-// would put a weight out by 2%.
-__device__ inline float Tanh(float x) {
-  const float square = x * x;
-  const float series = fmaf(x * square, fmaf(square, 2.0F / 15, -1.0F / 3), x);
-  const float power = Exp2(x * (2 * std::numbers::log2e_v<float>));
-  return square < 1.0F / 64 ? series : fmaf(Reciprocal(power + 1), -2, 1);
-}
 
 struct GeneralVariant {
   static constexpr bool kFewRows = true;

@@ -64,4 +64,24 @@ void Blas::Matmul(const MatmulParams& params) {
       "cublasGemmEx"));
 }
 
+// One launch. The heads' operands interleave, but share no element.
+void Blas::HeadMatmul(const HeadMatmulParams& params) {
+  const auto& [pieces, heads, outputs, inputs] = *params.weights;
+  const PackedMatrix& weights = pieces.front();
+  const MatrixView& in = params.in;
+  const MatrixView& out = params.out;
+  if (in.rows == 0) return;
+  const int64_t stride = PackedStride(inputs);
+  const float alpha = 1;
+  const float beta = 0;
+  stream_->Note(CheckBlas(
+      cublasGemmStridedBatchedEx(
+          handle_.get(), CUBLAS_OP_T, CUBLAS_OP_N, outputs, in.rows, inputs,
+          &alpha, weights.data.get(), BlasType(weights.dtype), stride,
+          outputs * stride, in.data, BlasType(in.dtype), in.stride,
+          in.cols / heads, &beta, out.data, BlasType(out.dtype), out.stride,
+          out.cols / heads, heads, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+      "cublasGemmStridedBatchedEx"));
+}
+
 }  // namespace quire::kernels::cuda

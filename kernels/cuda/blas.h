@@ -16,6 +16,7 @@ class Blas {
   static absl::StatusOr<Blas> Create(const CudaDevice& device, Stream& stream);
 
   void Matmul(const MatmulParams& params);
+  void HeadMatmul(const HeadMatmulParams& params);
 
  private:
   explicit Blas(Stream& stream) : stream_(&stream) {}

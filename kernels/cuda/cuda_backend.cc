@@ -10,9 +10,11 @@
 #include "kernels/cuda/attention_work.h"
 #include "kernels/cuda/blas.h"
 #include "kernels/cuda/devices.h"
+#include "kernels/cuda/experts.h"
 #include "kernels/cuda/memory.h"
 #include "kernels/cuda/operations.h"
 #include "kernels/cuda/packer.h"
+#include "kernels/host_backend.h"
 #include "kernels/reference/self_check.h"
 
 namespace quire::kernels::cuda {
@@ -42,6 +44,12 @@ absl::Status CheckShapes(const OperandLimits& limits,
         "a vocabulary of {} tokens is not supported on CUDA (at most {})",
         limits.vocab_size, kMaxVocabSize);
   }
+  if (limits.experts.hidden % kExpertHiddenMultiple != 0) {
+    return InvalidArgument(
+        "experts with a hidden size of {} are not supported on CUDA "
+        "(supported: multiples of {})",
+        limits.experts.hidden, kExpertHiddenMultiple);
+  }
   return absl::OkStatus();
 }
 
@@ -64,6 +72,9 @@ struct Scratch {
     QUIRE_ASSIGN_OR_RETURN(scratch.sampling,
                            AllocateOnDevice(SampleWorkspaceBytes(
                                limits.sample_rows, limits.vocab_size)));
+    QUIRE_ASSIGN_OR_RETURN(
+        scratch.experts,
+        AllocateOnDevice(ExpertsWorkspaceBytes(limits.tokens, limits.experts)));
     return scratch;
   }
 
@@ -75,6 +86,7 @@ struct Scratch {
   std::vector<Buffer> plans;
   Buffer states;
   Buffer sampling;
+  Buffer experts;
 };
 
 class CudaBackend final : public Backend {
@@ -134,6 +146,14 @@ class CudaBackend final : public Backend {
     return packer_.Pack(parts);
   }
 
+  // One piece, the matrices' rows stacked, for a strided batch of products.
+  absl::StatusOr<PackedBatch> PackBatch(std::span<const HostMatrix> parts,
+                                        int32_t count) override {
+    PackedBatch packed = ShapeOfBatch(parts, count);
+    QUIRE_ASSIGN_OR_RETURN(packed.pieces.emplace_back(), Pack(parts));
+    return packed;
+  }
+
   // Head by head, so that what one thread block reads of a block is contiguous.
   KvCacheView ViewKvCache(const KvShape& shape, void* base,
                           int64_t block_stride_bytes) const override {
@@ -181,11 +201,17 @@ class CudaBackend final : public Backend {
     cuda::AddNorm(params, launcher_);
   }
   void Matmul(const MatmulParams& params) override { blas_.Matmul(params); }
+  void HeadMatmul(const HeadMatmulParams& params) override {
+    blas_.HeadMatmul(params);
+  }
   void Rotations(const RotationsParams& params) override {
     cuda::Rotations(params, launcher_);
   }
   void RopeStore(const RopeStoreParams& params) override {
     cuda::RopeStore(params, launcher_);
+  }
+  void LatentStore(const LatentStoreParams& params) override {
+    cuda::LatentStore(params, launcher_);
   }
   void PlanAttention(const AttentionParams& params) override {
     cuda::PlanAttention(params, scratch_.For(params), launcher_);
@@ -201,6 +227,15 @@ class CudaBackend final : public Backend {
   }
   void Activation(const ActivationParams& params) override {
     cuda::Activation(params, launcher_);
+  }
+  void Route(const RouteParams& params) override {
+    cuda::Route(params, launcher_);
+  }
+  void Experts(const ExpertsParams& params) override {
+    cuda::Experts(params, scratch_.experts.get(), launcher_);
+  }
+  void SoftCap(const SoftCapParams& params) override {
+    cuda::SoftCap(params, launcher_);
   }
   void GatherRows(const GatherRowsParams& params) override {
     cuda::GatherRows(params, launcher_);

@@ -7,6 +7,7 @@
 #include <cuda_fp16.h>
 
 #include <cstdint>
+#include <numbers>
 #include <type_traits>
 
 namespace quire::kernels::cuda {
@@ -57,6 +58,15 @@ __device__ inline float Exp2(float x) {
   float result;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
   return result;
+}
+
+// To a few parts in a million. tanh.approx has 11 bits, which under a cap of 50
+// would put a weight out by 2%.
+__device__ inline float Tanh(float x) {
+  const float square = x * x;
+  const float series = fmaf(x * square, fmaf(square, 2.0F / 15, -1.0F / 3), x);
+  const float power = Exp2(x * (2 * std::numbers::log2e_v<float>));
+  return square < 1.0F / 64 ? series : fmaf(Reciprocal(power + 1), -2, 1);
 }
 
 // Over each aligned group of kLanes lanes. Every lane gets the same bits.

@@ -26,11 +26,13 @@ void Embed(const EmbedParams& params, Launcher& launcher);
 void AddNorm(const AddNormParams& params, Launcher& launcher);
 void Rotations(const RotationsParams& params, Launcher& launcher);
 void Activation(const ActivationParams& params, Launcher& launcher);
+void SoftCap(const SoftCapParams& params, Launcher& launcher);
 void GatherRows(const GatherRowsParams& params, Launcher& launcher);
 
 // The cache is in KvOrder::kStrided and has the type of q, or is FP8. Slots are
 // below 2^31, though offsets into the cache need not be.
 void RopeStore(const RopeStoreParams& params, Launcher& launcher);
+void LatentStore(const LatentStoreParams& params, Launcher& launcher);
 
 // Copies `row`, [out.cols], to every row of `out`, which may have any type.
 void FillRows(const float* row, const MatrixView& out, Launcher& launcher);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <complex>
 #include <numeric>
 #include <utility>
 #include <vector>
@@ -223,6 +224,40 @@ void ReferenceRopeStore(const RopeStoreParams& params) {
     }
     StoreToken(params.cache, SlotAt(shape, params.cache_slots[row]), params.k,
                params.v, row);
+  }
+}
+
+void ReferenceLatentStore(const LatentStoreParams& params) {
+  const KvShape& shape = params.cache.shape;
+  const int heads = params.q.cols / shape.head_dim;
+  const int rotary = shape.rotary_key_dim();
+  for (int row = 0; row < params.k.rows; ++row) {
+    const auto rotate = [&](const float* from, float* to) {
+      const float* rotation = params.rotations.Row(row);
+      for (int d = 0; d < rotary; d += 2) {
+        const std::complex<double> turned =
+            std::complex<double>(from[d], from[d + 1]) *
+            std::complex<double>(rotation[d / 2], rotation[(rotary + d) / 2]);
+        to[d] = turned.real();
+        to[d + 1] = turned.imag();
+      }
+    };
+    for (int head = 0; head < heads; ++head) {
+      const int end = (head + 1) * (params.projected_q.cols / heads);
+      rotate(params.projected_q.Row(row) + end - rotary,
+             params.q.Row(row) + head * shape.head_dim + shape.latent_dim);
+    }
+    if (params.cache_slots[row] < 0) continue;
+    float* const k = params.k.Row(row);
+    const double squares = std::inner_product(k, k + shape.latent_dim, k, 0.0);
+    const double rms =
+        std::sqrt(squares / shape.latent_dim + params.norm_epsilon);
+    for (int d = 0; d < shape.latent_dim; ++d) {
+      k[d] *= params.latent_norm[d] / rms;
+    }
+    rotate(k + shape.latent_dim, k + shape.latent_dim);
+    StoreToken(params.cache, SlotAt(shape, params.cache_slots[row]), params.k,
+               {}, row);
   }
 }
 

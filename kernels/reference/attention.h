@@ -8,6 +8,7 @@ namespace quire::kernels {
 
 // These take caches in KvOrder::kStrided only.
 void ReferenceRopeStore(const RopeStoreParams& params);
+void ReferenceLatentStore(const LatentStoreParams& params);
 void ReferenceAppendKv(const AppendKvParams& params);
 void ReferenceAttention(const AttentionParams& params);
 

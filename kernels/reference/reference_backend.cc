@@ -7,6 +7,7 @@
 #include "common/status.h"
 #include "kernels/host_backend.h"
 #include "kernels/reference/attention.h"
+#include "kernels/reference/experts.h"
 #include "kernels/reference/sample.h"
 
 namespace quire::kernels {
@@ -127,6 +128,10 @@ class ReferenceBackend final : public HostBackend {
     ReferenceRopeStore(params);
   }
 
+  void LatentStore(const LatentStoreParams& params) override {
+    ReferenceLatentStore(params);
+  }
+
   void Attention(const AttentionParams& params) override {
     ReferenceAttention(params);
   }
@@ -141,6 +146,21 @@ class ReferenceBackend final : public HostBackend {
         double value = Activate(params.kind, params.in.Row(row)[i]);
         if (!params.multiplier.empty()) value *= params.multiplier.Row(row)[i];
         params.out.Row(row)[i] = value;
+      }
+    }
+  }
+
+  void Route(const RouteParams& params) override { ReferenceRoute(params); }
+
+  void Experts(const ExpertsParams& params) override {
+    ReferenceExperts(params, *this);
+  }
+
+  void SoftCap(const SoftCapParams& params) override {
+    for (int row = 0; row < params.logits.rows; ++row) {
+      float* x = params.logits.Row(row);
+      for (int i = 0; i < params.logits.cols; ++i) {
+        x[i] = params.cap * std::tanh(double{x[i]} / params.cap);
       }
     }
   }

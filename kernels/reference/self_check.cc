@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <numeric>
 #include <string_view>
 #include <vector>
@@ -23,6 +24,10 @@ constexpr float kSoftCap = 2;
 // Few enough for neighbouring ids to differ by more than the fp32 tolerance.
 constexpr int kMostTokenIds = 2000;
 constexpr float kEpsilon = 1e-5F;
+constexpr ExpertLimits kExperts = {
+    .count = 4, .choices_a_token = 2, .hidden = kWidth, .width = 20};
+// Enough for a back end to change to its kernel for many rows an expert.
+constexpr int kManyTokens = 40;
 
 // Keeps the ratios that decide what a kernel does, and drops mere repetition.
 OperandLimits Shrink(OperandLimits shapes) {
@@ -35,7 +40,8 @@ OperandLimits Shrink(OperandLimits shapes) {
           .seqs = 1,
           .kv_len = std::max(shapes.kv_len, kPrefillKeys),
           .q_heads = shapes.kv.kv_heads * group,
-          .kv = shapes.kv};
+          .kv = shapes.kv,
+          .experts = shapes.experts.count > 0 ? kExperts : ExpertLimits{}};
 }
 
 int BlockCount(const OperandLimits& shapes) {
@@ -136,6 +142,28 @@ absl::Status TryMatmul(Probe& probe, const OperandLimits&) {
   return absl::OkStatus();
 }
 
+absl::Status TryHeadMatmul(Probe& probe, const OperandLimits&) {
+  constexpr int kOutputs = 16;
+  constexpr int kSpare = 8;
+  const std::vector<float> values = probe.Values(2 * kOutputs * kWidth);
+  const HostMatrix heads[] = {
+      {values.data(), DType::kF32, kOutputs, kWidth, kWidth},
+      {&values[kOutputs * kWidth], DType::kF32, kOutputs, kWidth, kWidth}};
+  QUIRE_ASSIGN_OR_RETURN(const PackedBatch weights, probe->PackBatch(heads, 2));
+  const MatrixView out = probe.Activations(kRows, 2 * (kOutputs + kSpare));
+  probe->HeadMatmul(
+      {probe.Activations(kRows, 2 * (kWidth + kSpare)), &weights, out});
+  probe.Keep(out);
+  return absl::OkStatus();
+}
+
+absl::Status TrySoftCap(Probe& probe, const OperandLimits&) {
+  const MatrixView logits = probe.Matrix(kRows, kWidth, DType::kF32, 8);
+  probe->SoftCap({logits, kSoftCap});
+  probe.Keep(logits);
+  return absl::OkStatus();
+}
+
 absl::Status TryActivation(Probe& probe, const OperandLimits&) {
   for (const bool gated : {false, true}) {
     const MatrixView x = probe.Activations(kRows, kWidth, 4);
@@ -145,6 +173,61 @@ absl::Status TryActivation(Probe& probe, const OperandLimits&) {
          .multiplier = gated ? probe.Activations(kRows, kWidth) : MatrixView{},
          .out = x});
     probe.Keep(x);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status TryRoute(Probe& probe, const OperandLimits& shapes) {
+  if (shapes.experts.count == 0) return absl::OkStatus();
+  for (const RoutingRule& rule :
+       {RoutingRule{.experts = 8, .top_k = 2, .renormalize = true},
+        RoutingRule{.experts = 72,
+        .top_k = 6,
+        .shared = 2,
+        .groups = 8,
+        .top_groups = 3,
+        .scale = 4}}) {
+    const int count = kRows * rule.choices();
+    ExpertChoice* const choices = probe.Put(std::vector<ExpertChoice>(count));
+    probe->Route({probe.Matrix(kRows, rule.experts, DType::kF32, 4), rule,
+                  probe.Put<int64_t>({5, -1, 0}), choices});
+    for (const ExpertChoice& choice : probe.Get(choices, count)) {
+      probe.Keep(choice.expert);
+      probe.Keep(choice.weight);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<PackedBatch> NewExperts(Probe& probe, int rows, int cols) {
+  const std::vector<float> values =
+      probe.Values(kExperts.count * rows * cols, 0.25F);
+  std::vector<HostMatrix> parts(kExperts.count);
+  for (int i = 0; i < kExperts.count; ++i) {
+    parts[i] = {&values[i * rows * cols], DType::kF32, rows, cols, cols};
+  }
+  return probe->PackBatch(parts, kExperts.count);
+}
+
+absl::Status TryExperts(Probe& probe, const OperandLimits& shapes) {
+  if (shapes.experts.count == 0) return absl::OkStatus();
+  QUIRE_ASSIGN_OR_RETURN(const auto gate_up,
+                         NewExperts(probe, 2 * kExperts.width, kWidth));
+  QUIRE_ASSIGN_OR_RETURN(const auto down,
+                         NewExperts(probe, kWidth, kExperts.width));
+  for (const int tokens : {kRows, kManyTokens}) {
+    std::vector<ExpertChoice> choices;
+    for (int token = 0; token < tokens; ++token) {
+      choices.insert(choices.end(), {{3, 0.75F}, {token % 2, 0.25F}});
+    }
+    const MatrixView out = probe.Matrix(tokens, kWidth, DType::kF32);
+    probe->Experts({.in = probe.Activations(tokens, kWidth),
+                    .choices = probe.Put(choices),
+                    .choices_a_token = kExperts.choices_a_token,
+                    .gate_up = &gate_up,
+                    .down = &down,
+                    .out = out});
+    probe.Keep(out);
   }
   return absl::OkStatus();
 }
@@ -160,7 +243,7 @@ absl::Status TryRotations(Probe& probe, const OperandLimits& shapes) {
 
 absl::Status TryRopeStore(Probe& probe, const OperandLimits& shapes) {
   const KvShape& kv = shapes.kv;
-  if (kv.latent()) return absl::OkStatus();  // AppendKv fills such a cache.
+  if (kv.latent()) return absl::OkStatus();
   const std::vector<int64_t> slots = {shapes.kv_len - 1, 0, 1};
   for (const bool normed : {false, true}) {
     const float* norm = normed ? probe.Put(probe.Values(kv.head_dim)) : nullptr;
@@ -190,7 +273,38 @@ absl::Status TryRopeStore(Probe& probe, const OperandLimits& shapes) {
   return absl::OkStatus();
 }
 
-// Stores a token in each of `slots`, as a model with such a cache does.
+absl::Status TryLatentStore(Probe& probe, const OperandLimits& shapes) {
+  const KvShape& kv = shapes.kv;
+  const int rotary = kv.rotary_key_dim();
+  if (!kv.latent()) return absl::OkStatus();
+  const std::vector<int64_t> slots = {shapes.kv_len - 1, 0, 1};
+  const LatentStoreParams params = {
+      .projected_q = probe.Activations(kRows, shapes.q_heads * kv.head_dim),
+      .q = probe.Activations(kRows, shapes.q_heads * kv.head_dim),
+      .k = probe.Activations(kRows, kv.head_dim),
+      .latent_norm = probe.Put(probe.Values(kv.latent_dim)),
+      .norm_epsilon = kEpsilon,
+      .rotations = probe.Matrix(kRows, rotary, DType::kF32),
+      .cache = NewCache(probe, shapes),
+      .cache_slots = probe.Put(slots)};
+  probe->LatentStore(params);
+  probe.Keep(params.q);
+  const KvCacheView& cache = params.cache;
+  const auto keep = [&](void* base, int64_t offset, int count) {
+    probe.Keep({static_cast<std::byte*>(base) + offset * SizeOf(kv.dtype),
+                kv.dtype, 1, count, count});
+  };
+  for (const int64_t slot : slots) {
+    const auto [block, token] = std::div(slot, int64_t{kv.block_size});
+    keep(cache.rotary_keys, cache.RotaryOffset(block, token), rotary);
+    // As with RopeStore, FP8 is too coarse to compare after a norm.
+    if (kv.dtype == DType::kFp8) continue;
+    keep(cache.keys, cache.Offset(block, token, 0), kv.latent_dim);
+  }
+  return absl::OkStatus();
+}
+
+// Stores a token in each of `slots`.
 void FillCache(Probe& probe, const KvCacheView& cache,
                const std::vector<int64_t>& slots) {
   const KvShape& kv = cache.shape;
@@ -292,9 +406,14 @@ constexpr Trial kTrials[] = {{"CopyTokens", TryCopyTokens},
                              {"GatherRows", TryGatherRows},
                              {"AddNorm", TryAddNorm, true},
                              {"Matmul", TryMatmul, true},
+                             {"HeadMatmul", TryHeadMatmul, true},
                              {"Activation", TryActivation, true},
+                             {"Route", TryRoute},
+                             {"Experts", TryExperts, true},
+                             {"SoftCap", TrySoftCap},
                              {"Rotations", TryRotations},
                              {"RopeStore", TryRopeStore, true},
+                             {"LatentStore", TryLatentStore, true},
                              {"Attention (decode)", TryDecode, true},
                              {"Attention (prefill)", TryPrefill, true},
                              {"Sample", TrySample}};

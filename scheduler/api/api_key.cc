@@ -1,7 +1,7 @@
 #include "scheduler/api/api_key.h"
 
-#include "common/secret.h"
-#include "common/secret_digest.h"
+#include "common/crypto/secret.h"
+#include "common/crypto/secret_digest.h"
 #include "common/status.h"
 #include "common/text.h"
 

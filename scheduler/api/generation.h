@@ -1,4 +1,4 @@
-// A generation request and its reply, whichever protocol carries them.
+// Requests and replies, whichever protocol carries them.
 
 #ifndef QUIRE_SCHEDULER_API_GENERATION_H_
 #define QUIRE_SCHEDULER_API_GENERATION_H_
@@ -69,6 +69,16 @@ struct GenerationRequest {
   std::string session_id;
   bool echo = false;               // Asks for all of Acceptance.
   bool return_prompt_ids = false;  // Asks for Acceptance::prompt_ids.
+};
+
+struct TokenizeRequest {
+  Prompt prompt;
+  std::optional<bool> add_special_tokens;
+};
+
+struct DetokenizeRequest {
+  std::vector<TokenId> tokens;
+  bool skip_special_tokens = false;
 };
 
 // News that a request is valid and has been admitted.

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/model_files.h"
+#include "common/hub/model_files.h"
 #include "common/sampling_params.h"
 #include "scheduler/api/generation.h"
 #include "scheduler/core/request.h"

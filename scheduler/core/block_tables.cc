@@ -71,8 +71,9 @@ CacheHit BlockTables::Lookup(const Sequence& sequence) const {
     bool usable = true;
     for (int32_t group = 0; group < num_groups(); ++group) {
       if (node->blocks[group] == kNoBlock) {
-        hit.growing = node->writers > 0;
-        if (hit.growing || limits_.group_windows[group] == kNoWindow) {
+        if (node->writers > 0) hit.awaited = node;
+        if (hit.awaited != nullptr ||
+            limits_.group_windows[group] == kNoWindow) {
           return hit;
         }
         whole_from[group] = count;

@@ -21,8 +21,8 @@ namespace quire::scheduler {
 struct CacheHit {
   int32_t num_tokens = 0;
   PrefixTree::Node* node = nullptr;  // Of its last block.
-  // A running sequence is about to add the block that follows.
-  bool growing = false;
+  // A later block of it that a running sequence is about to add, if any.
+  const PrefixTree::Node* awaited = nullptr;
 };
 
 // Which blocks hold each seated sequence's KV: one table a layer group, all
@@ -37,6 +37,11 @@ class BlockTables {
 
   // The longest hit that leaves `sequence` a token to compute.
   CacheHit Lookup(const Sequence& sequence) const;
+
+  // Whether a seated sequence is to compute that block next.
+  bool Writes(const Sequence& sequence, const PrefixTree::Node* node) const {
+    return slots_[sequence.slot()].next == node;
+  }
 
   // How many available blocks a sequence would take at most, on its way to
   // `length` tokens: one that starts from `hit`, and one that is seated.

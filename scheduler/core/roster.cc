@@ -23,6 +23,7 @@ void Roster::Enqueue(Sequence* sequence) {
 SlotStart Roster::Admit(Sequence* sequence, const CacheHit& hit, double now) {
   waiting_.erase(sequence);
   running_.push_back(sequence);
+  ++num_admissions_;
   const SlotId slot = free_slots_.back();
   free_slots_.pop_back();
   seats_[slot].sequence = sequence;

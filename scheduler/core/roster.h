@@ -49,6 +49,7 @@ class Roster {
   }
   // Those with a choice that runs.
   int32_t num_running_requests() const { return num_running_requests_; }
+  int64_t num_admissions() const { return num_admissions_; }
 
   // It rises as a tenant leaves.
   uint32_t generation(SlotId slot) const { return seats_[slot].generation; }
@@ -73,6 +74,7 @@ class Roster {
   std::vector<Seat> seats_;  // By slot.
   std::vector<SlotId> free_slots_;
   int32_t num_running_requests_ = 0;
+  int64_t num_admissions_ = 0;
 };
 
 }  // namespace quire::scheduler

@@ -10,6 +10,7 @@
 #include "absl/status/status.h"
 #include "common/ids.h"
 #include "common/step.h"
+#include "scheduler/core/prospect.h"
 #include "scheduler/core/request.h"
 
 namespace quire::scheduler {
@@ -64,6 +65,9 @@ class Sequence {
   bool suspect() const { return crashes_ >= kCrashesToSuspect; }
   bool convicted() const { return crashes_ >= kCrashesToFail; }
 
+  // The step planner's note, while it waits.
+  Prospect& prospect() { return prospect_; }
+
   bool seated() const { return slot_ != kNoSlot; }
   // The first `num_cached` tokens have KV. The caller sets the generation.
   SlotStart Seat(SlotId slot, int32_t num_cached, double now);
@@ -116,6 +120,7 @@ class Sequence {
   int32_t known_ = 0;
   int32_t computed_ = 0;
   bool prefilling_ = true;
+  Prospect prospect_;
 };
 
 }  // namespace quire::scheduler

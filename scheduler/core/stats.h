@@ -12,6 +12,7 @@ struct Totals {
   int64_t generated_tokens = 0;
   // Of `prompt_tokens`, those that came from the prefix cache.
   int64_t cached_tokens = 0;
+  int64_t cache_lookups = 0;
   int64_t evicted_blocks = 0;
   int64_t preemptions = 0;
   // Computed again, after a preemption or the loss of the workers.

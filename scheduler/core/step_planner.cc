@@ -51,29 +51,31 @@ bool StepPlanner::PlanRunning() {
 
 void StepPlanner::PlanAdmissions() {
   const Roster& roster = state_.roster;
-  BlockTables& blocks = state_.blocks;
   auto next = roster.waiting().begin();
   int32_t spare_slots = roster.num_free_slots();
   const auto has_candidate = [&] {
     return next != roster.waiting().end() && spare_slots > 0 && budget_ > 0;
   };
   if (!has_candidate()) return;
-  int64_t spare_blocks = blocks.pool().num_available();
-  for (const Sequence* sequence : roster.running()) {
-    spare_blocks -=
-        blocks.Demand(*sequence, WithMargin(*sequence, sequence->known()));
-  }
+  int64_t spare_blocks = SpareBlocks();
   // One that is passed over keeps its claim to a slot, which bounds the search.
   for (; has_candidate(); --spare_slots) {
     Sequence* sequence = *next++;
-    if (sequence->awaits_prompt_logprobs()) continue;
-    const CacheHit hit = blocks.Lookup(*sequence);
-    if (hit.growing) continue;
-    spare_blocks -=
-        blocks.Demand(hit, WithMargin(*sequence, sequence->length()));
+    const Prospect& prospect = sequence->prospect();
+    if (sequence->awaits_prompt_logprobs() || TrailsLeader(prospect)) continue;
     // Alone, any sequence fits, if need be at the sessions' expense.
-    if (spare_blocks < 0 && !roster.running().empty()) return;
-    const int32_t wanted = Allowance(sequence->length() - hit.num_tokens);
+    const auto fits = [&] {
+      return prospect.demand <= spare_blocks || roster.running().empty();
+    };
+    CacheHit hit;
+    if (prospect.as_of != roster.num_admissions() ||
+        (fits() && Allowance(prospect.uncached_tokens) > 0)) {
+      hit = LookUp(sequence);
+      if (hit.awaited != nullptr) continue;
+    }
+    if (!fits()) return;
+    spare_blocks -= prospect.demand;
+    const int32_t wanted = Allowance(prospect.uncached_tokens);
     if (wanted > 0) Admit(sequence, hit, wanted);
   }
 }
@@ -83,8 +85,58 @@ void StepPlanner::PlanSuspect() {
   state_.roster.RequeueAll();
   if (state_.steps_in_flight) return;
   Sequence* sequence = *state_.roster.waiting().begin();
-  const CacheHit hit = state_.blocks.Lookup(*sequence);
+  const CacheHit hit = LookUp(sequence);
   Admit(sequence, hit, Allowance(sequence->length() - hit.num_tokens));
+}
+
+int64_t StepPlanner::SpareBlocks() const {
+  int64_t spare = state_.blocks.pool().num_available();
+  for (const Sequence* sequence : state_.roster.running()) {
+    spare -= state_.blocks.Demand(*sequence,
+                                  WithMargin(*sequence, sequence->known()));
+  }
+  return spare;
+}
+
+CacheHit StepPlanner::LookUp(Sequence* sequence) {
+  ++state_.totals.cache_lookups;
+  const CacheHit hit = state_.blocks.Lookup(*sequence);
+  if (hit.awaited != nullptr) {
+    sequence->prospect() = {.leader = LeaderOf(*sequence, hit)};
+  } else {
+    const int32_t length = sequence->length();
+    sequence->prospect() = {
+        .as_of = state_.roster.num_admissions(),
+        .uncached_tokens = length - hit.num_tokens,
+        .demand = state_.blocks.Demand(hit, WithMargin(*sequence, length))};
+  }
+  return hit;
+}
+
+Prospect::Leader StepPlanner::LeaderOf(const Sequence& sequence,
+                                       const CacheHit& hit) const {
+  const std::vector<Sequence*>& running = state_.roster.running();
+  const auto writer = std::find_if(
+      running.begin(), running.end(),
+      [&](const Sequence* s) { return state_.blocks.Writes(*s, hit.awaited); });
+  QUIRE_CHECK(writer != running.end());
+  const std::vector<TokenId>& own = sequence.request().prompt;
+  const std::vector<TokenId>& other = (*writer)->request().prompt;
+  // A sequence computes its last token itself.
+  const auto own_end =
+      std::mismatch(own.begin(), own.end() - 1, other.begin(), other.end())
+          .first;
+  const auto common = static_cast<int32_t>(own_end - own.begin());
+  const SlotId slot = (*writer)->slot();
+  return {slot, state_.roster.generation(slot),
+          common - common % state_.config.limits.block_size};
+}
+
+bool StepPlanner::TrailsLeader(const Prospect& prospect) const {
+  if (!prospect.leader) return false;
+  const auto& [slot, generation, common_tokens] = *prospect.leader;
+  const Sequence* leader = state_.roster.Tenant(slot, generation);
+  return leader != nullptr && leader->computed() < common_tokens;
 }
 
 int32_t StepPlanner::Allowance(int32_t remaining) const {

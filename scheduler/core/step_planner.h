@@ -9,6 +9,7 @@
 #include "common/step.h"
 #include "scheduler/core/block_tables.h"
 #include "scheduler/core/config.h"
+#include "scheduler/core/prospect.h"
 #include "scheduler/core/roster.h"
 #include "scheduler/core/sessions.h"
 #include "scheduler/core/stats.h"
@@ -53,6 +54,14 @@ class StepPlanner {
   bool PlanRunning();
   void PlanAdmissions();
   void PlanSuspect();
+
+  // What is available beyond the margins of those that run.
+  int64_t SpareBlocks() const;
+  // Renews a waiting sequence's prospect.
+  CacheHit LookUp(Sequence* sequence);
+  Prospect::Leader LeaderOf(const Sequence& sequence,
+                            const CacheHit& hit) const;
+  bool TrailsLeader(const Prospect& prospect) const;
 
   // How many of its `remaining` tokens the next sequence may have.
   int32_t Allowance(int32_t remaining) const;

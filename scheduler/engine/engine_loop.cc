@@ -86,8 +86,9 @@ void EngineLoop::SubmitSteps() {
                    .submitted = Clock::now(),
                    .num_sequences = static_cast<int32_t>(plan->chunks.size()),
                    .token_budget = group_.max_batch_tokens()});
-    for (const Chunk& chunk : plan->chunks)
+    for (const Chunk& chunk : plan->chunks) {
       record.num_tokens += chunk.num_tokens;
+    }
   }
 }
 
@@ -118,8 +119,9 @@ void EngineLoop::Publish() {
 
 void EngineLoop::LogLoad() {
   constexpr double kPeriodSeconds = 10;
-  if (!scheduler_ || scheduler_->idle() || Clock::now() < next_load_log_)
+  if (!scheduler_ || scheduler_->idle() || Clock::now() < next_load_log_) {
     return;
+  }
   next_load_log_ = SecondsFromNow(kPeriodSeconds);
   const SchedulerStats& stats = status_.stats;
   LogLine(LogLevel::kInfo, "busy",

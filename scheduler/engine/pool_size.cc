@@ -52,8 +52,9 @@ std::string SourceOfSize(const SchedulerFlags& flags) {
   if (flags.num_blocks > 0) {
     return fmt::format("--num-blocks {}", flags.num_blocks);
   }
-  if (flags.kv_memory > 0)
+  if (flags.kv_memory > 0) {
     return fmt::format("--kv-memory {}", flags.kv_memory);
+  }
   return "the workers' free memory (--kv-memory overrides it)";
 }
 

@@ -6,9 +6,9 @@
 #include <filesystem>
 #include <system_error>
 
-#include "common/secret_digest.h"
+#include "common/crypto/secret_digest.h"
+#include "common/crypto/worker_secret.h"
 #include "common/status.h"
-#include "common/worker_secret.h"
 
 namespace quire::scheduler {
 namespace {

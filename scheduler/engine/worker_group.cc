@@ -6,6 +6,7 @@
 
 #include "common/log.h"
 #include "common/status.h"
+#include "fmt/format.h"
 #include "proto/step_codec.h"
 
 namespace quire::scheduler {
@@ -23,12 +24,6 @@ WorkerLink::Message WelcomeFor(const SchedulerFlags& flags) {
   welcome->set_max_model_len(flags.max_model_len);
   welcome->set_step_timeout_seconds(flags.step_timeout_seconds);
   welcome->set_silence_seconds(SilenceSeconds(flags));
-  return message;
-}
-
-WorkerLink::Message Probe() {
-  auto message = std::make_shared<pb::SchedulerMessage>();
-  message->mutable_probe();
   return message;
 }
 
@@ -66,18 +61,17 @@ absl::Status CheckJoin(const pb::Join& join, const EngineOptions& options) {
   return absl::OkStatus();
 }
 
-void TurnAway(WorkerLink* link, const absl::Status& reason) {
-  LogWarning("turned a worker away: {}", MessageOf(reason));
-  link->Close(reason);
-}
-
 }  // namespace
 
 WorkerGroup::WorkerGroup(const EngineOptions* options, Observer* observer)
     : options_(*options),
       observer_(*observer),
       members_(options->flags.tp),
-      ranks_(options->flags.tp) {}
+      ranks_(options->flags.tp) {
+  for (int rank = 0; rank < options->flags.tp; ++rank) {
+    claims_.emplace_back(rank, options->duplicate_rank_seconds);
+  }
+}
 
 void WorkerGroup::Handle(const WorkerEvent& event) {
   const auto member =
@@ -96,8 +90,7 @@ void WorkerGroup::Handle(const WorkerEvent& event) {
 }
 
 void WorkerGroup::HandleStranger(const WorkerEvent& event) {
-  std::erase_if(claims_,
-                [&](const Claim& claim) { return claim.link == event.link; });
+  for (RankClaims& claims : claims_) claims.Withdraw(event.link);
   if (!event.message) return;
   if (!event.message->has_join()) {
     // Mostly a late message on a stream that is closed already.
@@ -113,44 +106,41 @@ void WorkerGroup::HandleStranger(const WorkerEvent& event) {
   if (seated.link != nullptr && seated.identity == join.identity()) {
     Lose(join.rank(), Unavailable("it has dialled again"));
   }
-  claims_.push_back(
-      {.link = event.link, .rank = join.rank(), .identity = join.identity()});
+  claims_[join.rank()].Add({event.link, join.identity()});
 }
 
 void WorkerGroup::SeatClaimants() {
-  for (auto claim = claims_.begin(); claim != claims_.end();) {
-    Member& member = members_[claim->rank];
+  for (int rank = 0; rank < std::ssize(members_); ++rank) {
+    Member& member = members_[rank];
     if (member.link == nullptr) {
-      member = {.link = std::move(claim->link), .identity = claim->identity};
+      std::optional<RankClaims::Claimant> first = claims_[rank].TakeFirst();
+      if (!first) continue;
+      member = {.link = std::move(first->link), .identity = first->identity};
       member.link->Send(WelcomeFor(options_.flags));
-      ranks_[claim->rank].connected = true;
-      claim = claims_.erase(claim);
-      continue;
+      ranks_[rank].connected = true;
+      LogMissingRanks(rank);
     }
-    if (claim->rival != member.link) {
-      claim->rival = member.link;
-      claim->rival_answered = false;
-      claim->deadline = SecondsFromNow(options_.duplicate_rank_seconds);
-      member.link->Send(Probe());
-    }
-    ++claim;
+    claims_[rank].Challenge(member.link);
   }
 }
 
+void WorkerGroup::LogMissingRanks(int joined) const {
+  std::vector<int> missing;
+  for (int rank = 0; rank < std::ssize(members_); ++rank) {
+    if (members_[rank].link == nullptr) missing.push_back(rank);
+  }
+  if (missing.empty()) return;
+  LogInfo("rank {} joined; waiting for rank{} {}", joined,
+          missing.size() > 1 ? "s" : "", fmt::join(missing, ", "));
+}
+
 void WorkerGroup::SettleClaims(Time now) {
-  for (auto claim = claims_.begin(); claim != claims_.end();) {
-    const Member& member = members_[claim->rank];
-    if (now < claim->deadline || claim->rival != member.link) {
-      ++claim;
-    } else if (!claim->rival_answered) {
-      Lose(claim->rank, Unavailable("it is silent, and another worker waits"));
-    } else if (member.leaving) {
-      claim->deadline = kNever;
+  for (int rank = 0; rank < std::ssize(members_); ++rank) {
+    const Member& member = members_[rank];
+    if (claims_[rank].IsSilent(member.link, now)) {
+      Lose(rank, Unavailable("it is silent, and another worker waits"));
     } else {
-      TurnAway(claim->link.get(),
-               FailedPrecondition("--rank {} is taken by another worker",
-                                  claim->rank));
-      claim = claims_.erase(claim);
+      claims_[rank].Uphold(member.link, member.leaving, now);
     }
   }
 }
@@ -180,7 +170,7 @@ absl::Status WorkerGroup::HandleMember(int rank,
     return absl::OkStatus();
   }
   if (message.has_alive()) {
-    for (Claim& claim : claims_) claim.rival_answered |= claim.rank == rank;
+    claims_[rank].NoteAnswer();
     return absl::OkStatus();
   }
   if (message.has_leaving()) return OnLeaving(rank);
@@ -310,7 +300,9 @@ absl::Status WorkerGroup::OnResult(const pb::Result& wire) {
 
 Time WorkerGroup::NextDeadline() const {
   Time next = std::min(deadline_, ReleaseTime());
-  for (const Claim& claim : claims_) next = std::min(next, claim.deadline);
+  for (const RankClaims& claims : claims_) {
+    next = std::min(next, claims.NextDeadline());
+  }
   return next;
 }
 
@@ -352,8 +344,7 @@ void WorkerGroup::EndEpoch(const absl::Status& reason) {
 
 void WorkerGroup::Dismiss(const absl::Status& status) {
   for (int rank = 0; rank < std::ssize(members_); ++rank) Vacate(rank, status);
-  for (const Claim& claim : claims_) claim.link->Close(status);
-  claims_.clear();
+  for (RankClaims& claims : claims_) claims.Dismiss(status);
   phase_ = Phase::kGathering;
 }
 

@@ -15,6 +15,7 @@
 #include "scheduler/engine/clock.h"
 #include "scheduler/engine/engine.h"
 #include "scheduler/engine/pool_size.h"
+#include "scheduler/engine/rank_claims.h"
 #include "scheduler/engine/worker_server.h"
 
 namespace quire::scheduler {
@@ -74,20 +75,9 @@ class WorkerGroup {
     bool leaving = false;
   };
 
-  // A worker that waits for its rank to be vacated.
-  struct Claim {
-    std::shared_ptr<WorkerLink> link;
-    int rank = 0;
-    uint64_t identity = 0;
-    // The seated stream that was probed on its behalf, and has until
-    // `deadline`.
-    std::shared_ptr<WorkerLink> rival;
-    bool rival_answered = false;
-    Time deadline = kNever;
-  };
-
   void HandleStranger(const WorkerEvent& event);
   void SeatClaimants();
+  void LogMissingRanks(int joined) const;
   void SettleClaims(Time now);
 
   // An error from these loses the rank.
@@ -108,9 +98,10 @@ class WorkerGroup {
 
   const EngineOptions& options_;
   Observer& observer_;
-  std::vector<Member> members_;  // By rank.
+  // These three are by rank.
+  std::vector<Member> members_;
   std::vector<RankStatus> ranks_;
-  std::vector<Claim> claims_;
+  std::vector<RankClaims> claims_;
 
   Phase phase_ = Phase::kGathering;
   uint64_t epoch_ = 0;

@@ -12,15 +12,14 @@
 #include <string_view>
 #include <utility>
 
+#include "common/crypto/tls_identity.h"
 #include "common/log.h"
 #include "common/status.h"
-#include "common/tls_identity.h"
-#include "grpcpp/security/server_credentials.h"
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
 #include "proto/step_codec.h"
+#include "proto/support/server_credentials.h"
 #include "quire/worker_protocol/worker.grpc.pb.h"
-#include "scheduler/engine/callback_waker.h"
 #include "scheduler/engine/clock.h"
 #include "scheduler/engine/worker_gate.h"
 
@@ -122,15 +121,6 @@ class Refusal final : public Reactor {
   void OnDone() override { delete this; }
 };
 
-std::shared_ptr<grpc::ServerCredentials> CredentialsOf(
-    const std::optional<TlsIdentity>& tls) {
-  if (!tls) return grpc::InsecureServerCredentials();
-  grpc::SslServerCredentialsOptions options;
-  options.pem_key_cert_pairs.push_back(
-      {tls->private_key, tls->certificate_chain});
-  return grpc::SslServerCredentials(options);
-}
-
 // gRPC would unlink a live socket and take its path.
 bool SomeoneListensAt(std::string_view path) {
   sockaddr_un address{.sun_family = AF_UNIX};
@@ -213,7 +203,6 @@ class GrpcWorkerServer final : public WorkerServer,
   const EventSink sink_;
   std::string address_;
   std::unique_ptr<grpc::Server> server_;
-  CallbackWaker waker_;
 };
 
 }  // namespace

@@ -9,21 +9,22 @@
 #include <utility>
 #include <vector>
 
+#include "common/crypto/tls_identity.h"
 #include "common/files.h"
+#include "common/hub/model_files.h"
 #include "common/json.h"
 #include "common/log.h"
-#include "common/model_files.h"
 #include "common/status.h"
-#include "common/tls_identity.h"
+#include "proto/support/library_logs.h"
 #include "scheduler/api/api_key.h"
-#include "scheduler/api/grpc_server.h"
+#include "scheduler/api/grpc/grpc_server.h"
 #include "scheduler/api/http/http_server.h"
 #include "scheduler/api/listen_address.h"
 #include "scheduler/api/request_path.h"
 #include "scheduler/engine/engine.h"
 #include "scheduler/engine/metrics/metrics.h"
 #include "scheduler/engine/metrics/trace.h"
-#include "scheduler/service/library_logs.h"
+#include "scheduler/service/callback_waker.h"
 #include "scheduler/service/lifecycle.h"
 #include "scheduler/text/chat_template.h"
 #include "scheduler/text/tokenizer.h"
@@ -66,6 +67,7 @@ class Service {
                            files->Require("tokenizer.json"));
     QUIRE_RETURN_IF_ERROR(LoadChatTemplate(*files));
     QUIRE_RETURN_IF_ERROR(lifecycle_.Open());
+    waker_.emplace();
     if (!flags_.trace.empty()) {
       QUIRE_ASSIGN_OR_RETURN(trace_, Trace::Open(flags_.trace));
     }
@@ -160,10 +162,8 @@ class Service {
         .model_name = model_name_,
         .max_connections = flags_.max_connections,
         .max_sequences = int64_t{flags_.max_seqs} + flags_.max_waiting,
-        .tls_cert_file = flags_.tls_cert,
-        .tls_key_file = flags_.tls_key,
-        .authorize =
-            [this](std::string_view header) { return api_key_.Check(header); },
+        .api_key = api_key_,
+        .tls = tls_,
         .scrape = [this] { return metrics_.Scrape(path_->GetStatus()); }};
     QUIRE_ASSIGN_OR_RETURN(http_, HttpServer::Start(http, *path_));
     const GrpcServerOptions grpc = {
@@ -224,6 +224,7 @@ class Service {
   const std::string model_name_;
   // Each may use those above it.
   Lifecycle lifecycle_;
+  std::optional<CallbackWaker> waker_;
   ApiKey api_key_;
   std::optional<TlsIdentity> tls_;
   Metrics metrics_;

@@ -1,5 +1,5 @@
 quire_library(quire_scheduler_text
-  PUBLIC quire_common
+  PUBLIC quire_hub
   PRIVATE absl::flat_hash_map PkgConfig::pcre2 PkgConfig::utf8proc)
 
 file(GLOB jinja_sources CONFIGURE_DEPENDS jinja/*.cc jinja/*.h)

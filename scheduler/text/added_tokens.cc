@@ -9,6 +9,9 @@
 namespace quire::scheduler {
 namespace {
 
+// The search may read this far from each byte of a text.
+constexpr size_t kMaxTokenBytes = 1024;
+
 absl::StatusOr<AddedToken> ReadAddedToken(const JsonValue& json) {
   AddedToken token;
   QUIRE_ASSIGN_OR_RETURN(token.content, json["content"].As<std::string>());
@@ -50,6 +53,10 @@ absl::StatusOr<std::vector<AddedToken>> ReadAddedTokens(
             token.content = std::string(normal.text);
             return absl::OkStatus();
           }));
+    }
+    if (token.content.size() > kMaxTokenBytes) {
+      return entry["content"].Error(
+          fmt::format("is longer than {} bytes", kMaxTokenBytes));
     }
     tokens.push_back(std::move(token));
   }

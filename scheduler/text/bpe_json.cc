@@ -13,8 +13,9 @@
 namespace quire::scheduler {
 namespace {
 
-// Tables are indexed by id, so a stray one must not decide their size.
-constexpr uint64_t kMaxTokenId = 1 << 22;
+// Tables are indexed by id, so a stray one must not decide their size. Ids may
+// skip this many, beside as many as there are tokens.
+constexpr size_t kSpareIds = 4096;
 
 using Merge = std::pair<std::string_view, std::string_view>;
 
@@ -69,10 +70,11 @@ absl::Status Bpe::ReadVocabulary(const JsonValue& json) {
   if (!json.is_object()) return json.Error("must be an object");
   const auto& entries = json.raw().get_ref<const nlohmann::json::object_t&>();
   spellings_.resize(entries.size());
+  const size_t max_id = 2 * entries.size() + kSpareIds;
   for (const auto& [spelling, value] : entries) {
-    if (!value.is_number_unsigned() || value.get<uint64_t>() > kMaxTokenId) {
+    if (!value.is_number_unsigned() || value.get<uint64_t>() > max_id) {
       return json[spelling].Error(
-          fmt::format("must be an id from 0 to {}", kMaxTokenId));
+          fmt::format("must be an id from 0 to {}", max_id));
     }
     const auto id = value.get<size_t>();
     if (id >= spellings_.size()) spellings_.resize(id + 1);

@@ -9,8 +9,8 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "common/hub/model_files.h"
 #include "common/json_tree.h"
-#include "common/model_files.h"
 #include "scheduler/text/output_parser.h"
 
 namespace quire::scheduler {
@@ -54,7 +54,7 @@ class ChatTemplate {
   const absl::Status& usable() const;
 
   // The text that transformers' apply_chat_template gives. Bounded in time and
-  // memory. Every error is InvalidArgument and is fit to show to the client.
+  // memory. A refusal is InvalidArgument and is fit to show to the client.
   absl::StatusOr<RenderedChat> Render(const ChatInput& input) const;
 
  private:

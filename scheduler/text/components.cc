@@ -3,11 +3,14 @@
 #include <vector>
 
 #include "common/status.h"
+#include "scheduler/text/utf8.h"
 
 namespace quire::scheduler {
 namespace {
 
 constexpr int kMaxNesting = 16;
+// Each is a pass over the text, and a pre-tokenizer's are levels of the stack.
+constexpr int kMaxComponents = 256;
 
 absl::Status Visit(const JsonValue& component, std::string_view list_name,
                    ComponentVisitor visit, int depth) {
@@ -28,17 +31,35 @@ absl::Status Visit(const JsonValue& component, std::string_view list_name,
 absl::Status ForEachComponent(const JsonValue& stage,
                               std::string_view list_name,
                               ComponentVisitor visit) {
-  return stage.missing() ? absl::OkStatus() : Visit(stage, list_name, visit, 0);
+  if (stage.missing()) return absl::OkStatus();
+  int count = 0;
+  const auto counted = [&](const std::string& type,
+                           const JsonValue& component) {
+    return ++count <= kMaxComponents ? visit(type, component)
+                                     : stage.Error("has too many components");
+  };
+  return Visit(stage, list_name, counted, 0);
 }
 
 absl::Status UnsupportedValue(const JsonValue& field, std::string_view value) {
   return field.Error(fmt::format("is \"{}\", which is not supported", value));
 }
 
+absl::Status CheckGrowth(std::string_view text, size_t max_bytes) {
+  if (text.size() <= max_bytes) return absl::OkStatus();
+  return InvalidArgument(
+      "the tokenizer's rewriting makes a text too long: over {} bytes",
+      max_bytes);
+}
+
 absl::StatusOr<Metaspace> Metaspace::FromJson(const JsonValue& json) {
   Metaspace metaspace;
   QUIRE_ASSIGN_OR_RETURN(metaspace.replacement,
                          json["replacement"].As<std::string>());
+  const std::string& text = metaspace.replacement;
+  if (text.empty() || CharacterSize(text[0]) != text.size()) {
+    return json["replacement"].Error("must be one character");
+  }
   // Older files have only this switch.
   QUIRE_ASSIGN_OR_RETURN(const bool add_prefix_space,
                          json["add_prefix_space"].AsOr(true));

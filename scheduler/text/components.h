@@ -39,13 +39,18 @@ absl::Status ForEachComponent(const JsonValue& stage,
 // The error for a field that names something unknown.
 absl::Status UnsupportedValue(const JsonValue& field, std::string_view value);
 
+// The most that a stage may make of `size` bytes. Replacements that feed each
+// other could otherwise grow a text without bound. NFKC makes 11 of a byte.
+inline size_t GrowthLimit(size_t size) { return 32 * size + 256; }
+absl::Status CheckGrowth(std::string_view text, size_t max_bytes);
+
 // The settings that the Metaspace pre-tokenizer and decoder share.
 struct Metaspace {
   enum class Prepend { kAlways, kFirst, kNever };
 
   static absl::StatusOr<Metaspace> FromJson(const JsonValue& json);
 
-  std::string replacement;
+  std::string replacement;  // One character.
   Prepend prepend = Prepend::kAlways;
 };
 

@@ -14,26 +14,30 @@ namespace {
 using Step = Decoder::Step;
 
 // What the `tokenizers` library does when a file has no decoder.
-absl::Status JoinWithSpaces(std::string& token, bool is_first) {
+absl::Status JoinWithSpaces(std::string& token, bool is_first,
+                            size_t /*max_bytes*/) {
   if (!is_first) token.insert(0, 1, ' ');
   return absl::OkStatus();
 }
 
-absl::Status DecodeByteLevel(std::string& token, bool /*is_first*/) {
+absl::Status DecodeByteLevel(std::string& token, bool /*is_first*/,
+                             size_t /*max_bytes*/) {
   if (auto bytes = FromByteLevel(token)) token = *std::move(bytes);
   return absl::OkStatus();
 }
 
-absl::Status DecodeFallback(std::string& token, bool /*is_first*/) {
+absl::Status DecodeFallback(std::string& token, bool /*is_first*/,
+                            size_t /*max_bytes*/) {
   if (const auto byte = FromFallbackToken(token)) token.assign(1, *byte);
   return absl::OkStatus();
 }
 
 Step Replacing(const Pattern& pattern, const std::string& in_first,
                const std::string& in_others) {
-  return [=](std::string& token, bool is_first) {
+  return [=](std::string& token, bool is_first, size_t max_bytes) {
     QUIRE_ASSIGN_OR_RETURN(
-        token, pattern.ReplaceAll(token, is_first ? in_first : in_others));
+        token,
+        pattern.ReplaceAll(token, is_first ? in_first : in_others, max_bytes));
     return absl::OkStatus();
   };
 }
@@ -113,7 +117,10 @@ absl::Status Decoder::AddStrip(const JsonValue& json, Stage stage) {
 
 absl::StatusOr<std::string> Decoder::Decode(std::string token,
                                             bool is_first) const {
-  for (const Step& step : steps_) QUIRE_RETURN_IF_ERROR(step(token, is_first));
+  const size_t max_bytes = GrowthLimit(token.size());
+  for (const Step& step : steps_) {
+    QUIRE_RETURN_IF_ERROR(step(token, is_first, max_bytes));
+  }
   return token;
 }
 

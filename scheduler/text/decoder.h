@@ -21,7 +21,8 @@ struct LeadingStrip {
 // does not fit this form is refused. Thread-safe.
 class Decoder {
  public:
-  using Step = std::function<absl::Status(std::string& token, bool is_first)>;
+  using Step = std::function<absl::Status(std::string& token, bool is_first,
+                                          size_t max_bytes)>;
 
   static absl::StatusOr<Decoder> FromJson(const JsonValue& json);
 

@@ -13,13 +13,15 @@ namespace {
 using Step = Normalizer::Step;
 
 Step NormalFormStep(NormalForm form) {
-  return [form](Fragment& input) { return ToNormalForm(input.text, form); };
+  return [form](Fragment& input, size_t /*max_bytes*/) {
+    return ToNormalForm(input.text, form);
+  };
 }
 
 absl::StatusOr<Step> PrependStep(const JsonValue& json) {
   QUIRE_ASSIGN_OR_RETURN(const std::string prefix,
                          json["prepend"].As<std::string>());
-  return Step([prefix](Fragment& input) {
+  return Step([prefix](Fragment& input, size_t /*max_bytes*/) {
     return input.text.empty() ? "" : prefix + std::string(input.text);
   });
 }
@@ -29,26 +31,27 @@ absl::StatusOr<Step> ReplaceStep(const JsonValue& json) {
                          Pattern::FromJson(json["pattern"]));
   QUIRE_ASSIGN_OR_RETURN(const std::string content,
                          json["content"].As<std::string>());
-  return Step([=](Fragment& input) -> absl::StatusOr<std::string> {
-    std::string replaced;
-    const auto append = [&](std::string_view part, bool is_match) {
-      // A replacement stems from the last character that it replaces.
-      if (is_match && !part.empty() && part.data() == input.text.data() &&
-          (content.empty() || part.size() > CharacterSize(part[0]))) {
-        input.starts_input = false;
-      }
-      replaced += is_match ? content : part;
-      return absl::OkStatus();
-    };
-    QUIRE_RETURN_IF_ERROR(pattern.Partition(input.text, append));
-    return replaced;
-  });
+  return Step(
+      [=](Fragment& input, size_t max_bytes) -> absl::StatusOr<std::string> {
+        std::string replaced;
+        const auto append = [&](std::string_view part, bool is_match) {
+          // A replacement stems from the last character that it replaces.
+          if (is_match && !part.empty() && part.data() == input.text.data() &&
+              (content.empty() || part.size() > CharacterSize(part[0]))) {
+            input.starts_input = false;
+          }
+          replaced += is_match ? content : part;
+          return CheckGrowth(replaced, max_bytes);
+        };
+        QUIRE_RETURN_IF_ERROR(pattern.Partition(input.text, append));
+        return replaced;
+      });
 }
 
 absl::StatusOr<Step> StripStep(const JsonValue& json) {
   QUIRE_ASSIGN_OR_RETURN(const bool left, json["strip_left"].As<bool>());
   QUIRE_ASSIGN_OR_RETURN(const bool right, json["strip_right"].As<bool>());
-  return Step([left, right](Fragment& input) {
+  return Step([left, right](Fragment& input, size_t /*max_bytes*/) {
     std::string_view text = input.text;
     if (left) text.remove_prefix(SkipSpaceForward(text, 0));
     if (right) text = text.substr(0, SkipSpaceBackward(text, text.size()));
@@ -65,7 +68,9 @@ absl::StatusOr<Step> MakeStep(const std::string& type, const JsonValue& json) {
     return NormalFormStep({.compose = true, .compatibility = true});
   }
   if (type == "Lowercase") {
-    return Step([](Fragment& input) { return ToLowercase(input.text); });
+    return Step([](Fragment& input, size_t /*max_bytes*/) {
+      return ToLowercase(input.text);
+    });
   }
   if (type == "Prepend") return PrependStep(json);
   if (type == "Replace") return ReplaceStep(json);
@@ -88,9 +93,11 @@ absl::StatusOr<Normalizer> Normalizer::FromJson(const JsonValue& json) {
 }
 
 absl::Status Normalizer::Apply(Fragment fragment, FragmentSink sink) const {
+  const size_t max_bytes = GrowthLimit(fragment.text.size());
   std::string text;
   for (const Step& step : steps_) {
-    QUIRE_ASSIGN_OR_RETURN(text, step(fragment));
+    QUIRE_ASSIGN_OR_RETURN(text, step(fragment, max_bytes));
+    QUIRE_RETURN_IF_ERROR(CheckGrowth(text, max_bytes));
     fragment.text = text;
   }
   return sink(fragment);

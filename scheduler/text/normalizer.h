@@ -16,7 +16,9 @@ namespace quire::scheduler {
 class Normalizer {
  public:
   // Returns the new text. Clears `starts_input` if it drops the beginning.
-  using Step = std::function<absl::StatusOr<std::string>(Fragment& fragment)>;
+  // It may give up once the text is longer than `max_bytes`.
+  using Step = std::function<absl::StatusOr<std::string>(Fragment& fragment,
+                                                         size_t max_bytes)>;
 
   static absl::StatusOr<Normalizer> FromJson(const JsonValue& json);
 

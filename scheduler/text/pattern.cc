@@ -3,12 +3,14 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <limits>
 #include <optional>
 
 #include "common/status.h"
+#include "scheduler/text/components.h"
 #include "scheduler/text/regex_dialect.h"
 #include "scheduler/text/unicode.h"
 #include "scheduler/text/utf8.h"
@@ -40,8 +42,6 @@ struct MatchScratch {
   MatchScratch() {
     QUIRE_CHECK(data != nullptr && context != nullptr);
     pcre2_jit_stack_assign(context.get(), nullptr, stack.get());
-    // The default would refuse a long run of white space.
-    pcre2_set_match_limit(context.get(), std::numeric_limits<int32_t>::max());
   }
 
   Pcre2Pointer<pcre2_match_data> data{pcre2_match_data_create(1, nullptr),
@@ -52,6 +52,13 @@ struct MatchScratch {
   Pcre2Pointer<pcre2_match_context> context{pcre2_match_context_create(nullptr),
                                             pcre2_match_context_free};
 };
+
+// How long a match may backtrack. Real patterns take a few steps a byte, even
+// over a long run of white space; one such as (a+)+b would never end.
+uint32_t MatchLimit(size_t bytes) {
+  return std::min<size_t>(100'000 + 100 * bytes,
+                          std::numeric_limits<int32_t>::max());
+}
 
 Match FindLiteral(std::string_view text, std::string_view literal,
                   size_t from) {
@@ -71,6 +78,8 @@ class Pattern::CompiledRegex {
   absl::StatusOr<Match> Find(std::string_view text, size_t from,
                              bool may_be_empty_there) const {
     thread_local const MatchScratch scratch;
+    pcre2_set_match_limit(scratch.context.get(),
+                          MatchLimit(text.size() - from));
     while (true) {
       const int result = pcre2_match(
           code_.get(), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(),
@@ -138,13 +147,14 @@ absl::Status Pattern::Partition(std::string_view text, Visitor visit) const {
   }
 }
 
-absl::StatusOr<std::string> Pattern::ReplaceAll(
-    std::string_view text, std::string_view replacement) const {
+absl::StatusOr<std::string> Pattern::ReplaceAll(std::string_view text,
+                                                std::string_view replacement,
+                                                size_t max_bytes) const {
   std::string replaced;
   QUIRE_RETURN_IF_ERROR(
       Partition(text, [&](std::string_view part, bool is_match) {
         replaced += is_match ? replacement : part;
-        return absl::OkStatus();
+        return CheckGrowth(replaced, max_bytes);
       }));
   return replaced;
 }

@@ -32,8 +32,10 @@ class Pattern {
   // Visits all of `text` in order, as matches and what lies between them.
   absl::Status Partition(std::string_view text, Visitor visit) const;
 
+  // Fails if the result would be longer than `max_bytes`.
   absl::StatusOr<std::string> ReplaceAll(std::string_view text,
-                                         std::string_view replacement) const;
+                                         std::string_view replacement,
+                                         size_t max_bytes) const;
 
  private:
   class CompiledRegex;

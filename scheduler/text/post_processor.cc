@@ -8,9 +8,16 @@
 namespace quire::scheduler {
 namespace {
 
+// On each side. A template may repeat a list of ids any number of times.
+constexpr size_t kMaxTokens = 256;
+
 absl::Status AppendId(const JsonValue& json, std::vector<TokenId>& tokens) {
   QUIRE_ASSIGN_OR_RETURN(const TokenId id, json.As<TokenId>());
   if (id < 0) return json.Error("must not be negative");
+  if (tokens.size() == kMaxTokens) {
+    return json.Error(
+        fmt::format("makes more than {} special tokens in a row", kMaxTokens));
+  }
   tokens.push_back(id);
   return absl::OkStatus();
 }

@@ -14,8 +14,8 @@ namespace {
 using Step = PreTokenizer::Step;
 using Steps = std::vector<Step>;
 
-// Each step is a level of the call stack.
-constexpr size_t kMaxSteps = 256;
+// ByteLevel and Metaspace each make a text several times as long.
+constexpr int kMaxRewriters = 2;
 
 // The pattern that the ByteLevel component implies.
 constexpr std::string_view kGpt2Words =
@@ -129,7 +129,8 @@ absl::Status AddMetaspace(const JsonValue& json, Steps& steps) {
   steps.emplace_back([space = Pattern::Literal(" "), metaspace](
                          Fragment input, FragmentSink sink) {
     QUIRE_ASSIGN_OR_RETURN(const std::string text,
-                           space.ReplaceAll(input.text, metaspace.replacement));
+                           space.ReplaceAll(input.text, metaspace.replacement,
+                                            GrowthLimit(input.text.size())));
     return sink({text, input.starts_input});
   });
   if (metaspace.prepend != Metaspace::Prepend::kNever) {
@@ -165,14 +166,16 @@ absl::Status AddSteps(const std::string& type, const JsonValue& json,
 
 absl::StatusOr<PreTokenizer> PreTokenizer::FromJson(const JsonValue& json) {
   PreTokenizer pre_tokenizer;
+  int rewriters = 0;
   QUIRE_RETURN_IF_ERROR(ForEachComponent(
       json, "pretokenizers",
       [&](const std::string& type, const JsonValue& component) {
+        if ((type == "ByteLevel" || type == "Metaspace") &&
+            ++rewriters > kMaxRewriters) {
+          return json.Error("has too many ByteLevel and Metaspace components");
+        }
         return AddSteps(type, component, pre_tokenizer.steps_);
       }));
-  if (pre_tokenizer.steps_.size() > kMaxSteps) {
-    return json.Error("has too many components");
-  }
   return pre_tokenizer;
 }
 

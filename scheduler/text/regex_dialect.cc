@@ -121,6 +121,9 @@ class Translator {
       result_ += "(?s";
     } else if (Consume("{,")) {
       result_ += "{0,";
+    } else if (rest_.starts_with("(*")) {
+      // A callout in one dialect, and a command to the matcher in the other.
+      return Unsupported("(*...)");
     } else if (rest_.starts_with("}+")) {
       // A repeat of a repeat in one dialect, and possessive in the other.
       return Unsupported("{n,m}+");

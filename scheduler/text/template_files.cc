@@ -86,6 +86,7 @@ absl::Status ReadOverride(const std::filesystem::path& path,
     return InvalidArgument("{} is empty", path.string());
   // Templates are also passed round inside JSON files.
   const absl::StatusOr<Json> json = Json::Parse(text, path.string());
+  if (path.extension() == ".json") QUIRE_RETURN_IF_ERROR(json.status());
   if (json.ok() && json->object() != nullptr) {
     QUIRE_RETURN_IF_ERROR(ReadInline(*json, path.string(), found));
     if (found.standard) return absl::OkStatus();

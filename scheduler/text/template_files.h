@@ -8,8 +8,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "common/hub/model_files.h"
 #include "common/json_tree.h"
-#include "common/model_files.h"
 
 namespace quire::scheduler {
 

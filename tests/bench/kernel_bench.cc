@@ -30,11 +30,13 @@ constexpr KvShape kKvShape = {DType::kBf16, 32, 5, 64};
 constexpr int kMaxTokens = 512;
 constexpr auto kRate = benchmark::Counter::kIsIterationInvariantRate;
 
-std::unique_ptr<Backend> MakeBackend(benchmark::State& state) {
+std::unique_ptr<Backend> MakeBackend(benchmark::State& state,
+                                     Int8Products int8 = Int8Products::kOff) {
   const SimdTarget target = SupportedSimdTargets()[state.range(0)];
   state.SetLabel(std::string(NameOf(target)));
-  auto backend = MakeCpuBackend(
-      {target, UsableCores(), HasBf16Dot(target) ? DType::kBf16 : DType::kF32});
+  auto backend =
+      MakeCpuBackend({target, UsableCores(),
+                      HasBf16Dot(target) ? DType::kBf16 : DType::kF32, int8});
   QUIRE_CHECK(backend->Reserve({kMaxTokens, kIntermediate, 1}).ok());
   return backend;
 }
@@ -55,8 +57,8 @@ Buffer RandomBuffer(Backend& backend, DType dtype, int64_t count) {
 }
 
 // The four products of every layer.
-void Matmul(benchmark::State& state) {
-  const auto backend = MakeBackend(state);
+void TimeProducts(benchmark::State& state, Int8Products int8) {
+  const auto backend = MakeBackend(state, int8);
   const int rows = state.range(1);
   constexpr int kWidest = 2 * kIntermediate;
   constexpr std::pair<int, int> kShapes[] = {
@@ -67,12 +69,14 @@ void Matmul(benchmark::State& state) {
   const Buffer source = RandomBuffer(*backend, DType::kBf16, kWidest * kHidden);
   std::vector<PackedMatrix> matrices;
   double weights = 0;
+  double bytes = 0;
   for (int layer = 0; layer < kLayers; ++layer) {
     for (const auto& [outputs, inputs] : kShapes) {
       const HostMatrix part{source.get(), DType::kBf16, outputs, inputs,
                             inputs};
       matrices.push_back(backend->Pack({&part, 1}).value());
       weights += outputs * inputs;
+      bytes += matrices.back().bytes;
     }
   }
   const Buffer in = RandomBuffer(*backend, DType::kF32, rows * kIntermediate);
@@ -85,15 +89,30 @@ void Matmul(benchmark::State& state) {
                        .out = {out.get(), DType::kF32, rows, w.rows, w.rows}});
     }
   }
-  state.counters["bytes"] = {2 * weights, kRate};
+  state.counters["bytes"] = {bytes, kRate};
   state.counters["flops"] = {2 * weights * rows, kRate};
 }
 
+void Matmul(benchmark::State& state) {
+  TimeProducts(state, Int8Products::kOff);
+}
+
+void Int8(benchmark::State& state) {
+  TimeProducts(state,
+               FastestInt8Products(SupportedSimdTargets()[state.range(0)]));
+}
+
+void Int8WithoutVnni(benchmark::State& state) {
+  TimeProducts(state, Int8Products::kPlain);
+}
+
+// All sequences hold the same blocks for their first `shared` tokens.
 void Attention(benchmark::State& state) {
   const auto backend = MakeBackend(state);
   const int seqs = state.range(1);
   const int q_len = state.range(2);
   const int kv_len = state.range(3);
+  const int shared_blocks = state.range(4) / kKvShape.block_size;
   const int table_width = DivideUp(kv_len, kKvShape.block_size);
   const int64_t block_bytes = kLayers * kKvShape.BlockBytes();
   const Buffer pool = RandomBuffer(*backend, kKvShape.dtype,
@@ -101,6 +120,9 @@ void Attention(benchmark::State& state) {
   std::vector<int32_t> tables(seqs * table_width);
   std::iota(tables.begin(), tables.end(), 0);
   std::shuffle(tables.begin(), tables.end(), std::minstd_rand());
+  for (int seq = 1; seq < seqs; ++seq) {
+    std::copy_n(tables.begin(), shared_blocks, &tables[seq * table_width]);
+  }
   std::vector<int32_t> q_starts(seqs + 1);
   for (int seq = 0; seq <= seqs; ++seq) q_starts[seq] = seq * q_len;
   const std::vector<int32_t> kv_lens(seqs, kv_len);
@@ -124,8 +146,10 @@ void Attention(benchmark::State& state) {
     }
   }
   const double keys_a_query = kv_len - (q_len - 1) / 2.0;
-  state.counters["bytes"] = {
-      1.0 * seqs * kv_len * block_bytes / kKvShape.block_size, kRate};
+  const double distinct_keys =
+      seqs * kv_len - (seqs - 1) * shared_blocks * kKvShape.block_size;
+  state.counters["bytes"] = {distinct_keys * block_bytes / kKvShape.block_size,
+                             kRate};
   state.counters["flops"] = {4.0 * kLayers * rows * cols * keys_a_query, kRate};
 }
 
@@ -299,16 +323,27 @@ void MatmulShapes(benchmark::internal::Benchmark* benchmark) {
 }
 
 void AttentionShapes(benchmark::internal::Benchmark* benchmark) {
-  benchmark->ArgNames({"target", "seqs", "q", "kv"});
+  benchmark->ArgNames({"target", "seqs", "q", "kv", "shared"});
   for (int target = 0; target < TunedTargets(); ++target) {
-    benchmark->Args({target, 32, 1, 200});
-    benchmark->Args({target, 1, 1, 8192});
-    benchmark->Args({target, 4, 128, 128});
-    benchmark->Args({target, 1, kMaxTokens, 4096});
+    benchmark->Args({target, 1, 1, 200, 0});
+    benchmark->Args({target, 32, 1, 200, 0});
+    benchmark->Args({target, 1, 1, 8192, 0});
+    benchmark->Args({target, 16, 1, 1150, 0});
+    benchmark->Args({target, 16, 1, 1150, 1000});
+    benchmark->Args({target, 4, 128, 128, 0});
+    benchmark->Args({target, 1, kMaxTokens, 4096, 0});
   }
 }
 
 BENCHMARK(Matmul)
+    ->Apply(MatmulShapes)
+    ->UseRealTime()
+    ->Unit(benchmark::kMillisecond);
+BENCHMARK(Int8)
+    ->Apply(MatmulShapes)
+    ->UseRealTime()
+    ->Unit(benchmark::kMillisecond);
+BENCHMARK(Int8WithoutVnni)
     ->Apply(MatmulShapes)
     ->UseRealTime()
     ->Unit(benchmark::kMillisecond);

@@ -5,7 +5,6 @@ workloads, and the table gives medians of the rounds' own ratios. Run nothing el
 """
 
 import argparse
-import json
 import statistics
 import subprocess
 import sys
@@ -16,18 +15,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tests.bench.limits import BYTES_READ, ModelShape, measure_limits
+from tests.bench.workloads import WORKLOADS, MeasurementError, Workload, run_json
+
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-# From its config.json. The output head is the embedding table.
-LAYER_WEIGHTS = 32 * 960 * (1600 + 960 + 3 * 2560)
-HEAD_WEIGHTS = 49152 * 960
-WEIGHT_BYTES = 2 * (LAYER_WEIGHTS + HEAD_WEIGHTS)
-KV_BYTES_PER_TOKEN = 32 * 2 * 5 * 64 * 2
-TOKENS_IN = TOKENS_OUT = 128
-STREAMS = 32
-PLAIN = f"--input-tokens {TOKENS_IN} --output-tokens {TOKENS_OUT}"
-LONG = f"--input-tokens 4096 --output-tokens {TOKENS_OUT}"
-CHAT = "--shared-prefix 1000 --input-tokens 16-136 --output-tokens 32-212"
-REPEATED = "--input-tokens 2000 --output-tokens 1 --prompt-seed 1"
+SHAPE = ModelShape(layers=32, hidden=960, inner=2560, heads=15, kv_heads=5, head=64, vocab=49152)
+REPEATED = Workload("A repeated prompt", 1, (2000, 2000), (1, 1))
 MB = 1e6
 
 
@@ -72,52 +65,32 @@ def serve(quire: Path, flags: list[str]) -> Iterator[Server]:
             process.communicate()
 
 
-def run_json(*command: object) -> Any:
-    result = subprocess.run([str(word) for word in command], capture_output=True, text=True)
-    if result.returncode != 0:
-        sys.exit(result.stderr)
-    return json.loads(result.stdout)
-
-
-def measure_limits(build: Path, simd: str) -> tuple[float, float]:
-    """The best memory bandwidth and the best multiply-add rate, in bytes and FLOP a second."""
-    runs = run_json(
-        build / "test_bin/kernel_bench",
-        "--benchmark_filter=MemoryBandwidth|PeakMultiplyAdd",
-        "--benchmark_format=json",
-    )["benchmarks"]
-    bandwidth = max(run.get("bytes", 0) for run in runs)
-    peak = max(run.get("flops", 0) for run in runs if simd in ("auto", run.get("label")))
-    return bandwidth, peak
-
-
-def bench(quire: Path, server: Server, streams: int, workload: str = PLAIN) -> Any:
-    return run_json(
-        *(quire, "bench", "--json", "--server", server.address),
-        *("--concurrency", streams, "--requests", streams),
-        *workload.split(),
-    )
+def bench(quire: Path, server: Server, workload: Workload, *flags: str) -> Any:
+    return run_json(quire, "bench", "--json", "--server", server.address, *workload.flags(), *flags)
 
 
 def measure_round(build: Path, simd: str, flags: list[str]) -> dict[str, float]:
     quire = build / "bin/quire"
     bandwidth, peak = measure_limits(build, simd)
     with serve(quire, ["--simd", simd, *flags]) as server:
-        one = bench(quire, server, 1)
-        many = bench(quire, server, STREAMS)
+        one = bench(quire, server, WORKLOADS["one"])
+        many = bench(quire, server, WORKLOADS["many"])
         resident = server.peak_resident_bytes()
-        long = bench(quire, server, 1, LONG)
-        chat = bench(quire, server, 16, CHAT)
+        long = bench(quire, server, WORKLOADS["long"])
+        chat = bench(quire, server, WORKLOADS["chat"])
         cold, warm = (
-            bench(quire, server, 1, REPEATED)["time_to_first_token_ms"]["p50"] for _ in range(2)
+            bench(quire, server, REPEATED, "--prompt-seed=1")["time_to_first_token_ms"]["p50"]
+            for _ in range(2)
         )
 
     # Every step reads the weights once. Both ratios take the whole wall time, prefill included.
-    weight_rate = one["output_tokens_per_second"] * WEIGHT_BYTES
-    # Matrix products only. The last token is sampled but never computed.
-    stream_flops = 2 * (LAYER_WEIGHTS * (TOKENS_IN + TOKENS_OUT - 1) + HEAD_WEIGHTS * TOKENS_OUT)
-    flop_rate = STREAMS * stream_flops / many["wall_seconds"]
-    kv_bytes = STREAMS * (TOKENS_IN + TOKENS_OUT) * KV_BYTES_PER_TOKEN
+    weight_bytes = 2 * SHAPE.weights
+    weight_rate = one["output_tokens_per_second"] * BYTES_READ[2] * SHAPE.weights
+    # Matrix products only. A stream's last token is sampled but never computed.
+    tokens = many["input_tokens"] + many["output_tokens"]
+    flops = SHAPE.product_flops(tokens - many["requests"], many["output_tokens"])
+    flop_rate = flops / many["wall_seconds"]
+    kv_bytes = tokens * SHAPE.kv_bytes_per_token
     return {
         "Memory bandwidth, GB/s": bandwidth / 1e9,
         "Peak multiply-add rate, GFLOP/s": peak / 1e9,
@@ -129,7 +102,7 @@ def measure_round(build: Path, simd: str, flags: list[str]) -> dict[str, float]:
         "32 streams: arithmetic, % of peak": 100 * flop_rate / peak,
         "32 streams: workers idle, %": 100 * many["worker_idle_share"],
         "32 streams: peak resident memory, MB": resident / MB,
-        "32 streams: 1.15 x weights + KV + 150 MB": (1.15 * WEIGHT_BYTES + kv_bytes) / MB + 150,
+        "32 streams: 1.15 x weights + KV + 150 MB": (1.15 * weight_bytes + kv_bytes) / MB + 150,
         "4,096 tokens in: output tokens/s": long["output_tokens_per_second"],
         "Chat: output tokens/s": chat["output_tokens_per_second"],
         "2,000 tokens in: first token, ms": cold,
@@ -162,4 +135,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except MeasurementError as error:
+        sys.exit(str(error))

@@ -1,1 +1,1 @@
-quire_test(cli_test quire_cli)
+quire_test(cli_test quire_cli_bench quire_cli_serve)

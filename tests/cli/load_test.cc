@@ -2,8 +2,8 @@
 #include <cmath>
 #include <map>
 
-#include "cli/completion_stream.h"
-#include "cli/load_driver.h"
+#include "cli/bench/completion_stream.h"
+#include "cli/bench/load_driver.h"
 #include "gmock/gmock.h"
 #include "tests/support/status_matchers.h"
 

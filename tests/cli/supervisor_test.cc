@@ -1,6 +1,6 @@
 // Shell scripts stand in for the services, so that each can misbehave on cue.
 
-#include "cli/supervisor.h"
+#include "cli/serve/supervisor.h"
 
 #include <poll.h>
 #include <sys/wait.h>
@@ -11,7 +11,7 @@
 #include <cstdlib>
 #include <thread>
 
-#include "cli/local_server.h"
+#include "cli/serve/local_server.h"
 #include "common/text.h"
 #include "tests/support/status_matchers.h"
 #include "tests/support/temp_folder.h"

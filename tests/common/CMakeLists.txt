@@ -1,1 +1,1 @@
-quire_test(common_test quire_flags)
+quire_test(common_test quire_flags quire_hub)

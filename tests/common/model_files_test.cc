@@ -1,11 +1,11 @@
-#include "common/model_files.h"
+#include "common/hub/model_files.h"
 
 #include <cstdlib>
 #include <thread>
 #include <utility>
 
-#include "common/download_progress.h"
-#include "common/hub_repository.h"
+#include "common/hub/download_progress.h"
+#include "common/hub/repository.h"
 #include "tests/common/mock_hub.h"
 #include "tests/support/status_matchers.h"
 #include "tests/support/temp_folder.h"

@@ -14,7 +14,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("tests.e2e.harness")
 
 from tests.e2e.harness.models import Models  # noqa: E402
-from tests.e2e.harness.server import Programs, Server  # noqa: E402
+from tests.e2e.harness.server import Programs, Server, open_channel  # noqa: E402
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -60,6 +60,11 @@ def shared_server(programs: Programs, endless_model: Path) -> Iterator[Server]:
 
 @pytest.fixture
 def server(shared_server: Server) -> Iterator[Server]:
-    """The endless model with default flags. Tests share it, and each must leave it idle."""
-    yield shared_server
+    """The endless model with default flags. Tests share it, and each must leave it idle.
+
+    Each has its own connection. Closing that ends the calls of a test that failed, which its
+    traceback would keep running through the tests that follow.
+    """
+    with open_channel(shared_server.address) as channel:
+        yield shared_server.over(channel)
     shared_server.wait_until_idle()

@@ -110,7 +110,10 @@ def test_bad_tls_files_are_named_at_start_up(programs, models, tmp_path):
     encrypted = tmp_path / "encrypted.key"
     encrypt = ["openssl", "pkey", "-aes256", "-passout", "pass:word"]
     subprocess.run([*encrypt, "-in", ours.key, "-out", encrypted], check=True)
+    cut = tmp_path / "cut.crt"
+    cut.write_text(ours.cert.read_text() + theirs.cert.read_text()[:200])
     for cert, key, named in [
+        (cut, ours.key, "--tls-cert cannot be used"),
         (tmp_path / "absent.crt", ours.key, "absent.crt"),
         (ours.key, ours.key, f"{ours.key} holds no PEM certificate"),
         (ours.cert, encrypted, f"{encrypted} holds no unencrypted"),

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.e2e.harness import api
+from tests.e2e.harness.hub import mock_hub
 from tests.e2e.harness.models import edit_json
 from tests.e2e.harness.parity import assert_f32_parity
 from tests.support import expectations
@@ -53,6 +54,37 @@ def test_a_config_that_cannot_be_followed_is_named(programs, models, tmp_path, c
     assert named in programs.refusal(models.variant("llama", tmp_path, **config))
 
 
+@pytest.mark.parametrize(
+    ("config", "named", "supported"),
+    [
+        (
+            {"model_type": "deepseek_v3", "architectures": ["DeepseekV3ForCausalLM"]},
+            "DeepseekV3ForCausalLM",
+            ["DeepseekV2ForCausalLM", "Gemma2ForCausalLM", "Phi3ForCausalLM", "LlamaForCausalLM"],
+        ),
+        ({"rope_scaling": {"type": "dynamic"}}, "dynamic", ["linear, llama3, longrope, yarn"]),
+        ({"quantization_config": {"quant_method": "gptq"}}, "gptq", ["bf16, f16 or f32"]),
+        ({"quantization": {"bits": 4}}, "quantization", ["bf16, f16 or f32"]),
+        ({"compression_config": {"config_groups": {"all": {}}}}, "compression_config", ["bf16"]),
+    ],
+    ids=["architecture", "rope", "gptq", "mlx", "compressed"],
+)
+def test_what_is_not_supported_is_refused_before_any_weight_is_asked_for(
+    programs, models, tmp_path, config, named, supported
+):
+    with mock_hub(models.variant("llama", tmp_path / "model", **config), tmp_path / "cache") as hub:
+        refused, listed = programs.refusal("owner/model", env=hub.env).split("(supported: ", 1)
+    assert named in refused
+    assert all(each in listed for each in supported)
+    assert "config.json" in hub.asked_for
+    assert not [name for name in hub.asked_for if "safetensors" in name]
+
+
+def test_what_is_supported_is_downloaded(programs, models, tmp_path):
+    with mock_hub(models["llama"], tmp_path) as hub, programs.serve("owner/model", env=hub.env):
+        assert SHARD in hub.asked_for
+
+
 def test_a_nested_field_is_named_with_its_path(programs, models, tmp_path):
     text = CHECKPOINTS["gemma3-multimodal"].config["text_config"] | {"final_logit_softcapping": 30}
     model = models.variant("gemma3-multimodal", tmp_path, text_config=text)
@@ -93,3 +125,10 @@ def test_what_does_not_change_the_maths_is_ignored(programs, models, tmp_path):
     with programs.serve(model, "--dtype", "f32") as server:
         assert_f32_parity(server, expectations.load("llama").cases[:2])
         assert len(server.stub.Tokenize(api.pb.TokenizeRequest(prompt="12345")).token_ids) == 5
+
+
+def test_a_config_that_only_mentions_compression_is_served(programs, models, tmp_path):
+    pruned = {"sparsity_config": {"format": "dense", "sparsity_structure": "2:4"}}
+    model = models.variant("llama", tmp_path / "m", compression_config=pruned, quantization=False)
+    with programs.serve(model) as server:
+        assert server.status().ranks[0].weight_bytes > 0

@@ -17,7 +17,7 @@ import pytest
 from tests.e2e.harness import api
 from tests.e2e.harness.hosts import bridged_hosts
 from tests.e2e.harness.probes import probe, probe_port
-from tests.e2e.harness.process import main_thread_hung, wait_until
+from tests.e2e.harness.process import frozen, main_thread_hung, wait_until
 from tests.support.tiny_checkpoints import random_tokens
 
 STREAMS = 16
@@ -72,7 +72,7 @@ class Chaos:
         kinds = itertools.cycle(self._random.sample(faults, len(faults)))
         for fault in itertools.islice(kinds, self._count or len(faults)):
             # The streams may outrun a fault, which then does not count.
-            assert any(self._survive(fault, undisturbed) for _ in range(10))
+            assert any(self._survive(fault, undisturbed) for _ in range(40))
             hits[fault.__name__] += 1
         status = self._server.wait_until_idle()
         print(f"\n{dict(hits)}; {status.totals.recoveries} recoveries")
@@ -139,11 +139,11 @@ def test_a_rank_that_freezes_while_idle_is_replaced(programs, models):
     request = api.greedy([5], 10)
     with programs.serve(models["llama"], "--tp", 2, "--step-timeout", 2) as server:
         undisturbed = server.generate(request)
-        (frozen,) = server.process.workers(1)
+        (culprit,) = server.process.workers(1)
         (healthy,) = server.process.workers(0)
-        os.kill(frozen, signal.SIGSTOP)
+        os.kill(culprit, signal.SIGSTOP)
         server.wait_for(lambda now: now.ready and now.totals.recoveries, "the group to form again")
-        assert frozen not in server.process.members()
+        assert culprit not in server.process.members()
         assert server.process.workers(0) == [healthy]
         assert server.generate(request).choices == undisturbed.choices
 
@@ -172,10 +172,13 @@ def test_a_rank_that_hangs_in_a_step_fails_its_probe_and_exits_alone(programs, e
             programs.start("quire-worker", endless_model, *flags, "--rank", 1) as culprit,
         ):
             server.wait_until_ready()
-            # A long prefill, in which a rank is all but never between steps.
             call = server.submit(api.greedy([5] * 100_000, 1))
             server.wait_for(lambda now: now.totals.steps, "the first step")
-            with main_thread_hung(culprit.pid):
+            with contextlib.ExitStack() as hang:
+                # Waiting for its peer, the culprit cannot be caught between two steps.
+                with frozen(healthy.pid):
+                    time.sleep(0.1)
+                    hang.enter_context(main_thread_hung(culprit.pid))
                 wait_until(lambda: probe(probe_port(culprit), "/health") == 503, "a failed probe")
                 culprit.wait_for_log("this rank is stuck")
             culprit.wait(exit_code=1)

@@ -153,6 +153,14 @@ def test_what_access_lacks_is_named(quire, locked):
         assert cause in quire("status", "--server", address, *flags, exit_code=1).stderr
 
 
+def test_the_http_port_is_not_taken_for_a_matter_of_tls(quire, server, locked):
+    address, folder = locked
+    access = ("--tls-ca", folder / "server.crt", "--api-key", "right")
+    status = json.loads(quire("status", "--server", address, "--json", *access).stdout)
+    for flags in [(server.http_address,), (status["http_address"], *access)]:
+        assert "that is an HTTP port" in quire("status", "--server", *flags, exit_code=1).stderr
+
+
 def test_bench_over_https(quire, locked):
     address, folder = locked
     trust, key = ("--tls-ca", folder / "server.crt"), {"QUIRE_API_KEY": "right"}
@@ -241,6 +249,12 @@ def test_bench_reports_the_load_that_the_server_saw(bench, server, arrivals):
         assert 0 < latency["p99"] <= 1000 * report["wall_seconds"]
 
 
+def test_bench_can_leave_out_the_warm_up(bench, server):
+    before = server.status().totals.prompt_tokens
+    bench("--requests", 2, "--input-tokens", 20, "--output-tokens", 2, "--no-warm-up")
+    assert server.status().totals.prompt_tokens - before == 2 * 20
+
+
 def test_bench_starts_a_private_server(programs, models):
     load = ("--concurrency", 2, "--input-tokens", 8, "--output-tokens", 4)
     output = programs.quire("bench", "--model", models["gpt2"], "--tp", 2, *load)
@@ -277,6 +291,9 @@ class PlainServer(http.server.BaseHTTPRequestHandler):
             chunks.append({"error": {"message": "out of memory"}})
         if asked["model"] != "cut":
             chunks.append({"choices": [{"text": "", "finish_reason": "stop"}]})
+        if asked["model"] == "adding":
+            usage = {"prompt_tokens": len(asked["prompt"]) + 1, "completion_tokens": 3}
+            chunks.append({"choices": [], "usage": usage})
         self.send_response(200)
         self.end_headers()
         self.wfile.write("".join(f"data: {json.dumps(chunk)}\r\n\r\n" for chunk in chunks).encode())
@@ -289,6 +306,7 @@ def test_bench_is_honest_about_another_server(programs):
             url = f"http://127.0.0.1:{peer.server_port}/v1/completions"
             bench = ("bench", "--url", url, "--requests", 2, "--output-tokens", "3-8", "--json")
             output = programs.quire(*bench, "--model", "plain")
+            adding = programs.quire(*bench, "--model", "adding")
             for model, cause in [("failing", "out of memory"), ("cut", "ends an answer")]:
                 assert cause in programs.quire(*bench, "--model", model, exit_code=1).stderr
         finally:
@@ -297,3 +315,5 @@ def test_bench_is_honest_about_another_server(programs):
     assert (report["output_tokens"], report["short_answers"]) == (3 + 5, 1)
     assert report["cached_tokens"] is None
     assert "ignore_eos" in output.stderr
+    assert (report["altered_prompts"], json.loads(adding.stdout)["altered_prompts"]) == (0, 2)
+    assert "another length for 2 prompts" in adding.stderr

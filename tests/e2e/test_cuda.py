@@ -14,7 +14,8 @@ import pytest
 from tests.e2e.harness import api
 from tests.e2e.harness.gpu import SMALL_FLAGS, Gpus
 from tests.e2e.harness.parity import assert_errors_within_twice_bf16, decode_errors, prompt_errors
-from tests.e2e.test_fp8 import FP8, distance, scaled, scores
+from tests.e2e.harness.scoring import distance
+from tests.e2e.test_fp8 import FP8, scaled, scores
 from tests.support import expectations
 from tests.support.tiny_checkpoints import random_tokens
 
@@ -28,7 +29,9 @@ REQUEST = api.seeded([5, 6, 7], 6, seed=4)
 def gpus(programs, pytestconfig):
     build = programs.folder.parent
     if not (build / "lib" / "libquire_cuda.so").exists():
-        assert not shutil.which("nvcc"), "there is a CUDA toolkit, but no CUDA module was built"
+        # Elsewhere, an nvcc may belong to an older toolkit, or to one without NCCL.
+        if os.environ.get("CI") == "true":
+            assert not shutil.which("nvcc"), "there is a CUDA toolkit, but no CUDA module was built"
         pytest.skip("there is no CUDA toolkit")
     if pytestconfig.getoption("--gpu") == "emulator":
         return Gpus(["0", "1"], build / "emulator")
@@ -58,6 +61,17 @@ def logged_numbers(process, pattern):
         *itertools.product(["llama", "qwen2", "qwen3", "gpt2"], [1, 2], [True, False]),
         ("mistral", 1, False),
         ("gemma3", 2, True),
+        ("gemma2", 1, True),
+        ("gemma2", 2, False),
+        ("mixtral", 1, True),
+        ("mixtral", 2, False),
+        ("qwen3-moe", 1, False),
+        ("qwen3-moe", 2, True),
+        ("phi3", 1, False),
+        ("phi3", 2, True),
+        ("deepseek-v2", 1, True),
+        ("deepseek-v2", 2, False),
+        ("deepseek-v2-large", 2, True),
     ],
 )
 def test_parity(programs, models, gpus, name, ranks, graphs):
@@ -72,8 +86,10 @@ def test_parity(programs, models, gpus, name, ranks, graphs):
         assert all(f"dtype {dtype}, kv {dtype}" in rank.device for rank in status.ranks)
 
         # Three streams at once fill three rows of a four-row graph.
-        assert_errors_within_twice_bf16(decode_errors(server, [*short, short[1]]), expected)
-        # Several chunks, and past Qwen2's window.
+        assert_errors_within_twice_bf16(
+            decode_errors(server, [short[0], short[-1], short[-1]]), expected
+        )
+        # Several chunks, and past every window.
         assert_errors_within_twice_bf16(prompt_errors(server, long, length=110), expected)
 
         process = server.process
@@ -169,6 +185,8 @@ def test_with_no_driver_cuda_is_refused_and_auto_says_why(programs, models):
     assert re.search("--device cuda: .*driver", programs.refusal(models["gpt2"], *CUDA, env=env))
     with programs.serve(models["gpt2"], env=env) as server:
         assert re.search("--device auto chose cpu: .*driver", server.process.stderr)
+        (worker,) = server.process.workers(0)
+        assert "libcublas" not in Path(f"/proc/{worker}/maps").read_text()
 
 
 def test_an_emulator_fault_fails_a_test_whatever_the_exit_code(programs, models, gpus):

@@ -126,6 +126,35 @@ def test_prefill_scores_tokens_as_decoding_did(baseline):
     assert scored.prompt_logprobs[-OUTPUT_LENGTH:] == list(choice.logprobs)
 
 
+@pytest.mark.parametrize(
+    ("name", "ranks"),
+    [
+        ("gemma2", 1),
+        ("phi3", 2),
+        ("mixtral", 2),
+        ("qwen3-moe", 1),
+        ("deepseek-v2", 1),
+        ("deepseek-v2-large", 2),
+    ],
+)
+def test_other_families_with_everything_changed(programs, models, name, ranks):
+    probe = api.greedy(random_tokens("family probe", 530), 20, logprobs=3, prompt_logprobs=0)
+    with programs.serve(models[name], "--tp", ranks, "--threads", 1) as server:
+        alone = server.generate(probe)
+    (choice,) = alone.choices
+    settings = ("--threads", 3, "--max-batch-tokens", 37, "--block-size", 24)
+    with programs.serve(models[name], "--tp", ranks, *settings) as server:
+        assert server.generate_together([*crowd(6), probe])[-1] == alone
+
+        hit = server.submit(api.greedy(list(probe.tokens.ids), 20, logprobs=3)).result()
+        assert hit.usage.cached_tokens > 0
+        assert hit.choices[0].logprobs == choice.logprobs
+
+        tokens = [*probe.tokens.ids, *choice.token_ids]
+        scored = server.generate(api.greedy(tokens, 1, prompt_logprobs=3))
+        assert scored.prompt_logprobs[-20:] == list(choice.logprobs)
+
+
 @pytest.mark.release_only
 def test_real_model_on_3_ranks_with_everything_changed(programs):
     with programs.serve(TEST_MODEL, "--tp", 3, "--threads", 1) as server:

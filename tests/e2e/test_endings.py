@@ -11,6 +11,7 @@ from tests.e2e.harness import api
 from tests.e2e.harness.server import Server, open_channel
 from tests.support.tiny_checkpoints import random_tokens
 
+MAX_STEPS_IN_FLIGHT = 2
 ENDLESS = api.greedy(random_tokens("endless", 10), None)
 SHORT = api.seeded(random_tokens("short", 30), 20, seed=1)
 
@@ -40,7 +41,10 @@ def test_cancel_while_decoding(server, start):
 def test_cancel_in_the_middle_of_a_prefill(server):
     before = server.status().totals
     call = server.submit(api.greedy(random_tokens("long", 60_000), 1))
-    server.wait_for(lambda now: now.totals.steps > before.steps, "a chunk to be computed")
+    began = server.wait_for(lambda now: now.running_sequences, "the prefill to begin").totals
+    # An idle server may still await the last steps of an earlier test's cancelled request.
+    passed = began.steps + MAX_STEPS_IN_FLIGHT
+    server.wait_for(lambda now: now.totals.steps > passed, "a chunk to be computed")
     assert server.status().kv_blocks.active > 0
     call.cancel()
     assert assert_ends_as_cancelled(server, before).generated_tokens == before.generated_tokens

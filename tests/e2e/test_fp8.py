@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from tests.e2e.harness import api
+from tests.e2e.harness.scoring import distance, perplexity, prompt_scores
 from tests.support.expectations import TEST_MODEL
 from tests.support.tiny_checkpoints import random_tokens
 
@@ -19,26 +20,6 @@ CALIBRATED = {
     "quant_method": "compressed-tensors",
     "kv_cache_scheme": {"type": "float", "num_bits": 8, "strategy": "tensor", "dynamic": False},
 }
-TEXT = """\
-The ferry left the harbour a little after six, when the sky over the hills was still grey. Most \
-of the passengers were on their way to work, and they sat inside with their coats on, drinking \
-coffee and looking at their phones. Maria stood on the deck. She had not been back to the island \
-for eleven years, and she wanted to see it appear.
-
-Her father had kept the lighthouse there until it was made automatic. As a child she had climbed \
-the stairs with him every evening, counting the steps aloud, and had watched him clean the great \
-lens with a soft cloth. He told her that the lamp itself was quite small. It was the glass that \
-did the work, by gathering light that would have been lost and sending it all in one direction.
-
-Now the house was to be sold, and someone had to go through the rooms and decide what to keep. \
-Her brother had said that he was too busy. She expected to find books, tools, and boxes of \
-letters that nobody would ever read again. She had brought one empty suitcase, and had promised \
-herself that she would take no more than it could hold.
-
-The wind grew stronger as the ferry passed the end of the sea wall. A man in a yellow jacket \
-came out to check the ropes, and asked whether she was cold. She said that she was, but that she \
-would stay where she was. Twenty minutes later the clouds lifted, and there was the lighthouse, \
-white and thin, exactly where she had been looking."""
 
 
 def add_tensors(model, tensors):
@@ -68,12 +49,7 @@ def scaled(models, folder, *layers, **config):
 
 
 def scores(programs, model, *flags, request=PROBE):
-    with programs.serve(model, *flags) as server:
-        return np.array([each.logprob for each in server.generate(request).prompt_logprobs])
-
-
-def distance(a, b):
-    return np.sqrt(np.square(a - b).mean())
+    return prompt_scores(programs, model, request, *flags)
 
 
 @pytest.fixture(scope="module")
@@ -98,13 +74,7 @@ def test_a_block_takes_half_the_bytes(programs, models):
 
 @pytest.mark.release_only
 def test_perplexity_rises_by_under_two_percent(programs, record_property):
-    def perplexity(*flags):
-        request = api.greedy(TEXT, 1, prompt_logprobs=0)
-        logprobs = scores(programs, TEST_MODEL, *flags, request=request)
-        assert len(logprobs) > 256
-        return math.exp(-logprobs.mean())
-
-    wide, narrow = perplexity(), perplexity(*FP8)
+    wide, narrow = perplexity(programs, TEST_MODEL), perplexity(programs, TEST_MODEL, *FP8)
     record_property("perplexities", (wide, narrow))
     assert wide < 30
     assert narrow != wide

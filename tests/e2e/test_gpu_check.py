@@ -78,7 +78,8 @@ def test_the_bundle_is_small_and_has_nothing_of_nvidias(archive, bundle):
 
 
 def test_rehearsal(check, bundle):
-    report, parts = check(bundle / "run")
+    # The default is meant for a GPU, and the emulator's speed is not under test.
+    report, parts = check(bundle / "run", "--seconds", str(3 * SECONDS))
     assert list(parts) == [part.name for part in PARTS]
     for name, outcome in parts.items():
         if name in PEER_PARTS:
@@ -119,6 +120,14 @@ def test_failing_parts_do_not_stop_the_others(check, bundle):
     assert "cannot list the tests" in report
     assert "sampling_test has no tests" in report
     assert "transformers" in report.partition("## Failures in parity-no-graphs")[2]
+
+
+def test_with_no_gpu_it_says_so_and_stops(check, bundle):
+    replace_program(bundle, "gpu_bench", "echo no NVIDIA driver is installed >&2; exit 1")
+    report, parts = check(bundle / "run", "--only", "device", "kernels", exit_code=1)
+    assert parts["device"][0] == "FAILED"
+    assert "no NVIDIA driver is installed" in report
+    assert "Not reached: kernels." in report
 
 
 def test_a_hung_part_is_killed_and_the_report_so_far_is_there_meanwhile(check, bundle, tmp_path):

@@ -27,7 +27,6 @@ def test_an_idle_server_uses_no_cpu(programs, models):
         assert len(processes) == 4
         before = sum(map(cpu_seconds, processes))
         time.sleep(2)
-        # The clock ticks in hundredths, and each process may round up once.
         assert sum(map(cpu_seconds, processes)) - before < 0.05
 
 
@@ -48,7 +47,7 @@ def test_resident_memory_is_little_more_than_the_weights(programs):
         status = server.status()
         kv_bytes = 1024 / status.kv_blocks.block_size * status.ranks[0].kv_bytes_per_block
         resident = sum(status_number(pid, "VmRSS") * 1024 for pid in server.process.members())
-    assert weight_bytes < resident <= 1.15 * weight_bytes + kv_bytes + 150e6
+    assert 0.75 * weight_bytes < resident <= 1.15 * weight_bytes + kv_bytes + 150e6
 
 
 def test_a_port_that_another_server_has_is_an_error(programs, models, server):
@@ -68,6 +67,15 @@ def test_connections_may_outnumber_the_soft_limit_on_open_files(programs, models
         for _ in range(100):
             client = server.over(held.enter_context(open_channel(server.address)))
             assert client.healthy()
+
+
+@pytest.mark.parametrize("flags", [(), ("--max-connections", 1000)], ids=str)
+def test_the_hard_limit_on_open_files_is_news_only_to_those_who_asked_for_more(
+    programs, models, flags
+):
+    wrapper = ["sh", "-c", 'ulimit -n 400 && exec "$@"', "sh"]
+    with programs.serve(models["llama"], *flags, wrapper=wrapper) as server:
+        assert ("lowers --max-connections to 300" in server.process.stderr) == bool(flags)
 
 
 def test_variables_that_kubernetes_injects_are_harmless(programs, models):

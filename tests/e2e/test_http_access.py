@@ -2,6 +2,7 @@
 
 import re
 import ssl
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -90,6 +91,32 @@ def test_a_client_that_does_not_trust_the_certificate_gets_nowhere(guarded, tmp_
     with guarded.sdk(trusting=other) as client, pytest.raises(openai.APIConnectionError) as failure:
         client.models.list()
     assert "CERTIFICATE_VERIFY_FAILED" in str(failure.value.__cause__)
+
+
+def test_a_chain_and_its_key_may_come_through_pipes(programs, models, tmp_path):
+    """A pipe can be read only once, and the client knows only the root."""
+    root = issuer = make_identity(tmp_path, "root")
+    chain = ""
+    for name in ("intermediate", "server"):
+        own = make_identity(tmp_path, name)
+        subject = [
+            "-key",
+            own.key,
+            "-subj",
+            f"/CN={name}",
+            "-addext",
+            "subjectAltName=IP:127.0.0.1",
+        ]
+        sign = ["openssl", "req", "-x509", "-CA", issuer.cert, "-CAkey", issuer.key]
+        chain = subprocess.check_output([*sign, *subject], text=True) + chain
+        issuer = own
+    script = 'exec "$@" --tls-cert <(echo "$CHAIN") --tls-key <(cat "$KEY_FILE")'
+    env = {"CHAIN": chain, "KEY_FILE": str(own.key)}
+    wrapper = ["bash", "-c", script, "bash"]
+    with programs.serve(models["llama"], wrapper=wrapper, env=env) as server:
+        address = server.process.wait_for_log(r"HTTP clients on (\S+)\n")[1]
+        with Guarded(address, root.cert).sdk() as client:
+            assert client.models.list().data
 
 
 def test_plaintext_gets_no_answer_and_does_no_harm(guarded):

@@ -5,7 +5,8 @@ import json
 import resource
 import signal
 import socket
-import time
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pytest
@@ -42,9 +43,8 @@ def text_of(response):
 
 @dataclass(frozen=True)
 class Neglected:
-    idle: Connection
+    idle_status: Future  # What the idle connection is answered, 95 s after both were left.
     stalled: Connection
-    since: float
 
 
 @pytest.fixture(scope="session")
@@ -52,12 +52,19 @@ def neglected(shared_server):
     """An idle connection, and a stream of some megabytes that nobody reads."""
     large = SHORT | STREAM | {"prompt": [5] * 100, "echo": True, "n": 128, "logprobs": 20}
     address = shared_server.http_address
-    with Connection(address) as idle, Connection(address) as stalled:
+    abandoned = threading.Event()
+
+    def ask_later():
+        # Not left to the last test, which may come after the server's limit on idleness.
+        return abandoned.wait(95) or idle.ask("GET", "/health").status
+
+    with Connection(address) as idle, Connection(address) as stalled, ThreadPoolExecutor() as pool:
         assert idle.ask("GET", "/health").status == 200
         stalled.send(encode("POST", COMPLETIONS, large))
         assert stalled.read_head().status == 200
         shared_server.wait_until_idle()
-        yield Neglected(idle, stalled, time.monotonic())
+        yield Neglected(pool.submit(ask_later), stalled)
+        abandoned.set()
 
 
 def test_a_stalled_reader_holds_nobody_up(neglected, connection, short_text):
@@ -68,8 +75,7 @@ def test_a_stalled_reader_holds_nobody_up(neglected, connection, short_text):
 @pytest.mark.release_only
 def test_a_stalled_reader_is_cut_off_and_an_idle_connection_is_not(neglected):
     """Other tests have usually filled this time by now."""
-    time.sleep(max(0, neglected.since + 95 - time.monotonic()))
-    assert neglected.idle.ask("GET", "/health").status == 200
+    assert neglected.idle_status.result() == 200
     assert b"[DONE]" not in neglected.stalled.read_to_end()
 
 
@@ -218,6 +224,24 @@ def test_2000_open_streams_take_little_memory_and_no_threads(programs, endless_m
             assert status_number(scheduler, "Threads") < threads + 20
         assert set(map(text_of, map(Connection.read_body, streams, heads))) == {short_text}
         assert status_number(scheduler, "VmHWM") < 100 * 1024
+
+
+def test_large_echoes_share_a_limit_and_give_their_room_back(server):
+    address = server.http_address
+    # 3,000 * 128 * 21 entries, which is just under half of the limit of 2**24.
+    vast = post(SHORT | STREAM | {"prompt": [5] * 3000, "echo": True, "n": 128, "logprobs": 20})
+
+    def status_of(request):
+        with Connection(address, request) as connection:
+            return connection.read_head().status
+
+    with server.paused(), Connection(address, vast) as first:
+        with Connection(address, vast) as second:
+            assert [first.read_head().status, second.read_head().status] == [200, 200]
+            with Connection(address, vast) as third:
+                assert "prompt tokens and logprobs" in third.read().error(429)["message"]
+            assert status_of(post(SHORT | STREAM | {"echo": True})) == 200
+        wait_until(lambda: status_of(vast) == 200, "the room to come back")
 
 
 def test_beyond_max_connections_only_probes_are_answered(programs, endless_model):

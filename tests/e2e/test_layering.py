@@ -19,8 +19,15 @@ MAY_INCLUDE = {
     "scheduler/core": ["common"],
     "scheduler/text": ["common"],
     "scheduler/engine": ["common", "scheduler/core", "proto", "quire/worker_protocol"],
-    "scheduler/api": ["common", "scheduler/core", "scheduler/text", "scheduler/engine", "quire/v1"],
-    "scheduler": ["common"],
+    "scheduler/api": [
+        "common",
+        "scheduler/core",
+        "scheduler/text",
+        "scheduler/engine",
+        "proto/support",
+        "quire/v1",
+    ],
+    "scheduler": ["common", "proto/support"],
     "cli": ["common", "quire/v1"],
 }
 PROJECT_FOLDERS = {part.split("/")[0] for part in MAY_INCLUDE} | {"quire", "tests"}

@@ -21,6 +21,7 @@ import yaml
 
 from tests.e2e.harness import api
 from tests.e2e.harness.http import ask
+from tests.e2e.harness.metrics import BLOCK_STATES, Scrape
 from tests.e2e.harness.process import Process, wait_until
 from tests.e2e.harness.server import Server
 from tests.support.tiny_checkpoints import random_tokens
@@ -35,31 +36,12 @@ ALERTS = [
 MODEL_NAME = 'tiny "é"\\ } 1\nforged 1'
 BLOCK_SIZE = 16
 POOL = 24
-STATES = ("free", "cached", "pinned", "active")
 GATEWAY_METRICS = (
     "vllm:cache_config_info",
     "vllm:kv_cache_usage_perc",
     "vllm:num_requests_running",
     "vllm:num_requests_waiting",
 )
-
-
-class Scrape:
-    """One answer of /metrics. Calling it sums the series that have these labels."""
-
-    def __init__(self, address: str) -> None:
-        response = ask(address, "GET", "/metrics")
-        assert response.status == 200
-        assert response.headers["content-type"].startswith("text/plain; version=0.0.4")
-        self.text = response.body.decode()
-        self.types = dict(re.findall(r"^# TYPE (\S+) (\w+)$", self.text, re.MULTILINE))
-
-    def __call__(self, name: str, **labels: Any) -> float:
-        found = re.findall(rf"^{name}(\{{.*\}})? (\S+)$", self.text, re.MULTILINE)
-        wanted = [f'{label}="{value}"' for label, value in labels.items()]
-        values = [float(value) for its, value in found if all(pair in its for pair in wanted)]
-        assert values, f"there is no {name} with {labels}"
-        return sum(values)
 
 
 class Prometheus:
@@ -151,6 +133,8 @@ def loaded(programs, endless_model, tmp_path_factory) -> Iterator[Loaded]:
                 with server.paused():
                     calls = [server.enqueue(crowd[0])]
                     prometheus.wait_for("min(quire_kv_blocks) > 0")
+                    # The dashboard's test samples on this grid, which could miss a lone scrape.
+                    prometheus.wait_for("(quire_kv_active_fill_ratio > 0)[10m:250ms]")
                     crowded = Scrape(address)
                     calls += [server.enqueue(request) for request in crowd[1:]]
                 answers += [call.result() for call in calls]
@@ -165,13 +149,13 @@ def test_the_block_states_sum_to_the_pool_in_every_scrape(loaded):
     assert len(sizes) == 2
     for scrape in [*loaded.scrapes, loaded.crowded]:
         assert scrape("quire_kv_blocks") == scrape("quire_kv_pool_blocks") == POOL
-        for state in STATES:
+        for state in BLOCK_STATES:
             blocks = scrape("quire_kv_blocks", state=state)
             by_rank = [scrape("quire_kv_bytes", state=state, rank=rank) for rank in (0, 1)]
             assert by_rank == [blocks * size for size in sizes]
 
     stored = loaded.prometheus.stored("quire_kv_blocks")
-    assert sorted(series["metric"]["state"] for series in stored) == sorted(STATES)
+    assert sorted(series["metric"]["state"] for series in stored) == sorted(BLOCK_STATES)
     sums = Counter()
     for series in stored:
         assert len({value for _, value in series["values"]}) > 1

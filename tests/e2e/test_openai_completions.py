@@ -6,6 +6,7 @@ import openai
 import pytest
 
 from tests.e2e.harness import api, http
+from tests.e2e.harness.models import edit_json
 from tests.support import tiny_tokenizer
 from tests.support.tiny_checkpoints import random_tokens
 
@@ -290,6 +291,20 @@ def test_an_overlong_streamed_prompt_gets_400(client):
 def test_an_echo_that_would_be_vast_is_refused(client):
     with pytest.raises(openai.BadRequestError, match="lower n or logprobs"):
         complete(client, [5] * 4000, echo=True, logprobs=20, n=128)
+
+
+def test_an_echo_of_few_tokens_is_refused_if_their_text_is_vast(programs, models, tmp_path):
+    model = models.variant("llama", tmp_path)
+    added = tiny_tokenizer.tokenizer_json()["added_tokens"]
+    edit_json(model / "tokenizer.json", added_tokens=[each | {"lstrip": True} for each in added])
+    prompt = " " * 2**21 + tiny_tokenizer.SPECIAL_TOKENS[5]
+    with (
+        programs.serve(model, "--served-model-name", "tiny") as server,
+        http.sdk(server.http_address) as client,
+    ):
+        assert complete(client, prompt, echo=True, max_tokens=0).usage.prompt_tokens == 1
+        with pytest.raises(openai.BadRequestError, match="lower n"):
+            complete(client, prompt, echo=True, max_tokens=0, n=128)
 
 
 def test_chat_is_refused_without_a_template(client):

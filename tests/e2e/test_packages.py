@@ -127,6 +127,11 @@ def test_the_tarball_serves_with_its_own_libraries(tarball, check_serves, tmp_pa
     assert all(map(HOST_RUNTIME.match, from_the_host)), from_the_host
 
 
+def test_the_tarball_suggests_its_launcher_and_not_the_bare_program(tarball, models):
+    with Programs(tarball / "bin").serve(models["llama"]) as server:
+        assert f"  '{tarball}/bin/quire' generate " in server.process.stdout
+
+
 def test_the_tarball_needs_no_library_of_a_host_whose_runtime_will_not_do(
     tarball, check_serves, tmp_path
 ):

@@ -41,8 +41,18 @@ def test_awkward_head_counts(programs, models, name, ranks):
         assert_within_twice_bf16_error(server, expected)
 
 
-@pytest.mark.parametrize(("name", "ranks"), [("gemma3-5-to-1", 1), ("gemma3-multimodal", 2)])
-def test_other_gemmas(programs, models, name, ranks):
+@pytest.mark.parametrize(
+    ("name", "ranks"),
+    [
+        ("gemma3-5-to-1", 1),
+        ("gemma3-multimodal", 2),
+        ("phi3-short", 2),
+        ("qwen3-moe-fused", 2),
+        ("deepseek-v2-large", 1),
+        ("deepseek-v2-large", 2),
+    ],
+)
+def test_variants(programs, models, name, ranks):
     with programs.serve(models[name], "--dtype", "f32", "--tp", ranks) as server:
         assert_f32_parity(server, expectations.load(name).cases)
 

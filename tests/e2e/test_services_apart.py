@@ -70,6 +70,7 @@ def test_quire_workers_runs_a_range_of_ranks(programs, models):
 
         with workers("0-1") as first_two:
             server.wait_for(lambda now: sum(rank.connected for rank in now.ranks) == 2, "two ranks")
+            server.process.wait_for_log(r"rank [01] joined; waiting for rank 2\n")
             assert not server.healthy()
             assert server.submit(REQUEST).code() == grpc.StatusCode.UNAVAILABLE
             with workers("2-2") as last:

@@ -55,7 +55,11 @@ def test_a_worker_trusts_only_a_certificate_that_it_was_given(programs, models, 
     tls = ("--worker-tls-cert", own.cert, "--worker-tls-key", own.key)
     with programs.scheduler(model, *tls) as (server, address):
         worker = ("quire-worker", model, "--scheduler", address)
-        assert "not trusted" in refusal(programs, *worker, "--scheduler-ca", other.cert)
+        said = refusal(programs, *worker, "--scheduler-ca", other.cert, "--log-format", "json")
+        # What gRPC itself says of a failed handshake keeps to the log's format.
+        messages = [json.loads(line)["message"] for line in said.splitlines()]
+        assert any(message.startswith("gRPC: ") for message in messages)
+        assert "not trusted" in messages[-1]
         assert "no PEM certificate" in refusal(programs, *worker, "--scheduler-ca", own.key)
         unnamed = ("--scheduler", address.replace("127.0.0.1", "localhost"))
         assert "not trusted" in refusal(programs, *worker, *unnamed, "--scheduler-ca", own.cert)

@@ -7,7 +7,7 @@ add_executable(gpu_bench gpu_bench.cc)
 target_link_libraries(gpu_bench PRIVATE quire_kernels CUDA::cudart)
 
 add_executable(api_client api_client.cc)
-target_link_libraries(api_client PRIVATE quire_cli)
+target_link_libraries(api_client PRIVATE quire_cli_client)
 target_compile_options(api_client PRIVATE -O0)
 
 set_target_properties(gpu_bench api_client PROPERTIES

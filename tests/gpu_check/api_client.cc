@@ -4,7 +4,7 @@
 #include <iostream>
 #include <string>
 
-#include "cli/grpc_client.h"
+#include "cli/client/grpc_client.h"
 #include "common/status.h"
 #include "google/protobuf/util/json_util.h"
 

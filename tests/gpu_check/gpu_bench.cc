@@ -9,6 +9,7 @@
 #include <iostream>
 #include <numeric>
 #include <random>
+#include <set>
 #include <vector>
 
 #include "common/rounding.h"
@@ -24,9 +25,11 @@ constexpr char kUsage[] = R"(Usage:
   gpu_bench copy ROUNDS REPEATS MEBIBYTES
   gpu_bench attention ROUNDS REPEATS LAYERS SEQS Q_LEN KV_LEN Q_HEADS KV_HEADS
                       HEAD_DIM BLOCK_SIZE [KV_BITS [WINDOW [LATENT_DIM]]]
+  gpu_bench experts ROUNDS REPEATS LAYERS TOKENS EXPERTS TOP_K HIDDEN WIDTH
 KV_BITS is 16, or 8 for FP8. WINDOW counts keys, and LATENT_DIM is the part of
 HEAD_DIM that is the value in MLA; for either, 0 is none.
-Prints the seconds of one copy or layer, in the median of ROUNDS rounds.)";
+Prints the seconds of one copy or layer, in the median of ROUNDS rounds, and
+how many experts a layer uses on average.)";
 
 constexpr DType kDType = DType::kBf16;
 
@@ -77,6 +80,19 @@ absl::StatusOr<double> MedianSeconds(
   return times[times.size() / 2].count() / timing.repeats;
 }
 
+// The seconds that `calls` take as a graph.
+absl::StatusOr<double> TimeReplays(Backend& backend, const Timing& timing,
+                                   const std::function<absl::Status()>& calls) {
+  QUIRE_RETURN_IF_ERROR(calls());
+  QUIRE_RETURN_IF_ERROR(backend.Wait());
+  QUIRE_ASSIGN_OR_RETURN(const auto recording, backend.Record(calls));
+  const auto replay = [&] {
+    recording->Replay();
+    return absl::OkStatus();
+  };
+  return MedianSeconds(timing, replay, [&] { return backend.Wait(); });
+}
+
 // Device memory that lasts as long as this does.
 class Operands {
  public:
@@ -87,12 +103,13 @@ class Operands {
     return buffers_.emplace_back(std::move(buffer)).get();
   }
 
-  absl::StatusOr<const int32_t*> Put(const std::vector<int32_t>& host) {
-    const int64_t bytes = host.size() * sizeof(int32_t);
+  template <typename T>
+  absl::StatusOr<const T*> Put(const std::vector<T>& host) {
+    const int64_t bytes = host.size() * sizeof(T);
     QUIRE_ASSIGN_OR_RETURN(std::byte* const data, Allocate(bytes));
     backend_.Upload(host.data(), bytes, data);
     QUIRE_RETURN_IF_ERROR(backend_.Wait());
-    return reinterpret_cast<const int32_t*>(data);
+    return reinterpret_cast<const T*>(data);
   }
 
   // Repeats a block of normal values. Zeros would draw less power, and so run
@@ -100,11 +117,7 @@ class Operands {
   absl::StatusOr<std::byte*> Random(int64_t bytes, DType dtype = kDType) {
     QUIRE_ASSIGN_OR_RETURN(std::byte* const data, Allocate(bytes));
     const int64_t period = std::min<int64_t>(bytes, 1 << 21);
-    std::vector<std::byte> block(period);
-    std::normal_distribution<float> normal;
-    for (int64_t i = 0; i < period / SizeOf(dtype); ++i) {
-      StoreElement(normal(engine_), block.data(), dtype, i);
-    }
+    const std::vector<std::byte> block = RandomOnHost(period, dtype);
     backend_.Upload(block.data(), period, data);
     QUIRE_RETURN_IF_ERROR(backend_.Wait());
     for (int64_t done = period; done < bytes; done *= 2) {
@@ -115,7 +128,26 @@ class Operands {
     return data;
   }
 
+  // `count` copies of one matrix of normal values.
+  absl::StatusOr<PackedBatch> RandomWeights(int count, int rows, int cols) {
+    // Each row starts one element after the last, so that few need drawing.
+    const std::vector<std::byte> values =
+        RandomOnHost((int64_t{rows} + cols) * SizeOf(kDType), kDType);
+    const std::vector<HostMatrix> parts(count,
+                                        {values.data(), kDType, rows, cols, 1});
+    return backend_.PackBatch(parts, count);
+  }
+
  private:
+  std::vector<std::byte> RandomOnHost(int64_t bytes, DType dtype) {
+    std::vector<std::byte> block(bytes);
+    std::normal_distribution<float> normal;
+    for (int64_t i = 0; i < bytes / SizeOf(dtype); ++i) {
+      StoreElement(normal(engine_), block.data(), dtype, i);
+    }
+    return block;
+  }
+
   Backend& backend_;
   std::minstd_rand engine_;
   std::vector<Buffer> buffers_;
@@ -203,18 +235,68 @@ absl::StatusOr<double> TimeAttention(Backend& backend, const Timing& timing,
     return absl::OkStatus();
   };
   backend.PlanAttention(layers.front());
-  QUIRE_RETURN_IF_ERROR(attend());
-  QUIRE_RETURN_IF_ERROR(backend.Wait());
+  QUIRE_ASSIGN_OR_RETURN(const double seconds,
+                         TimeReplays(backend, timing, attend));
+  return seconds / shape.layers;
+}
 
-  QUIRE_ASSIGN_OR_RETURN(const auto recording, backend.Record(attend));
-  const auto replay = [&] {
-    recording->Replay();
+// Uniform, for `tokens` tokens.
+std::vector<ExpertChoice> DrawChoices(const ExpertLimits& sizes, int tokens,
+                                      std::minstd_rand& engine) {
+  std::vector<ExpertChoice> all(sizes.count);
+  for (int i = 0; i < sizes.count; ++i) all[i] = {i, 1};
+  std::vector<ExpertChoice> choices;
+  for (int token = 0; token < tokens; ++token) {
+    std::sample(all.begin(), all.end(), std::back_inserter(choices),
+                sizes.choices_a_token, engine);
+  }
+  return choices;
+}
+
+// The layers share their weights, but each has choices of its own.
+absl::StatusOr<std::string> TimeExperts(Backend& backend, const Timing& timing,
+                                        int num_layers, int tokens,
+                                        const ExpertLimits& sizes) {
+  const auto [count, top_k, hidden, width] = sizes;
+  if (count > kMaxExperts || top_k > count || hidden % 8 != 0) {
+    return InvalidArgument("TOP_K <= EXPERTS <= {}, and 8 must divide HIDDEN",
+                           kMaxExperts);
+  }
+  QUIRE_RETURN_IF_ERROR(
+      backend.Reserve({.tokens = tokens, .vocab_size = 1, .experts = sizes}));
+  Operands operands(backend);
+  QUIRE_ASSIGN_OR_RETURN(const PackedBatch gate_up,
+                         operands.RandomWeights(count, 2 * width, hidden));
+  QUIRE_ASSIGN_OR_RETURN(const PackedBatch down,
+                         operands.RandomWeights(count, hidden, width));
+  ExpertsParams layer = {.in = {nullptr, kDType, tokens, hidden, hidden},
+                         .choices_a_token = top_k,
+                         .gate_up = &gate_up,
+                         .down = &down,
+                         .out = {nullptr, DType::kF32, tokens, hidden, hidden}};
+  const int64_t size = int64_t{tokens} * hidden;
+  QUIRE_ASSIGN_OR_RETURN(layer.in.data, operands.Random(size * SizeOf(kDType)));
+  QUIRE_ASSIGN_OR_RETURN(layer.out.data,
+                         operands.Allocate(size * sizeof(float)));
+
+  std::vector<ExpertsParams> layers(num_layers, layer);
+  std::minstd_rand engine;
+  double active = 0;
+  for (ExpertsParams& each : layers) {
+    const auto choices = DrawChoices(sizes, tokens, engine);
+    QUIRE_ASSIGN_OR_RETURN(each.choices, operands.Put(choices));
+    std::set<int> used;
+    for (const ExpertChoice& choice : choices) used.insert(choice.expert);
+    active += used.size();
+  }
+  const auto run = [&] {
+    for (const ExpertsParams& each : layers) backend.Experts(each);
     return absl::OkStatus();
   };
-  QUIRE_ASSIGN_OR_RETURN(
-      const double seconds,
-      MedianSeconds(timing, replay, [&] { return backend.Wait(); }));
-  return seconds / shape.layers;
+  QUIRE_ASSIGN_OR_RETURN(const double seconds,
+                         TimeReplays(backend, timing, run));
+  return fmt::format(R"({{"seconds": {}, "active_experts": {}}})",
+                     seconds / num_layers, active / num_layers);
 }
 
 absl::StatusOr<std::string> DescribeDevices(const CudaModule& cuda) {
@@ -232,7 +314,7 @@ absl::StatusOr<std::string> DescribeDevices(const CudaModule& cuda) {
 }
 
 // Where the numbers of `gpu_bench attention` are. Those before kWindow are
-// positive, like those of `copy`.
+// positive, like those of the other commands.
 enum Argument : size_t {
   kLayers = 2,
   kSeqs,
@@ -277,7 +359,8 @@ absl::StatusOr<std::string> Run(std::string_view command,
   const bool copies = command == "copy" && n.size() == 3;
   const bool attends =
       command == "attention" && n.size() > kBlockSize && n.size() <= kArguments;
-  if (!(describes || copies || attends) || !AreInRange(n)) {
+  const bool mixes = command == "experts" && n.size() == 8;
+  if (!(describes || copies || attends || mixes) || !AreInRange(n)) {
     return InvalidArgument("{}", kUsage);
   }
   QUIRE_ASSIGN_OR_RETURN(const CudaModule* const cuda, LoadCudaModule());
@@ -286,6 +369,9 @@ absl::StatusOr<std::string> Run(std::string_view command,
   QUIRE_ASSIGN_OR_RETURN(const auto backend,
                          cuda->MakeBackend({.dtype = kDType}));
   const Timing timing = {n[0], n[1]};
+  if (mixes) {
+    return TimeExperts(*backend, timing, n[2], n[3], {n[4], n[5], n[6], n[7]});
+  }
   QUIRE_ASSIGN_OR_RETURN(const double seconds,
                          copies
                              ? TimeCopy(*backend, timing, int64_t{n[2]} << 20)

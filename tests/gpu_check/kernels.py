@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.gpu_check.session import FAILED, CheckError, Session, UnavailableError
+from tests.gpu_check.session import FAILED, FINDS_A_GPU, CheckError, Session, UnavailableError
 from tests.gpu_check.workloads import BLOCK_SIZE
 
 # Each has a CUDA context of its own.
@@ -18,7 +18,7 @@ def _cuda_version(number: int) -> str:
 
 
 def describe_device(session: Session) -> None:
-    with session.check("the module finds a GPU"):
+    with session.check(FINDS_A_GPU):
         gpu = session.run_json("gpu_bench", "devices")
         session.fact(
             "GPU",
@@ -83,3 +83,14 @@ def time_attention(session: Session) -> None:
                 *(shape.kv_bits, shape.window, shape.latent_dim),
             )
             session.figure(f"Quire {key}", timed["seconds"])
+
+
+def time_experts(session: Session) -> None:
+    for shape in session.workloads.experts:
+        with session.check(shape.label):
+            timed = session.run_json(
+                *("gpu_bench", "experts", session.workloads.rounds, 1, shape.layers, shape.tokens),
+                *(shape.count, shape.top_k, shape.hidden, shape.width),
+            )
+            session.figure(shape.label, timed["seconds"])
+            session.figure(f"{shape.label} bytes", timed["active_experts"] * shape.bytes_an_expert)

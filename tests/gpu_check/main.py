@@ -10,6 +10,7 @@ from pathlib import Path
 from tests.gpu_check import report, workloads
 from tests.gpu_check.bundle import Bundle
 from tests.gpu_check.runner import Part, Result, run_part, time_limit
+from tests.gpu_check.session import FAILED, FINDS_A_GPU
 
 # It leaves half a minute of the eight for unpacking and for the last part to be stopped.
 SECONDS = 450
@@ -28,6 +29,7 @@ PARTS = [
     Part("parity-2-ranks", 20, "parity.check_checkpoints", (2,)),
     Part("parity-2-ranks-no-graphs", 15, "parity.check_checkpoints", (2, "--no-cuda-graphs")),
     Part("attention", 30, "kernels.time_attention"),
+    Part("experts", 15, "kernels.time_experts"),
     Part("quire-1b", 25, "serving.time_model", ("1b",)),
     Part("quire-8b", 60, "serving.time_model", ("8b",)),
     Part("pytorch-attention", 30, "peer_attention.time_pytorch"),
@@ -86,6 +88,9 @@ def main() -> int:
         report.write(options.out, bundle, sizes, results)
         progress = f"{part.name}: {result.outcome} after {result.seconds:.0f} s ({result.note})"
         print(progress, file=sys.stderr, flush=True)
+        outcome, why = result.findings.checks.get(FINDS_A_GPU, (None, ""))
+        if outcome == FAILED:
+            sys.exit(f"gpu-check: there is no usable GPU: {why.strip()}")
 
     print(report.render(bundle, sizes, results))
     print(f"gpu-check: wrote {options.out / report.REPORT}", file=sys.stderr)

@@ -36,7 +36,7 @@ def _layer(model: Model, index: int) -> Shapes:
     return {f"model.layers.{index}.{name}.weight": shape for name, shape in shapes.items()}
 
 
-def _shards(model: Model) -> list[Shapes]:
+def shard_shapes(model: Model) -> list[Shapes]:
     table = (model.vocab, model.hidden)
     return [
         {"model.embed_tokens.weight": table, "model.norm.weight": (model.hidden,)},
@@ -49,7 +49,7 @@ def _as_bf16(values: np.ndarray) -> memoryview:
     return memoryview((values.astype(np.float32).view(np.uint32) >> 16).astype("<u2").tobytes())
 
 
-def _write_shard(path: Path, shapes: Shapes, block: memoryview) -> None:
+def safetensors_header(shapes: Shapes) -> bytes:
     header = {}
     end = 0
     for name, shape in shapes.items():
@@ -57,9 +57,12 @@ def _write_shard(path: Path, shapes: Shapes, block: memoryview) -> None:
         header[name] = {"dtype": "BF16", "shape": shape, "data_offsets": [start, end]}
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 8)
+    return struct.pack("<Q", len(text)) + text
 
+
+def _write_shard(path: Path, shapes: Shapes, block: memoryview) -> None:
     with path.open("wb") as file:
-        file.write(struct.pack("<Q", len(text)) + text)
+        file.write(safetensors_header(shapes))
         for shape in shapes.values():
             pattern = block if len(shape) == 2 else _as_bf16(np.ones(shape))
             size = math.prod(shape) * ELEMENT_BYTES
@@ -69,7 +72,7 @@ def _write_shard(path: Path, shapes: Shapes, block: memoryview) -> None:
 
 def write_model(model: Model, folder: Path) -> Path:
     shards = {
-        f"model-{index:03}.safetensors": shapes for index, shapes in enumerate(_shards(model))
+        f"model-{index:03}.safetensors": shapes for index, shapes in enumerate(shard_shapes(model))
     }
     weight_map = {name: file for file, shapes in shards.items() for name in shapes}
     folder.mkdir()

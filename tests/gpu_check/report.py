@@ -113,6 +113,14 @@ def _attention(sizes: Workloads, figures: Figures) -> Iterator[Sequence[str]]:
         yield f"{shape.label}, {unit}", *(_number(_ratio(work, time)) for time in times)
 
 
+def _experts(sizes: Workloads, figures: Figures) -> Iterator[Sequence[str]]:
+    for shape in sizes.experts:
+        time = figures.get(shape.label)
+        bandwidth = _ratio(figures.get(f"{shape.label} bytes"), time, 1e-9)
+        values = _ratio(time, 1e-6), bandwidth, _ratio(shape.flops, time, 1e-12)
+        yield shape.label, *map(_number, values)
+
+
 def _serving(sizes: Workloads, figures: Figures) -> Iterator[Sequence[str]]:
     for key, model in sizes.models.items():
         for streams in (1, sizes.streams):
@@ -172,6 +180,9 @@ def render(bundle: Bundle, sizes: Workloads, results: Results) -> str:
         "Copy bandwidth in GB/s, read plus written: "
         f"{_number(_ratio(figures.get('copy bandwidth'), 1e9))}.",
         _table(["", *_ATTENTION_LIBRARIES], _attention(sizes, figures)),
+        "## Experts",
+        "One layer in bf16, without its router. Only the chosen experts' weights count as bytes.",
+        _table(["", "Microseconds", "GB/s", "TFLOP/s"], _experts(sizes, figures)),
         "## Serving",
         f"Random bf16 weights; {sizes.input_tokens} tokens in and {sizes.output_tokens} out.",
         _table(["", "Quire", "`generate_batch`", "Ratio"], _serving(sizes, figures)),

@@ -133,9 +133,8 @@ def _work(job: Path) -> None:
     try:
         getattr(importlib.import_module(f"{__package__}.{module}"), function)(session, *arguments)
     except ModuleNotFoundError as error:
-        if error.name not in ("torch", "transformers", "flashinfer"):
-            raise
-        session.outcome("all", NOT_RUN, f"{error.name} is not installed")
+        optional = error.name in ("torch", "transformers", "flashinfer")
+        session.outcome("all", NOT_RUN if optional else FAILED, f"{error.name} is not installed")
     except CheckError as error:
         session.outcome("all", FAILED, str(error))
     except UnavailableError as reason:

@@ -20,6 +20,9 @@ FAILED = "FAILED"
 NOT_RUN = "not run"
 UNFINISHED = "UNFINISHED"
 
+# The one check whose failure leaves nothing else worth trying.
+FINDS_A_GPU = "the module finds a GPU"
+
 
 class CheckError(Exception):
     """A failure whose message says all there is to say."""

@@ -60,6 +60,32 @@ class Attention:
 
 
 @dataclass(frozen=True)
+class Experts:
+    """One layer's experts, each as likely to be chosen as any other."""
+
+    model: str
+    count: int
+    top_k: int
+    hidden: int
+    width: int
+    tokens: int
+    # Each draws its choices afresh, so that few weights come from the L2.
+    layers: int = 16
+
+    @property
+    def label(self) -> str:
+        return f"{self.model}, batch of {self.tokens:,}"
+
+    @property
+    def bytes_an_expert(self) -> int:
+        return 3 * self.hidden * self.width * ELEMENT_BYTES
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.tokens * self.top_k * 3 * self.hidden * self.width
+
+
+@dataclass(frozen=True)
 class Model:
     """The shape of a Llama 3 model."""
 
@@ -112,6 +138,7 @@ class Workloads:
     copy_mebibytes: int
     copy_repeats: int
     attention: dict[str, Attention]
+    experts: tuple[Experts, ...]
     models: dict[str, Model]
     # Every stream of a load starts at once, and sends one request.
     streams: int
@@ -129,7 +156,7 @@ FULL = Workloads(
         "kernels_test": "*/cuda_*",
         "attention_variants_test": "*/cuda_*",
         "sampling_test": "*/cuda_*",
-        "cuda_backend_test": "-AttentionCostTest.*",  # Those read the emulator's counters.
+        "cuda_backend_test": "-*CostTest.*",  # Those read the emulator's counters.
         "nccl_collective_test": "*/1",  # The others need more GPUs than one.
         "worker_cuda_test": "*",
     },
@@ -151,6 +178,11 @@ FULL = Workloads(
         "mla-long": Attention(seqs=1, q_len=1, kv_len=32768, layers=32, repeats=20, **_MLA),
         "mla-prefill": Attention(seqs=4, q_len=4096, kv_len=4096, **_MLA),
     },
+    experts=tuple(
+        Experts(*shape, tokens=tokens)
+        for shape in (("Qwen3-30B-A3B", 128, 8, 2048, 768), ("Mixtral 8x7B", 8, 2, 4096, 14336))
+        for tokens in (1, 64, 4096)
+    ),
     models={
         "1b": Model("Llama-3.2-1B", 16, 2048, 8192, tied=True, rope_factor=32.0),
         "8b": Model("Llama-3.1-8B", 32, 4096, 14336, tied=False),
@@ -185,6 +217,7 @@ REHEARSAL = Workloads(
         "fp8": Attention(seqs=1, q_len=1, kv_len=64, layers=1, kv_bits=8, **_FEW_HEADS),
         "mla": Attention(seqs=1, q_len=1, kv_len=32, layers=1, **_MLA),
     },
+    experts=(Experts("Tiny", count=4, top_k=2, hidden=64, width=32, tokens=3, layers=2),),
     models={
         "1b": Model("Tiny, tied", 1, 128, 128, tied=True, **_SMALL_MODEL),
         "8b": Model("Tiny, untied", 1, 256, 128, tied=False, **_SMALL_MODEL),

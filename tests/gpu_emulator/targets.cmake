@@ -9,6 +9,7 @@ function(quire_emulator_shared_library name)
   file(GLOB sources CONFIGURE_DEPENDS *.cc *.h)
   add_library(${name} SHARED ${sources})
   target_link_libraries(${name} PUBLIC ${ARGN} CUDA::toolkit)
+  quire_use_precompiled(${name} basics)
   # Work that is pending at exit needs its code, even after a dlclose.
   target_link_options(${name} PRIVATE LINKER:-z,nodelete LINKER:-z,defs)
   set_target_properties(${name} PROPERTIES

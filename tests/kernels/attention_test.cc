@@ -1,6 +1,6 @@
 #include <vector>
 
-#include "kernels/cpu/attention_plan.h"
+#include "kernels/cpu/kv_split.h"
 #include "tests/kernels/attention_case.h"
 
 namespace quire::kernels {
@@ -197,23 +197,6 @@ TEST_P(AttentionTest, ATokenHasTheSameBitsHoweverItIsComputed) {
       }
     }
   }
-}
-
-TEST(AttentionPlanTest, CutsALongContextOnlyForThreadsAndWithinItsMemory) {
-  const int32_t q_starts[] = {0, 1};
-  const int32_t kv_len = 32 * kKvSplit;
-  const AttentionParams params{.q_heads = 3,
-                               .cache = {.shape = {DType::kF32, 16, 1, 64}},
-                               .batch = {1, q_starts, &kv_len}};
-  AttentionPlan plan;
-  PlanAttention(params, /*threads=*/2, /*max_states=*/96, plan);
-  EXPECT_EQ(plan.tasks.size(), 16);
-  EXPECT_EQ(plan.merges.size(), 1);
-  PlanAttention(params, /*threads=*/2, /*max_states=*/95, plan);
-  EXPECT_EQ(plan.tasks.size(), 1);
-  PlanAttention(params, /*threads=*/1, /*max_states=*/96, plan);
-  EXPECT_EQ(plan.tasks.size(), 1);
-  EXPECT_TRUE(plan.merges.empty());
 }
 
 }  // namespace

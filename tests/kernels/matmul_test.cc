@@ -1,5 +1,8 @@
+#include <numeric>
+#include <random>
 #include <vector>
 
+#include "kernels/cpu/cpu_backend.h"
 #include "tests/kernels/rounding_error.h"
 #include "tests/support/backend_test.h"
 #include "tests/support/status_matchers.h"
@@ -146,6 +149,77 @@ TEST_P(MatmulTest, ARowHasTheSameBitsInAnyBatchOnAnyThreads) {
           << rows << " rows of " << NameOf(dtype);
     }
   }
+}
+
+// The CPU codes bf16 weights in fewer bits. These have what no code covers,
+// here and there in the first panel, and everywhere in the last.
+Weights AwkwardWeights(int outputs, int inputs) {
+  Weights weights(outputs, inputs, DType::kBf16);
+  constexpr float kOdd[] = {0, -0.0F, 0x1p-100F, -0x1p-30F, 0x1p20F, -3e38F};
+  std::minstd_rand engine(1);
+  for (int i = 0; i < outputs * inputs; ++i) {
+    const int row = i / inputs;
+    if (row >= 64 || (row < 32 && engine() % 400 == 0)) {
+      StoreElement(kOdd[engine() % std::size(kOdd)], weights.bytes.data(),
+                   DType::kBf16, i);
+    }
+  }
+  return weights;
+}
+
+TEST_P(MatmulTest, LosesNoBitOfAnyWeight) {
+  constexpr int kOutputs = 70;
+  constexpr int kInputs = 96;
+  const Weights weights = AwkwardWeights(kOutputs, kInputs);
+  std::vector<float> identity(kInputs * kInputs);
+  std::vector<float> transposed(kInputs * kOutputs);
+  for (int k = 0; k < kInputs; ++k) {
+    identity[k * kInputs + k] = 1;
+    for (int row = 0; row < kOutputs; ++row) {
+      transposed[k * kOutputs + row] =
+          LoadElement(weights.bytes.data(), DType::kBf16, row * kInputs + k);
+    }
+  }
+  for (const DType product : GetParam().product_dtypes) {
+    if (HeldType(GetParam(), product) == DType::kF16) continue;
+    TestDevice device(GetParam(), product);
+    EXPECT_EQ(Multiply(device, {weights.matrix}, identity, false), transposed);
+    for (int k = 0; k < kInputs; k += 5) {
+      const auto row = [k](const std::vector<float>& matrix, int cols) {
+        return std::vector<float>(&matrix[k * cols], &matrix[k * cols] + cols);
+      };
+      EXPECT_EQ(
+          Multiply(device, {weights.matrix}, row(identity, kInputs), false),
+          row(transposed, kOutputs));
+    }
+  }
+}
+
+TEST(CpuPackingTest, Bf16WeightsTakeAboutTwelveBits) {
+  constexpr int kOutputs = 1000;  // Several batches of panels.
+  constexpr int kInputs = 1024;
+  std::minstd_rand engine(1);
+  std::normal_distribution<float> normal(0, 0.02F);
+  std::vector<float> values(kOutputs * kInputs);
+  for (float& value : values) value = RoundTo(DType::kBf16, normal(engine));
+  const std::vector<char> bytes = TestDevice::Encode(values, DType::kBf16);
+  const HostMatrix matrix = {bytes.data(), DType::kBf16, kOutputs, kInputs,
+                             kInputs};
+  const auto backend = MakeCpuBackend({.threads = 2});
+  ASSERT_OK_AND_ASSIGN(const auto packed, backend->Pack({&matrix, 1}));
+  // The next matrix takes the room that this one did not need.
+  ASSERT_OK_AND_ASSIGN(const auto next, backend->Pack({&matrix, 1}));
+  EXPECT_EQ(next.data.get(), packed.data.get() + packed.bytes);
+  EXPECT_LT(8.0 * packed.bytes / values.size(), 12.6);
+
+  std::vector<int32_t> ids(kOutputs);
+  std::iota(ids.begin(), ids.end(), 0);
+  std::vector<float> out(values.size());
+  backend->Embed({&packed,
+                  0,
+                  ids.data(),
+                  {out.data(), DType::kF32, kOutputs, kInputs, kInputs}});
+  EXPECT_TRUE(out == values);
 }
 
 TEST_P(MatmulTest, ANanInputSpoilsItsOwnRowOnly) {

@@ -134,6 +134,21 @@ TEST_P(RowOperationsTest, ActivationInPlaceOnHalfOfAFusedProjection) {
   }
 }
 
+TEST_P(RowOperationsTest, SoftCap) {
+  for (const Layout& layout : kLayouts) {
+    for (const float scale : {2.0F, 60.0F, 1e30F}) {
+      const auto run = [&](TestDevice& device) {
+        const MatrixView logits = device.PutMatrix(
+            RandomValues(layout.size(), 1, scale), layout.stride());
+        device->SoftCap({.logits = layout.Within(logits), .cap = 30});
+        return device.GetMatrix(logits);
+      };
+      EXPECT_TRUE(AllNear(run(device_), run(reference_), 1e-5))
+          << layout.width << ", " << scale;
+    }
+  }
+}
+
 TEST_P(RowOperationsTest, Rotations) {
   const std::vector<int32_t> positions = {0, 100000, 10000001};
   const std::vector<float> frequencies = {1, 0.25};

@@ -9,6 +9,7 @@ each one in transformers' own model, and fails unless a logprob moves far past t
 import argparse
 import copy
 import dataclasses
+import functools
 import itertools
 import re
 import tempfile
@@ -20,6 +21,7 @@ import torch
 import transformers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
+from tests.oracle.expert_faults import faulty_mixtures, has_routing_near_tie
 from tests.support import expectations, tiny_checkpoints
 from tests.support.expectations import F32_TOLERANCE, Case, Expectations
 
@@ -98,7 +100,10 @@ def has_near_tie(case: Case) -> bool:
 def random_case(model: Any, length: int) -> Case:
     seeds = (f"prompt {length}, attempt {attempt}" for attempt in itertools.count())
     cases = (make_case(model, tiny_checkpoints.random_tokens(seed, length)) for seed in seeds)
-    return next(case for case in cases if not has_near_tie(case))
+    clear = (case for case in cases if not has_near_tie(case))
+    return next(
+        case for case in clear if not has_routing_near_tie(model, case.prompt + case.output)
+    )
 
 
 def errors(model: Any, case: Case) -> torch.Tensor:
@@ -118,17 +123,37 @@ def with_bf16_error(source: str | Path, cases: list[Case]) -> Expectations:
 
 def broken_ropes(rope: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
     if rope["rope_type"] != "default":
-        yield "no RoPE scaling", {"rope_type": "default", "rope_theta": rope["rope_theta"]}
+        kept = {key: rope[key] for key in ("rope_theta", "partial_rotary_factor") if key in rope}
+        yield "no RoPE scaling", kept | {"rope_type": "default"}
     if rope["rope_type"] == "yarn":
         yield "no YaRN attention factor", rope | {"attention_factor": 1.0}
+    if rope["rope_type"] == "longrope":
+        yield "no LongRoPE attention factor", rope | {"attention_factor": 1.0}
+        swapped = {"short_factor": rope["long_factor"], "long_factor": rope["short_factor"]}
+        yield "the other LongRoPE factors", rope | swapped
     for key in ("beta_fast", "beta_slow", "mscale_all_dim"):
         if key in rope:
             yield f"no {key}", rope | {key: None}
 
 
+def without_norms(folder: Path, *norms: str) -> Iterator[tuple[str, Any]]:
+    """Leaves out each of those that the model has."""
+    for norm in norms:
+        model = load_model(folder)
+        owners = [each for each in model.get_decoder().modules() if getattr(each, norm, None)]
+        for owner in owners:
+            setattr(owner, norm, torch.nn.Identity())
+        if owners:
+            yield f"no {norm}", model
+
+
 def gemma_config_faults(config: Any) -> Iterator[tuple[str, dict[str, Any]]]:
     ropes = config.rope_parameters
-    for kind, other in itertools.permutations(ropes):
+    if config.model_type == "gemma2":
+        ropes = {}  # It has one, like most families.
+        for cap in ("attn_logit_softcapping", "final_logit_softcapping"):
+            yield f"no {cap}", {cap: None}
+    for kind, other in itertools.permutations(ropes, 2):
         yield f"RoPE of {other} in {kind}", {"rope_parameters": ropes | {kind: ropes[other]}}
         for fault, rope in broken_ropes(ropes[kind]):
             yield f"{fault} in {kind}", {"rope_parameters": ropes | {kind: rope}}
@@ -145,12 +170,9 @@ def faulty_gemmas(folder: Path) -> Iterator[tuple[str, Any]]:
     model = load_model(folder)
     model.get_input_embeddings().embed_scale.fill_(1)
     yield "no embedding scale", model
-    for norm in ("q_norm", "k_norm", "post_attention_layernorm", "post_feedforward_layernorm"):
-        model = load_model(folder)
-        for module in list(model.get_decoder().modules()):
-            if hasattr(module, norm):
-                setattr(module, norm, torch.nn.Identity())
-        yield f"no {norm}", model
+    yield from without_norms(
+        folder, "q_norm", "k_norm", "post_attention_layernorm", "post_feedforward_layernorm"
+    )
     model = load_model(folder)
     for name, parameter in model.get_decoder().named_parameters():
         if name.endswith("norm.weight"):
@@ -158,17 +180,84 @@ def faulty_gemmas(folder: Path) -> Iterator[tuple[str, Any]]:
     yield "norms without the 1", model
 
 
+def faulty_phis(folder: Path) -> Iterator[tuple[str, Any]]:
+    model = load_model(folder)
+    for layer in model.model.layers:
+        weight = layer.mlp.gate_up_proj.weight
+        weight.copy_(weight.roll(len(weight) // 2, 0))
+    yield "gate and up swapped", model
+    rope = model.config.rope_parameters
+    if rope["partial_rotary_factor"] < 1:
+        more = [1.0] * (model.model.layers[0].self_attn.head_dim // 2 - len(rope["long_factor"]))
+        whole = {key: rope[key] + more for key in ("short_factor", "long_factor")}
+        whole["partial_rotary_factor"] = 1.0
+        yield (
+            "whole heads rotated",
+            load_model(folder, partial_rotary_factor=1.0, rope_parameters=rope | whole),
+        )
+
+
+def pair_halves(attention: Any) -> None:
+    """Makes the rotation pair element i with i + size / 2, as other families do."""
+    size = attention.qk_rope_head_dim
+    order = torch.arange(size).view(2, -1).T.flatten()
+    query = attention.q_proj or attention.q_b_proj
+    for weight, heads in (
+        (query.weight, attention.num_heads),
+        (attention.kv_a_proj_with_mqa.weight, 1),
+    ):
+        rotary = weight.view(heads, -1, weight.shape[1])[:, -size:]
+        rotary.copy_(rotary[:, order])
+
+
+def faulty_deepseeks(folder: Path) -> Iterator[tuple[str, Any]]:
+    yield from without_norms(folder, "kv_a_layernorm", "q_a_layernorm")
+    config = AutoConfig.from_pretrained(folder)
+    faults = {
+        "half-split rotary pairs": pair_halves,
+        "rms_norm_eps in the latent norm": lambda attention: setattr(
+            attention.kv_a_layernorm, "variance_epsilon", config.rms_norm_eps
+        ),
+    }
+    if "mscale_all_dim" in config.rope_parameters:
+        faults["no mscale in the scores"] = lambda attention: setattr(
+            attention, "scaling", attention.qk_head_dim**-0.5
+        )
+    for fault, plant in faults.items():
+        model = load_model(folder)
+        for layer in model.model.layers:
+            plant(layer.self_attn)
+        yield fault, model
+    model = load_model(folder)
+    for name, parameter in model.named_parameters():
+        if "shared_experts.down_proj" in name:
+            parameter.zero_()
+    yield "no shared experts", model
+    if config.topk_method != "greedy":
+        yield "no limit on groups", load_model(folder, topk_method="greedy")
+    yield "no routed_scaling_factor", load_model(folder, routed_scaling_factor=1.0)
+
+
+FAMILY_FAULTS = {
+    "deepseek_v2": faulty_deepseeks,
+    "gemma2": faulty_gemmas,
+    "gemma3_text": faulty_gemmas,
+    "phi3": faulty_phis,
+}
+
+
 def faulty_models(folder: Path, config: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     """The model with each of its optional features broken in turn."""
     config = config.get("text_config", config)
-    if config["model_type"] == "gemma3_text":
-        yield from faulty_gemmas(folder)
-    elif "rope_scaling" in config:
+    if config["model_type"] in FAMILY_FAULTS:
+        yield from FAMILY_FAULTS[config["model_type"]](folder)
+    if "rope_scaling" in config and config["model_type"] != "gemma3_text":
         for fault, rope in broken_ropes(AutoConfig.from_pretrained(folder).rope_parameters):
             yield fault, load_model(folder, rope_parameters=rope)
     if config.get("use_sliding_window", "sliding_window" in config):
         yield "no window", load_model(folder, sliding_window=tiny_checkpoints.MAX_POSITIONS)
         yield "window one too wide", load_model(folder, sliding_window=config["sliding_window"] + 1)
+    yield from faulty_mixtures(functools.partial(load_model, folder))
     names = [name for name, _ in load_model(folder).get_decoder().named_parameters()]
     for kind in sorted({name.split(".")[-2] for name in names if name.endswith(".bias")}):
         model = load_model(folder)
@@ -177,20 +266,15 @@ def faulty_models(folder: Path, config: dict[str, Any]) -> Iterator[tuple[str, A
                 parameter.zero_()
         yield f"no {kind} bias", model
     if config["model_type"] == "qwen3":
-        for norm in ("q_norm", "k_norm"):
-            model = load_model(folder)
-            for layer in model.model.layers:
-                setattr(layer.self_attn, norm, torch.nn.Identity())
-            yield f"no {norm}", model
+        yield from without_norms(folder, "q_norm", "k_norm")
 
 
 def wrong_page_effect(model: Any, case: Case) -> float:
     """How far the output's logprobs move when the least important page holds other tokens."""
     effects = []
-    # Mistral's output cannot see the pages that have left every layer's window.
-    reach = (
-        model.config.sliding_window if model.config.model_type == "mistral" else len(case.prompt)
-    )
+    # The output cannot see the pages that have left every layer's window.
+    all_slide = model.config.model_type in ("mistral", "mixtral", "phi3", "qwen3_moe")
+    reach = (all_slide and model.config.sliding_window) or len(case.prompt)
     for start in range((len(case.prompt) - reach) // PAGE * PAGE, len(case.prompt) - PAGE, PAGE):
         prompt = list(case.prompt)
         prompt[start : start + PAGE] = tiny_checkpoints.random_tokens(f"page {start}", PAGE)
@@ -202,11 +286,12 @@ def wrong_page_effect(model: Any, case: Case) -> float:
 def tiny_expectations(name: str, folder: Path) -> Expectations:
     tiny_checkpoints.write_checkpoint(name, folder)
     model = load_model(folder)
+    checkpoint = tiny_checkpoints.CHECKPOINTS[name]
     lengths = [1, 31, 1230] if name in tiny_checkpoints.FAMILIES else [5, 290]
-    cases = [random_case(model, length) for length in lengths]
+    cases = [random_case(model, length) for length in checkpoint.prompt_lengths or lengths]
 
     effects = {"wrong page": wrong_page_effect(model, cases[-1])}
-    for fault, faulty in faulty_models(folder, tiny_checkpoints.CHECKPOINTS[name].config):
+    for fault, faulty in faulty_models(folder, checkpoint.config):
         effects[fault] = float(errors(faulty, cases[-1]).max())
     if min(effects.values()) < LEAST_FAULT_EFFECT:
         raise ValueError(f"{name} is too blunt to catch every fault: {effects}")

@@ -51,6 +51,20 @@ LLAMA3_WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+_UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_LEAD, _SUFFIX = r"[^\r\n\p{L}\p{N}]?", "(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+PHI4_WORDS = (
+    f"{_LEAD}{_UPPER}*{_LOWER}+{_SUFFIX}|{_LEAD}{_UPPER}+{_LOWER}*{_SUFFIX}"
+    r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+# One after another. The published class of letters has more ranges of the same kinds.
+DEEPSEEK_SPLITS = [
+    "[\r\n]",
+    "\\s?[A-Za-z\u00b5\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u01ba\u03a3-\u03f5\U00010400-\U0001044f]+",
+    "\\s?[!-/:-~\uff01-\uff0f\uff1a-\uff5e\u2018-\u201f\u3000-\u3002]+",
+    r"\s+$",
+    "[\u4e00-\u9fa5\u0800-\u4e00\uac00-\ud7ff]+",
+]
 BEHAVIORS = ["Removed", "Isolated", "MergedWithPrevious", "MergedWithNext", "Contiguous"]
 
 
@@ -150,6 +164,12 @@ def byte_level_patches() -> dict[str, Json]:
         },
         "qwen": before_bytes(split({"Regex": LLAMA3_WORDS.replace("{1,3}", "")}))
         | {"normalizer": {"type": "NFC"}},
+        "phi4": before_bytes(split({"Regex": PHI4_WORDS}, "Removed", invert=True)),
+        "deepseek": before_bytes(
+            *(split({"Regex": pattern}) for pattern in DEEPSEEK_SPLITS),
+            {"type": "Digits", "individual_digits": True},
+        )
+        | {"normalizer": sequence("normalizers"), "post_processor": byte_level(True, True)},
         "roberta": {
             "pre_tokenizer": byte_level(prefix=True, regex=True),
             "post_processor": {"type": "BertProcessing", "cls": ["<s>", 1], "sep": ["</s>", 2]},

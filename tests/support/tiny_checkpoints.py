@@ -13,8 +13,8 @@ import hashlib
 import json
 import math
 import struct
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,36 +22,25 @@ import numpy as np
 import numpy.typing as npt
 
 from tests.support import tiny_tokenizer
+from tests.support.tiny_tensors import (
+    VOCAB_SIZE,
+    Checkpoint,
+    Config,
+    Tensor,
+    deepseek_v2_tensors,
+    gemma_tensors,
+    gpt2_tensors,
+    llama_like_tensors,
+    multimodal_gemma3_tensors,
+    phi3_tensors,
+    with_experts,
+    with_mixtral_names,
+)
 
-VOCAB_SIZE = 1001
 MAX_POSITIONS = 2048
 EOS_TOKENS = [2, 7]
 
-# Attention scores get a standard deviation near 3, the square of this. Each query then leans on
-# a few keys, so reading a wrong page changes the answer instead of being averaged away.
-_QK_GAIN = 1.7
-_LOGIT_DEVIATION = 2.5
-
-Config = dict[str, Any]
 Floats = npt.NDArray[np.float32]
-
-
-@dataclass(frozen=True)
-class Tensor:
-    """A tensor of uniform random values."""
-
-    name: str
-    shape: tuple[int, ...]
-    deviation: float
-    mean: float = 0.0
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    config: Config
-    tensors: Callable[[Config], Iterator[Tensor]]
-    dtype: str  # As safetensors spells it.
-    shards: int = 1
 
 
 def _random_words(seed: str, count: int) -> npt.NDArray[np.uint16]:
@@ -73,104 +62,6 @@ def _encode(values: Floats, dtype: str) -> bytes:
     if dtype == "BF16":
         return (values.view(np.uint32) >> 16).astype("<u2").tobytes()
     return values.astype({"F16": "<f2", "F32": "<f4"}[dtype]).tobytes()
-
-
-def _linear(
-    name: str, inputs: int, outputs: int, *, gain: float = 1.0, bias: bool = False
-) -> Iterator[Tensor]:
-    yield Tensor(f"{name}.weight", (outputs, inputs), gain / math.sqrt(inputs))
-    if bias:
-        yield Tensor(f"{name}.bias", (outputs,), 0.4)
-
-
-def _norm(name: str, size: int, mean: float = 1.0) -> Tensor:
-    return Tensor(f"{name}.weight", (size,), 0.2, mean)
-
-
-def _final_norm(name: str, size: int) -> Tensor:
-    """Its signs are mixed, or a model with tied embeddings would only repeat its input."""
-    return Tensor(f"{name}.weight", (size,), _LOGIT_DEVIATION / math.sqrt(size))
-
-
-def _llama_like_layer(config: Config, layer: str) -> Iterator[Tensor]:
-    hidden, inner = config["hidden_size"], config["intermediate_size"]
-    head_dim = config.get("head_dim") or hidden // config["num_attention_heads"]
-    q_size = config["num_attention_heads"] * head_dim
-    kv_size = config["num_key_value_heads"] * head_dim
-    out_bias = config.get("attention_bias", False)
-    qkv_bias = out_bias or config["model_type"] == "qwen2"
-    attention = f"{layer}.self_attn"
-
-    yield _norm(f"{layer}.input_layernorm", hidden)
-    yield from _linear(f"{attention}.q_proj", hidden, q_size, gain=_QK_GAIN, bias=qkv_bias)
-    yield from _linear(f"{attention}.k_proj", hidden, kv_size, gain=_QK_GAIN, bias=qkv_bias)
-    yield from _linear(f"{attention}.v_proj", hidden, kv_size, bias=qkv_bias)
-    yield from _linear(f"{attention}.o_proj", q_size, hidden, bias=out_bias)
-    if config["model_type"] == "qwen3":
-        yield _norm(f"{attention}.q_norm", head_dim, _QK_GAIN)
-        yield _norm(f"{attention}.k_norm", head_dim, _QK_GAIN)
-    yield _norm(f"{layer}.post_attention_layernorm", hidden)
-    yield from _linear(f"{layer}.mlp.gate_proj", hidden, inner)
-    yield from _linear(f"{layer}.mlp.up_proj", hidden, inner)
-    yield from _linear(f"{layer}.mlp.down_proj", inner, hidden)
-
-
-def _llama_like_tensors(config: Config) -> Iterator[Tensor]:
-    hidden = config["hidden_size"]
-    yield Tensor("model.embed_tokens.weight", (VOCAB_SIZE, hidden), 1.0)
-    for index in range(config["num_hidden_layers"]):
-        yield from _llama_like_layer(config, f"model.layers.{index}")
-    yield _final_norm("model.norm", hidden)
-    if not config["tie_word_embeddings"]:
-        yield Tensor("lm_head.weight", (VOCAB_SIZE, hidden), 1.0)
-
-
-def _gemma3_tensors(config: Config, prefix: str = "model") -> Iterator[Tensor]:
-    """Gemma adds 1 to every norm's weights, and multiplies the embedding by sqrt(hidden)."""
-    hidden, head_dim = config["hidden_size"], config.get("head_dim", 256)
-    yield Tensor(f"{prefix}.embed_tokens.weight", (VOCAB_SIZE, hidden), 1 / math.sqrt(hidden))
-    for index in range(config["num_hidden_layers"]):
-        layer = f"{prefix}.layers.{index}"
-        shared = _llama_like_layer(config | {"head_dim": head_dim}, layer)
-        yield from (tensor for tensor in shared if "layernorm" not in tensor.name)
-        yield _norm(f"{layer}.self_attn.q_norm", head_dim, 0.5)
-        yield _norm(f"{layer}.self_attn.k_norm", head_dim, 0.5)
-        yield _norm(f"{layer}.input_layernorm", hidden, 0.0)
-        yield _norm(f"{layer}.pre_feedforward_layernorm", hidden, 0.0)
-        # Small outputs, or so many layers would turn any rounding into noise.
-        yield _norm(f"{layer}.post_attention_layernorm", hidden, -0.7)
-        yield _norm(f"{layer}.post_feedforward_layernorm", hidden, -0.7)
-    yield Tensor(f"{prefix}.norm.weight", (hidden,), _LOGIT_DEVIATION, -1.0)
-
-
-def _multimodal_gemma3_tensors(config: Config) -> Iterator[Tensor]:
-    """Two tensors stand for the half that sees."""
-    yield from _gemma3_tensors(config["text_config"], "language_model.model")
-    width = config["vision_config"]["hidden_size"]
-    yield _norm("vision_tower.vision_model.post_layernorm", width)
-    yield _norm("multi_modal_projector.mm_soft_emb_norm", width)
-
-
-def _gpt2_tensors(config: Config) -> Iterator[Tensor]:
-    hidden, inner = config["n_embd"], config["n_inner"]
-    yield Tensor("transformer.wte.weight", (VOCAB_SIZE, hidden), 1.0)
-    yield Tensor("transformer.wpe.weight", (config["n_positions"], hidden), 0.5)
-    for index in range(config["n_layer"]):
-        layer = f"transformer.h.{index}"
-        for norm in ("ln_1", "ln_2"):
-            yield _norm(f"{layer}.{norm}", hidden)
-            yield Tensor(f"{layer}.{norm}.bias", (hidden,), 0.1)
-        for name, inputs, outputs, gain in (
-            ("attn.c_attn", hidden, 3 * hidden, _QK_GAIN),
-            ("attn.c_proj", hidden, hidden, 0.6),
-            ("mlp.c_fc", hidden, inner, 1.0),
-            ("mlp.c_proj", inner, hidden, 1.0),
-        ):
-            # GPT-2 stores a matrix transposed.
-            yield Tensor(f"{layer}.{name}.weight", (inputs, outputs), gain / math.sqrt(inputs))
-            yield Tensor(f"{layer}.{name}.bias", (outputs,), 0.2)
-    yield _final_norm("transformer.ln_f", hidden)
-    yield Tensor("transformer.ln_f.bias", (hidden,), 0.02)
 
 
 def _config(family: str, architecture: str, **fields: Any) -> Config:
@@ -199,7 +90,7 @@ def _llama_like(
         "tie_word_embeddings": False,
     }
     config = _config(family, f"{family.capitalize()}ForCausalLM", **(defaults | fields))
-    return Checkpoint(config, _llama_like_tensors, dtype, shards)
+    return Checkpoint(config, llama_like_tensors, dtype, shards)
 
 
 def _gemma3(**fields: Any) -> Checkpoint:
@@ -219,7 +110,74 @@ def _gemma3(**fields: Any) -> Checkpoint:
         "rope_scaling": {"rope_type": "linear", "factor": 8.0},
     }
     config = _config("gemma3_text", "Gemma3ForCausalLM", **(defaults | fields))
-    return Checkpoint(config, _gemma3_tensors, "BF16")
+    return Checkpoint(config, gemma_tensors, "BF16")
+
+
+def _gemma2() -> Checkpoint:
+    fields = {
+        "architectures": ["Gemma2ForCausalLM"],
+        "model_type": "gemma2",
+        "num_hidden_layers": 4,
+        "sliding_window": 40,
+        # Near the size of the logits, so that the caps bend most of them.
+        "attn_logit_softcapping": 8.0,
+        "final_logit_softcapping": 6.0,
+    }
+    gemma3 = _gemma3(**fields)
+    own = ("sliding_window_pattern", "rope_local_base_freq")
+    return replace(gemma3, config={k: v for k, v in gemma3.config.items() if k not in own})
+
+
+def _phi3(heads: int, kv_heads: int, pairs: int, rope: Config, **fields: Any) -> Checkpoint:
+    factors = {
+        "short_factor": [1 + pair / 16 for pair in range(pairs)],
+        "long_factor": [1.25 + pair * pair / 8 for pair in range(pairs)],
+    }
+    llama = _llama_like(
+        "phi3", "BF16", heads, kv_heads, rope_scaling=rope | factors, pad_token_id=None, **fields
+    )
+    return replace(llama, tensors=phi3_tensors)
+
+
+def _deepseek_v2(heads: int, **fields: Any) -> Checkpoint:
+    defaults = {
+        "architectures": ["DeepseekV2ForCausalLM"],
+        "rms_norm_eps": 0.1,  # Large enough to show that the latent norms have their own.
+        "first_k_dense_replace": 1,
+        "moe_intermediate_size": 48,
+        "num_experts_per_tok": 3,
+        # Low, or one near-tie that 16 bits route the other way would outweigh all rounding.
+        "routed_scaling_factor": 0.3,
+    }
+    llama = _llama_like("deepseek_v2", "BF16", heads, heads, **(defaults | fields))
+    return replace(llama, tensors=deepseek_v2_tensors)
+
+
+def _mixtral() -> Checkpoint:
+    """It leaves RoPE's base to the default, which is not Llama's."""
+    count, inner = 6, 104
+    dense = _llama_like(
+        "mixtral",
+        "BF16",
+        heads=4,
+        kv_heads=2,
+        intermediate_size=inner,
+        num_local_experts=count,
+        num_experts_per_tok=2,
+        sliding_window=56,
+    )
+    return with_mixtral_names(with_experts(dense, range(2), count, inner))
+
+
+def _qwen3_moe(
+    sparse: Iterable[int], count: int, *, fused: bool = False, **fields: Any
+) -> Checkpoint:
+    inner = 48
+    fields |= {"architectures": ["Qwen3MoeForCausalLM"], "moe_intermediate_size": inner}
+    # As transformers 5 and 4 spell it.
+    fields["num_local_experts" if fused else "num_experts"] = count
+    dense = _llama_like("qwen3_moe", "BF16", heads=4, kv_heads=2, hidden_size=96, **fields)
+    return with_experts(dense, sparse, count, inner, fused=fused)
 
 
 # One of each family, with the features that set the family apart. Their configs also differ in
@@ -280,7 +238,7 @@ FAMILIES = {
             activation_function="gelu_new",
             layer_norm_epsilon=1e-5,
         ),
-        _gpt2_tensors,
+        gpt2_tensors,
         "F32",
     ),
     "mistral": _llama_like(
@@ -293,7 +251,51 @@ FAMILIES = {
         rope_theta=20000.0,
         rope_scaling={"type": "yarn", "factor": 8.0, "original_max_position_embeddings": 256},
     ),
+    "mixtral": _mixtral(),
+    "qwen3-moe": _qwen3_moe(
+        [0, 2],
+        count=12,
+        num_hidden_layers=3,
+        mlp_only_layers=[1],
+        head_dim=32,
+        num_experts_per_tok=3,
+        norm_topk_prob=True,
+    ),
     "gemma3": _gemma3(num_hidden_layers=7, sliding_window=40),
+    "gemma2": _gemma2(),
+    # Every prompt is past the original context, so transformers too uses the long factors.
+    "phi3": replace(
+        _phi3(
+            heads=4,
+            kv_heads=2,
+            pairs=24,
+            rope={"type": "longrope"},
+            hidden_size=256,
+            partial_rotary_factor=0.75,
+            original_max_position_embeddings=32,
+            sliding_window=75,
+            tie_word_embeddings=True,
+        ),
+        prompt_lengths=(33, 40, 1230),
+    ),
+    "deepseek-v2": _deepseek_v2(
+        heads=4,
+        q_lora_rank=None,
+        kv_lora_rank=80,
+        qk_nope_head_dim=24,
+        qk_rope_head_dim=16,
+        v_head_dim=40,
+        n_routed_experts=8,
+        n_shared_experts=2,
+        rope_theta=10000.0,
+        rope_scaling={
+            "type": "yarn",
+            "factor": 8.0,
+            "original_max_position_embeddings": 256,
+            "mscale": 1.0,
+            "mscale_all_dim": 0.707,
+        },
+    ),
 }
 
 # Head counts that are awkward to tile or to share out, named by query and kv-heads.
@@ -305,7 +307,43 @@ SHAPES = {
 }
 
 VARIANTS = {
+    # Its context is the original one, so it has the short factors.
+    "phi3-short": _phi3(
+        heads=2,
+        kv_heads=2,
+        pairs=48,
+        rope={"type": "su", "factor": 32.0},
+        hidden_size=192,
+        max_position_embeddings=320,
+        original_max_position_embeddings=320,
+    ),
+    # Low-rank queries, groups of experts, and heads of the published sizes.
+    "deepseek-v2-large": _deepseek_v2(
+        heads=2,
+        q_lora_rank=48,
+        kv_lora_rank=512,
+        qk_nope_head_dim=128,
+        qk_rope_head_dim=64,
+        v_head_dim=128,
+        n_routed_experts=12,
+        n_shared_experts=1,
+        topk_method="group_limited_greedy",
+        n_group=4,
+        topk_group=2,
+        rope_scaling={"rope_type": "linear", "factor": 4.0},
+    ),
     "gemma3-5-to-1": _gemma3(num_hidden_layers=6, sliding_window=64),
+    # Its weights are not renormalised, and max_window_layers spares no layer the window.
+    "qwen3-moe-fused": _qwen3_moe(
+        [1],
+        count=5,
+        fused=True,
+        decoder_sparse_step=2,
+        num_experts_per_tok=2,
+        use_sliding_window=True,
+        sliding_window=40,
+        max_window_layers=1,
+    ),
     # It leaves much to defaults, as published ones do. Its 13 window and 2 full layers make groups
     # of two, one of them short.
     "gemma3-multimodal": Checkpoint(
@@ -348,7 +386,7 @@ VARIANTS = {
                 "num_attention_heads": 1,
             },
         },
-        _multimodal_gemma3_tensors,
+        multimodal_gemma3_tensors,
         "BF16",
     ),
 }

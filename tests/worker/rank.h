@@ -26,7 +26,8 @@ struct Rank {
         model, LoadModel(folder, *backend, group.rank, group.num_ranks));
     QUIRE_ASSIGN_OR_RETURN(collective, ConnectCpuCollective(group, rendezvous));
     options.kv = {{kv_dtype.value_or(backend->activation_dtype()), block_size,
-                   model.shard.kv_heads.count, model.config.head_dim},
+                   model.shard.kv_heads.count, model.config.head_dim,
+                   model.config.latent.dim},
                   LayerGroups::Of(model.config.layers)};
     QUIRE_ASSIGN_OR_RETURN(
         runner, StepRunner::Create(options, model, *backend, *collective));

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "common/model_files.h"
+#include "common/hub/model_files.h"
 #include "kernels/backend.h"
 #include "tests/support/temp_folder.h"
 #include "worker/model/decoder.h"

@@ -1,1 +1,1 @@
-quire_library(quire_worker_model PUBLIC quire_kernels)
+quire_library(quire_worker_model PUBLIC quire_hub quire_kernels)

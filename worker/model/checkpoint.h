@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/model_files.h"
+#include "common/hub/model_files.h"
 #include "kernels/dtype.h"
 #include "worker/model/safetensors.h"
 

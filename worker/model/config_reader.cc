@@ -1,6 +1,5 @@
 #include "worker/model/config_reader.h"
 
-#include <algorithm>
 #include <limits>
 
 #include "fmt/core.h"
@@ -14,15 +13,11 @@ T ConfigReader::ValueOr(absl::StatusOr<T> result, T harmless) const {
 }
 
 bool ConfigReader::IsNull(std::string_view key) const {
-  if (!object_.is_object()) return false;
-  const auto fields = ValueOr(object_.Fields(), {});
-  return std::any_of(fields.begin(), fields.end(), [&](const auto& field) {
-    return field.first == key && field.second.missing();
-  });
+  return object_.Contains(key) && !Has(key);
 }
 
 bool ConfigReader::HasFields() const {
-  return object_.is_object() && !object_.Fields()->empty();
+  return object_.is_object() && object_.size() > 0;
 }
 
 ConfigReader ConfigReader::Object(std::string_view key) const {
@@ -48,14 +43,32 @@ int32_t ConfigReader::Integer(std::string_view key, int32_t fallback) const {
   return ValueOr(object_[key].AsOr(fallback), fallback);
 }
 
-double ConfigReader::Positive(std::string_view key,
-                              std::optional<double> fallback) const {
-  if (fallback && !Has(key)) return *fallback;
-  const double value = ValueOr(object_[key].As<double>(), 1.0);
+double ConfigReader::PositiveOf(const JsonValue& number) const {
+  const double value = ValueOr(number.As<double>(), 1.0);
   using Limits = std::numeric_limits<float>;
   if (value >= Limits::min() && value <= Limits::max()) return value;
-  Refuse(key, fmt::format("must be a positive fp32 number, not {}", value));
+  status_->Update(number.Error(
+      fmt::format("must be a positive fp32 number, not {}", value)));
   return 1;
+}
+
+double ConfigReader::Positive(std::string_view key,
+                              std::optional<double> fallback) const {
+  return fallback && !Has(key) ? *fallback : PositiveOf(object_[key]);
+}
+
+std::vector<float> ConfigReader::Positives(std::string_view key,
+                                           int32_t count) const {
+  std::vector<float> values;
+  for (const JsonValue& element : ValueOr(object_[key].Elements(), {})) {
+    values.push_back(PositiveOf(element));
+  }
+  if (std::ssize(values) != count) {
+    Refuse(key,
+           fmt::format("must have {} entries, not {}", count, values.size()));
+  }
+  values.resize(count, 1);
+  return values;
 }
 
 double ConfigReader::Number(std::string_view key, double fallback) const {
@@ -67,13 +80,22 @@ std::string ConfigReader::Text(std::string_view key,
   return ValueOr(object_[key].AsOr(std::move(fallback)), {});
 }
 
-std::vector<std::string> ConfigReader::Texts(std::string_view key) const {
-  std::vector<std::string> texts;
-  if (!Has(key)) return texts;
+template <typename T>
+std::vector<T> ConfigReader::List(std::string_view key) const {
+  std::vector<T> values;
+  if (!Has(key)) return values;
   for (const JsonValue& element : ValueOr(object_[key].Elements(), {})) {
-    texts.push_back(ValueOr(element.As<std::string>(), {}));
+    values.push_back(ValueOr(element.As<T>(), {}));
   }
-  return texts;
+  return values;
+}
+
+std::vector<std::string> ConfigReader::Texts(std::string_view key) const {
+  return List<std::string>(key);
+}
+
+std::vector<int32_t> ConfigReader::Integers(std::string_view key) const {
+  return List<int32_t>(key);
 }
 
 kernels::ActivationKind ConfigReader::Activation(std::string_view key,

@@ -50,10 +50,13 @@ class ConfigReader {
   // Above 0, even as an f32.
   double Positive(std::string_view key,
                   std::optional<double> fallback = {}) const;
+  // A list of `count` of those.
+  std::vector<float> Positives(std::string_view key, int32_t count) const;
   double Number(std::string_view key, double fallback) const;
   std::string Text(std::string_view key, std::string fallback) const;
-  // Empty if absent.
+  // Both are empty if absent.
   std::vector<std::string> Texts(std::string_view key) const;
+  std::vector<int32_t> Integers(std::string_view key) const;
   kernels::ActivationKind Activation(std::string_view key,
                                      std::string fallback) const;
 
@@ -68,6 +71,9 @@ class ConfigReader {
  private:
   template <typename T>
   T ValueOr(absl::StatusOr<T> result, T harmless) const;
+  template <typename T>
+  std::vector<T> List(std::string_view key) const;
+  double PositiveOf(const JsonValue& number) const;
 
   JsonValue object_;
   absl::Status* status_;

@@ -3,47 +3,16 @@
 
 #include <cstdint>
 #include <span>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "kernels/backend.h"
 #include "kernels/collective/collective.h"
-#include "worker/model/model_config.h"
-#include "worker/model/shard_plan.h"
-#include "worker/model/weights.h"
+#include "worker/model/attention_block.h"
+#include "worker/model/decoder_inputs.h"
+#include "worker/model/experts.h"
+#include "worker/model/matrix_arena.h"
 
 namespace quire::worker {
-
-// One rank's share of a loaded model.
-struct Model {
-  ModelConfig config;
-  Shard shard;
-  Weights weights;
-};
-
-// Where a layer keeps its K and V.
-struct LayerCache {
-  kernels::KvCacheView view;
-  int32_t group = 0;  // Whose block tables it uses.
-  bool first_of_group = false;
-};
-
-// What the layers of one group need to find a step's K and V.
-struct GroupInputs {
-  const int64_t* cache_slots = nullptr;  // [num_tokens]
-  kernels::AttentionBatch batch;
-};
-
-// One step's ragged batch. The arrays are in back-end memory.
-struct DecoderInputs {
-  int32_t num_tokens = 0;
-  const int32_t* token_ids = nullptr;  // [num_tokens]
-  const int32_t* positions = nullptr;  // [num_tokens]
-  std::vector<GroupInputs> groups;
-  // The rows whose logits are wanted, in ascending order. There may be none.
-  int32_t num_outputs = 0;
-  const int32_t* output_rows = nullptr;  // [num_outputs]
-};
 
 // The forward pass, for every family, back end and rank count. It allocates,
 // and waits for the back end, only when created. Every rank makes the same
@@ -72,9 +41,6 @@ class Decoder {
     kernels::MatrixView residual;
     kernels::MatrixView delta;  // What the next norm adds to the residual.
     kernels::MatrixView normed;
-    kernels::MatrixView rotations;  // Each RoPE's, side by side.
-    kernels::MatrixView qkv;
-    kernels::MatrixView attended;
     kernels::MatrixView mlp;
 
     Activations FirstRows(int32_t count) const;
@@ -82,17 +48,16 @@ class Decoder {
 
   Decoder(const Model& model, kernels::Backend& backend,
           kernels::Collective& collective)
-      : model_(model), backend_(backend), collective_(collective) {}
+      : model_(model),
+        backend_(backend),
+        collective_(collective),
+        arena_(backend),
+        attention_(model, backend),
+        experts_(model.config, backend) {}
 
   absl::Status Allocate(const kernels::OperandLimits& limits);
-  absl::Status Clear(const kernels::MatrixView& view);
 
   absl::Status Embed(const DecoderInputs& inputs, const Activations& x);
-  kernels::MatrixView RotationsOf(int32_t rope, const Activations& x) const;
-  void StoreKv(const LayerWeights& layer, int32_t rope, const LayerCache& cache,
-               const GroupInputs& group, const Activations& x);
-  void Attend(const LayerConfig& layer, const LayerCache& cache,
-              const GroupInputs& group, const Activations& x);
   Activations KeepOutputRows(const DecoderInputs& inputs, const Activations& x);
   kernels::MatrixView Activate(const kernels::MatrixView& mlp);
 
@@ -105,7 +70,9 @@ class Decoder {
   const Model& model_;
   kernels::Backend& backend_;
   kernels::Collective& collective_;
-  std::vector<kernels::Buffer> memory_;
+  MatrixArena arena_;
+  AttentionBlock attention_;
+  ExpertBlock experts_;
   Activations all_rows_;
   kernels::MatrixView logits_;  // Rank 0's has room for every rank's columns.
 };

@@ -10,16 +10,22 @@
 
 #include "worker/model/config_reader.h"
 #include "worker/model/model_config.h"
+#include "worker/model/rope.h"
 
 namespace quire::worker {
 
+ModelConfig DescribeDeepseekV2(const ConfigReader& json);
+ModelConfig DescribeGemma2(const ConfigReader& json);
 ModelConfig DescribeGemma3(const ConfigReader& json);
 ModelConfig DescribeGemma3Text(const ConfigReader& json);
 ModelConfig DescribeGpt2(const ConfigReader& json);
 ModelConfig DescribeLlama(const ConfigReader& json);
 ModelConfig DescribeMistral(const ConfigReader& json);
+ModelConfig DescribeMixtral(const ConfigReader& json);
+ModelConfig DescribePhi3(const ConfigReader& json);
 ModelConfig DescribeQwen2(const ConfigReader& json);
 ModelConfig DescribeQwen3(const ConfigReader& json);
+ModelConfig DescribeQwen3Moe(const ConfigReader& json);
 
 // What families share.
 
@@ -35,6 +41,8 @@ struct LlamaLikeDefaults {
   std::optional<int32_t> kv_heads;  // Empty for as many as query heads.
   std::optional<int32_t> head_dim;  // Empty for hidden_size / heads.
   bool tied_embeddings = false;
+  double norm_epsilon = 1e-6;
+  RopeDefaults rope;
 };
 
 // Llama's sizes, norms and weight names.
@@ -45,14 +53,25 @@ ModelConfig DescribeLlamaShape(const ConfigReader& json,
 ModelConfig DescribeLlamaLike(const ConfigReader& json,
                               const LlamaLikeDefaults& defaults);
 
+// Llama's shape with Gemma's norms, scales and activation, and a window in all
+// but every `period`-th layer. It has no RoPE.
+ModelConfig DescribeGemmaLike(const ConfigReader& json, int32_t max_positions,
+                              int32_t vocab_size, int32_t period);
+
 // Gives `window` to the layers that layer_types calls sliding or, without that
 // field, to those whose index `slides`.
 void ReadLayerTypes(const ConfigReader& json, int32_t window,
                     const std::function<bool(int32_t)>& slides,
                     ModelConfig& config);
 
-// Gives windows to the layers that a Qwen config says have them.
+// The size of a Qwen config's window, or kFullAttention.
+int32_t ReadQwenWindow(const ConfigReader& json);
+
+// Gives that to the layers that the config says have it.
 void ReadQwenWindows(const ConfigReader& json, ModelConfig& config);
+
+// Qwen3's query and key norms, and its optional biases.
+void AddQwen3Attention(const ConfigReader& json, ModelConfig& config);
 
 }  // namespace quire::worker
 

@@ -47,12 +47,13 @@ ModelConfig DescribeLlamaShape(const ConfigReader& json,
   if (config.head_dim % 2 != 0) {
     json.Refuse("head_dim", "must be even, since RoPE rotates pairs");
   }
+  config.rotary_dim = config.head_dim;
   config.max_positions = json.Size("max_position_embeddings", kMaxPositions,
                                    defaults.max_positions);
   config.layers.assign(
       json.Size("num_hidden_layers", kMaxLayers, defaults.layers),
       {.attention_scale = static_cast<float>(1 / std::sqrt(config.head_dim))});
-  config.norm_epsilon = json.Positive("rms_norm_eps", 1e-6);
+  config.norm_epsilon = json.Positive("rms_norm_eps", defaults.norm_epsilon);
   config.gated_mlp = true;
   config.tied_embeddings =
       json.Flag("tie_word_embeddings", defaults.tied_embeddings);
@@ -64,8 +65,7 @@ ModelConfig DescribeLlamaLike(const ConfigReader& json,
                               const LlamaLikeDefaults& defaults) {
   ModelConfig config = DescribeLlamaShape(json, defaults);
   config.activation = json.Activation("hidden_act", "silu");
-  config.ropes = {ReadRopeConfig(json, config.max_positions)};
-  config.max_positions = ContextWith(config.ropes[0], config.max_positions);
+  ReadRope(json, defaults.rope, config);
   return config;
 }
 

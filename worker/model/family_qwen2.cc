@@ -2,15 +2,18 @@
 
 namespace quire::worker {
 
-void ReadQwenWindows(const ConfigReader& json, ModelConfig& config) {
+int32_t ReadQwenWindow(const ConfigReader& json) {
   const bool slides =
       json.Flag("use_sliding_window", false) && !json.IsNull("sliding_window");
-  const int32_t window = slides
-                             ? json.Size("sliding_window", kMaxPositions, 4096)
-                             : kFullAttention;
+  return slides ? json.Size("sliding_window", kMaxPositions, 4096)
+                : kFullAttention;
+}
+
+void ReadQwenWindows(const ConfigReader& json, ModelConfig& config) {
   const int32_t first = json.Integer("max_window_layers", 28);
   ReadLayerTypes(
-      json, window, [first](int32_t layer) { return layer >= first; }, config);
+      json, ReadQwenWindow(json),
+      [first](int32_t layer) { return layer >= first; }, config);
 }
 
 ModelConfig DescribeQwen2(const ConfigReader& json) {

@@ -5,6 +5,7 @@
 
 #include "common/status.h"
 #include "worker/model/families.h"
+#include "worker/model/rope.h"
 
 namespace quire::worker {
 namespace {
@@ -16,14 +17,21 @@ struct Family {
 };
 
 constexpr Family kFamilies[] = {
+    {"deepseek_v2", "DeepseekV2ForCausalLM", DescribeDeepseekV2},
+    {"gemma2", "Gemma2ForCausalLM", DescribeGemma2},
     {"gemma3", "Gemma3ForConditionalGeneration", DescribeGemma3},
     {"gemma3_text", "Gemma3ForCausalLM", DescribeGemma3Text},
     {"gpt2", "GPT2LMHeadModel", DescribeGpt2},
     {"llama", "LlamaForCausalLM", DescribeLlama},
     {"mistral", "MistralForCausalLM", DescribeMistral},
+    {"mixtral", "MixtralForCausalLM", DescribeMixtral},
+    {"phi3", "Phi3ForCausalLM", DescribePhi3},
     {"qwen2", "Qwen2ForCausalLM", DescribeQwen2},
     {"qwen3", "Qwen3ForCausalLM", DescribeQwen3},
+    {"qwen3_moe", "Qwen3MoeForCausalLM", DescribeQwen3Moe},
 };
+
+constexpr char kSupportedWeights[] = "unquantised bf16, f16 or f32 weights";
 
 std::string ListFamilies() {
   std::string list;
@@ -67,14 +75,30 @@ void CheckQuantization(const ConfigReader& reader) {
   if (method != "compressed-tensors" || !quantization.Has("kv_cache_scheme") ||
       quantization.Object("config_groups").HasFields() ||
       quantization.Object("transform_config").HasFields()) {
-    reader.RefuseValue("quantization_config", method,
-                       "unquantised bf16, f16 or f32 weights");
+    reader.RefuseValue("quantization_config", method, kSupportedWeights);
     return;
   }
   const ConfigReader scheme = quantization.Object("kv_cache_scheme");
   if (scheme.Text("type", "int") != "float" ||
       scheme.Integer("num_bits", 8) != 8) {
     quantization.Refuse("kv_cache_scheme", "must be of 8-bit floats");
+  }
+}
+
+// MLX, and early compressed-tensors, say it elsewhere. The latter also
+// describes pruned weights that are stored like any others.
+void CheckOtherCompression(const JsonValue& json, const ConfigReader& reader) {
+  const std::string problem =
+      fmt::format("is not supported (supported: {})", kSupportedWeights);
+  if (!json["quantization"]["bits"].missing()) {
+    reader.Refuse("quantization", problem);
+  }
+  const ConfigReader compression = reader.Object("compression_config");
+  if (compression.Object("config_groups").HasFields() ||
+      compression.Object("transform_config").HasFields() ||
+      compression.Object("sparsity_config").Text("format", "dense") !=
+          "dense") {
+    reader.Refuse("compression_config", problem);
   }
 }
 
@@ -85,8 +109,16 @@ absl::StatusOr<ModelConfig> ResolveModelConfig(const JsonValue& json) {
   absl::Status status;
   const ConfigReader reader(json, &status);
   if (reader.Has("quantization_config")) CheckQuantization(reader);
+  CheckOtherCompression(json, reader);
   ModelConfig config = family->describe(reader);
   QUIRE_RETURN_IF_ERROR(status);
+  for (const RopeConfig& rope : config.ropes) {
+    if (!StaysFinite(rope, config.rotary_dim)) {
+      return json.Error(
+          "has a rope_theta, or a factor of RoPE scaling, so extreme that "
+          "rotations would overflow");
+    }
+  }
   return config;
 }
 

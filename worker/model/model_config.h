@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "common/json.h"
 #include "kernels/layer_params.h"
+#include "worker/model/experts_config.h"
 
 namespace quire::worker {
 
@@ -45,9 +46,24 @@ struct YarnScaling {
   bool operator==(const YarnScaling&) const = default;
 };
 
+// Slows each rotation by a factor of its own. The long ones are for a server
+// whose context is longer than the original.
+struct LongRopeScaling {
+  bool IsLong(int32_t context) const {
+    return context > original_max_positions;
+  }
+
+  std::vector<float> short_factors;
+  std::vector<float> long_factors;
+  int32_t original_max_positions = 0;
+
+  bool operator==(const LongRopeScaling&) const = default;
+};
+
 struct RopeConfig {
   double theta = 0;
-  std::variant<std::monostate, LinearScaling, Llama3Scaling, YarnScaling>
+  std::variant<std::monostate, LinearScaling, Llama3Scaling, YarnScaling,
+               LongRopeScaling>
       scaling;
   float amplitude = 1;  // Multiplies rotated queries and keys.
 
@@ -60,7 +76,30 @@ struct LayerConfig {
   // How many tokens a query sees, counting its own.
   int32_t window = kFullAttention;
   float attention_scale = 1;
-  int32_t rope = 0;  // Which of the model's, if it has any.
+  int32_t rope = 0;          // Which of the model's, if it has any.
+  bool has_experts = false;  // In place of the MLP.
+};
+
+// Latent attention (MLA). A token has one latent row and one rotary key, from
+// which every head's key and value follow. The model's kv-head is that pair.
+struct LatentConfig {
+  bool enabled() const { return dim > 0; }
+
+  int32_t dim = 0;
+  int32_t key_dim = 0;  // Of a head's query and key, before their rotary part.
+  int32_t value_dim = 0;
+  int32_t query_rank = 0;  // 0 if one matrix makes the queries.
+  float norm_epsilon = 0;
+};
+
+// The modules that latent attention has in place of `qkv`.
+struct LatentNames {
+  std::string query_down;  // With the next, only if there is a query rank.
+  std::string query_norm;
+  std::string query;
+  std::string down;  // The latent row, then the rotary key.
+  std::string norm;
+  std::string up;  // For each head, its key and then its value.
 };
 
 // Where a checkpoint keeps each weight, as module names: ".weight" or ".bias"
@@ -80,6 +119,7 @@ struct WeightNames {
   std::string layers;
   std::string attention_norm;
   std::vector<std::string> qkv;  // Three modules, or one that stacks them.
+  LatentNames latent;
   std::string q_norm;
   std::string k_norm;
   std::string attention_out;
@@ -105,6 +145,8 @@ struct ModelConfig {
   int32_t q_heads = 0;
   int32_t kv_heads = 0;
   int32_t head_dim = 0;
+  int32_t rotary_dim = 0;  // How much of a head RoPE rotates.
+  LatentConfig latent;
   int32_t max_positions = 0;
   std::vector<LayerConfig> layers;
 
@@ -116,11 +158,15 @@ struct ModelConfig {
   float embedding_scale = 1;
   kernels::ActivationKind activation = kernels::ActivationKind::kSilu;
   std::vector<RopeConfig> ropes;
+  // Each bounds its logits x as cap * tanh(x / cap), unless it is 0.
+  float attention_soft_cap = 0;
+  float output_soft_cap = 0;
   bool gated_mlp = false;
   bool qkv_bias = false;
   bool attention_out_bias = false;
   bool mlp_bias = false;
   bool tied_embeddings = false;
+  ExpertsConfig experts;
 
   WeightNames names;
 };

@@ -11,8 +11,11 @@ namespace quire::worker {
 namespace {
 
 constexpr char kOriginalContext[] = "original_max_position_embeddings";
+constexpr char kPartial[] = "partial_rotary_factor";
 constexpr char kFull[] = "full_attention";
 constexpr char kSliding[] = "sliding_attention";
+// Far above any real model's, and far from overflowing a score.
+constexpr double kMostScoreGain = 1e3;
 
 Llama3Scaling ReadLlama3Scaling(const ConfigReader& json, int32_t original) {
   const Llama3Scaling scaling = {
@@ -33,16 +36,17 @@ double PositiveUnlessZero(const ConfigReader& json, std::string_view key,
   return json.Number(key, 0) == 0 ? fallback : json.Positive(key);
 }
 
+double YarnGain(double factor, double weight) {
+  return 1 + 0.1 * weight * std::log(std::max(factor, 1.0));
+}
+
 double ReadYarnAmplitude(const ConfigReader& json, double factor) {
-  const auto amplitude = [factor](double weight) {
-    return 1 + 0.1 * weight * std::log(std::max(factor, 1.0));
-  };
   const double above = PositiveUnlessZero(json, "mscale", 0);
   const double below = PositiveUnlessZero(json, "mscale_all_dim", 0);
   return json.Positive("attention_factor",
                        above > 0 && below > 0
-                           ? amplitude(above) / amplitude(below)
-                           : amplitude(1));
+                           ? YarnGain(factor, above) / YarnGain(factor, below)
+                           : YarnGain(factor, 1));
 }
 
 void ReadYarn(const ConfigReader& json, int32_t original, int32_t max_positions,
@@ -60,34 +64,71 @@ void ReadYarn(const ConfigReader& json, int32_t original, int32_t max_positions,
   rope.amplitude = ReadYarnAmplitude(json, factor);
 }
 
-void RefuseOtherRotations(const ConfigReader& json) {
+void ReadLongRope(const ConfigReader& json, int32_t original,
+                  const ModelConfig& config, RopeConfig& rope) {
+  const int32_t pairs = config.rotary_dim / 2;
+  rope.scaling =
+      LongRopeScaling{.short_factors = json.Positives("short_factor", pairs),
+                      .long_factors = json.Positives("long_factor", pairs),
+                      .original_max_positions = original};
+  if (original == 1) json.Refuse(kOriginalContext, "must be above 1");
+  const double factor = json.Positive(
+      "factor", static_cast<double>(config.max_positions) / original);
+  rope.amplitude = json.Positive(
+      "attention_factor",
+      std::sqrt(1 + std::log(std::max(factor, 1.0)) / std::log(original)));
+}
+
+void RefuseOtherRotations(const ConfigReader& json, bool may_be_partial) {
   json.RefuseIfSet("rope_interleaved");
-  const double share = json.Positive("partial_rotary_factor", 1);
-  if (share != 1) {
-    json.RefuseValue("partial_rotary_factor", fmt::format("{}", share), "1");
+  const double share = json.Positive(kPartial, 1);
+  if (share != 1 && !may_be_partial) {
+    json.RefuseValue(kPartial, fmt::format("{}", share), "1");
   }
 }
 
+int32_t ReadRotaryDim(const ConfigReader& json, int32_t head_dim) {
+  const double share = json.Positive(kPartial, 1);
+  const auto dim = static_cast<int32_t>(head_dim * std::min(share, 1.0));
+  if (share <= 1 && dim > 0 && dim % 2 == 0) return dim;
+  json.Refuse(kPartial,
+              fmt::format("must pick whole pairs of a head of {}", head_dim));
+  return head_dim;
+}
+
 // `fields` holds one RoPE's, and `origin` any word on the original context.
-RopeConfig ReadRope(const ConfigReader& fields, const ConfigReader& origin,
-                    double default_theta, int32_t max_positions) {
-  RefuseOtherRotations(fields);
-  RopeConfig rope = {.theta = fields.Positive("rope_theta", default_theta)};
+RopeConfig ReadOneRope(const ConfigReader& fields, const ConfigReader& origin,
+                       const RopeDefaults& defaults,
+                       const ModelConfig& config) {
+  RefuseOtherRotations(fields, defaults.may_be_partial);
+  RopeConfig rope = {.theta = fields.Positive("rope_theta", defaults.theta)};
   const auto original = [&] {
-    return origin.Size(kOriginalContext, kMaxPositions, max_positions);
+    return origin.Size(
+        kOriginalContext, kMaxPositions,
+        defaults.original_max_positions.value_or(config.max_positions));
   };
   const auto type_key = fields.Either("rope_type", "type");
   const std::string type = fields.Text(type_key, "default");
-  if (type == "linear") {
+  // The first Phi-3 configs had other names for LongRoPE.
+  if (type == "longrope" || type == "su" ||
+      (type == "yarn" && fields.Has("long_factor"))) {
+    ReadLongRope(fields, original(), config, rope);
+  } else if (type == "linear") {
     rope.scaling = LinearScaling{fields.Positive("factor")};
   } else if (type == "llama3") {
     rope.scaling = ReadLlama3Scaling(fields, original());
   } else if (type == "yarn") {
-    ReadYarn(fields, original(), max_positions, rope);
+    ReadYarn(fields, original(), config.max_positions, rope);
   } else if (type != "default") {
-    fields.RefuseValue(type_key, type, "default, linear, llama3, yarn");
+    fields.RefuseValue(type_key, type,
+                       "default, linear, llama3, longrope, yarn");
   }
   return rope;
+}
+
+ConfigReader SharedRopeFields(const ConfigReader& json) {
+  const ConfigReader scaling = json.Object("rope_scaling");
+  return scaling.HasFields() ? scaling : json.Object("rope_parameters");
 }
 
 // Positions multiply any difference in a frequency, so what follows rounds to
@@ -109,10 +150,10 @@ float ScaleForLlama3(float frequency, const Llama3Scaling& scaling) {
 }
 
 // How much of its own frequency a pair keeps under YaRN, from 0 to 1.
-float KeptByYarn(int32_t pair, int32_t head_dim, double theta,
+float KeptByYarn(int32_t pair, int32_t rotary_dim, double theta,
                  const YarnScaling& yarn) {
   const auto pair_that_turns = [&](double times) {
-    return head_dim *
+    return rotary_dim *
            std::log(yarn.original_max_positions /
                     (times * 2 * std::numbers::pi)) /
            (2 * std::log(theta));
@@ -120,14 +161,16 @@ float KeptByYarn(int32_t pair, int32_t head_dim, double theta,
   double first = pair_that_turns(yarn.beta_fast);
   double last = pair_that_turns(yarn.beta_slow);
   first = std::max(yarn.truncate ? std::floor(first) : first, 0.0);
-  last = std::min(yarn.truncate ? std::ceil(last) : last, head_dim - 1.0);
+  last = std::min(yarn.truncate ? std::ceil(last) : last, rotary_dim - 1.0);
   if (first == last) last += 0.001;
   return 1 -
          std::clamp((F32(pair) - F32(first)) / F32(last - first), 0.0F, 1.0F);
 }
 
-float FrequencyOf(int32_t pair, int32_t head_dim, const RopeConfig& rope) {
-  const float period = std::pow(F32(rope.theta), F32(2 * pair) / F32(head_dim));
+float FrequencyOf(int32_t pair, int32_t rotary_dim, const RopeConfig& rope,
+                  int32_t context) {
+  const float period =
+      std::pow(F32(rope.theta), F32(2 * pair) / F32(rotary_dim));
   const float plain = 1 / period;
   if (const auto* linear = std::get_if<LinearScaling>(&rope.scaling)) {
     return plain / F32(linear->factor);
@@ -136,37 +179,60 @@ float FrequencyOf(int32_t pair, int32_t head_dim, const RopeConfig& rope) {
     return ScaleForLlama3(plain, *llama3);
   }
   if (const auto* yarn = std::get_if<YarnScaling>(&rope.scaling)) {
-    const float kept = KeptByYarn(pair, head_dim, rope.theta, *yarn);
+    const float kept = KeptByYarn(pair, rotary_dim, rope.theta, *yarn);
     return 1 / (F32(yarn->factor) * period) * (1 - kept) + plain * kept;
+  }
+  if (const auto* slowed = std::get_if<LongRopeScaling>(&rope.scaling)) {
+    const std::vector<float>& factors =
+        slowed->IsLong(context) ? slowed->long_factors : slowed->short_factors;
+    return 1 / (factors[pair] * period);
   }
   return plain;
 }
 
 }  // namespace
 
-RopeConfig ReadRopeConfig(const ConfigReader& json, int32_t max_positions) {
-  const ConfigReader scaling = json.Object("rope_scaling");
-  const ConfigReader fields =
-      scaling.HasFields() ? scaling : json.Object("rope_parameters");
-  RefuseOtherRotations(json);
+void ReadRope(const ConfigReader& json, const RopeDefaults& defaults,
+              ModelConfig& config) {
+  const ConfigReader fields = SharedRopeFields(json);
+  RefuseOtherRotations(json, defaults.may_be_partial);
   for (const char* layer_type : {kFull, kSliding}) {
     if (fields.Has(layer_type)) {
       fields.Refuse(layer_type, "is not supported: all layers share one RoPE");
     }
   }
-  return ReadRope(fields, json.Has(kOriginalContext) ? json : fields,
-                  json.Positive("rope_theta", 1e4), max_positions);
+  if (defaults.may_be_partial) {
+    config.rotary_dim =
+        ReadRotaryDim(fields.Has(kPartial) ? fields : json, config.head_dim);
+  }
+  RopeDefaults stated = defaults;
+  stated.theta = json.Positive("rope_theta", defaults.theta);
+  config.ropes = {ReadOneRope(
+      fields, json.Has(kOriginalContext) ? json : fields, stated, config)};
+  config.max_positions = ContextWith(config.ropes[0], config.max_positions);
 }
 
-RopePair ReadRopePair(const ConfigReader& json, int32_t max_positions) {
-  RefuseOtherRotations(json);
+double ReadRopeScoreGain(const ConfigReader& json) {
+  const ConfigReader fields = SharedRopeFields(json);
+  const double weight = PositiveUnlessZero(fields, "mscale_all_dim", 0);
+  if (weight == 0 ||
+      fields.Text(fields.Either("rope_type", "type"), "default") == "default") {
+    return 1;
+  }
+  const double gain = YarnGain(fields.Positive("factor"), weight);
+  if (gain > kMostScoreGain) fields.Refuse("mscale_all_dim", "is too large");
+  return gain * gain;
+}
+
+RopePair ReadRopePair(const ConfigReader& json, const ModelConfig& config) {
+  RefuseOtherRotations(json, false);
   const ConfigReader by_type = json.Object("rope_parameters");
   if (by_type.HasFields() && !by_type.Has(kFull) && !by_type.Has(kSliding)) {
     json.Refuse("rope_parameters",
                 fmt::format("must have {} or {}", kFull, kSliding));
   }
   const auto read = [&](const ConfigReader& fields, double default_theta) {
-    return ReadRope(fields, fields, default_theta, max_positions);
+    return ReadOneRope(fields, fields, {.theta = default_theta}, config);
   };
   RopePair ropes = {
       .full = read(by_type.Object(kFull), json.Positive("rope_theta", 1e6)),
@@ -189,10 +255,21 @@ int32_t ContextWith(const RopeConfig& rope, int32_t max_positions) {
                          max_positions, kMaxPositions));
 }
 
-std::vector<float> RopeFrequencies(const RopeConfig& rope, int32_t head_dim) {
-  std::vector<float> frequencies(head_dim / 2);
-  for (int32_t pair = 0; pair < head_dim / 2; ++pair) {
-    frequencies[pair] = FrequencyOf(pair, head_dim, rope);
+bool StaysFinite(const RopeConfig& rope, int32_t rotary_dim) {
+  // LongRoPE has other factors for each of these.
+  for (const int32_t context : {1, kMaxPositions + 1}) {
+    for (const float frequency : RopeFrequencies(rope, rotary_dim, context)) {
+      if (!std::isfinite(frequency * kMaxPositions)) return false;
+    }
+  }
+  return rope.amplitude <= kMostScoreGain;
+}
+
+std::vector<float> RopeFrequencies(const RopeConfig& rope, int32_t rotary_dim,
+                                   int32_t context) {
+  std::vector<float> frequencies(rotary_dim / 2);
+  for (int32_t pair = 0; pair < rotary_dim / 2; ++pair) {
+    frequencies[pair] = FrequencyOf(pair, rotary_dim, rope, context);
   }
   return frequencies;
 }

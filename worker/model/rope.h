@@ -4,6 +4,7 @@
 #define QUIRE_WORKER_MODEL_ROPE_H_
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "worker/model/config_reader.h"
@@ -11,8 +12,21 @@
 
 namespace quire::worker {
 
-// Reads rope_theta and rope_scaling (transformers 4) or rope_parameters (5).
-RopeConfig ReadRopeConfig(const ConfigReader& json, int32_t max_positions);
+// What families assume of the fields that a config leaves out.
+struct RopeDefaults {
+  double theta = 1e4;
+  std::optional<int32_t> original_max_positions;  // Empty for the context.
+  bool may_be_partial = false;  // Whether partial_rotary_factor is read.
+};
+
+// Gives `config`, whose sizes are set, the one RoPE that its layers share, and
+// the context and rotary size that go with it. Reads rope_theta and
+// rope_scaling (transformers 4) or rope_parameters (5).
+void ReadRope(const ConfigReader& json, const RopeDefaults& defaults,
+              ModelConfig& config);
+
+// What a scaled RoPE's mscale_all_dim multiplies latent attention's scores by.
+double ReadRopeScoreGain(const ConfigReader& json);
 
 // For a model whose window layers rotate otherwise than its full ones.
 struct RopePair {
@@ -22,14 +36,19 @@ struct RopePair {
 
 // Reads rope_theta, rope_scaling and rope_local_base_freq (transformers 4) or
 // rope_parameters by layer type (5), with Gemma 3's defaults.
-RopePair ReadRopePair(const ConfigReader& json, int32_t max_positions);
+RopePair ReadRopePair(const ConfigReader& json, const ModelConfig& config);
 
 // The model's context. YaRN is often added to a config whose
 // max_position_embeddings is left as it was.
 int32_t ContextWith(const RopeConfig& rope, int32_t max_positions);
 
-// Radians a position, for each of a head's `head_dim / 2` pairs.
-std::vector<float> RopeFrequencies(const RopeConfig& rope, int32_t head_dim);
+// Whether it rotates any position without overflowing an angle or a score.
+bool StaysFinite(const RopeConfig& rope, int32_t rotary_dim);
+
+// Radians a position, for each of `rotary_dim / 2` pairs, on a server whose
+// sequences have up to `context` tokens.
+std::vector<float> RopeFrequencies(const RopeConfig& rope, int32_t rotary_dim,
+                                   int32_t context);
 
 }  // namespace quire::worker
 

@@ -2,36 +2,20 @@
 #define QUIRE_WORKER_MODEL_SAFETENSORS_H_
 
 #include <cstddef>
-#include <cstdint>
 #include <filesystem>
 #include <functional>
-#include <map>
 #include <memory>
-#include <optional>
-#include <span>
-#include <string>
-#include <vector>
 
 #include "absl/status/statusor.h"
-#include "kernels/dtype.h"
+#include "worker/model/safetensors_header.h"
 
 namespace quire::worker {
-
-// A view of a stored tensor: row-major, and perhaps unaligned.
-struct Tensor {
-  std::string type_name;                // As the file has it, such as "BF16".
-  std::optional<kernels::DType> dtype;  // Empty if no weight can have the type.
-  std::vector<int64_t> shape;
-  std::span<const std::byte> bytes;
-};
-
-using TensorMap = std::map<std::string, Tensor>;
 
 // A .safetensors file, mapped into memory: only the pages that are read become
 // resident. Its tensors stay valid while it lives, even if it is moved.
 class SafetensorsFile {
  public:
-  // Checks every field of the header. Errors name the file.
+  // Errors name the file.
   static absl::StatusOr<SafetensorsFile> Open(
       const std::filesystem::path& path);
 

@@ -37,13 +37,12 @@ void ShareHeads(const ModelConfig& config, Shard& shard) {
   }
 }
 
-absl::Status ShareMlp(int32_t columns, Shard& shard) {
+absl::StatusOr<Range> ShareMlp(int32_t columns, const Shard& shard) {
   for (int32_t unit = kUnit; unit > 0; unit /= 2) {
     const int32_t units = DivideUp(columns, unit);
     if (units < shard.num_ranks) continue;
-    shard.mlp = Split(units, shard.num_ranks, shard.rank).Times(unit);
-    shard.mlp.count = std::min(shard.mlp.count, columns - shard.mlp.first);
-    return absl::OkStatus();
+    const Range share = Split(units, shard.num_ranks, shard.rank).Times(unit);
+    return Range{share.first, std::min(share.count, columns - share.first)};
   }
   return InvalidArgument("--tp {} is too many ranks for an MLP of {} columns",
                          shard.num_ranks, columns);
@@ -77,7 +76,10 @@ absl::StatusOr<Shard> PlanShard(const ModelConfig& config, int32_t rank,
   }
   Shard shard = {.rank = rank, .num_ranks = num_ranks};
   ShareHeads(config, shard);
-  QUIRE_RETURN_IF_ERROR(ShareMlp(config.mlp_size, shard));
+  QUIRE_ASSIGN_OR_RETURN(shard.mlp, ShareMlp(config.mlp_size, shard));
+  if (const int32_t width = config.experts.width; width > 0) {
+    QUIRE_ASSIGN_OR_RETURN(shard.expert_columns, ShareMlp(width, shard));
+  }
   QUIRE_RETURN_IF_ERROR(ShareVocab(config.vocab_size, shard));
   return shard;
 }

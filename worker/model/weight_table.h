@@ -13,30 +13,43 @@
 
 namespace quire::worker {
 
-// Part of a stored tensor, seen as [outputs, inputs]. A vector has one input.
+// Part of a stored tensor, seen as [outputs, inputs]. A vector has one input,
+// and the outputs of a stack of matrices run through them all.
 struct TensorSlice {
   std::string name;
   std::vector<int64_t> shape;  // Of the whole, as stored.
   bool transposed = false;
   Range outputs;
   Range inputs = {0, 1};
+  bool keep_width = false;  // As HostMatrix has it.
 };
 
-// Slices whose outputs are stacked into one weight. With neither destination,
+// Slices whose outputs are stacked into one weight. With no destination,
 // the tensors must be there, but this rank has no use for them.
 struct WeightSource {
   std::vector<TensorSlice> slices;
   kernels::PackedMatrix* matrix = nullptr;
+  kernels::PackedBatch* batch = nullptr;
+  int32_t batch_count = 0;  // Its matrices take equal runs of the slices.
   const float** vector = nullptr;
   // A vector's elements become (stored + offset) / divisor.
   float offset = 0;
   float divisor = 1;
 };
 
-// Lists every weight, the largest first, with destinations in `weights`,
-// whose `residual_unit` has been set.
-std::vector<WeightSource> ListWeights(const ModelConfig& config,
-                                      const Shard& shard, Weights& weights);
+// These list weights with destinations in `weights`, whose `layers` have been
+// made and whose `residual_unit` has been set.
+
+// Those outside the layers, the embedding first.
+std::vector<WeightSource> ListOuterWeights(const ModelConfig& config,
+                                           const Shard& shard,
+                                           Weights& weights);
+
+// `tensors` tells only how experts are stored.
+std::vector<WeightSource> ListLayerWeights(const ModelConfig& config,
+                                           const Shard& shard, size_t layer,
+                                           const TensorMap& tensors,
+                                           Weights& weights);
 
 }  // namespace quire::worker
 

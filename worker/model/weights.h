@@ -15,6 +15,11 @@ namespace quire::worker {
 // Vectors are f32, and null where the model has none.
 
 struct Linear {
+  kernels::MatmulParams Of(const kernels::MatrixView& in,
+                           const kernels::MatrixView& out) const {
+    return {.in = in, .weights = &matrix, .bias = bias, .out = out};
+  }
+
   kernels::PackedMatrix matrix;
   const float* bias = nullptr;
 };
@@ -24,9 +29,29 @@ struct Norm {
   const float* bias = nullptr;
 };
 
+// Keys and values are never expanded. Each head's query is carried into the
+// latent space instead, and its result out of it.
+struct LatentWeights {
+  Linear query_down;  // These three only if there is a query rank.
+  Norm query_norm;
+  Linear query_up;
+  Norm norm;
+  kernels::PackedBatch into;    // [latent, key_dim] a head
+  kernels::PackedBatch out_of;  // [value_dim, latent] a head
+};
+
+struct ExpertWeights {
+  kernels::PackedMatrix router;
+  kernels::PackedBatch gate_up;
+  kernels::PackedBatch down;
+};
+
 struct LayerWeights {
   Norm attention_norm;
-  Linear qkv;  // Its outputs are q, then k, then v.
+  // Its outputs are q, then k, then v. With latent attention they are k, and
+  // then q unless there is a query rank.
+  Linear qkv;
+  LatentWeights latent;
   Norm q_norm;
   Norm k_norm;
   Linear attention_out;
@@ -34,6 +59,7 @@ struct LayerWeights {
   Norm mlp_norm;
   Linear mlp_in;  // Its outputs are the gate, if any, then the up projection.
   Linear mlp_out;
+  ExpertWeights experts;  // A layer has either these or the two above.
   Norm mlp_out_norm;
   // Of the layer's cache: see kv_scales.h.
   float k_scale = 1;
@@ -47,7 +73,6 @@ struct Weights {
   kernels::PackedMatrix untied_head;         // May have no data.
   std::vector<LayerWeights> layers;
   Norm final_norm;
-  std::vector<const float*> rope_frequencies;  // One a RoPE.
   // The residual stream is kept divided by this, the embedding's scale, which
   // spares multiplying by it. What is added to the stream has been divided in
   // the weights of the norms that make it. An RMS norm of the stream is the
@@ -66,12 +91,11 @@ struct Weights {
 // `available_bytes`, and only then reads it. The checkpoint's pages are dropped
 // as they are packed, so the two copies are never resident together.
 // `product_dtype` is --dtype, to which the embedding's scale is rounded.
-absl::StatusOr<Weights> LoadWeights(const ModelConfig& config,
-                                    const Shard& shard,
-                                    const Checkpoint& checkpoint,
-                                    int64_t available_bytes,
-                                    kernels::Backend& backend,
-                                    kernels::DType product_dtype);
+// `quantized` says that `backend` keeps about a byte of each weight.
+absl::StatusOr<Weights> LoadWeights(
+    const ModelConfig& config, const Shard& shard, const Checkpoint& checkpoint,
+    int64_t available_bytes, kernels::Backend& backend,
+    kernels::DType product_dtype, bool quantized = false);
 
 }  // namespace quire::worker
 

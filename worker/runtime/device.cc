@@ -1,5 +1,7 @@
 #include "worker/runtime/device.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <string>
@@ -57,6 +59,10 @@ absl::StatusOr<DeviceOptions> ParseFlags(const WorkerFlags& flags,
   QUIRE_ASSIGN_OR_RETURN(
       options.kv_dtype,
       ParseType("--kv-dtype", flags.kv_dtype, /*allow_fp8=*/true));
+  options.int8 = flags.quantize == "int8";
+  if (!options.int8 && flags.quantize != "none") {
+    return Unsupported("--quantize", flags.quantize, "none, int8");
+  }
   QUIRE_ASSIGN_OR_RETURN(options.collective, ParseCollective(flags.collective));
   return options;
 }
@@ -71,6 +77,11 @@ absl::Status CheckCudaFlags(const WorkerFlags& flags) {
     return InvalidArgument(
         "on CUDA, --kv-dtype {} must equal --dtype {}, or be fp8",
         flags.kv_dtype, flags.dtype);
+  }
+  if (flags.quantize != "none") {
+    return InvalidArgument(
+        "--quantize {} is for the CPU; CUDA has no quantised weights",
+        flags.quantize);
   }
   if (flags.collective != "auto") {
     return InvalidArgument("--collective {} is for the CPU; CUDA uses NCCL",
@@ -90,7 +101,7 @@ absl::StatusOr<CudaHost> FindCuda(const WorkerFlags& flags,
   constexpr int kOldestArchitecture = 80;
   QUIRE_RETURN_IF_ERROR(CheckCudaFlags(flags));
   CudaHost host;
-  QUIRE_ASSIGN_OR_RETURN(host.module, load_cuda());
+  QUIRE_ASSIGN_OR_RETURN(host.module, load_cuda(flags.device == "auto"));
   QUIRE_ASSIGN_OR_RETURN(host.devices, host.module->Devices());
   if (flags.cuda_device >= std::ssize(host.devices)) return host;
   const kernels::CudaDevice& device = host.devices[flags.cuda_device];
@@ -102,10 +113,14 @@ absl::StatusOr<CudaHost> FindCuda(const WorkerFlags& flags,
 
 }  // namespace
 
-absl::StatusOr<const kernels::CudaModule*> LoadCudaUnlessHidden() {
+absl::StatusOr<const kernels::CudaModule*> LoadCudaIfUsable(bool automatic) {
   const char* const visible = std::getenv("CUDA_VISIBLE_DEVICES");
   if (visible != nullptr && *visible == '\0') {
     return FailedPrecondition("CUDA_VISIBLE_DEVICES hides every device");
+  }
+  // The runtime opens the driver by this name too, and so shares the handle.
+  if (automatic && dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) == nullptr) {
+    return FailedPrecondition("no NVIDIA driver is installed");
   }
   return kernels::LoadCudaModule();
 }
@@ -167,9 +182,12 @@ absl::StatusOr<std::unique_ptr<kernels::Backend>> MakeBackend(
     return options.cuda->MakeBackend(
         {.device = options.cuda_device, .dtype = types.product});
   }
-  return kernels::MakeCpuBackend({.target = options.simd,
-                                  .threads = options.threads,
-                                  .product_dtype = types.product});
+  return kernels::MakeCpuBackend(
+      {.target = options.simd,
+       .threads = options.threads,
+       .product_dtype = types.product,
+       .int8 = options.int8 ? kernels::FastestInt8Products(options.simd)
+                            : kernels::Int8Products::kOff});
 }
 
 }  // namespace quire::worker

@@ -25,20 +25,23 @@ struct DeviceOptions {
   int threads = 1;
   std::optional<kernels::DType> dtype;
   std::optional<kernels::DType> kv_dtype;
+  bool int8 = false;
   kernels::CollectiveKind collective = kernels::CollectiveKind::kAuto;
 };
 
-using CudaLoader = std::function<absl::StatusOr<const kernels::CudaModule*>()>;
+using CudaLoader =
+    std::function<absl::StatusOr<const kernels::CudaModule*>(bool automatic)>;
 
 // NVIDIA's libraries take time and memory to load, so this spares a process
-// whose CUDA_VISIBLE_DEVICES is empty.
-absl::StatusOr<const kernels::CudaModule*> LoadCudaUnlessHidden();
+// whose CUDA_VISIBLE_DEVICES is empty and, for `--device auto`, one that has no
+// driver. Who asks for CUDA also learns whether the module loads.
+absl::StatusOr<const kernels::CudaModule*> LoadCudaIfUsable(bool automatic);
 
 // `local_ranks` share this host's cores. `--device auto` takes CUDA where the
 // host has it and the other flags allow it, and logs what it chose.
 absl::StatusOr<DeviceOptions> ChooseDevice(
     const WorkerFlags& flags, int local_ranks,
-    const CudaLoader& load_cuda = LoadCudaUnlessHidden);
+    const CudaLoader& load_cuda = LoadCudaIfUsable);
 
 struct NumberTypes {
   kernels::DType product = kernels::DType::kF32;

@@ -49,6 +49,18 @@ absl::Status CheckSettings(const Welcome& welcome, const ModelConfig& config) {
   return absl::OkStatus();
 }
 
+void LogLongRope(const ModelConfig& config, int32_t context) {
+  for (const RopeConfig& rope : config.ropes) {
+    const auto* scaling = std::get_if<LongRopeScaling>(&rope.scaling);
+    if (scaling == nullptr) continue;
+    LogInfo(
+        "LongRoPE uses its {} factors; the short ones are for a "
+        "--max-model-len of up to {}",
+        scaling->IsLong(context) ? "long" : "short",
+        scaling->original_max_positions);
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<ModelHost>> ModelHost::Create(
@@ -75,6 +87,7 @@ absl::StatusOr<Loaded> ModelHost::Load(Welcome welcome) {
   // A GPU that has faulted stays so until the process ends.
   QUIRE_RETURN_IF_ERROR(backend_->Wait());
   options_ = OptionsFor(welcome);
+  if (rank_ == 0) LogLongRope(config_, options_.max_model_len);
   if (device_.cuda && prepared_for_ != welcome) {
     QUIRE_RETURN_IF_ERROR(PrepareGpu());
     prepared_for_ = welcome;
@@ -112,7 +125,7 @@ absl::Status ModelHost::LoadShard(int32_t num_ranks) {
   QUIRE_ASSIGN_OR_RETURN(backend_, MakeBackend(device_, types_));
   QUIRE_ASSIGN_OR_RETURN(const int64_t available, backend_->FreeBytes());
   auto weights = LoadWeights(config_, shard, checkpoint, available, *backend_,
-                             types_.product);
+                             types_.product, device_.int8);
   if (!weights.ok()) return WithContext(weights.status(), files_.name());
   if (types_.kv == kernels::DType::kFp8) {
     const auto scaled = LoadKvScales(config_, checkpoint.tensors(), *weights);
@@ -129,7 +142,8 @@ absl::Status ModelHost::LoadShard(int32_t num_ranks) {
   const std::chrono::duration<double> took =
       std::chrono::steady_clock::now() - began;
   LogInfo("loaded {} of {} weights in {:.2f} s on {}", FormatBytes(bytes),
-          NameOf(checkpoint.dtype()), took.count(), backend_->Describe());
+          device_.int8 ? "int8" : NameOf(checkpoint.dtype()), took.count(),
+          backend_->Describe());
   return absl::OkStatus();
 }
 
@@ -138,7 +152,8 @@ EpochOptions ModelHost::OptionsFor(const Welcome& welcome) const {
       .kv = {.shape = {.dtype = types_.kv,
                        .block_size = welcome.block_size,
                        .kv_heads = model_->shard.kv_heads.count,
-                       .head_dim = config_.head_dim},
+                       .head_dim = config_.head_dim,
+                       .latent_dim = config_.latent.dim},
              .groups = LayerGroups::Of(config_.layers)},
       .max_model_len = welcome.max_model_len > 0 ? welcome.max_model_len
                                                  : config_.max_positions,
@@ -194,8 +209,9 @@ Loaded ModelHost::Describe() const {
   return {.vocab_size = config_.vocab_size,
           .max_model_len = options_.max_model_len,
           .group_windows = options_.kv.groups.windows,
-          .number_types = fmt::format("dtype {}, kv {}", NameOf(types_.product),
-                                      NameOf(types_.kv)),
+          .number_types = fmt::format(
+              "{}dtype {}, kv {}", device_.int8 ? "quantize int8, " : "",
+              NameOf(types_.product), NameOf(types_.kv)),
           .device_kind = device_.cuda ? "cuda" : "cpu",
           .max_batch_tokens = options_.max_batch_tokens,
           .device = backend_->Describe(),

@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "common/flags/service_flags.h"
-#include "common/model_files.h"
+#include "common/hub/model_files.h"
 #include "worker/model/decoder.h"
 #include "worker/runtime/device.h"
 #include "worker/runtime/messages.h"

@@ -8,14 +8,15 @@
 #include <utility>
 #include <variant>
 
+#include "common/crypto/worker_secret.h"
 #include "common/files.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "common/worker_secret.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/security/credentials.h"
 #include "proto/step_codec.h"
 #include "quire/worker_protocol/worker.grpc.pb.h"
+#include "worker/runtime/errand_thread.h"
 
 namespace quire::worker {
 namespace {
@@ -186,10 +187,11 @@ class GrpcLink final : public SchedulerLink {
   }
 
   void ReportResult(const StepResult& result) override {
+    result_sender_.Wait();
     // Clearing the last result, not the message, keeps its allocations.
     outgoing_.mutable_result()->Clear();
     EncodeResult(result, outgoing_.mutable_result());
-    Send();
+    result_sender_.Start();
   }
 
   void OnEnd(std::function<void()> callback) override {
@@ -199,6 +201,7 @@ class GrpcLink final : public SchedulerLink {
   }
 
   Ending Close(const absl::Status& failure) override {
+    result_sender_.Wait();
     const bool open = !HasEnded();
     if (open) {
       outgoing_.mutable_failure()->set_message(AsciiOnly(MessageOf(failure)));
@@ -290,6 +293,8 @@ class GrpcLink final : public SchedulerLink {
   bool ended_ = false;
   std::function<void()> on_end_;
 
+  // A write takes several thread switches, which the next step need not await.
+  ErrandThread result_sender_{[this] { Send(); }};
   std::thread reader_;
 };
 

@@ -44,6 +44,7 @@ class SchedulerLink : public Lifeline {
   // Whether NextPlan() would return without waiting.
   virtual bool HasPlan() = 0;
   virtual absl::StatusOr<StepPlan> NextPlan() = 0;
+  // Returns before the result is written.
   virtual void ReportResult(const StepResult& result) = 0;
 
   // Calls `callback` when the stream ends, on the reading thread; or now, if it

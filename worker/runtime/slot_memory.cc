@@ -25,8 +25,9 @@ SlotMemory::SlotMemory(const StepLimits& limits)
 absl::StatusOr<SlotMemory> SlotMemory::Create(const StepLimits& limits,
                                               kernels::Backend& backend) {
   SlotMemory memory(limits);
-  QUIRE_ASSIGN_OR_RETURN(memory.words_,
-                         backend.Allocate(memory.size() * sizeof(int32_t)));
+  // Most sequences use only the start of their room.
+  QUIRE_ASSIGN_OR_RETURN(
+      memory.words_, backend.AllocateSparse(memory.size() * sizeof(int32_t)));
   return memory;
 }
 

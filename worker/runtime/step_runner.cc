@@ -22,18 +22,21 @@ int32_t NextGraphRows(int32_t rows) {
 kernels::OperandLimits OperandLimitsOf(const EpochOptions& options,
                                        const Model& model) {
   const int32_t q_heads = model.shard.q_heads.count;
-  return {.tokens = options.max_batch_tokens,
-          .matmul_inputs = std::max({model.config.hidden_size,
-                                     q_heads * model.config.head_dim,
-                                     model.shard.mlp.count}),
-          .vocab_size = model.config.vocab_size,
-          .sample_rows = std::min(options.logit_rows, options.max_batch_tokens),
-          .seqs = std::min(options.max_seqs, options.max_batch_tokens),
-          .kv_len = options.max_model_len,
-          .q_heads = q_heads,
-          .kv = options.kv.shape,
-          .attention_plans =
-              static_cast<int32_t>(options.kv.groups.windows.size())};
+  const LatentConfig& latent = model.config.latent;
+  return {
+      .tokens = options.max_batch_tokens,
+      .matmul_inputs = std::max(
+          {model.config.hidden_size, q_heads * model.config.head_dim,
+           q_heads * latent.value_dim, latent.key_dim, latent.query_rank,
+           model.shard.mlp.count, model.shard.expert_columns.count}),
+      .vocab_size = model.config.vocab_size,
+      .sample_rows = std::min(options.logit_rows, options.max_batch_tokens),
+      .seqs = std::min(options.max_seqs, options.max_batch_tokens),
+      .kv_len = options.max_model_len,
+      .q_heads = q_heads,
+      .kv = options.kv.shape,
+      .attention_plans = static_cast<int32_t>(options.kv.groups.windows.size()),
+      .experts = ExpertLimitsOf(model.config, model.shard)};
 }
 
 absl::StatusOr<std::unique_ptr<StepRunner>> StepRunner::Create(

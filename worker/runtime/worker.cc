@@ -10,9 +10,10 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "common/hub/model_files.h"
 #include "common/log.h"
-#include "common/model_files.h"
 #include "common/status.h"
+#include "proto/support/library_logs.h"
 #include "worker/runtime/local_address.h"
 #include "worker/runtime/model_host.h"
 #include "worker/runtime/scheduler_link.h"
@@ -207,6 +208,7 @@ class Worker {
 }  // namespace
 
 absl::Status RunWorker(const WorkerCommandLine& flags, Vitals* vitals) {
+  AdoptLibraryLogs();
   QUIRE_ASSIGN_OR_RETURN(LinkOptions link_options, LinkOptions::Load(flags));
   QUIRE_ASSIGN_OR_RETURN(
       const auto files,

@@ -15,6 +15,11 @@ namespace {
 
 // Every choice repeats its prompt, so a little work could make a vast reply.
 constexpr int64_t kMaxEchoedEntries = int64_t{8} << 20;
+// Of all the replies that are not yet written. Small ones pass regardless.
+constexpr int64_t kMaxEchoedEntriesInAll = 2 * kMaxEchoedEntries;
+constexpr int64_t kSmallEchoEntries = int64_t{64} << 10;
+// A token may stand for any amount of text, so that counts too.
+constexpr int64_t kTextBytesPerToken = 16;
 
 // The requests of one completion, which end together. Thread-safe.
 class RequestGroup {
@@ -67,6 +72,7 @@ class Completion : public std::enable_shared_from_this<Completion> {
         fields_(std::move(fields)),
         stream_(request.format.stream),
         echoed_per_token_(EchoedEntriesPerToken(request)),
+        all_echoed_entries_(context.echoed_entries),
         bulk_work_(request.format.echo || (request.format.logprobs && !stream_)
                        ? context.bulk_work
                        : nullptr),
@@ -82,8 +88,11 @@ class Completion : public std::enable_shared_from_this<Completion> {
         unaccepted_(held_.size()),
         unfinished_(held_.size()) {}
 
+  ~Completion() { *all_echoed_entries_ -= echoed_entries_; }
+
   void Start(CompletionRequest request) {
     const auto self = shared_from_this();
+    // This also keeps the echo counted until the client has taken it.
     exchange_->OnAbandoned([self] { self->requests_.Cancel(); });
     for (size_t prompt = 0; prompt < request.prompts.size(); ++prompt) {
       GenerationRequest one = request.settings;
@@ -118,12 +127,8 @@ class Completion : public std::enable_shared_from_this<Completion> {
   }
 
   void OnAccepted(size_t prompt, Acceptance acceptance) {
-    echoed_entries_ += std::ssize(acceptance.prompt_ids) * echoed_per_token_;
-    if (echoed_entries_ > kMaxEchoedEntries) {
-      return Fail(InvalidArgument(
-          "prompt tokens and their logprobs would be repeated over {} times in "
-          "the reply: lower n or logprobs, or send fewer prompts",
-          kMaxEchoedEntries));
+    if (const absl::Status fits = CountEcho(acceptance); !fits.ok()) {
+      return Fail(fits);
     }
     writer_.Accept(prompt, std::move(acceptance));
     if (--unaccepted_ > 0 || !stream_) return;
@@ -137,6 +142,29 @@ class Completion : public std::enable_shared_from_this<Completion> {
       writer_.WritePiece(i, std::exchange(held_[i], {}), events);
     }
     if (!events.empty()) exchange_->Send(events, /*is_last=*/false);
+  }
+
+  absl::Status CountEcho(const Acceptance& acceptance) {
+    const int64_t entries =
+        echoed_per_token_ *
+        std::max(std::ssize(acceptance.prompt_ids),
+                 std::ssize(acceptance.prompt_text) / kTextBytesPerToken);
+    if (echoed_entries_ + entries > kMaxEchoedEntries) {
+      return InvalidArgument(
+          "prompt tokens and their logprobs would be repeated over {} times in "
+          "the reply: lower n or logprobs, or send fewer prompts",
+          kMaxEchoedEntries);
+    }
+    echoed_entries_ += entries;
+    const int64_t in_all = *all_echoed_entries_ += entries;
+    if (echoed_entries_ <= kSmallEchoEntries ||
+        in_all <= kMaxEchoedEntriesInAll) {
+      return absl::OkStatus();
+    }
+    return ResourceExhausted(
+        "open replies would repeat over {} prompt tokens and logprobs between "
+        "them; retry later",
+        kMaxEchoedEntriesInAll);
   }
 
   void OnReply(size_t prompt, absl::StatusOr<Reply> piece) {
@@ -185,6 +213,7 @@ class Completion : public std::enable_shared_from_this<Completion> {
   const std::vector<std::string_view> fields_;
   const bool stream_;
   const int64_t echoed_per_token_;
+  const std::shared_ptr<std::atomic<int64_t>> all_echoed_entries_;
   const std::shared_ptr<TaskQueue> bulk_work_;  // Null if replies are small.
   // With its own lock, so that a loop never waits for a reply to be written.
   RequestGroup requests_;

@@ -1,6 +1,8 @@
 #ifndef QUIRE_SCHEDULER_API_HTTP_COMPLETION_H_
 #define QUIRE_SCHEDULER_API_HTTP_COMPLETION_H_
 
+#include <atomic>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -18,6 +20,9 @@ struct CompletionContext {
   std::string model;
   // For work that would hold up other clients on a loop's or the path's thread.
   std::shared_ptr<TaskQueue> bulk_work;
+  // How much of their prompts the open replies repeat, all together.
+  std::shared_ptr<std::atomic<int64_t>> echoed_entries =
+      std::make_shared<std::atomic<int64_t>>(0);
 };
 
 // Generates from each of the request's prompts, and answers `exchange`. Nothing

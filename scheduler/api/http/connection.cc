@@ -98,7 +98,7 @@ bool Connection::Write() {
 
 bool Connection::TakeOutput() {
   if (state_ != State::kResponding || !output_.empty()) return false;
-  if (!exchange_) {
+  if (std::exchange(output_is_last_, false)) {
     FinishResponse();
     return true;
   }
@@ -113,7 +113,7 @@ bool Connection::TakeOutput() {
   if (taken.streamed) {
     WriteStreamBytes(taken.stream_bytes, taken.ended, framing_, output_);
   }
-  if (taken.ended) std::exchange(exchange_, nullptr)->Detach();
+  output_is_last_ = taken.ended;
   return taken.ended || !output_.empty();
 }
 
@@ -256,6 +256,7 @@ void Connection::RefuseUnread(Response refusal) {
 }
 
 void Connection::FinishResponse() {
+  std::exchange(exchange_, nullptr)->Detach();
   --all_.open_requests;
   if (framing_.keep_alive) return AwaitRequest();
   state_ = State::kLingering;

@@ -114,10 +114,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
   size_t period_bytes_ = 0;                // Read in this arrival period.
   size_t arriving_bytes_ = 0;  // This one's part of `all_.arriving_bytes`.
 
-  std::shared_ptr<Exchange> exchange_;  // Until all of its output is taken.
+  std::shared_ptr<Exchange> exchange_;  // Until all of its output is written.
   Framing framing_;
   std::string output_;
-  size_t written_ = 0;  // Of `output_`.
+  bool output_is_last_ = false;  // Whether it ends the response.
+  size_t written_ = 0;           // Of `output_`.
   bool awaiting_write_ = false;
 };
 

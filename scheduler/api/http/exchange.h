@@ -54,7 +54,7 @@ class Exchange {
   void Send(std::string_view bytes, bool is_last);
 
   // `stop` runs if the client goes before the response has ended: at once, if
-  // it has already gone.
+  // it has already gone. It is kept until the response has been written.
   void OnAbandoned(std::function<void()> stop);
   bool abandoned() const;
 

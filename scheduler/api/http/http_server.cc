@@ -16,10 +16,7 @@ class HttpServerImpl final : public HttpServer {
     QUIRE_ASSIGN_OR_RETURN(
         transport_,
         http::Transport::Start(
-            {.host = options.host,
-             .port = options.port,
-             .tls_cert_file = options.tls_cert_file,
-             .tls_key_file = options.tls_key_file},
+            {.host = options.host, .port = options.port, .tls = options.tls},
             {.max_connections = static_cast<size_t>(options.max_connections)},
             routes_));
     return absl::OkStatus();

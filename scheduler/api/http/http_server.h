@@ -5,10 +5,12 @@
 #include <functional>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <string>
-#include <string_view>
 
 #include "absl/status/statusor.h"
+#include "common/crypto/tls_identity.h"
+#include "scheduler/api/api_key.h"
 #include "scheduler/api/request_path.h"
 
 namespace quire::scheduler {
@@ -20,14 +22,9 @@ struct HttpServerOptions {
   int max_connections = 16384;
   // What the engine's queue holds, and so the most choices of one request.
   int64_t max_sequences = std::numeric_limits<int64_t>::max();
-  // PEM files. Empty for plaintext.
-  std::string tls_cert_file;
-  std::string tls_key_file;
-  // These two are called on the server's threads, and must not block.
-  // Judges an Authorization header, which is empty if there was none. Unset,
-  // it lets everyone in.
-  std::function<absl::Status(std::string_view authorization)> authorize;
-  // Gives the body of /metrics. Unset, there is no such page.
+  ApiKey api_key;  // Probes and /metrics need none.
+  std::optional<TlsIdentity> tls;
+  // Gives the body of /metrics, on the server's threads. It must not block.
   std::function<std::string()> scrape;
 };
 

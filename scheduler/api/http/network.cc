@@ -244,9 +244,8 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(
     const ListenOptions& options,
     std::function<void(std::unique_ptr<Socket>)> on_client) {
   TlsContext tls;
-  if (!options.tls_cert_file.empty() || !options.tls_key_file.empty()) {
-    QUIRE_ASSIGN_OR_RETURN(
-        tls, LoadTlsContext(options.tls_cert_file, options.tls_key_file));
+  if (options.tls) {
+    QUIRE_ASSIGN_OR_RETURN(tls, MakeTlsContext(*options.tls));
   }
   const std::string host = WithoutBrackets(options.host);
   try {

@@ -14,6 +14,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "common/crypto/tls_identity.h"
 
 namespace quire::scheduler::http {
 
@@ -55,9 +56,7 @@ class Socket {
 struct ListenOptions {
   std::string host = "127.0.0.1";
   int port = 0;  // 0 picks a free one.
-  // PEM files. Empty for plaintext.
-  std::string tls_cert_file;
-  std::string tls_key_file;
+  std::optional<TlsIdentity> tls;
 };
 
 // A listening port, and the loops that serve its clients.

@@ -4,12 +4,10 @@
 #ifndef QUIRE_SCHEDULER_API_HTTP_REQUESTS_H_
 #define QUIRE_SCHEDULER_API_HTTP_REQUESTS_H_
 
-#include <optional>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
-#include "common/ids.h"
 #include "scheduler/api/generation.h"
 #include "scheduler/api/http/body_fields.h"
 
@@ -33,16 +31,6 @@ struct CompletionRequest {
   std::vector<Prompt> prompts;  // At least one; for a chat, just one.
   GenerationRequest settings;   // For each of them.
   ReplyFormat format;
-};
-
-struct TokenizeRequest {
-  Prompt prompt;
-  std::optional<bool> add_special_tokens;
-};
-
-struct DetokenizeRequest {
-  std::vector<TokenId> tokens;
-  bool skip_special_tokens = false;
 };
 
 CompletionRequest ReadTextCompletion(BodyFields& body);

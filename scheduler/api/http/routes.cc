@@ -121,7 +121,9 @@ std::optional<Response> Routes::Screen(const Request& head) {
   const Route* const route = Find(path);
   if (route == nullptr) {
     return ErrorResponse(
-        NotFound("there is no page {}", path.substr(0, kMaxQuotedBytes)));
+        NotFound("there is no page {}; the API has /v1/models, /v1/completions "
+                 "and /v1/chat/completions",
+                 path.substr(0, kMaxQuotedBytes)));
   }
   const bool is_get = route->method == "GET";
   if (head.method != route->method && !(is_get && head.method == "HEAD")) {
@@ -133,8 +135,7 @@ std::optional<Response> Routes::Screen(const Request& head) {
   }
   if (route->kind == Kind::kProbe) return std::nullopt;
 
-  absl::Status status;
-  if (options_.authorize) status = options_.authorize(head.authorization);
+  absl::Status status = options_.api_key.Check(head.authorization);
   if (head.over_connection_limit) {
     status.Update(
         Unavailable("the server has too many connections (--max-connections)"));
@@ -147,20 +148,22 @@ std::optional<Response> Routes::Screen(const Request& head) {
 void Routes::Handle(Request request, std::shared_ptr<Exchange> exchange) {
   const std::string_view path = PathOf(request.target);
   const Route& route = *Find(path);  // Screen has seen to it.
-  Call call = {.id = Unescaped(path.substr(route.path.size())),
-               .body = std::move(request.body),
-               .exchange = std::move(exchange),
-               .is_generation = route.kind == Kind::kGeneration};
-  const size_t bytes = call.body.size();
+  const size_t bytes = request.body.size();
+  const auto call = std::make_shared<const Call>(
+      Call{.id = Unescaped(path.substr(route.path.size())),
+           .body = std::move(request.body),
+           .exchange = std::move(exchange),
+           .is_generation = route.kind == Kind::kGeneration});
   if (bytes <= kSmallBodyBytes || route.method != "POST") {
-    return (this->*route.answer)(call);
+    return (this->*route.answer)(*call);
   }
-  context_.bulk_work->Post(bytes, [this, &route, call = std::move(call)](
-                                      const absl::Status& queued) {
-    if (call.exchange->abandoned()) return;
-    if (queued.ok()) return (this->*route.answer)(call);
-    Refuse(call, queued);
-  });
+  context_.bulk_work->Post(bytes,
+                           [this, &route, call](const absl::Status& queued) {
+                             if (call->exchange->abandoned()) return;
+                             if (queued.ok())
+                               return (this->*route.answer)(*call);
+                             Refuse(*call, queued);
+                           });
 }
 
 void Routes::Complete(const Call& call,
@@ -247,10 +250,7 @@ void Routes::Ready(const Call& call) {
 
 void Routes::Metrics(const Call& call) {
   call.exchange->Respond(
-      options_.scrape
-          ? Response{.body = options_.scrape(),
-                     .content_type = kScrapeContentType}
-          : ErrorResponse(NotFound("this server keeps no metrics")));
+      {.body = options_.scrape(), .content_type = kScrapeContentType});
 }
 
 void Routes::Refuse(const Call& call, const absl::Status& error,

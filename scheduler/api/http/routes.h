@@ -33,8 +33,8 @@ class Routes final : public Handler {
   struct Route;
 
   struct Call {
-    std::string
-        id;  // The rest of the path, unescaped, on a route that has one.
+    // The rest of the path, unescaped, on a route that has one.
+    std::string id;
     std::string body;
     std::shared_ptr<Exchange> exchange;
     bool is_generation = false;

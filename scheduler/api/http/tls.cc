@@ -1,9 +1,10 @@
 #include "scheduler/api/http/tls.h"
 
-#include <cstring>
+#include <string>
 
 #include "common/status.h"
 #include "openssl/err.h"
+#include "openssl/pem.h"
 #include "openssl/ssl.h"
 
 namespace quire::scheduler::http {
@@ -11,18 +12,47 @@ namespace {
 
 // The first cause of this thread's last OpenSSL failure.
 std::string TakeReason() {
-  const auto code = ERR_get_error();
+  const char* const reason = ERR_reason_error_string(ERR_get_error());
   ERR_clear_error();
-  const char* const reason = ERR_SYSTEM_ERROR(code)
-                                 ? std::strerror(ERR_GET_REASON(code))
-                                 : ERR_reason_error_string(code);
   return reason != nullptr ? reason : "unknown error";
+}
+
+template <typename T>
+using Owned = std::unique_ptr<T, void (*)(T*)>;
+
+Owned<BIO> ReaderOf(const std::string& pem) {
+  return {BIO_new_mem_buf(pem.c_str(), -1), BIO_free_all};
+}
+
+// The first certificate is the server's own, and the rest lead to a root.
+bool UseChain(const std::string& pem, SSL_CTX* context) {
+  const Owned<BIO> reader = ReaderOf(pem);
+  const auto next = [&reader] {
+    return Owned<X509>(
+        PEM_read_bio_X509(reader.get(), nullptr, nullptr, nullptr), X509_free);
+  };
+  if (SSL_CTX_use_certificate(context, next().get()) != 1) return false;
+  while (const Owned<X509> issuer = next()) {
+    if (SSL_CTX_add1_chain_cert(context, issuer.get()) != 1) return false;
+  }
+  // The end of the text is reported as an error too.
+  if (ERR_GET_REASON(ERR_peek_last_error()) != PEM_R_NO_START_LINE) {
+    return false;
+  }
+  ERR_clear_error();
+  return true;
+}
+
+bool UseKey(const std::string& pem, SSL_CTX* context) {
+  const Owned<EVP_PKEY> key(
+      PEM_read_bio_PrivateKey(ReaderOf(pem).get(), nullptr, nullptr, nullptr),
+      EVP_PKEY_free);
+  return SSL_CTX_use_PrivateKey(context, key.get()) == 1;
 }
 
 }  // namespace
 
-absl::StatusOr<TlsContext> LoadTlsContext(const std::string& cert_file,
-                                          const std::string& key_file) {
+absl::StatusOr<TlsContext> MakeTlsContext(const TlsIdentity& identity) {
   TlsContext owner(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
   SSL_CTX* const context = owner.get();
   if (context == nullptr) return Internal("TLS: {}", TakeReason());
@@ -31,19 +61,11 @@ absl::StatusOr<TlsContext> LoadTlsContext(const std::string& cert_file,
   SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE |
                                 SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
                                 SSL_MODE_RELEASE_BUFFERS);
-  // By default an encrypted key would make it prompt on the terminal.
-  SSL_CTX_set_default_passwd_cb(context,
-                                [](char*, int, int, void*) { return 0; });
-  if (SSL_CTX_use_certificate_chain_file(context, cert_file.c_str()) != 1) {
-    return InvalidArgument("--tls-cert {} gives no PEM certificate: {}",
-                           cert_file, TakeReason());
+  if (!UseChain(identity.certificate_chain, context)) {
+    return InvalidArgument("--tls-cert cannot be used: {}", TakeReason());
   }
-  if (SSL_CTX_use_PrivateKey_file(context, key_file.c_str(),
-                                  SSL_FILETYPE_PEM) != 1 ||
-      SSL_CTX_check_private_key(context) != 1) {
-    return InvalidArgument(
-        "--tls-key {} is not the certificate's key in unencrypted PEM: {}",
-        key_file, TakeReason());
+  if (!UseKey(identity.private_key, context)) {
+    return InvalidArgument("--tls-key cannot be used: {}", TakeReason());
   }
   return owner;
 }

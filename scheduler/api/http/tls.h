@@ -5,10 +5,10 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "common/crypto/tls_identity.h"
 #include "openssl/types.h"
 
 namespace quire::scheduler::http {
@@ -16,9 +16,7 @@ namespace quire::scheduler::http {
 // A server's certificate and settings. Thread-safe.
 using TlsContext = std::shared_ptr<SSL_CTX>;
 
-// From PEM files: the certificate with its chain, and its key.
-absl::StatusOr<TlsContext> LoadTlsContext(const std::string& cert_file,
-                                          const std::string& key_file);
+absl::StatusOr<TlsContext> MakeTlsContext(const TlsIdentity& identity);
 
 // The server's side of TLS on a non-blocking descriptor, which it does not own.
 // It works on the descriptor itself because asio::ssl::stream would add four

@@ -21,8 +21,11 @@ void FitOpenFileLimit(ConnectionLimits& limits) {
   if (getrlimit(RLIMIT_NOFILE, &files) != 0) return;
   const size_t room = files.rlim_cur / 4 * 3;
   if (room < limits.max_connections) {
-    LogWarning("the limit of {} open files lowers --max-connections to {}",
-               files.rlim_cur, room);
+    // Nobody asked for the default, so it gives way in silence.
+    if (limits.max_connections != ConnectionLimits().max_connections) {
+      LogWarning("the limit of {} open files lowers --max-connections to {}",
+                 files.rlim_cur, room);
+    }
     limits.max_connections = room;
   }
   limits.max_extra_connections =

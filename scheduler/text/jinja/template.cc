@@ -72,8 +72,10 @@ absl::Status RunWithin(int64_t steps, int64_t bytes, Work work) {
   const Budget budget(steps, bytes);
   try {
     work();
-  } catch (const std::exception& error) {
+  } catch (const Error& error) {
     return InvalidArgument("line {}: {}", budget.line(), error.what());
+  } catch (const std::exception& error) {
+    return Internal("line {}: {}", budget.line(), error.what());
   }
   return absl::OkStatus();
 }

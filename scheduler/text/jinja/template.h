@@ -29,8 +29,8 @@ struct Variable {
   const Json* value;
 };
 
-// Immutable, and so thread-safe. Cheap to copy. Every error is InvalidArgument,
-// and one that a line of the template caused starts with "line N: ".
+// Immutable, and so thread-safe. Cheap to copy. A fault of the template or its
+// variables is InvalidArgument, and one that a line caused starts "line N: ".
 class Template {
  public:
   static constexpr size_t kMaxSourceBytes = 512 << 10;

@@ -2,6 +2,7 @@
 
 import json
 import socket
+import struct
 from dataclasses import dataclass
 from typing import Any
 
@@ -81,9 +82,16 @@ class Connection:
     def send(self, data: bytes) -> None:
         self._socket.sendall(data)
 
+    def reset_on_exit(self) -> None:
+        """Makes the connection end with a TCP reset."""
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
     def ask(self, method: str, path: str, body: Any = b"", **headers: Any) -> Response:
         self.send(encode(method, path, body, **headers))
         return self.read_head() if method == "HEAD" else self.read()
+
+    def wait_for_input(self) -> None:
+        self._input.peek(1)
 
     def read(self) -> Response:
         return self.read_body(self.read_head())

@@ -43,8 +43,11 @@ def _stat(pid: int) -> tuple[str, list[str]]:
 
 
 def cpu_seconds(pid: int) -> float:
-    user, system = _stat(pid)[1][11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+    """User and system time of all its threads, past ones too."""
+    clock = ctypes.c_int()
+    if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise ProcessLookupError(pid)
+    return time.clock_gettime(clock.value)
 
 
 def status_number(pid: int, field: str) -> int:

@@ -1,3 +1,4 @@
 quire_library(quire_emulator_instructions PUBLIC quire_emulator_machine)
 get_target_property(fast quire_emulator_machine COMPILE_OPTIONS)
 target_compile_options(quire_emulator_instructions PRIVATE ${fast})
+quire_skip_precompiled(quire_emulator_instructions)

@@ -31,6 +31,27 @@ class FaultyBackend final : public Backend {
   void Matmul(const MatmulParams& params) override {
     real_->Matmul(Spoil("Matmul", params, [](auto& p) { p.bias = nullptr; }));
   }
+  void HeadMatmul(const HeadMatmulParams& params) override {
+    real_->HeadMatmul(Spoil("HeadMatmul", params, [](auto& p) {
+      p.in.cols = p.weights->count * p.weights->inputs;
+    }));
+  }
+  void Route(const RouteParams& params) override {
+    real_->Route(Spoil("Route", params,
+                       [](auto& p) { p.rule.top_groups = p.rule.groups; }));
+  }
+  void Experts(const ExpertsParams& params) override {
+    real_->Experts(Spoil("Experts", params, [](auto& p) {
+      p.activation = ActivationKind::kGeluTanh;
+    }));
+  }
+  void SoftCap(const SoftCapParams& params) override {
+    real_->SoftCap(Spoil("SoftCap", params, [](auto& p) { p.cap *= 1.01F; }));
+  }
+  void LatentStore(const LatentStoreParams& params) override {
+    real_->LatentStore(
+        Spoil("LatentStore", params, [](auto& p) { p.norm_epsilon = 0.1F; }));
+  }
   void Rotations(const RotationsParams& params) override {
     real_->Rotations(
         Spoil("Rotations", params, [](auto& p) { p.scale = 1.001F; }));
@@ -84,6 +105,10 @@ class FaultyBackend final : public Backend {
       std::span<const HostMatrix> parts) override {
     return real_->Pack(parts);
   }
+  absl::StatusOr<PackedBatch> PackBatch(std::span<const HostMatrix> parts,
+                                        int32_t count) override {
+    return real_->PackBatch(parts, count);
+  }
   KvCacheView ViewKvCache(const KvShape& shape, void* base,
                           int64_t block_stride_bytes) const override {
     return real_->ViewKvCache(shape, base, block_stride_bytes);
@@ -135,7 +160,10 @@ TEST(SelfCheckTest, PassesForTheShapesOfRealModels) {
            {.vocab_size = 128256,
          .q_heads = 32,
          .kv = {DType::kBf16, 16, 8, 128}},
-           {.vocab_size = 50257, .q_heads = 12, .kv = {DType::kF16, 1, 12, 64}},
+           {.vocab_size = 50257,
+           .q_heads = 12,
+           .kv = {DType::kF16, 1, 12, 64},
+           .experts = {128, 8, 2048, 768}},
            {.vocab_size = 1, .q_heads = 7, .kv = {DType::kBf16, 1000, 1, 8}}}) {
     TestDevice device(CudaKind(limits.kv.dtype));
     EXPECT_OK(device->CheckKernels(limits));
@@ -149,6 +177,12 @@ TEST(SelfCheckTest, PassesForFp8AndLatentCaches) {
                             KvShape{DType::kFp8, 16, 1, 48, 32}}) {
     EXPECT_OK(device->CheckKernels({.vocab_size = 9, .q_heads = 4, .kv = kv}));
   }
+  EXPECT_TRUE(
+      FailsWith(FaultyBackend(device, "LatentStore")
+                    .CheckKernels({.vocab_size = 9,
+                                   .q_heads = 2,
+                                   .kv = {DType::kBf16, 16, 1, 48, 32}}),
+                "the kernel LatentStore fails"));
 }
 
 TEST(SelfCheckTest, NoticesAWrongScaleOrSoftCap) {
@@ -169,12 +203,13 @@ TEST(SelfCheckTest, NamesAKernelThatIsWrong) {
   const OperandLimits limits = {.vocab_size = 300,
                                 .kv_len = kSplitKeys * 5 / 4,
                                 .q_heads = 2,
-                                .kv = {DType::kBf16, 16, 1, 16}};
+                                .kv = {DType::kBf16, 16, 1, 16},
+                                .experts = {8, 2, 64, 32}};
   EXPECT_OK(FaultyBackend(device, "none").CheckKernels(limits));
   for (const std::string kernel :
-       {"CopyTokens", "Embed", "GatherRows", "AddNorm", "Matmul", "Activation",
-        "Rotations", "RopeStore", "Attention (decode)", "Attention (prefill)",
-        "Sample"}) {
+       {"CopyTokens", "Embed", "GatherRows", "AddNorm", "Matmul", "HeadMatmul",
+        "SoftCap", "Activation", "Route", "Experts", "Rotations", "RopeStore",
+        "Attention (decode)", "Attention (prefill)", "Sample"}) {
     const auto status = FaultyBackend(device, kernel).CheckKernels(limits);
     EXPECT_TRUE(FailsWith(status, "the kernel " + kernel + " fails"));
     EXPECT_TRUE(FailsWith(status, "the reference gives"));

@@ -1,8 +1,11 @@
 // What the CPU back end promises to the bit, with every variant.
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
+#include <set>
 
+#include "kernels/cpu/attention_plan.h"
 #include "tests/kernels/variants/random_case.h"
 
 namespace quire::kernels {
@@ -82,6 +85,47 @@ TEST(CpuAttentionBitsTest, ARowIsTheSameAloneInOtherBlocksOnOtherThreads) {
     }
   }
   EXPECT_GE(compared, kCases);
+}
+
+bool JoinsSequences(const AttentionParams& params) {
+  AttentionPlanner planner;
+  const AttentionPlan& plan = planner.Plan(params, 1, 0);
+  return std::ranges::any_of(plan.tasks, [&](const AttentionTask& task) {
+    return plan.JoinsSequences(task);
+  });
+}
+
+TEST(CpuAttentionBitsTest, SharedBlocksGiveTheBitsOfCopies) {
+  constexpr int kCases = 60;
+  std::set<std::string> shared_variants;
+  for (int seed = 0; seed < kCases; ++seed) {
+    VariantCase test = DrawCaseWithPrefixes(seed, {});
+    const std::vector<SimdTarget> targets = SupportedSimdTargets();
+    const BackendKind kind = CpuKind(targets[seed % targets.size()]);
+    SCOPED_TRACE(kind.name + ", " + Describe(test));
+    TestDevice device(kind, test.product_dtype, test.threads);
+    bool joined = false;
+    const auto attend = [&](const AttentionParams& params) {
+      joined = JoinsSequences(params);
+      device->Attention(params);
+    };
+    // The two calls differ only in their tables, and meet one back end.
+    test.shares_blocks = true;
+    const VariantResult shared = RunCase(device, test, attend);
+    if (joined) {
+      for (const std::string& name : VariantsOf(test)) {
+        shared_variants.insert(name);
+      }
+    }
+    test.shares_blocks = false;
+    const VariantResult copied = RunCase(device, test, attend);
+    EXPECT_FALSE(joined);
+    EXPECT_EQ(Bits(shared.out, 0, shared.out.size()),
+              Bits(copied.out, 0, copied.out.size()));
+    EXPECT_EQ(Bits(shared.lse, 0, shared.lse.size()),
+              Bits(copied.lse, 0, copied.lse.size()));
+  }
+  EXPECT_EQ(shared_variants.size(), 12);
 }
 
 // Every FP8 value, every tie between two, and the floats beside those.

@@ -36,6 +36,25 @@ class CaseDrawer {
     return std::move(test_);
   }
 
+  VariantCase DrawWithPrefixes() && {
+    DrawTypes();
+    DrawShape();
+    if (shape_.latent()) shape_.latent_dim = 16;
+    shape_.head_dim = shape_.latent_dim + 16;
+    DrawVariants();
+    params_.batch.only_decodes = false;
+    const int count = Pick({3, 5, 8});
+    for (int seq = 0; seq < count; ++seq) DrawRelative(seq);
+    if (params_.window_left != kNoWindow && Chance(60)) {
+      // The narrowest that leaves some sequence all its keys.
+      const VariantSequence& sequence = test_.sequences[Below(count)];
+      params_.window_left = std::max(sequence.kv_len - sequence.q_len, 0);
+    }
+    DrawRopeOffsets();
+    DrawLayout();
+    return std::move(test_);
+  }
+
  private:
   // The standard distributions differ between libraries.
   int Below(int end) { return random_() % end; }
@@ -147,6 +166,36 @@ class CaseDrawer {
     sequence.kv_len = !ordinary && Chance(15) ? 0 : DrawKvLen();
     sequence.q_len =
         !ordinary && Chance(12) ? 0 : std::max(DrawQLen(sequence.kv_len), 1);
+    DrawContents(sequence);
+  }
+
+  // Sequences 0 and 3 have no parent.
+  void DrawRelative(int seq) {
+    VariantSequence& sequence = test_.sequences.emplace_back();
+    sequence.q_len = Pick({1, 1, 1, 1, 2, 5, 23});
+    const bool founder = seq == 0 || seq == 3;
+    if (!founder) sequence.parent = Below(seq);
+    const VariantSequence& parent = test_.sequences[sequence.parent];
+    if (!founder) {
+      sequence.shared_tokens =
+          std::min(Pick({40, 150, 256, 300, 512, 1000}),
+                   parent.kv_len - (test_.appends ? parent.q_len : 0));
+    }
+    // Its queries may lie within the shared tokens.
+    sequence.kv_len = founder ? 250 + Below(400)
+                              : sequence.shared_tokens +
+                                    (test_.appends ? sequence.q_len : 0) +
+                                    Pick({0, 1, Below(40), Below(300)});
+    DrawContents(sequence);
+    const int count =
+        sequence.shared_tokens * shape_.kv_heads * shape_.head_dim;
+    std::copy_n(parent.k.begin(), count, sequence.k.begin());
+    if (!shape_.latent()) {
+      std::copy_n(parent.v.begin(), count, sequence.v.begin());
+    }
+  }
+
+  void DrawContents(VariantSequence& sequence) {
     sequence.q =
         Values(sequence.q_len * params_.q_heads * shape_.head_dim, kQueryScale);
     sequence.k = Values(sequence.kv_len * shape_.kv_heads * shape_.head_dim, 1);
@@ -211,6 +260,10 @@ std::vector<std::string> Held(
 
 VariantCase DrawCase(uint32_t seed, const AttentionRules& rules) {
   return CaseDrawer(seed, rules).Draw();
+}
+
+VariantCase DrawCaseWithPrefixes(uint32_t seed, const AttentionRules& rules) {
+  return CaseDrawer(seed, rules).DrawWithPrefixes();
 }
 
 std::vector<std::string> VariantsOf(const VariantCase& test) {

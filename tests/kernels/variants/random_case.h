@@ -16,6 +16,10 @@ inline constexpr float kLogitSpread = 2;
 // bf16 and f16, and k and v lie within [-1, 1].
 VariantCase DrawCase(uint32_t seed, const AttentionRules& rules);
 
+// Likewise, with small heads, and sequences whose beginnings are equal: in two
+// families, with prefixes of prefixes.
+VariantCase DrawCaseWithPrefixes(uint32_t seed, const AttentionRules& rules);
+
 // The names of the variants that a case uses. They combine freely, except that
 // "sigmoid" goes with neither "sinks" nor "lse".
 std::vector<std::string> VariantsOf(const VariantCase& test);

@@ -101,6 +101,11 @@ class CaseRunner {
     return std::max(0, sequence.kv_len - sequence.q_len - params_.window_left);
   }
 
+  int SharedTokens(const VariantSequence& sequence) const {
+    if (!test_.shares_blocks) return 0;
+    return RoundDown(sequence.shared_tokens, shape_.block_size);
+  }
+
   void PutBatch() {
     std::vector<int32_t> q_starts = {0};
     std::vector<int32_t> kv_lens;
@@ -119,6 +124,9 @@ class CaseRunner {
       tables_.resize(table + width, -1);
       for (int j = FirstLive(sequence); j < sequence.kv_len; ++j) {
         int32_t& block = tables_[table + j / shape_.block_size];
+        if (block < 0 && j < SharedTokens(sequence)) {
+          block = tables_[sequence.parent * width + j / shape_.block_size];
+        }
         if (block >= 0) continue;
         block = unused.back();
         unused.pop_back();
@@ -198,15 +206,19 @@ class CaseRunner {
     k.AddUnused();
     v.AddUnused();
     std::vector<int64_t> slots = {-1};
+    std::vector<bool> filled(blocks_ * shape_.block_size);
     const int32_t* table = tables_.data();
     for (const VariantSequence& sequence : test_.sequences) {
       const int end = sequence.kv_len - (test_.appends ? sequence.q_len : 0);
       for (int j = FirstLive(sequence); j < end; ++j) {
+        const int64_t slot =
+            int64_t{table[j / shape_.block_size]} * shape_.block_size +
+            j % shape_.block_size;
+        if (filled[slot]) continue;
+        filled[slot] = true;
         k.Add(sequence.k, j);
         if (!shape_.latent()) v.Add(sequence.v, j);
-        slots.push_back(int64_t{table[j / shape_.block_size]} *
-                            shape_.block_size +
-                        j % shape_.block_size);
+        slots.push_back(slot);
       }
       table += params_.batch.block_table_stride;
     }

@@ -21,6 +21,9 @@ struct VariantSequence {
   std::vector<float> k;     // [kv_len, kv_heads * head_dim]
   std::vector<float> v;     // Likewise; not used with a latent cache.
   std::vector<char> keeps;  // [q_len, kv_len], if the case is `masked`.
+  // Its first `shared_tokens` keys and values equal those of this earlier one.
+  int parent = 0;
+  int shared_tokens = 0;
 };
 
 struct VariantCase {
@@ -38,6 +41,8 @@ struct VariantCase {
   bool masked = false;
   bool wants_lse = false;
   bool appends = false;  // The call itself stores the queries' tokens.
+  // Whether sequences hold their parents' blocks, or copies.
+  bool shares_blocks = false;
 
   DType product_dtype = DType::kF32;
   bool f32_out = true;

@@ -1,4 +1,4 @@
-#include "scheduler/api/grpc_server.h"
+#include "scheduler/api/grpc/grpc_server.h"
 
 #include <thread>
 

@@ -123,6 +123,70 @@ TEST(PrefixCacheTest, PromptLogprobsAreCompleteAndLeaveOneCopy) {
   EXPECT_EQ(rig.stats().cached_blocks, 3);
 }
 
+// In these, a sequence waits for some fifty steps.
+
+TEST(LookupTest, IsNotRepeatedWhileAnotherComputesThePrompt) {
+  Rig rig(PoolOf(100, /*max_batch_tokens=*/kB + 1));
+  TokenRequest request = MakeRequest(1, 50 * kB + 2, 2);
+  request.num_choices = 4;
+  rig.Serve(request);
+  EXPECT_EQ(rig.TokensPlanned(), 50 * kB + 4 * 3);
+  EXPECT_LE(rig.totals().cache_lookups, 4 * 3);
+}
+
+TEST(LookupTest, IsNotRepeatedWhileThePoolLacksRoom) {
+  Rig rig(PoolOf(12));
+  rig.Serve(MakeRequest(1, 4 * kB, 1));
+  rig.Add(MakeRequest(2, 3 * kB, 50));
+  rig.Add(Again(MakeRequest(1, 10 * kB, 1), 3));
+  rig.Drain();
+  EXPECT_EQ(rig.Output(3).cached_tokens, 4 * kB);
+  EXPECT_LE(rig.totals().cache_lookups, 2 + 2);
+}
+
+TEST(LookupTest, IsNotRepeatedBehindALongPrefill) {
+  Rig rig(PoolOf(200, /*max_batch_tokens=*/kB));
+  rig.Add(MakeRequest(1, 50 * kB, 1));
+  rig.Add(MakeRequest(2, 50 * kB, 1));
+  rig.Drain();
+  EXPECT_LE(rig.totals().cache_lookups, 1 + 2);
+}
+
+TEST(LookupTest, AFollowerGoesOnWhenItsLeaderIsCancelled) {
+  Rig rig(PoolOf(100, /*max_batch_tokens=*/kB));
+  const TokenRequest request = MakeRequest(1, 50 * kB, 3);
+  rig.Add(request);
+  rig.Add(Again(request, 2));
+  rig.Step();
+  rig.scheduler.Cancel(1);
+  rig.Drain();
+  EXPECT_EQ(rig.Output(2).cached_tokens, 2 * kB);
+  EXPECT_EQ(rig.Output(2).tokens, SoloTokens(request, 3));
+}
+
+TEST(LookupTest, AFollowerStartsWhereThePromptsPart) {
+  Rig rig(PoolOf(100, /*max_batch_tokens=*/kB));
+  rig.Add(MakeRequest(1, 50 * kB, 1));
+  rig.Add(Again(MakeRequest(1, 5 * kB + 2, 1), 2));
+  for (int step = 0; step < 6; ++step) rig.Step();
+  EXPECT_EQ(rig.Output(2).ending, Ending::kLength);
+  EXPECT_EQ(rig.Output(2).cached_tokens, 5 * kB);
+}
+
+TEST(LookupTest, OneThatLackedRoomStartsOnceAnotherHoldsItsPrefix) {
+  Rig rig(PoolOf(16), "priority");
+  rig.Add(MakeRequest(1, kB, 100));
+  rig.Add(MakeRequest(2, 8 * kB + 1, 4));
+  rig.Add(MakeRequest(3, 8 * kB + 1, 1));
+  rig.Step();
+  TokenRequest urgent = Again(MakeRequest(3, 8 * kB + 1, 50), 4);
+  urgent.priority = -1;
+  rig.Add(urgent);
+  for (int step = 0; step < 20; ++step) rig.Step();
+  EXPECT_EQ(rig.Output(4).ending, Ending::kNone);
+  EXPECT_EQ(rig.Output(3).cached_tokens, 8 * kB);
+}
+
 TEST(WindowTest, ABranchBehindTheWindowIsAHitUntilItIsEvicted) {
   for (const int num_blocks : {32, 11}) {
     SchedulerConfig config = PoolOf(num_blocks, /*max_batch_tokens=*/kB);

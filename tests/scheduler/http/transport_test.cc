@@ -58,6 +58,11 @@ class Client {
     return recv(socket_.get(), &byte, 1, MSG_PEEK | MSG_DONTWAIT) > 0;
   }
 
+  void Skip(ssize_t bytes) {
+    std::string buffer(bytes, '\0');
+    EXPECT_EQ(recv(socket_.get(), buffer.data(), bytes, MSG_WAITALL), bytes);
+  }
+
   std::string ReadToEnd() {
     std::string all;
     std::array<char, 65536> buffer{};
@@ -184,6 +189,19 @@ TEST_F(TransportTest, AReaderThatPausesLosesNothingAndHoldsNobodyUp) {
   }
   EXPECT_TRUE(slow.ReadToEnd().ends_with("\r\n\r\n" + sent));
   EXPECT_FALSE(abandoned);
+}
+
+TEST_F(TransportTest, KeepsWhatAResponseHoldsUntilItIsWritten) {
+  Start({});
+  Client slow = Connect("GET /stream HTTP/1.0\r\n\r\n");
+  Exchange& stream = AwaitStream();
+  const auto held = std::make_shared<int>();
+  stream.OnAbandoned([held] {});
+  stream.Send(std::string(32 << 20, 'x'), /*is_last=*/true);
+  slow.Skip(1 << 20);
+  EXPECT_EQ(held.use_count(), 2);
+  slow.ReadToEnd();
+  EXPECT_TRUE(Eventually([&] { return held.use_count() == 1; }));
 }
 
 TEST_F(TransportTest, BoundsTheBodiesThatAreArrivingAndGetsTheRoomBack) {

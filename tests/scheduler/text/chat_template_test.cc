@@ -145,6 +145,10 @@ TEST(ChatTemplateTest, TakesAnOverrideAsPeopleSaveIt) {
       FailsWith(ChatTemplate::Load(*ModelFiles::Open(folder.path()).value(),
                                    "no/such.jinja"),
                 "no/such.jinja"));
+  const auto comma = folder.Write("t.json", R"({"chat_template": "a",})");
+  EXPECT_TRUE(FailsWith(
+      ChatTemplate::Load(*ModelFiles::Open(folder.path()).value(), comma),
+      "t.json is not valid JSON"));
 }
 
 TEST(ChatTemplateTest, GivesToolCallsInTheFormThatTheTemplateNeeds) {

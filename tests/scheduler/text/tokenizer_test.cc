@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "common/files.h"
-#include "common/model_files.h"
+#include "common/hub/model_files.h"
 #include "nlohmann/json.hpp"
 #include "tests/support/status_matchers.h"
 #include "tests/support/test_tokenizers.h"
@@ -96,6 +96,7 @@ TEST(TokenizerTest, RefusesWhatItCannotFollowByName) {
       {R"({"model": {"end_of_word_suffix": "</w>"}})", "end_of_word_suffix"},
       {R"({"model": {"vocab": {"x": -1}}})", "model.vocab.x must be an id"},
       {R"({"model": {"vocab": {"x": 4000000000}}})", "must be an id"},
+      {R"({"model": {"vocab": {"x": 4000000}}})", "must be an id"},
       {R"({"model": {"vocab": {"new": 1}}})", "has id 1 twice"},
       {R"({"model": {"merges": ["ab"]}})", "model.merges has no pair"},
       {R"({"model": {"merges": [["q", "zz"]]}})", R"(joins "q" and "zz")"},
@@ -110,6 +111,10 @@ TEST(TokenizerTest, RefusesWhatItCannotFollowByName) {
       {R"({"pre_tokenizer": {"type": "Metaspace", "replacement": "_",
                              "prepend_scheme": "last"}})",
        R"(prepend_scheme is "last")"},
+      {R"({"pre_tokenizer": {"type": "Metaspace", "replacement": "  "}})",
+       "replacement must be one character"},
+      {R"-({"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "(*NO_JIT)a"}}})-",
+       "uses (*...)"},
       {R"({"post_processor": {"type": "Novel"}})", R"("Novel")"},
       {R"({"decoder": {"type": "WordPiece"}})", R"("WordPiece")"},
       {R"({"decoder": {"type": "Sequence", "decoders": [{"type": "Fuse"},
@@ -118,6 +123,74 @@ TEST(TokenizerTest, RefusesWhatItCannotFollowByName) {
       {R"({"added_tokens": [{"id": 1}]})", "added_tokens[0].content"}};
   for (const auto& [patch, words] : cases) {
     EXPECT_TRUE(FailsWith(Load("llama3", patch), words)) << patch;
+  }
+}
+
+json Copies(int count, const json& member) {
+  return json::array_t(count, member);
+}
+
+// A patch that makes `stage` a Sequence, whose list is named `list`.
+std::string SequenceOf(const char* stage, const char* list, int count,
+                       const char* component) {
+  const json sequence = {{"type", "Sequence"},
+                         {list, Copies(count, json::parse(component))}};
+  return json{{stage, sequence}}.dump();
+}
+
+TEST(TokenizerTest, RefusesAFileWhoseWorkIsOutOfProportion) {
+  const json special = {{"SpecialToken", {{"id", "s"}}}};
+  const json repeats = {{"type", "TemplateProcessing"},
+                        {"single", Copies(20, special)},
+                        {"special_tokens", {{"s", {{"ids", Copies(20, 1)}}}}}};
+  const json long_token = {{"content", std::string(1025, 'a')}};
+  const std::pair<std::string, const char*> cases[] = {
+      {SequenceOf("normalizer", "normalizers", 257, R"({"type": "NFC"})"),
+       "normalizer has too many components"},
+      {SequenceOf("pre_tokenizer", "pretokenizers", 3,
+                  R"({"type": "ByteLevel", "add_prefix_space": true})"),
+       "too many ByteLevel"},
+      {SequenceOf(
+           "decoder", "decoders", 12,
+           R"({"type": "Replace", "pattern": {"String": "a"}, "content": "aa"})"),
+       "makes a text too long"},
+      {json{{"post_processor", repeats}}.dump(),
+       "more than 256 special tokens"},
+      {json{{"added_tokens", Copies(1, long_token)}}.dump(),
+       "added_tokens[0].content is longer than 1024"}};
+  for (const auto& [patch, words] : cases) {
+    EXPECT_TRUE(FailsWith(Load("llama3", patch), words)) << words;
+  }
+}
+
+TEST(TokenizerTest, RefusesATextThatItsNormalizerKeepsDoubling) {
+  ASSERT_OK_AND_ASSIGN(
+      const auto tokenizer,
+      Load(
+          "llama3",
+          SequenceOf(
+              "normalizer", "normalizers", 12,
+              R"({"type": "Replace", "pattern": {"String": "a"}, "content": "aa"})")));
+  EXPECT_OK(tokenizer->Encode("b", false));
+  EXPECT_TRUE(
+      FailsWith(tokenizer->Encode("a", false), "makes a text too long"));
+}
+
+TEST(TokenizerTest, GivesUpOnAPatternThatBacktracksWithoutEnd) {
+  ASSERT_OK_AND_ASSIGN(
+      const auto tokenizer,
+      Load(
+          "llama3",
+          R"-({"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "(a|aa)+[bc]"}}})-"));
+  EXPECT_TRUE(FailsWith(tokenizer->Encode(std::string(32, 'a'), false),
+                        "the tokenizer's pattern gave up"));
+}
+
+// The last of these is the character that NFKC lengthens most.
+TEST_P(TokenizerOracleTest, ReachesNoLimitOnALongRunOfOneCharacter) {
+  ASSERT_OK_AND_ASSIGN(const auto tokenizer, Load(GetParam()));
+  for (const char* unit : {" ", "\n", "A", "7", "\uFDFA"}) {
+    EXPECT_OK(tokenizer->Encode(Repeat(unit, 3000) + "x", false)) << unit;
   }
 }
 

@@ -1,11 +1,15 @@
 // Safetensors files, their index, and the loading of weights.
 
+#include <sys/resource.h>
+
 #include <array>
 #include <utility>
 
+#include "fmt/format.h"
 #include "kernels/reference/reference_backend.h"
 #include "tests/support/status_matchers.h"
 #include "tests/worker/tiny_model.h"
+#include "worker/model/stored_weights.h"
 
 namespace quire::worker {
 namespace {
@@ -71,6 +75,13 @@ TEST_F(CheckpointTest, RefusesMalformedHeadersByFileAndField) {
       {"<!DOCTYPE html>", "not a safetensors file"},
       {file(entry({})).substr(0, 20), "cut off in its header"},
       {SafetensorsBytes("{", ""), "not valid JSON"},
+      {"1234567", "cut off"},
+      {SafetensorsBytes("{\"\xff", ""), R"(last read: '"?')"},
+      {SafetensorsBytes("{\"" + std::string(1000, 'w') + "\":3}", ""),
+       ": " + std::string(200, 'w') + ".dtype is missing"},
+      {file(entry({{"shape",
+                    fmt::format("[{}]", fmt::join(std::vector(65, 1), ","))}})),
+       "w.shape has more than 64 entries"},
       {SafetensorsBytes("[]", ""), "must be an object"},
       {file("3"), "w.dtype is missing"},
       {file(entry({{"dtype", R"("Q4")"}})), R"("Q4", an unknown type)"},
@@ -212,6 +223,35 @@ TEST_F(CheckpointTest, AccountsForEveryTensor) {
   EXPECT_TRUE(FailsWith(Load(tiny), "has a tensor model.layers.1."));
   tiny.tensors.erase("lm_head.weight");
   EXPECT_TRUE(FailsWith(Load(tiny), "lacks the tensor lm_head.weight"));
+}
+
+int64_t PeakResidentBytes() {
+  rusage usage = {};
+  getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_maxrss * 1024;
+}
+
+// Its whole table would have two million slices, and take 400 MB.
+TEST_F(CheckpointTest, AHugeConfigIsRefusedAtItsFirstMissingLayer) {
+  ASSERT_OK_AND_ASSIGN(const ModelConfig config,
+                       Resolve({{"model_type", R"("deepseek_v2")"},
+                                {"vocab_size", "8"},
+                                {"hidden_size", "8"},
+                                {"intermediate_size", "8"},
+                                {"num_hidden_layers", "1024"},
+                                {"num_attention_heads", "1024"},
+                                {"first_k_dense_replace", "1024"},
+                                {"tie_word_embeddings", "true"}}));
+  const TensorMap tensors = {
+      {"model.embed_tokens.weight", {.dtype = DType::kF32, .shape = {8, 8}}},
+      {"model.norm.weight", {.dtype = DType::kF32, .shape = {8}}}};
+  Weights weights;
+  const int64_t before = PeakResidentBytes();
+  EXPECT_TRUE(
+      FailsWith(FindStoredWeights(config, PlanShard(config, 0, 1).value(),
+                                  tensors, weights),
+                "lacks the tensor model.layers.0."));
+  EXPECT_LT(PeakResidentBytes() - before, 50 << 20);
 }
 
 TEST_F(CheckpointTest, ARankHoldsOnlyItsShareAndItMustFit) {

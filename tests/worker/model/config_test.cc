@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "fmt/format.h"
 #include "tests/support/status_matchers.h"
 #include "tests/worker/tiny_model.h"
 #include "worker/model/rope.h"
@@ -128,6 +129,92 @@ TEST(ConfigTest, AMultimodalGemmaLeavesMostToDefaults) {
   }
 }
 
+TEST(ConfigTest, Gemma2HasCapsUnlessTheyAreNull) {
+  EXPECT_EQ(WindowsOf("gemma2", {}), Windows({4096, 0, 4096, 0}));
+  JsonFields fields = {{"model_type", R"("gemma2")"}};
+  EXPECT_EQ(With(fields)->attention_soft_cap, 50);
+  EXPECT_EQ(With(fields)->output_soft_cap, 30);
+  fields["final_logit_softcapping"] = "null";
+  EXPECT_EQ(With(fields)->output_soft_cap, 0);
+}
+
+std::string Factors(int count) {
+  return fmt::format("[{}]", fmt::join(std::vector<int>(count, 2), ","));
+}
+
+TEST(ConfigTest, Phi4MiniRotatesPartOfAHeadAndNeverFillsItsWindow) {
+  ASSERT_OK_AND_ASSIGN(
+      const ModelConfig config,
+      With({{"model_type", R"("phi3")"},
+            {"hidden_size", "3072"},
+            {"num_attention_heads", "24"},
+            {"num_key_value_heads", "8"},
+            {"partial_rotary_factor", "0.75"},
+            {"max_position_embeddings", "131072"},
+            {"sliding_window", "262144"},
+            {"rope_scaling", ToJson({{"type", R"("longrope")"},
+                                     {"short_factor", Factors(48)},
+                                     {"long_factor", Factors(48)}})}}));
+  EXPECT_EQ(config.rotary_dim, 96);
+  EXPECT_EQ(config.max_positions, 131072);
+  EXPECT_EQ(config.layers[0].window, kFullAttention);
+  EXPECT_EQ(config.norm_epsilon, 1e-5F);
+  // The context is 2^5 times the original 2^12.
+  EXPECT_FLOAT_EQ(config.ropes.at(0).amplitude, std::sqrt(1 + 5.0 / 12));
+  EXPECT_EQ(WindowsOf("phi3", {{"sliding_window", "2047"}}), Windows(4, 2047));
+}
+
+TEST(ConfigTest, DeepseekV2LiteHasOneLatentHeadAndOneDenseLayer) {
+  ASSERT_OK_AND_ASSIGN(
+      const ModelConfig config,
+      With(
+          {{"model_type", R"("deepseek_v2")"},
+           {"hidden_size", "2048"},
+           {"num_attention_heads", "16"},
+           {"num_key_value_heads", "16"},
+           {"q_lora_rank", "null"},
+           {"max_position_embeddings", "163840"},
+           {"rope_scaling",
+            R"({"type":"yarn","factor":40,"mscale":0.707,)"
+            R"("mscale_all_dim":0.707,"original_max_position_embeddings":4096})"},
+           {"first_k_dense_replace", "1"},
+           {"moe_intermediate_size", "1408"},
+           {"n_routed_experts", "64"},
+           {"n_shared_experts", "2"},
+           {"num_experts_per_tok", "6"}}));
+  EXPECT_EQ(std::vector({config.kv_heads, config.head_dim, config.latent.dim,
+                         config.latent.query_rank, config.max_positions}),
+            std::vector({1, 576, 512, 0, 163840}));
+  // (1 + 0.0707 ln 40)^2 over the root of 128 + 64.
+  EXPECT_NEAR(config.layers[0].attention_scale, 0.114721, 1e-6);
+  EXPECT_EQ(config.ropes.at(0).amplitude, 1);
+  EXPECT_FALSE(config.layers[0].has_experts);
+  EXPECT_TRUE(config.layers[1].has_experts);
+}
+
+TEST(ConfigTest, EveryFamilyWithRopeTakesLinearAndYarnScaling) {
+  const std::pair<std::string, RopeConfig> scalings[] = {
+      {R"({"type":"linear","factor":4})", {5e4, LinearScaling{4}}},
+      {R"({"type":"yarn","factor":4,"original_max_position_embeddings":512})",
+       {5e4, YarnScaling{4, 32, 1, 512},
+        static_cast<float>(1 + 0.1 * std::log(4))}}};
+  for (const std::string type :
+       {"deepseek_v2", "gemma2", "gemma3_text", "llama", "mistral", "phi3",
+        "mixtral", "qwen2", "qwen3", "qwen3_moe"}) {
+    for (const auto& [scaling, expected] : scalings) {
+      ASSERT_OK_AND_ASSIGN(const ModelConfig config,
+                           With({{"model_type", '"' + type + '"'},
+                                 {"n_routed_experts", "4"},
+                                 {"num_experts", "4"},
+                                 {"num_experts_per_tok", "2"},
+                                 {"moe_intermediate_size", "32"},
+                                 {"rope_theta", "50000"},
+                                 {"rope_scaling", scaling}}));
+      EXPECT_EQ(config.ropes.at(0), expected) << type << ", " << scaling;
+    }
+  }
+}
+
 TEST(ConfigTest, YarnExtendsAContextThatWasLeftAsItWas) {
   JsonFields fields = {
       {"max_position_embeddings", "32768"},
@@ -163,9 +250,16 @@ TEST(ConfigTest, RefusesByNameWhatItCannotCompute) {
   const std::string qwen = R"("qwen2")";
   const std::string gpt2 = R"("gpt2")";
   const std::string gemma = R"("gemma3_text")";
+  const std::string phi = R"("phi3")";
+  const std::string deepseek = R"("deepseek_v2")";
+  const auto longrope = [](const std::string& short_factors) {
+    return ToJson({{"type", R"("longrope")"},
+                   {"short_factor", short_factors},
+                   {"long_factor", Factors(16)}});
+  };
   const std::vector<std::pair<JsonFields, std::string>> cases = {
       {{{"model_type", R"("mamba")"}},
-       R"("mamba", which is not supported (supported: gemma3 as)"},
+       R"("mamba", which is not supported (supported: deepseek_v2 as)"},
       {{{"model_type", "null"}}, "neither model_type nor architectures"},
       {{{"architectures", R"(["LlamaForTokenClassification"])"}},
        "LlamaForTokenClassification"},
@@ -182,6 +276,12 @@ TEST(ConfigTest, RefusesByNameWhatItCannotCompute) {
       {{{"rope_scaling", R"({"type":"dynamic"})"}},
        R"(type "dynamic" is not supported (supported: default, linear, llama3,)"},
       {{{"rope_scaling", R"({"type":"linear"})"}}, "factor is missing"},
+      {{{"rope_theta", "2e-38"}}, "rotations would overflow"},
+      {{{"rope_scaling", R"({"type":"linear","factor":2e-38})"}},
+       "rotations would overflow"},
+      {{{"rope_scaling",
+         R"({"type":"yarn","factor":2,"attention_factor":1e30})"}},
+       "rotations would overflow"},
       {{{"rope_scaling", R"({"type":"yarn"})"}}, "factor is missing"},
       {{{"rope_scaling", R"({"type":"yarn","factor":2,"beta_fast":-1})"}},
        "beta_fast"},
@@ -223,6 +323,34 @@ TEST(ConfigTest, RefusesByNameWhatItCannotCompute) {
        "rope_parameters must have"},
       {{{"model_type", gemma}, {"rope_scaling", R"({"full_attention":{}})"}},
        "rope_scaling must not"},
+      {{{"model_type", R"("gemma2")"}, {"attn_logit_softcapping", "0"}},
+       "attn_logit_softcapping must be a positive"},
+      {{{"rope_scaling", longrope(Factors(15))}},
+       "short_factor must have 16 entries, not 15"},
+      {{{"rope_scaling", longrope("[1,0]")}},
+       "short_factor[1] must be a positive"},
+      {{{"rope_scaling", longrope("null")}}, "short_factor is missing"},
+      {{{"rope_scaling", longrope(Factors(16))},
+        {"original_max_position_embeddings", "1"}},
+       "original_max_position_embeddings must be above 1"},
+      {{{"model_type", phi}, {"partial_rotary_factor", "0.1"}}, "whole pairs"},
+      {{{"model_type", phi}, {"partial_rotary_factor", "2"}}, "whole pairs"},
+      {{{"model_type", deepseek}, {"norm_topk_prob", "true"}},
+       "norm_topk_prob"},
+      {{{"model_type", deepseek}, {"moe_layer_freq", "2"}}, "moe_layer_freq"},
+      {{{"model_type", deepseek}, {"scoring_func", R"("sigmoid")"}},
+       R"(scoring_func "sigmoid" is not supported (supported: softmax))"},
+      {{{"model_type", deepseek}, {"kv_lora_rank", "1024"}},
+       "kv_lora_rank must be from 1 to 512"},
+      {{{"model_type", deepseek}, {"qk_rope_head_dim", "128"}},
+       "qk_rope_head_dim must be from 1 to 64"},
+      {{{"model_type", deepseek}, {"qk_rope_head_dim", "7"}}, "must be even"},
+      {{{"model_type", deepseek}, {"attention_bias", "true"}},
+       "attention_bias"},
+      {{{"model_type", deepseek},
+        {"rope_scaling",
+         R"({"type":"yarn","factor":4,"mscale_all_dim":1e30})"}},
+       "mscale_all_dim is too large"},
       {{{"model_type", R"("gemma3")"},
         {"text_config", R"({"model_type":"gemma2"})"}},
        R"(text_config.model_type "gemma2")"},
@@ -234,7 +362,7 @@ TEST(ConfigTest, RefusesByNameWhatItCannotCompute) {
 
 TEST(RopeTest, Llama3SlowsLongWavesAndBlendsBetween) {
   const auto frequencies =
-      RopeFrequencies({5e5, Llama3Scaling{32, 1, 4, 8192}}, 64);
+      RopeFrequencies({5e5, Llama3Scaling{32, 1, 4, 8192}}, 64, 8192);
   ASSERT_EQ(frequencies.size(), 32);
   for (int i = 0; i < 32; ++i) {
     const double plain = std::pow(5e5, -i / 32.0);
@@ -268,7 +396,7 @@ TEST(RopeTest, YarnFollowsItsOptions) {
     SCOPED_TRACE(ToJson(each.fields));
     ASSERT_OK_AND_ASSIGN(const ModelConfig config,
                          With({{"rope_parameters", ToJson(each.fields)}}));
-    const auto frequencies = RopeFrequencies(config.ropes.at(0), 16);
+    const auto frequencies = RopeFrequencies(config.ropes.at(0), 16, 4096);
     for (int i = 0; i < 4; ++i) {
       EXPECT_FLOAT_EQ(frequencies.at(2 + i), each.frequencies[i]);
     }

@@ -359,25 +359,5 @@ TEST(SlotTableTest, AWindowNeedsItsBlocksAndNoEarlierOne) {
   EXPECT_OK(begin(12, 1));
 }
 
-TEST(SlotMemoryTest, OnlyTheTableEntriesThatChangeAreSent) {
-  const auto backend = kernels::MakeReferenceBackend();
-  const StepLimits limits = {.vocab_size = 10,
-                             .max_model_len = 1 << 17,
-                             .max_seqs = 4,
-                             .block_size = 16,
-                             .group_windows = {0, 0}};
-  ASSERT_OK_AND_ASSIGN(SlotMemory memory, SlotMemory::Create(limits, *backend));
-  memory.SetTable(1, 2, std::vector{7, 8, 9});
-  memory.ClearEdits();
-  memory.SetTable(1, 2, std::vector{kNoBlock, 8, 9, 4});
-  const int64_t row =
-      memory.tables(1) + 2 * memory.table_stride() - memory.words();
-  EXPECT_EQ(memory.edits().indices, std::vector({row, row + 3}));
-  EXPECT_EQ(memory.edits().values, std::vector({kNoBlock, 4}));
-  memory.ClearEdits();
-  memory.SetTable(1, 2, std::vector{kNoBlock, kNoBlock, 5, 4}, /*first=*/2);
-  EXPECT_EQ(memory.edits().indices, std::vector({row + 2}));
-}
-
 }  // namespace
 }  // namespace quire::worker

@@ -335,7 +335,7 @@ class TwoGpus final : public kernels::CudaModule {
 
 TEST(DeviceTest, AutoFallsBackWhereCudaIsRefused) {
   const TwoGpus host;
-  const CudaLoader load = [&] { return &host; };
+  const CudaLoader load = [&](bool) { return &host; };
   EXPECT_EQ(ChooseDevice({}, 1, load)->cuda, &host);
   EXPECT_EQ(ChooseDevice({.device = "cpu"}, 1, load)->cuda, nullptr);
   EXPECT_TRUE(FailsWith(ChooseDevice({.cuda_device = 2}, 3, load), "too few"));
@@ -344,6 +344,7 @@ TEST(DeviceTest, AutoFallsBackWhereCudaIsRefused) {
       {{.cuda_device = 1}, "(T4) is sm_75"},
       {{.kv_dtype = "f32"}, "--kv-dtype f32"},
       {{.dtype = "f16", .kv_dtype = "bf16"}, "must equal"},
+      {{.quantize = "int8"}, "--quantize int8 is for the CPU"},
       {{.collective = "shm"}, "NCCL"}};
   for (auto& [flags, words] : cases) {
     EXPECT_EQ(ChooseDevice(flags, 1, load)->cuda, nullptr) << words;
@@ -371,7 +372,7 @@ TEST(DeviceTest, AnFp8CacheLeavesCudaItsSixteenBitType) {
        {std::pair("auto", DType::kF16), std::pair("bf16", DType::kBf16)}) {
     const auto options =
         ChooseDevice({.device = "cuda", .dtype = flag, .kv_dtype = "fp8"}, 1,
-                     [&] { return &host; });
+                     [&](bool) { return &host; });
     ASSERT_TRUE(options.ok()) << options.status();
     EXPECT_EQ(ChooseNumberTypes(*options, DType::kF16),
               (NumberTypes{product, DType::kFp8}));

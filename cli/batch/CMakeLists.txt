@@ -1,0 +1,1 @@
+quire_library(quire_cli_batch PUBLIC quire_cli_client PRIVATE quire_hub)

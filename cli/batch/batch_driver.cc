@@ -1,0 +1,110 @@
+#include "cli/batch/batch_driver.h"
+
+#include <algorithm>
+#include <chrono>
+#include <set>
+#include <thread>
+
+#include "common/status.h"
+
+namespace quire::cli {
+namespace {
+
+constexpr std::chrono::milliseconds kTick{100};
+// Requests that are started before results and stop requests are looked at.
+constexpr int kStartsPerTurn = 64;
+// Others' work may have ended between a refusal and the question about it.
+constexpr int kMaxIdleRefusals = 5;
+
+// These say nothing about one request, and the rest would fare no better.
+bool EndsTheBatch(const absl::Status& error) {
+  return absl::IsUnavailable(error) || absl::IsUnauthenticated(error) ||
+         absl::IsCancelled(error) || absl::IsUnimplemented(error);
+}
+
+// As TCP does, it lets a refusal shrink the window and an answer widen it.
+class BatchRun {
+ public:
+  BatchRun(GenerateCalls& calls, const BatchWork& work)
+      : calls_(calls), work_(work), window_(work.concurrency) {}
+
+  bool done() const { return open_ == 0 && !HasUnsent(); }
+
+  absl::Status Advance() {
+    for (int i = 0; i < kStartsPerTurn && CanStart(); ++i) {
+      QUIRE_RETURN_IF_ERROR(StartNext());
+    }
+    if (open_ == 0) return absl::OkStatus();
+    const auto ended = calls_.Next(CanStart() ? 0 * kTick : kTick);
+    return ended ? Handle(*ended) : absl::OkStatus();
+  }
+
+  // Takes the answers that have already come.
+  absl::Status Collect() {
+    while (const auto ended = calls_.Next(0 * kTick)) {
+      if (!ended->response.ok()) continue;
+      QUIRE_RETURN_IF_ERROR(work_.on_result(ended->id, ended->response));
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  bool HasUnsent() const { return next_ < work_.size || !refused_.empty(); }
+  bool CanStart() const { return open_ < window_ && HasUnsent(); }
+
+  absl::Status StartNext() {
+    const size_t index =
+        refused_.empty() ? next_++ : refused_.extract(refused_.begin()).value();
+    const absl::StatusOr<v1::GenerateRequest> request = work_.request(index);
+    if (!request.ok()) return work_.on_result(index, request.status());
+    calls_.Start(index, *request);
+    ++open_;
+    return absl::OkStatus();
+  }
+
+  absl::Status Handle(const GenerateCalls::Ended& ended) {
+    --open_;
+    const absl::Status& status = ended.response.status();
+    if (EndsTheBatch(status)) return status;
+    if (absl::IsResourceExhausted(status) && MayPassLater()) {
+      refused_.insert(ended.id);
+      window_ = std::max<size_t>(open_, 1);
+      return absl::OkStatus();
+    }
+    idle_refusals_ = 0;
+    window_ = std::min(window_ + 1, work_.concurrency);
+    return work_.on_result(ended.id, ended.response);
+  }
+
+  bool MayPassLater() {
+    if (open_ > 0) return true;
+    idle_refusals_ = work_.server_is_busy() ? 0 : idle_refusals_ + 1;
+    // No answer of ours will come to say that there is room.
+    std::this_thread::sleep_for(kTick);
+    return idle_refusals_ < kMaxIdleRefusals;
+  }
+
+  GenerateCalls& calls_;
+  const BatchWork& work_;
+  size_t window_;
+  size_t open_ = 0;
+  size_t next_ = 0;
+  std::set<size_t> refused_;
+  int idle_refusals_ = 0;
+};
+
+}  // namespace
+
+absl::Status DriveBatch(GenerateCalls& calls, const BatchWork& work,
+                        const std::stop_token& stop) {
+  BatchRun run(calls, work);
+  absl::Status status;
+  while (status.ok() && !run.done()) {
+    status = stop.stop_requested() ? Cancelled("interrupted") : run.Advance();
+    work.on_tick();
+  }
+  if (EndsTheBatch(status)) run.Collect().IgnoreError();
+  return status;
+}
+
+}  // namespace quire::cli

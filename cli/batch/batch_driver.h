@@ -1,0 +1,37 @@
+// Keeps as many of a batch's requests in flight as its server will hold.
+
+#ifndef QUIRE_CLI_BATCH_BATCH_DRIVER_H_
+#define QUIRE_CLI_BATCH_BATCH_DRIVER_H_
+
+#include <functional>
+#include <stop_token>
+
+#include "absl/status/statusor.h"
+#include "cli/client/grpc_client.h"
+
+namespace quire::cli {
+
+struct BatchWork {
+  size_t size = 0;
+  size_t concurrency = 0;  // The most requests in flight.
+  // May be called again for a request that met an overload.
+  std::function<absl::StatusOr<v1::GenerateRequest>(size_t index)> request;
+  // Once a request, in any order. An error that it returns ends the batch.
+  std::function<absl::Status(size_t index,
+                             const absl::StatusOr<v1::GenerateResponse>&)>
+      on_result;
+  // Several times a second.
+  std::function<void()> on_tick;
+  // Whether the server has other clients' work.
+  std::function<bool()> server_is_busy;
+};
+
+// A request that is refused for overload is sent again, unless even an idle
+// server refuses it. Fails if it is stopped or the server is lost, which gives
+// the open requests no result.
+absl::Status DriveBatch(GenerateCalls& calls, const BatchWork& work,
+                        const std::stop_token& stop);
+
+}  // namespace quire::cli
+
+#endif  // QUIRE_CLI_BATCH_BATCH_DRIVER_H_

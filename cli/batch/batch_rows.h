@@ -1,0 +1,68 @@
+// What each line of a batch's input asks for, and the row that answers it.
+
+#ifndef QUIRE_CLI_BATCH_BATCH_ROWS_H_
+#define QUIRE_CLI_BATCH_BATCH_ROWS_H_
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "cli/batch/openai_request.h"
+#include "cli/batch/text_file.h"
+#include "cli/client/request_flags.h"
+
+namespace quire::cli {
+
+enum class BatchFormat { kLines, kJsonLines };
+
+// From a file's name and lines. Refuses a file whose lines would be taken for
+// prompts though they are none: a table, or JSON spread over many lines. Errors
+// complete a sentence that starts with the name.
+absl::StatusOr<BatchFormat> DetectFormat(const std::string& name,
+                                         const std::vector<TextLine>& lines);
+
+// Lines are read when they are needed, so only requests in flight take memory.
+class BatchRows {
+ public:
+  struct Options {
+    BatchFormat format = BatchFormat::kLines;
+    v1::Sampling sampling;  // For what a line does not set.
+    PromptStyle style;
+    v1::GetStatusResponse server;
+  };
+
+  BatchRows(std::vector<TextLine> lines, Options options);
+
+  size_t size() const { return lines_.size(); }
+
+  // Says on stderr, once, what it passes over in the lines.
+  absl::StatusOr<v1::GenerateRequest> Request(size_t index);
+
+  // One line of JSON, with its newline.
+  std::string Result(size_t index,
+                     const absl::StatusOr<v1::GenerateResponse>& response);
+
+  // "line 7: ...".
+  std::string DescribeFailure(size_t index, const absl::Status& error) const;
+
+ private:
+  absl::StatusOr<Json> Parse(size_t index) const;
+  absl::StatusOr<OpenAiRequest> Read(const Json& line);
+  absl::StatusOr<OpenAiRequest> ReadPlain(const Json& line);
+  absl::StatusOr<OpenAiRequest> ReadOpenAi(const Json& line);
+  void AddSystemPrompt(v1::GenerateRequest* request) const;
+  void NoteModel(const Json& body);
+  void NoteOnce(const std::string& note);
+
+  std::vector<TextLine> lines_;
+  Options options_;
+  bool openai_file_ = false;  // Decides the shape of an unreadable line's row.
+  std::optional<PromptStyle> style_;  // Fitted when a prompt first needs it.
+  std::set<std::string> notes_;
+};
+
+}  // namespace quire::cli
+
+#endif  // QUIRE_CLI_BATCH_BATCH_ROWS_H_

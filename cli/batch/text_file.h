@@ -1,0 +1,32 @@
+// Reads the lines of a text file, however an editor or a shell saved it.
+
+#ifndef QUIRE_CLI_BATCH_TEXT_FILE_H_
+#define QUIRE_CLI_BATCH_TEXT_FILE_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace quire::cli {
+
+struct TextLine {
+  int64_t number = 0;  // From 1, as an editor counts.
+  // Without white space at its end. Bytes that should be UTF-8 and are not stay
+  // as they are, so that one such line does not spoil the others.
+  std::string text;
+};
+
+// The lines that are not blank, in UTF-8. LF, CRLF and CR end a line. UTF-16
+// and UTF-32 are recognised; `encoding`, unless empty, is iconv's name for any
+// other. Errors complete a sentence that starts with the file's name.
+absl::StatusOr<std::vector<TextLine>> LinesOf(std::string_view bytes,
+                                              const std::string& encoding);
+
+bool IsKnownEncoding(const std::string& encoding);
+
+}  // namespace quire::cli
+
+#endif  // QUIRE_CLI_BATCH_TEXT_FILE_H_

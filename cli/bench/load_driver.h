@@ -1,0 +1,51 @@
+// Sends a load of streamed requests and times their tokens. It knows no
+// protocol, and uses one thread however many streams are open.
+
+#ifndef QUIRE_CLI_BENCH_LOAD_DRIVER_H_
+#define QUIRE_CLI_BENCH_LOAD_DRIVER_H_
+
+#include <functional>
+#include <optional>
+#include <stop_token>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "cli/bench/load_statistics.h"
+#include "cli/client/load_target.h"
+
+namespace quire::cli {
+
+// A load's requests have lengths evenly spaced from one to the other, so that
+// its totals do not depend on a seed.
+struct Lengths {
+  int least = 0;
+  int most = 0;
+};
+
+// "128" or "16-136".
+std::string ToString(Lengths lengths);
+
+struct LoadOptions {
+  int requests = 0;
+  int shared_prefix = 0;  // Tokens that come before each prompt's own.
+  Lengths input_tokens{128, 128};
+  Lengths output_tokens{128, 128};
+  // With a rate, requests a second arrive as a Poisson process, whatever the
+  // server does. Without, `concurrency` of them are kept in flight.
+  std::optional<double> rate;
+  int concurrency = 32;
+  int seed = 0;  // Decides the order of the lengths, and the arrivals.
+  // These two decide the token ids.
+  int vocab_size = 0;
+  int prompt_seed = 0;
+};
+
+// Calls `on_progress` every few seconds with the number of ended requests.
+// Fails only if it is stopped: failed requests are part of the result.
+absl::StatusOr<LoadResult> DriveLoad(
+    LoadTarget& target, const LoadOptions& options, const std::stop_token& stop,
+    const std::function<void(int)>& on_progress);
+
+}  // namespace quire::cli
+
+#endif  // QUIRE_CLI_BENCH_LOAD_DRIVER_H_

@@ -1,0 +1,66 @@
+#ifndef QUIRE_CLI_CHAT_CONVERSATION_H_
+#define QUIRE_CLI_CHAT_CONVERSATION_H_
+
+#include <stop_token>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "cli/chat/answer_printer.h"
+#include "cli/client/grpc_client.h"
+
+namespace quire::cli {
+
+// The messages so far, and the session that keeps their KV on the server, which
+// ends with this object.
+class Conversation {
+ public:
+  // `client` must outlive it. `room` is the context, in tokens.
+  Conversation(const GrpcClient& client, v1::Sampling sampling, int64_t room);
+  Conversation(const Conversation&) = delete;
+  Conversation& operator=(const Conversation&) = delete;
+  ~Conversation() { ReleaseSession(); }
+
+  // Prints the answer. If it is stopped or fails, the exchange is kept only if
+  // part of an answer was shown. OutOfRange means that the context is full.
+  absl::Status Ask(const std::string& message, const std::stop_token& stop);
+
+  // Answers the last message again, in place of the answer that it has.
+  absl::Status Retry(const std::stop_token& stop);
+
+  // These drop the last exchange, the older half of them, and all.
+  absl::Status Undo();
+  absl::Status Trim();
+  void Clear();
+
+  void set_system(std::string system) { system_ = std::move(system); }
+
+  // Of the last answer that ended well; empty before it.
+  const std::string& statistics() const { return statistics_; }
+
+ private:
+  struct Exchange {
+    std::string message;
+    std::string answer;
+  };
+
+  v1::GenerateRequest RequestFor(const std::string& message) const;
+  absl::Status ExplainRefusal(const absl::Status& refusal, const v1::Chat& chat,
+                              const std::stop_token& stop) const;
+  void Report(const AnswerPrinter& printer);
+  void ReleaseSession();
+
+  const GrpcClient& client_;
+  v1::Sampling sampling_;
+  int64_t room_;
+  std::string system_;
+  std::vector<Exchange> exchanges_;
+  std::string session_id_;  // Empty if the server keeps no sessions.
+  bool session_used_ = false;
+  std::string statistics_;
+};
+
+}  // namespace quire::cli
+
+#endif  // QUIRE_CLI_CHAT_CONVERSATION_H_

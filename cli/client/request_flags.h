@@ -1,0 +1,64 @@
+// The flags that shape a request, which generate, chat and batch share.
+
+#ifndef QUIRE_CLI_CLIENT_REQUEST_FLAGS_H_
+#define QUIRE_CLI_CLIENT_REQUEST_FLAGS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/flags/command.h"
+#include "quire/v1/inference.pb.h"
+
+namespace quire::cli {
+
+// For a bare prompt: a model that was not tuned to chat may never stop.
+inline constexpr int kDefaultMaxTokens = 256;
+
+// What is not given is left to the model's own defaults.
+struct SamplingFlags {
+  std::optional<int> max_tokens;
+  std::optional<int> min_tokens;
+  std::optional<double> temperature;
+  std::optional<int> top_k;
+  std::optional<double> top_p;
+  std::optional<double> min_p;
+  std::optional<double> repetition_penalty;
+  std::optional<double> presence_penalty;
+  std::optional<double> frequency_penalty;
+  std::optional<int64_t> seed;
+  std::vector<std::string> stop;
+  bool ignore_eos = false;
+};
+
+FlagGroup FlagsOf(SamplingFlags* flags);
+v1::Sampling ToSampling(const SamplingFlags& flags);
+
+// How a bare prompt reaches the model.
+struct PromptStyle {
+  bool raw = false;
+  std::string system;
+};
+
+Flag RawFlag(PromptStyle* style);
+Flag SystemFlag(std::string* system);
+
+// Also refuses text that is not UTF-8.
+Flag Utf8Only(Flag flag);
+
+// `style`, made raw, with a note on stderr, if the server has no chat template.
+PromptStyle FitToServer(PromptStyle style, const v1::GetStatusResponse& server);
+
+// Sets the request's input: a user's message, or raw text. A system prompt is
+// the first message, or the first paragraph.
+void SetPrompt(std::string_view prompt, const PromptStyle& style,
+               v1::GenerateRequest* request);
+
+void AddMessage(std::string_view role, std::string_view content,
+                v1::Chat* chat);
+
+}  // namespace quire::cli
+
+#endif  // QUIRE_CLI_CLIENT_REQUEST_FLAGS_H_

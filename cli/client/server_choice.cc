@@ -1,0 +1,157 @@
+#include "cli/client/server_choice.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <thread>
+#include <utility>
+
+#include "cli/client/grpc_client.h"
+#include "cli/output.h"
+#include "common/status.h"
+
+namespace quire::cli {
+namespace {
+
+constexpr char kServerFlag[] = "--server";
+
+// As shells report a program that a signal ended.
+constexpr int kExitSignalBase = 128;
+
+// For a job to save its results and release its session.
+constexpr int kJobGraceMilliseconds = 15'000;
+
+// The server that a job runs against, as the main thread sees it.
+struct WatchedServer {
+  std::string address;
+  // Waits until the descriptor can be read (0), or for a signal (its number).
+  std::function<absl::StatusOr<int>(int fd)> watch;
+  std::function<absl::Status()> stop;
+};
+
+// The job has a thread of its own, so that this one can watch for signals and
+// the server's end.
+int RunBeside(const WatchedServer& server, const Access& access,
+              const ClientJob& job, const std::function<void()>& on_interrupt) {
+  const FileDescriptor done(eventfd(0, EFD_CLOEXEC));
+  if (!done.valid()) return ExitCodeOf(ErrnoError("cannot make an event"));
+  absl::Status outcome;
+  std::jthread client([&](const std::stop_token& stop) {
+    outcome = job(GrpcClient(server.address, access), stop);
+    eventfd_write(done.get(), 1);
+  });
+  absl::StatusOr<int> signal = server.watch(done.get());
+  while (on_interrupt && signal.value_or(0) == SIGINT) {
+    on_interrupt();
+    signal = server.watch(done.get());
+  }
+  client.request_stop();
+  pollfd ending{done.get(), POLLIN, 0};
+  const bool stuck = poll(&ending, 1, kJobGraceMilliseconds) == 0;
+  if (!stuck) client.join();
+
+  // A child's failure says more than the failed request that it caused.
+  const absl::Status stopped = signal.ok() ? server.stop() : signal.status();
+  const int exit_code = signal.value_or(0) != 0
+                            ? kExitSignalBase + *signal
+                            : ExitCodeOf(stopped.ok() ? outcome : stopped);
+  // Nothing else ends a write to a pipe that nobody empties.
+  if (stuck) std::_Exit(exit_code);
+  return exit_code;
+}
+
+int RunOnRunningServer(const std::string& address, const Access& access,
+                       const ClientJob& job,
+                       const std::function<void()>& on_interrupt) {
+  const auto signals = Supervisor::Create();
+  if (!signals.ok()) return ExitCodeOf(signals.status());
+  const WatchedServer watched{
+      address, [&signals](int fd) { return (*signals)->Wait(fd).signal; },
+      absl::OkStatus};
+  return RunBeside(watched, access, job, on_interrupt);
+}
+
+int RunOnPrivateServer(const ServerFlags& flags, const Access& access,
+                       const ClientJob& job,
+                       const std::function<void()>& on_interrupt) {
+  InitLogging("quire", flags.log_level, flags.log_format);
+  const absl::Status model = CheckModel(flags.model);
+  if (!model.ok()) return ExitCodeOf(model);
+  const auto started = LocalServer::Start(flags, OwnFolder());
+  if (!started.ok()) return ExitCodeOf(started.status());
+  LocalServer& server = **started;
+  const auto address = server.WaitUntilReady();
+  if (!address.ok()) return ExitCodeOf(address.status());
+  if (!*address) {
+    const int signal = server.stop_signal();
+    server.Stop().IgnoreError();
+    return kExitSignalBase + signal;
+  }
+  const WatchedServer watched{**address,
+                              [&server](int fd) -> absl::StatusOr<int> {
+                                QUIRE_RETURN_IF_ERROR(server.Watch(fd));
+                                return server.stop_signal();
+                              },
+                              [&server] { return server.Stop(); }};
+  return RunBeside(watched, access, job, on_interrupt);
+}
+
+// A private server has its client's key, and no use for TLS.
+bool IsAboutAccess(const Flag& flag) {
+  return flag.name.starts_with("--api-key") || flag.name.starts_with("--tls");
+}
+
+}  // namespace
+
+ServerChoice::ServerChoice() {
+  private_server_.model.model.clear();
+  private_server_.scheduler.grpc_port = 0;
+  private_server_.scheduler.http_port = 0;
+  private_server_.log_level = LogLevel::kWarning;
+}
+
+void ServerChoice::AddFlagsTo(Command* command, const std::string& rival) {
+  command_name_ = command->name;
+  const auto without_rival = [&rival](Flag flag) {
+    return rival.empty() ? flag : Excluding(rival, std::move(flag));
+  };
+  command->groups.front().flags.push_back(without_rival(AddressFlag(
+      kServerFlag, "HOST:PORT of a running server [start a private one]",
+      &address_)));
+  command->groups.push_back(FlagsOf(&access_));
+
+  ServerFlags& flags = private_server_;
+  Flag model = ModelFlag("--model", &flags.model);
+  model.help += fmt::format(" [{}]", kDefaultModel);
+  FlagGroup group{"Private server", {Excluding(kServerFlag, model)}};
+  for (const FlagList& list :
+       {FlagList{RevisionFlag(&flags.model), LogLevelFlag(&flags.log_level),
+                 LogFormatFlag(&flags.log_format)},
+        FlagsOf(&flags.scheduler).flags, FlagsOf(&flags.worker).flags}) {
+    for (const Flag& flag : list) {
+      if (IsAboutAccess(flag)) continue;
+      group.flags.push_back(without_rival(Excluding(kServerFlag, flag)));
+    }
+  }
+  command->groups.push_back(std::move(group));
+}
+
+int ServerChoice::Run(const ClientJob& job,
+                      const std::function<void()>& on_interrupt) const {
+  if (address_.empty() && access_.uses_tls()) {
+    return UsageError(command_name_, "--tls and --tls-ca need --server");
+  }
+  const absl::StatusOr<Access> access = Access::Load(access_);
+  if (!access.ok()) return ExitCodeOf(access.status());
+  if (!address_.empty()) {
+    return RunOnRunningServer(address_, *access, job, on_interrupt);
+  }
+  ServerFlags flags = private_server_;
+  if (flags.model.model.empty()) flags.model.model = kDefaultModel;
+  flags.scheduler.api_key = access->api_key;
+  return RunOnPrivateServer(flags, *access, job, on_interrupt);
+}
+
+}  // namespace quire::cli

@@ -1,0 +1,1 @@
+quire_library(quire_cli_serve PUBLIC quire_cli PRIVATE quire_crypto quire_hub)

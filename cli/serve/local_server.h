@@ -1,0 +1,79 @@
+#ifndef QUIRE_CLI_SERVE_LOCAL_SERVER_H_
+#define QUIRE_CLI_SERVE_LOCAL_SERVER_H_
+
+#include <chrono>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "cli/serve/socket_folder.h"
+#include "cli/serve/supervisor.h"
+#include "cli/serve/worker_pool.h"
+#include "common/flags/service_flags.h"
+
+namespace quire::cli {
+
+inline constexpr char kDefaultModel[] = "HuggingFaceTB/SmolLM2-360M-Instruct";
+
+struct ServerFlags {
+  ModelFlags model{kDefaultModel};
+  SchedulerFlags scheduler;
+  WorkerFlags worker;
+  LogLevel log_level = LogLevel::kInfo;
+  LogFormat log_format = LogFormat::kText;
+};
+
+// A scheduler and its workers as children of this process, joined by a socket
+// that only this user can reach. Nothing of it outlasts this object. The rules
+// of Supervisor apply. Workers are replaced, as WorkerPool describes, during
+// any of its waits.
+class LocalServer {
+ public:
+  // `programs` is the folder of quire-scheduler and quire-worker.
+  static absl::StatusOr<std::unique_ptr<LocalServer>> Start(
+      const ServerFlags& flags, const std::filesystem::path& programs);
+
+  // These two fail, having stopped the others, if a child ends for good.
+  // The gRPC HOST:PORT, or nothing if a stop signal comes first.
+  absl::StatusOr<std::optional<std::string>> WaitUntilReady();
+  // Returns on a stop signal, or when `fd`, unless negative, can be read.
+  absl::Status Watch(int fd = -1);
+
+  // Stops the scheduler, then the workers. Open requests finish first, unless
+  // the last wait ended with SIGINT or another stop signal comes. Fails if a
+  // child ends badly.
+  absl::Status Stop();
+
+  // Once ready.
+  const std::string& http_address() const { return http_address_; }
+  // The signal that ended the last wait, or 0.
+  int stop_signal() const { return stop_signal_; }
+
+ private:
+  LocalServer() = default;
+
+  absl::Status StartChildren(const ServerFlags& flags,
+                             const std::filesystem::path& programs);
+  absl::Status Drain();
+
+  std::unique_ptr<SocketFolder> socket_folder_;  // Outlasts the children.
+  std::unique_ptr<Supervisor> supervisor_;
+  std::unique_ptr<WorkerPool> workers_;
+  FileDescriptor ready_pipe_;
+  std::chrono::duration<double> drain_timeout_{0};
+  std::string http_address_;
+  bool was_ready_ = false;
+  int stop_signal_ = 0;
+};
+
+// Resolves a model once for all children: a mistake is then reported once.
+absl::Status CheckModel(const ModelFlags& flags);
+
+// The folder of this program, where the services are too.
+std::filesystem::path OwnFolder();
+
+}  // namespace quire::cli
+
+#endif  // QUIRE_CLI_SERVE_LOCAL_SERVER_H_

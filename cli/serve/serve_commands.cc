@@ -1,0 +1,133 @@
+// `quire serve` and `quire workers`.
+
+#include <unistd.h>
+
+#include <csignal>
+#include <string_view>
+#include <utility>
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/serve/local_server.h"
+#include "cli/serve/ready_message.h"
+#include "cli/serve/worker_pool.h"
+#include "common/probe_server.h"
+#include "common/status.h"
+#include "common/text.h"
+
+namespace quire::cli {
+namespace {
+
+Flag RanksFlag(RankRange* range) {
+  return {.name = "--ranks",
+          .value_name = "A-B",
+          .help = "The ranks that run on this host",
+          .expected = fmt::format(
+              "a rank or a rising range such as 2-3, below {}", kMaxRanks),
+          .set =
+              [range](std::string_view text) {
+                const size_t dash = text.find('-');
+                const auto first = ParseNumber<uint16_t>(text.substr(0, dash));
+                const auto last = ParseNumber<uint16_t>(text.substr(dash + 1));
+                if (!first || !last) return false;
+                *range = {*first, *last};
+                return *first <= *last && *last < kMaxRanks;
+              },
+          .get = [] { return std::string(); },
+          .required = true};
+}
+
+// Until a supervisor takes these signals over, there is nothing to clean up.
+void ExitOnStopSignals() {
+  for (const int signal : {SIGTERM, SIGINT}) {
+    std::signal(signal, [](int) { _exit(0); });
+  }
+}
+
+absl::Status Serve(const ServerFlags& flags) {
+  QUIRE_RETURN_IF_ERROR(CheckModel(flags.model));
+  QUIRE_ASSIGN_OR_RETURN(const std::unique_ptr<LocalServer> server,
+                         LocalServer::Start(flags, OwnFolder()));
+  QUIRE_ASSIGN_OR_RETURN(const std::optional<std::string> address,
+                         server->WaitUntilReady());
+  if (address) {
+    // A server is of use even if nobody reads its stdout.
+    PrintResult(ReadyMessage(flags, *address, server->http_address()))
+        .IgnoreError();
+    QUIRE_RETURN_IF_ERROR(server->Watch());
+  }
+  return server->Stop();
+}
+
+absl::Status SuperviseWorkers(WorkerCommandLine line, RankRange ranks) {
+  const HealthFlags health = std::exchange(line.health, {});
+  QUIRE_RETURN_IF_ERROR(CheckModel(line.model));
+  QUIRE_ASSIGN_OR_RETURN(const std::unique_ptr<Supervisor> supervisor,
+                         Supervisor::Create());
+  QUIRE_ASSIGN_OR_RETURN(
+      const std::unique_ptr<WorkerPool> workers,
+      WorkerPool::Start(supervisor.get(), OwnFolder(), std::move(line), ranks));
+  QUIRE_ASSIGN_OR_RETURN(
+      const std::unique_ptr<ProbeServer> probes,
+      ProbeServer::Start(health.host, health.port,
+                         {.healthy = [&] { return workers->healthy(); },
+                          .ready = [&] { return workers->ready(); }}));
+  const Supervisor::Event event = workers->Wait();
+  absl::Status status;
+  if (event.kind == Supervisor::Event::Kind::kChildEnded) {
+    status = event.exit.succeeded() ? workers->AwaitDismissed()
+                                    : event.exit.AsError();
+  } else if (event.signal != SIGINT) {
+    status = workers->Drain();
+  }
+  status.Update(supervisor->Stop(status.ok() ? kStopGrace : kFailureGrace));
+  return status;
+}
+
+// A reader of JSON lines must get the last one as JSON too.
+int ExitCodeIn(LogFormat format, const absl::Status& status) {
+  if (status.ok() || format == LogFormat::kText) return ExitCodeOf(status);
+  LogError("{}", MessageOf(status));
+  return kExitFailure;
+}
+
+}  // namespace
+
+int RunServe(const Arguments& arguments) {
+  ServerFlags flags;
+  const Command command{
+      "quire serve",
+      "Serves a model over gRPC and HTTP, with a scheduler and its workers.",
+      "quire serve HuggingFaceTB/SmolLM2-135M-Instruct --tp 2 --kv-memory 1GiB",
+      {{"Options",
+        {ModelFlag("MODEL", &flags.model), RevisionFlag(&flags.model),
+         LogLevelFlag(&flags.log_level), LogFormatFlag(&flags.log_format)}},
+       FlagsOf(&flags.scheduler),
+       FlagsOf(&flags.worker)}};
+  if (const auto exit_code = Parse(command, arguments)) return *exit_code;
+  InitLogging("quire", flags.log_level, flags.log_format);
+  ExitOnStopSignals();
+  return ExitCodeIn(flags.log_format, Serve(flags));
+}
+
+int RunWorkers(const Arguments& arguments) {
+  WorkerCommandLine line;
+  RankRange ranks;
+  const Command command{
+      "quire workers",
+      "Runs this host's ranks for a quire-scheduler that was started apart.",
+      "quire workers ./my-model --scheduler 10.0.0.1:50052 --ranks 2-3",
+      {{"Options",
+        {Required(ModelFlag("MODEL", &line.model)), RevisionFlag(&line.model),
+         SchedulerAddressFlag(&line.scheduler), RanksFlag(&ranks),
+         LogLevelFlag(&line.log_level), LogFormatFlag(&line.log_format)}},
+       FlagsOf(&line.worker),
+       FlagsOf(&line.link),
+       FlagsOf(&line.health)}};
+  if (const auto exit_code = Parse(command, arguments)) return *exit_code;
+  InitLogging("quire", line.log_level, line.log_format);
+  ExitOnStopSignals();
+  return ExitCodeIn(line.log_format, SuperviseWorkers(line, ranks));
+}
+
+}  // namespace quire::cli

@@ -1,0 +1,35 @@
+#ifndef QUIRE_CLI_SERVE_SOCKET_FOLDER_H_
+#define QUIRE_CLI_SERVE_SOCKET_FOLDER_H_
+
+#include <filesystem>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "common/files.h"
+
+namespace quire::cli {
+
+// A temporary folder for one Unix socket, which only this user can reach. It
+// goes away with this object or, if the process is killed, when another is
+// made.
+class SocketFolder {
+ public:
+  static absl::StatusOr<std::unique_ptr<SocketFolder>> Create();
+
+  SocketFolder(const SocketFolder&) = delete;
+  SocketFolder& operator=(const SocketFolder&) = delete;
+  ~SocketFolder();
+
+  // Where the socket is to be bound.
+  std::filesystem::path socket() const;
+
+ private:
+  explicit SocketFolder(std::filesystem::path path);
+
+  std::filesystem::path path_;
+  FileDescriptor lock_;  // Shows that the owner lives.
+};
+
+}  // namespace quire::cli
+
+#endif  // QUIRE_CLI_SERVE_SOCKET_FOLDER_H_

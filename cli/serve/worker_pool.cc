@@ -1,0 +1,198 @@
+#include "cli/serve/worker_pool.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <csignal>
+#include <iterator>
+#include <string>
+#include <utility>
+
+#include "common/crypto/worker_secret.h"
+#include "common/log.h"
+#include "common/status.h"
+
+namespace quire::cli {
+namespace {
+
+using Kind = Supervisor::Event::Kind;
+using std::chrono::milliseconds;
+using std::chrono::seconds;
+
+constexpr char kWorker[] = "quire-worker";
+constexpr auto kNever = WorkerPool::Clock::time_point::max();
+
+// The first replacement starts at once, and so does one after a life this long.
+constexpr seconds kSteadyLife(10);
+constexpr milliseconds kShortestDelay(100);
+// Requests wait for a rank that can serve, so it gets the shorter limit.
+constexpr seconds kLongestDelayAfterServing(1);
+constexpr seconds kLongestDelay(10);
+// A dead process's GPU memory, for one, may take a moment to come free.
+constexpr int kMostFailedStarts = 4;
+// If the whole host was paused, a late pulse follows within this.
+constexpr milliseconds kLastChance(500);
+constexpr seconds kDismissalGrace(2);
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<WorkerPool>> WorkerPool::Start(
+    Supervisor* supervisor, const std::filesystem::path& programs,
+    WorkerCommandLine line, RankRange ranks) {
+  std::unique_ptr<WorkerPool> pool(new WorkerPool(supervisor, ranks.first));
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) {
+    return ErrnoError("cannot make a pipe");
+  }
+  pool->pulses_ = FileDescriptor(ends[0]);
+  pool->pulses_write_end_ = FileDescriptor(ends[1]);
+
+  ChildSpec spec{.program = programs / kWorker, .inherited_fd = ends[1]};
+  // Read here, as the file may be a pipe that can be read only once.
+  if (!line.link.secret_file.empty()) {
+    QUIRE_ASSIGN_OR_RETURN(spec.variables[kWorkerSecretVariable],
+                           ReadWorkerSecret(line.link.secret_file));
+    line.link.secret_file.clear();
+  }
+  line.pulse_fd = ends[1];
+  line.local_ranks = ranks.last - ranks.first + 1;
+  for (line.rank = ranks.first; line.rank <= ranks.last; ++line.rank) {
+    spec.name = fmt::format("{} (rank {})", kWorker, line.rank);
+    spec.arguments = ToArguments(line);
+    QUIRE_RETURN_IF_ERROR(pool->Spawn(&pool->ranks_.emplace_back(Rank{spec})));
+    ++line.worker.cuda_device;
+  }
+  return pool;
+}
+
+Supervisor::Event WorkerPool::Wait(int fd,
+                                   std::optional<Clock::time_point> deadline) {
+  while (true) {
+    Clock::time_point next = deadline.value_or(kNever);
+    for (const Rank& rank : ranks_) next = std::min(next, rank.due);
+    UpdateProbes();
+    Supervisor::Event event =
+        supervisor_.WaitForEither(fd, pulses_.get(), next);
+    // First, as they include the last words of a worker that has ended.
+    ReadPulses();
+    if (event.kind == Kind::kStopSignal) return event;
+    if (event.kind == Kind::kReadable && event.fd == fd) return event;
+    if (event.kind == Kind::kChildEnded && !PlanReplacement(event.exit)) {
+      return event;
+    }
+    const Clock::time_point now = Clock::now();
+    if (deadline && *deadline <= now) return {Kind::kTimeout};
+    for (Rank& rank : ranks_) {
+      if (rank.due <= now) Advance(&rank);
+    }
+  }
+}
+
+absl::Status WorkerPool::Drain() {
+  for (const Rank& rank : ranks_) supervisor_.Signal(rank.spec.name, SIGTERM);
+  return AwaitExits(std::nullopt);
+}
+
+absl::Status WorkerPool::AwaitDismissed() {
+  return AwaitExits(Clock::now() + kDismissalGrace);
+}
+
+absl::Status WorkerPool::AwaitExits(std::optional<Clock::time_point> deadline) {
+  const Clock::time_point began = Clock::now();
+  stopping_ = true;
+  absl::Status status;
+  while (supervisor_.has_children()) {
+    const Supervisor::Event event = Wait(-1, deadline);
+    if (event.kind == Kind::kChildEnded) {
+      if (!event.exit.stopped_cleanly()) status.Update(event.exit.AsError());
+    } else if (event.kind == Kind::kTimeout || EndsDrain(event.signal, began)) {
+      break;
+    }
+  }
+  return status;
+}
+
+absl::Status WorkerPool::Spawn(Rank* rank) {
+  QUIRE_RETURN_IF_ERROR(supervisor_.Start(rank->spec));
+  rank->state = State::kRunning;
+  rank->started = Clock::now();
+  rank->due = rank->started + kLongestPulseGap;
+  return absl::OkStatus();
+}
+
+void WorkerPool::ReadPulses() {
+  for (const Pulse& pulse : TakePulses(pulses_.get())) {
+    const int index = pulse.rank - first_rank_;
+    if (index < 0 || index >= std::ssize(ranks_)) continue;
+    Rank& rank = ranks_[index];
+    if (rank.state != State::kRunning && rank.state != State::kLate) continue;
+    rank.state = State::kRunning;
+    rank.due = Clock::now() + pulse.patience;
+    rank.stage = pulse.stage;
+    rank.has_served |= pulse.stage == WorkerStage::kServing;
+  }
+}
+
+void WorkerPool::Advance(Rank* rank) {
+  rank->due = kNever;
+  if (rank->state == State::kRunning) {
+    rank->state = State::kLate;
+    rank->due = Clock::now() + kLastChance;
+  } else if (rank->state == State::kLate) {
+    LogWarning("{} is frozen; killing it", rank->spec.name);
+    supervisor_.Signal(rank->spec.name, SIGKILL);
+    rank->state = State::kKilled;
+  } else if (!stopping_) {
+    if (const absl::Status status = Spawn(rank); !status.ok()) {
+      LogError("{}", MessageOf(status));
+      rank->due = Clock::now() + kLongestDelay;
+    }
+  }
+}
+
+bool WorkerPool::PlanReplacement(const ChildExit& exit) {
+  const auto rank =
+      std::find_if(ranks_.begin(), ranks_.end(),
+                   [&](const Rank& r) { return r.spec.name == exit.name; });
+  if (rank == ranks_.end()) return false;
+  const WorkerStage stage = std::exchange(rank->stage, WorkerStage::kStarting);
+  const bool served = stage == WorkerStage::kServing;
+  if (served) {
+    rank->failed_starts = 0;
+  } else if (exit.code != 0) {
+    ++rank->failed_starts;
+  }
+  if (stopping_ || stage == WorkerStage::kDismissed || !rank->has_served ||
+      rank->failed_starts == kMostFailedStarts) {
+    rank->state = State::kGone;
+    rank->due = kNever;
+    return false;
+  }
+
+  if (served && Clock::now() > rank->started + kSteadyLife) {
+    rank->next_delay = {};
+  }
+  const Clock::duration delay = std::min<Clock::duration>(
+      rank->next_delay, served ? kLongestDelayAfterServing : kLongestDelay);
+  rank->next_delay = std::max<Clock::duration>(2 * delay, kShortestDelay);
+  rank->state = State::kResting;
+  rank->due = Clock::now() + delay;
+  LogWarning("{}; starting it again in {} ms", MessageOf(exit.AsError()),
+             delay / milliseconds(1));
+  return true;
+}
+
+void WorkerPool::UpdateProbes() {
+  healthy_ = std::none_of(ranks_.begin(), ranks_.end(), [](const Rank& rank) {
+    return rank.state == State::kKilled;
+  });
+  ready_ = !stopping_ && healthy_ &&
+           std::all_of(ranks_.begin(), ranks_.end(), [](const Rank& rank) {
+             return rank.stage >= WorkerStage::kLoaded;
+           });
+}
+
+}  // namespace quire::cli

@@ -1,0 +1,1 @@
+quire_library(quire_cli_status PUBLIC quire_cli_client)

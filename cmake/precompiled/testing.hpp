@@ -1,0 +1,7 @@
+// The headers that every test reaches.
+
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+
+// Not first, where GCC would look for its precompiled form.
+#include "basics.hpp"

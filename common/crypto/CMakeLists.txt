@@ -1,0 +1,1 @@
+quire_library(quire_crypto PUBLIC quire_common PRIVATE OpenSSL::Crypto)

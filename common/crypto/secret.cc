@@ -1,0 +1,54 @@
+#include "common/crypto/secret.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <string_view>
+
+#include "common/files.h"
+#include "common/status.h"
+#include "common/text.h"
+
+namespace quire {
+namespace {
+
+constexpr size_t kMaxSecretBytes = 4096;
+
+absl::StatusOr<std::string> Checked(std::string_view text,
+                                    std::string_view source) {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  if (text.starts_with(kByteOrderMark)) {
+    text.remove_prefix(kByteOrderMark.size());
+  }
+  const std::string_view secret = Trimmed(text);
+  if (secret.empty()) return InvalidArgument("{} is empty", source);
+  const auto is_printable = [](char c) { return c >= ' ' && c <= '~'; };
+  if (secret.size() > kMaxSecretBytes ||
+      !std::all_of(secret.begin(), secret.end(), is_printable)) {
+    return InvalidArgument(
+        "{} must be one line of at most {} printable ASCII characters", source,
+        kMaxSecretBytes);
+  }
+  return std::string(secret);
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> ReadSecret(const SecretSources& sources) {
+  const std::string file_flag = sources.flag + "-file";
+  if (!sources.value.empty() && !sources.file.empty()) {
+    return InvalidArgument("give {} or {}, not both", sources.flag, file_flag);
+  }
+  if (!sources.value.empty()) return Checked(sources.value, sources.flag);
+  if (!sources.file.empty()) {
+    const absl::StatusOr<std::string> text = ReadFile(sources.file);
+    if (!text.ok()) return WithContext(text.status(), file_flag);
+    return Checked(*text, file_flag + " " + sources.file);
+  }
+  // Set but empty is likely a secret that failed to arrive, and must not leave
+  // a server open.
+  const char* variable = std::getenv(sources.variable.c_str());
+  if (variable == nullptr) return std::string();
+  return Checked(variable, sources.variable);
+}
+
+}  // namespace quire

@@ -1,0 +1,61 @@
+#ifndef QUIRE_COMMON_HUB_CLIENT_H_
+#define QUIRE_COMMON_HUB_CLIENT_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "common/hub/http_client.h"
+#include "common/hub/settings.h"
+
+namespace quire {
+
+// A file as the hub describes it.
+struct HubFile {
+  std::string name;
+  std::string commit;
+  std::string etag;  // Safe as a file name. For large files, their SHA-256.
+  std::optional<int64_t> size;
+};
+
+// Talks to the hub about one repository. The token goes to the endpoint's
+// origin only. Not thread-safe.
+class HubClient {
+ public:
+  HubClient(HubSettings settings, std::string repository);
+
+  // Nothing if the revision exists and has no such file.
+  absl::StatusOr<std::optional<HubFile>> Describe(const std::string& revision,
+                                                  const std::string& name);
+
+  // Creates `target` once the file is whole and verified, resuming an earlier
+  // attempt and showing progress on stderr. The caller holds the blob's lock.
+  absl::Status Download(const HubFile& file,
+                        const std::filesystem::path& target);
+
+ private:
+  class Transfer;
+
+  std::string UrlOf(const std::string& revision, const std::string& name) const;
+  // Follows redirects. The response has the hub's own headers from every hop.
+  absl::StatusOr<HttpResponse> Send(HttpRequest request);
+  absl::StatusOr<HttpResponse> Head(const std::string& url);
+  absl::Status Continue(const HubFile& file, Transfer& transfer);
+  absl::Status Refusal(const HttpResponse& response,
+                       const std::string& revision) const;
+  // Pauses and returns true, unless `failures` in a row are too many.
+  bool WaitToRetry(int failures) const;
+
+  HubSettings settings_;
+  std::string repository_;
+  HttpClient http_;
+};
+
+// The file that every model has.
+inline constexpr char kModelConfigFile[] = "config.json";
+
+}  // namespace quire
+
+#endif  // QUIRE_COMMON_HUB_CLIENT_H_

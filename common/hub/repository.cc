@@ -1,0 +1,104 @@
+#include "common/hub/repository.h"
+
+#include <utility>
+
+#include "common/log.h"
+#include "common/status.h"
+
+namespace quire {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A model has one or the other.
+constexpr char kWeightsFile[] = "model.safetensors";
+constexpr char kWeightsIndex[] = "model.safetensors.index.json";
+
+// A wait for anything smaller is over before anyone wonders about it.
+constexpr int64_t kNoticeableBytes = 16 << 20;
+
+}  // namespace
+
+HubRepository::HubRepository(const HubSettings& settings, const std::string& id)
+    : settings_(settings), cache_(settings.cache, id), client_(settings, id) {}
+
+absl::StatusOr<HubRepository> HubRepository::Open(const HubSettings& settings,
+                                                  const std::string& id,
+                                                  const std::string& revision) {
+  HubRepository repository(settings, id);
+  QUIRE_ASSIGN_OR_RETURN(repository.commit_, repository.Resolve(revision));
+  return repository;
+}
+
+absl::StatusOr<std::string> HubRepository::Resolve(
+    const std::string& revision) {
+  if (auto commit = cache_.CommitOf(revision)) return *std::move(commit);
+  if (settings_.offline) return NotCached("revision " + revision);
+  QUIRE_ASSIGN_OR_RETURN(const std::optional<HubFile> config,
+                         client_.Describe(revision, kModelConfigFile));
+  if (!config) return NotFound("the repository has no {}", kModelConfigFile);
+  return cache_.Pin(revision, config->commit);
+}
+
+absl::StatusOr<std::optional<fs::path>> HubRepository::Fetch(
+    const std::string& name) {
+  if (auto path = cache_.Find(commit_, name)) return path;
+  if (cache_.ExistsOnHub(commit_, name) == false) return std::nullopt;
+  if (settings_.offline) return NotCached(name);
+  QUIRE_ASSIGN_OR_RETURN(const std::optional<HubFile> file,
+                         client_.Describe(commit_, name));
+  return Store(name, file);
+}
+
+absl::StatusOr<std::optional<fs::path>> HubRepository::FetchOptional(
+    const std::string& name) {
+  if (auto path = cache_.Find(commit_, name)) return path;
+  if (name == kWeightsFile || name == kWeightsIndex) {
+    const char* other = name == kWeightsFile ? kWeightsIndex : kWeightsFile;
+    if (cache_.Find(commit_, other)) return std::nullopt;
+    // Offline, this says why weights are missing, not that there are none.
+    return Fetch(name);
+  }
+  auto found = Fetch(name);
+  if (found.ok()) return found;
+  if (settings_.offline) {
+    LogWarning("{}: going on without it", MessageOf(found.status()));
+    return std::nullopt;
+  }
+  // To guess that there is none could change the model's answers.
+  return WithContext(
+      found.status(),
+      fmt::format("{} is not in the cache (HF_HUB_OFFLINE=1 does without it)",
+                  name));
+}
+
+absl::StatusOr<std::optional<fs::path>> HubRepository::Store(
+    const std::string& name, const std::optional<HubFile>& file) {
+  if (!file) {
+    cache_.MarkAbsent(commit_, name);
+    return std::nullopt;
+  }
+  if (file->commit != commit_) {
+    return FailedPrecondition("asked for {} of commit {}, the hub offered {}",
+                              name, commit_, file->commit);
+  }
+  const auto explain_wait = [&file] {
+    if (file->size < kNoticeableBytes) return;
+    LogInfo("waiting for another process to download {}", file->name);
+  };
+  QUIRE_ASSIGN_OR_RETURN(const FileDescriptor lock,
+                         cache_.Lock(file->etag, explain_wait));
+  const fs::path blob = cache_.BlobPath(file->etag);
+  if (!IsFile(blob) && !cache_.Find(commit_, name)) {
+    QUIRE_RETURN_IF_ERROR(
+        WithContext(client_.Download(*file, blob), "cannot download " + name));
+  }
+  return cache_.Link(commit_, name, file->etag);
+}
+
+absl::Status HubRepository::NotCached(const std::string& what) const {
+  return NotFound("{} is not in the cache at {}, and HF_HUB_OFFLINE is set",
+                  what, settings_.cache.string());
+}
+
+}  // namespace quire

@@ -1,0 +1,332 @@
+#include "scheduler/api/grpc/grpc_messages.h"
+
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include "common/json_tree.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "common/version.h"
+#include "grpc/health/v1/health.pb.h"
+#include "quire/v1/inference.pb.h"
+#include "scheduler/api/prompt_encoder.h"
+
+namespace quire::scheduler {
+namespace {
+
+// `string_fields` are those that may be to blame.
+absl::Status Parse(const std::string& bytes, std::string_view string_fields,
+                   google::protobuf::MessageLite& message) {
+  if (message.ParseFromString(bytes)) return absl::OkStatus();
+  // Newer releases of Protobuf return a view.
+  const std::string type{message.GetTypeName()};
+  return InvalidArgument(
+      "the request is not a well-formed {}{}{}", type,
+      string_fields.empty() ? "" : ", or has invalid UTF-8 in ", string_fields);
+}
+
+Serialized Serialize(const google::protobuf::MessageLite& message) {
+  std::string bytes;
+  if (message.SerializeToString(&bytes)) return bytes;
+  return ResourceExhausted("the reply is over 2 GiB; use GenerateStream");
+}
+
+template <typename T>
+std::optional<T> IfSet(bool is_set, T value) {
+  return is_set ? std::optional(value) : std::nullopt;
+}
+
+SamplingOptions ToOptions(const v1::Sampling& in) {
+  SamplingOptions options = {
+      .max_tokens = IfSet(in.has_max_tokens(), in.max_tokens()),
+      .temperature = IfSet(in.has_temperature(), in.temperature()),
+      .seed = IfSet(in.has_seed(), in.seed()),
+      .top_k = IfSet(in.has_top_k(), in.top_k()),
+      .top_p = IfSet(in.has_top_p(), in.top_p()),
+      .min_p = IfSet(in.has_min_p(), in.min_p()),
+      .repetition_penalty =
+          IfSet(in.has_repetition_penalty(), in.repetition_penalty()),
+      .presence_penalty =
+          IfSet(in.has_presence_penalty(), in.presence_penalty()),
+      .frequency_penalty =
+          IfSet(in.has_frequency_penalty(), in.frequency_penalty()),
+      .n = IfSet(in.has_n(), in.n()),
+      .min_tokens = IfSet(in.has_min_tokens(), in.min_tokens()),
+      .logprobs = IfSet(in.has_logprobs(), in.logprobs()),
+      .prompt_logprobs = IfSet(in.has_prompt_logprobs(), in.prompt_logprobs()),
+      .ignore_eos = in.ignore_eos(),
+      .skip_special_tokens =
+          !in.has_skip_special_tokens() || in.skip_special_tokens(),
+      .include_stop_str_in_output = in.include_stop_str_in_output()};
+  options.stop.assign(in.stop().begin(), in.stop().end());
+  options.stop_token_ids.assign(in.stop_token_ids().begin(),
+                                in.stop_token_ids().end());
+  for (const auto& entry : in.logit_bias()) {
+    options.logit_bias.push_back({entry.first, entry.second});
+  }
+  return options;
+}
+
+Json ToJson(const v1::ToolCall& call) {
+  Json::Object fields;
+  if (!call.id().empty()) fields.emplace_back("id", call.id());
+  fields.emplace_back("type", "function");
+  // Protocol Buffers cannot tell empty arguments from none.
+  const std::string& arguments = call.arguments();
+  fields.emplace_back(
+      "function",
+      Json::Object{{"name", call.name()},
+                   {"arguments", arguments.empty() ? "{}" : arguments}});
+  return fields;
+}
+
+// As an OpenAI client would have written it.
+Json ToJson(const v1::ChatMessage& message) {
+  Json::Object fields = {{"role", message.role()}};
+  fields.emplace_back("content",
+                      message.has_content() ? Json(message.content()) : Json());
+  if (message.has_name()) fields.emplace_back("name", message.name());
+  if (message.has_reasoning_content()) {
+    fields.emplace_back("reasoning_content", message.reasoning_content());
+  }
+  if (message.has_tool_call_id()) {
+    fields.emplace_back("tool_call_id", message.tool_call_id());
+  }
+  Json::Array calls;
+  for (const v1::ToolCall& call : message.tool_calls()) {
+    calls.push_back(ToJson(call));
+  }
+  if (!calls.empty()) fields.emplace_back("tool_calls", std::move(calls));
+  return fields;
+}
+
+// The client's own JSON is passed on unparsed, to spare gRPC's threads.
+absl::StatusOr<ChatPrompt> ToChat(const v1::Chat& in) {
+  QUIRE_RETURN_IF_ERROR(CheckChatSize(in.messages_size(), in.tools_size()));
+  ChatPrompt chat = {
+      .messages = "[",
+      .kwargs = in.chat_template_kwargs(),
+      .add_generation_prompt =
+          IfSet(in.has_add_generation_prompt(), in.add_generation_prompt()),
+      .continue_final_message = in.continue_final_message(),
+      .parse_tool_calls = !in.has_parse_tool_calls() || in.parse_tool_calls()};
+  for (int i = 0; i < in.messages_size(); ++i) {
+    if (i > 0) chat.messages += ',';
+    chat.messages += ToJson(in.messages(i)).Dump();
+  }
+  chat.messages += ']';
+  for (int i = 0; i < in.tools_size(); ++i) {
+    const std::string_view tool = Trimmed(in.tools(i));
+    if (!tool.starts_with('{') || !tool.ends_with('}')) {
+      return InvalidArgument("tools[{}] must be the text of a JSON object", i);
+    }
+    chat.tools += i == 0 ? '[' : ',';
+    chat.tools += tool;
+  }
+  if (!chat.tools.empty()) chat.tools += ']';
+  return chat;
+}
+
+v1::FinishReason ToProto(FinishReason reason) {
+  switch (reason) {
+    case FinishReason::kStop:
+      return v1::FINISH_REASON_STOP;
+    case FinishReason::kLength:
+      return v1::FINISH_REASON_LENGTH;
+    case FinishReason::kToolCalls:
+      return v1::FINISH_REASON_TOOL_CALLS;
+    case FinishReason::kNone:
+      break;
+  }
+  return v1::FINISH_REASON_UNSPECIFIED;
+}
+
+void AddLogprobs(const ScoredTokens& tokens, const RequestPath& path,
+                 google::protobuf::RepeatedPtrField<v1::TokenLogprobs>& out) {
+  for (size_t i = 0; i < tokens.logprobs.size(); ++i) {
+    v1::TokenLogprobs& position = *out.Add();
+    position.set_token_id(tokens.ids[i]);
+    position.set_token_bytes(path.Spell(tokens.ids[i]).bytes);
+    position.set_logprob(tokens.logprobs[i].logprob);
+    for (const TokenLogprob& top : tokens.logprobs[i].top) {
+      v1::TokenLogprobs::Alternative& alternative = *position.add_top();
+      alternative.set_token_id(top.token);
+      alternative.set_token_bytes(path.Spell(top.token).bytes);
+      alternative.set_logprob(top.logprob);
+    }
+  }
+}
+
+void FillChoice(const ReplyChoice& choice, const RequestPath& path,
+                v1::Choice& out) {
+  out.set_index(choice.index);
+  out.set_text(choice.text);
+  out.mutable_token_ids()->Add(choice.tokens.ids.begin(),
+                               choice.tokens.ids.end());
+  AddLogprobs(choice.tokens, path, *out.mutable_logprobs());
+  out.set_finish_reason(ToProto(choice.finish_reason));
+  if (!choice.reasoning.empty()) out.set_reasoning_content(choice.reasoning);
+  for (const ReplyToolCall& call : choice.tool_calls) {
+    v1::ToolCall& piece = *out.add_tool_calls();
+    piece.set_index(call.index);
+    piece.set_id(call.id);
+    piece.set_name(call.name);
+    piece.set_arguments(call.arguments);
+  }
+}
+
+void FillTotals(const Totals& totals, v1::GetStatusResponse::Totals& out) {
+  out.set_steps(totals.steps);
+  out.set_prompt_tokens(totals.prompt_tokens);
+  out.set_generated_tokens(totals.generated_tokens);
+  out.set_preemptions(totals.preemptions);
+  out.set_finished_sequences(totals.finished_sequences);
+  out.set_cancelled_sequences(totals.cancelled_sequences);
+  out.set_failed_sequences(totals.failed_sequences);
+  out.set_worker_busy_seconds(totals.worker_busy_seconds);
+  out.set_worker_idle_seconds(totals.worker_idle_seconds);
+  out.set_cached_tokens(totals.cached_tokens);
+  out.set_evicted_blocks(totals.evicted_blocks);
+  out.set_recomputed_tokens(totals.recomputed_tokens);
+}
+
+void AddRank(const RankStatus& rank, v1::GetStatusResponse& status) {
+  v1::GetStatusResponse::Rank& out = *status.add_ranks();
+  out.set_rank(status.ranks_size() - 1);
+  out.set_connected(rank.connected);
+  out.set_device(rank.device);
+  out.set_weight_bytes(rank.weight_bytes);
+  out.set_kv_bytes_per_block(rank.kv_bytes_per_block);
+  out.set_free_memory_bytes(rank.free_memory_bytes);
+}
+
+}  // namespace
+
+absl::StatusOr<GenerationRequest> ParseGenerateRequest(
+    const std::string& bytes) {
+  v1::GenerateRequest in;
+  QUIRE_RETURN_IF_ERROR(
+      Parse(bytes, "prompt, chat, stop, cache_salt or session_id", in));
+  GenerationRequest request = {
+      .sampling = ToOptions(in.sampling()),
+      .add_special_tokens =
+          IfSet(in.has_add_special_tokens(), in.add_special_tokens()),
+      .priority = in.priority(),
+      .cache_salt = in.cache_salt(),
+      .session_id = in.session_id()};
+  if (in.has_tokens()) {
+    request.prompt.emplace<std::vector<TokenId>>(in.tokens().ids().begin(),
+                                                 in.tokens().ids().end());
+  } else if (in.input_case() == v1::GenerateRequest::kPrompt) {
+    request.prompt = std::move(*in.mutable_prompt());
+  } else if (in.has_chat()) {
+    QUIRE_ASSIGN_OR_RETURN(request.prompt, ToChat(in.chat()));
+  } else {
+    return InvalidArgument("the request has no prompt, tokens or chat");
+  }
+  return request;
+}
+
+absl::StatusOr<TokenizeRequest> ParseTokenizeRequest(const std::string& bytes) {
+  v1::TokenizeRequest in;
+  QUIRE_RETURN_IF_ERROR(Parse(bytes, "prompt or chat", in));
+  TokenizeRequest request = {
+      .add_special_tokens =
+          IfSet(in.has_add_special_tokens(), in.add_special_tokens())};
+  if (in.input_case() == v1::TokenizeRequest::kPrompt) {
+    request.prompt = std::move(*in.mutable_prompt());
+  } else if (in.has_chat()) {
+    QUIRE_ASSIGN_OR_RETURN(request.prompt, ToChat(in.chat()));
+  } else {
+    return InvalidArgument("the request has no prompt or chat");
+  }
+  return request;
+}
+
+absl::StatusOr<DetokenizeRequest> ParseDetokenizeRequest(
+    const std::string& bytes) {
+  v1::DetokenizeRequest in;
+  QUIRE_RETURN_IF_ERROR(Parse(bytes, "", in));
+  return DetokenizeRequest{{in.token_ids().begin(), in.token_ids().end()},
+                           in.skip_special_tokens()};
+}
+
+absl::StatusOr<std::string> ParseReleaseSessionRequest(
+    const std::string& bytes) {
+  v1::ReleaseSessionRequest in;
+  QUIRE_RETURN_IF_ERROR(Parse(bytes, "session_id", in));
+  return in.session_id();
+}
+
+absl::StatusOr<std::string> ParseHealthRequest(const std::string& bytes) {
+  grpc::health::v1::HealthCheckRequest in;
+  QUIRE_RETURN_IF_ERROR(Parse(bytes, "service", in));
+  return in.service();
+}
+
+Serialized SerializeReply(const Reply& reply, const RequestPath& path) {
+  v1::GenerateResponse out;
+  out.set_request_id(FormatRequestId(reply.request));
+  for (const ReplyChoice& choice : reply.choices) {
+    FillChoice(choice, path, *out.add_choices());
+  }
+  AddLogprobs(reply.prompt, path, *out.mutable_prompt_logprobs());
+  if (reply.usage) {
+    out.mutable_usage()->set_prompt_tokens(reply.usage->prompt_tokens);
+    out.mutable_usage()->set_completion_tokens(reply.usage->completion_tokens);
+    out.mutable_usage()->set_cached_tokens(reply.usage->cached_tokens);
+  }
+  return Serialize(out);
+}
+
+Serialized SerializeTokens(const std::vector<TokenId>& tokens) {
+  v1::TokenizeResponse out;
+  out.mutable_token_ids()->Add(tokens.begin(), tokens.end());
+  return Serialize(out);
+}
+
+Serialized SerializeText(const std::string& text) {
+  v1::DetokenizeResponse out;
+  out.set_text(text);
+  return Serialize(out);
+}
+
+Serialized SerializeStatus(const EngineStatus& status,
+                           const ServerFacts& facts) {
+  v1::GetStatusResponse out;
+  out.set_version(Version());
+  out.set_model(facts.model);
+  out.set_http_address(facts.http_address);
+  out.set_has_chat_template(facts.has_chat_template);
+  out.set_ready(status.ready);
+  out.set_vocab_size(status.limits.vocab_size);
+  out.set_max_model_len(status.limits.max_model_len);
+  out.set_max_length(status.limits.max_length());
+  out.set_collective(status.collective);
+  for (const RankStatus& rank : status.ranks) AddRank(rank, out);
+  out.set_running_sequences(status.stats.running_sequences);
+  out.set_waiting_sequences(status.stats.waiting_sequences);
+  v1::GetStatusResponse::KvBlocks& blocks = *out.mutable_kv_blocks();
+  blocks.set_block_size(status.limits.block_size);
+  blocks.set_total(status.limits.num_blocks);
+  blocks.set_free(status.stats.free_blocks);
+  blocks.set_active(status.stats.active_blocks);
+  blocks.set_cached(status.stats.cached_blocks);
+  blocks.set_pinned(status.stats.pinned_blocks);
+  out.set_sessions(status.stats.sessions);
+  FillTotals(status.stats.totals, *out.mutable_totals());
+  out.mutable_totals()->set_recoveries(status.recoveries);
+  return Serialize(out);
+}
+
+Serialized SerializeHealth(const Health& health) {
+  using Response = grpc::health::v1::HealthCheckResponse;
+  Response out;
+  out.set_status(health == Health::kServing      ? Response::SERVING
+                 : health == Health::kNotServing ? Response::NOT_SERVING
+                                                 : Response::SERVICE_UNKNOWN);
+  return Serialize(out);
+}
+
+}  // namespace quire::scheduler

@@ -1,0 +1,48 @@
+// The messages of inference.proto and health.proto, as serialised bytes.
+
+#ifndef QUIRE_SCHEDULER_API_GRPC_GRPC_MESSAGES_H_
+#define QUIRE_SCHEDULER_API_GRPC_GRPC_MESSAGES_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/ids.h"
+#include "scheduler/api/generation.h"
+#include "scheduler/api/request_path.h"
+#include "scheduler/engine/engine.h"
+
+namespace quire::scheduler {
+
+// What GetStatus reports beside the engine's status.
+struct ServerFacts {
+  std::string model;
+  std::string http_address;
+  bool has_chat_template = false;
+};
+
+enum class Health { kServing, kNotServing, kUnknownService };
+
+absl::StatusOr<GenerationRequest> ParseGenerateRequest(
+    const std::string& bytes);
+absl::StatusOr<TokenizeRequest> ParseTokenizeRequest(const std::string& bytes);
+absl::StatusOr<DetokenizeRequest> ParseDetokenizeRequest(
+    const std::string& bytes);
+// Gives the session's id.
+absl::StatusOr<std::string> ParseReleaseSessionRequest(
+    const std::string& bytes);
+// Gives the name of the service.
+absl::StatusOr<std::string> ParseHealthRequest(const std::string& bytes);
+
+// These fail on a message that is too large for Protocol Buffers.
+using Serialized = absl::StatusOr<std::string>;
+Serialized SerializeReply(const Reply& reply, const RequestPath& path);
+Serialized SerializeTokens(const std::vector<TokenId>& tokens);
+Serialized SerializeText(const std::string& text);
+Serialized SerializeStatus(const EngineStatus& status,
+                           const ServerFacts& facts);
+Serialized SerializeHealth(const Health& health);
+
+}  // namespace quire::scheduler
+
+#endif  // QUIRE_SCHEDULER_API_GRPC_GRPC_MESSAGES_H_

@@ -1,0 +1,327 @@
+#include "scheduler/api/grpc/grpc_server.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <limits>
+#include <mutex>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+
+#include "common/status.h"
+#include "grpc/health/v1/health.grpc.pb.h"
+#include "grpcpp/ext/proto_server_reflection_plugin.h"
+#include "grpcpp/resource_quota.h"
+#include "grpcpp/server.h"
+#include "grpcpp/server_builder.h"
+#include "proto/support/server_credentials.h"
+#include "quire/v1/inference.grpc.pb.h"
+#include "scheduler/api/grpc/grpc_calls.h"
+#include "scheduler/api/grpc/grpc_messages.h"
+#include "scheduler/api/listen_address.h"
+
+namespace quire::scheduler {
+namespace {
+
+using Context = grpc::CallbackServerContext;
+using Buffer = grpc::ByteBuffer;
+using WriteReactor = grpc::ServerWriteReactor<Buffer>;
+using Inference = v1::Inference;
+using HealthRpcs = grpc::health::v1::Health;
+
+constexpr int kMaxRequestBytes = 16 << 20;
+// Reflection, which needs no key, holds a thread for each open call.
+constexpr int kMaxReflectionThreads = 16;
+constexpr auto kShutdownGrace = std::chrono::seconds(1);
+
+// A callback that answers `call` with its argument.
+template <typename Serializer>
+auto Answering(const std::shared_ptr<UnaryCall>& call, Serializer serialize) {
+  return [call, serialize = std::move(serialize)](const auto& result) {
+    call->Answer(result.ok() ? serialize(*result) : result.status());
+  };
+}
+
+std::string_view AuthorizationOf(const Context& context) {
+  const auto& metadata = context.client_metadata();
+  const auto found = metadata.find("authorization");
+  if (found == metadata.end()) return {};
+  return {found->second.data(), found->second.size()};
+}
+
+using RawInference = Inference::WithRawCallbackMethod_Generate<
+    Inference::WithRawCallbackMethod_GenerateStream<
+        Inference::WithRawCallbackMethod_Tokenize<
+            Inference::WithRawCallbackMethod_Detokenize<
+                Inference::WithRawCallbackMethod_ReleaseSession<
+                    Inference::WithRawCallbackMethod_GetStatus<
+                        Inference::Service>>>>>>;
+
+class InferenceService final : public RawInference {
+ public:
+  InferenceService(RequestPath& path, StallWatchdog& watchdog,
+                   const GrpcServerOptions& options)
+      : path_(path),
+        watchdog_(watchdog),
+        api_key_(options.api_key),
+        facts_{options.model_name, options.http_address,
+               path.has_chat_template()} {}
+
+  int open_generations() const { return open_generations_; }
+
+  grpc::ServerUnaryReactor* Generate(Context* context, const Buffer* request,
+                                     Buffer* response) override {
+    const auto call = UnaryCall::Start(context, watchdog_, response);
+    StartGenerating(*context, *request, /*stream=*/false, *call,
+                    Answering(call, ReplySerializer()));
+    return call.get();
+  }
+
+  WriteReactor* GenerateStream(Context* context,
+                               const Buffer* request) override {
+    const auto call = StreamCall<Reply>::Start(
+        context, watchdog_, ReplySerializer(),
+        [](Reply& earlier, Reply later) { earlier.Append(std::move(later)); });
+    StartGenerating(*context, *request, /*stream=*/true, *call,
+                    [call](absl::StatusOr<Reply> piece) {
+                      if (!piece.ok()) return call->Fail(piece.status());
+                      const bool is_last = piece->usage.has_value();
+                      call->Send(*std::move(piece), is_last);
+                    });
+    return call.get();
+  }
+
+  grpc::ServerUnaryReactor* Tokenize(Context* context, const Buffer* request,
+                                     Buffer* response) override {
+    const auto call = UnaryCall::Start(context, watchdog_, response);
+    if (auto parsed = Read(*context, *request, ParseTokenizeRequest);
+        parsed.ok()) {
+      path_.Tokenize(std::move(parsed->prompt), parsed->add_special_tokens,
+                     Answering(call, SerializeTokens));
+    } else {
+      call->Fail(parsed.status());
+    }
+    return call.get();
+  }
+
+  grpc::ServerUnaryReactor* Detokenize(Context* context, const Buffer* request,
+                                       Buffer* response) override {
+    const auto call = UnaryCall::Start(context, watchdog_, response);
+    if (auto parsed = Read(*context, *request, ParseDetokenizeRequest);
+        parsed.ok()) {
+      path_.Detokenize(std::move(parsed->tokens), parsed->skip_special_tokens,
+                       Answering(call, SerializeText));
+    } else {
+      call->Fail(parsed.status());
+    }
+    return call.get();
+  }
+
+  grpc::ServerUnaryReactor* ReleaseSession(Context* context,
+                                           const Buffer* request,
+                                           Buffer* response) override {
+    const auto call = UnaryCall::Start(context, watchdog_, response);
+    if (auto id = Read(*context, *request, ParseReleaseSessionRequest);
+        id.ok()) {
+      path_.ReleaseSession(*id, [call](const absl::Status& status) {
+        // The response has no fields, and so no bytes.
+        call->Answer(status.ok() ? Serialized(std::string()) : status);
+      });
+    } else {
+      call->Fail(id.status());
+    }
+    return call.get();
+  }
+
+  grpc::ServerUnaryReactor* GetStatus(Context* context,
+                                      const Buffer* /*request*/,
+                                      Buffer* response) override {
+    const auto call = UnaryCall::Start(context, watchdog_, response);
+    const absl::Status allowed = api_key_.Check(AuthorizationOf(*context));
+    call->Answer(allowed.ok() ? SerializeStatus(path_.GetStatus(), facts_)
+                              : allowed);
+    return call.get();
+  }
+
+ private:
+  StreamCall<Reply>::Serializer ReplySerializer() const {
+    return [this](const Reply& reply) { return SerializeReply(reply, path_); };
+  }
+
+  // Nothing of a stranger's is parsed.
+  template <typename T>
+  absl::StatusOr<T> Read(const Context& context, const Buffer& request,
+                         absl::StatusOr<T> (*parse)(const std::string&)) const {
+    QUIRE_RETURN_IF_ERROR(api_key_.Check(AuthorizationOf(context)));
+    return parse(ToBytes(request));
+  }
+
+  template <typename CallType>
+  void StartGenerating(const Context& context, const Buffer& request,
+                       bool stream, CallType& call,
+                       RequestPath::Callback<Reply> on_reply) {
+    auto parsed = Read(context, request, ParseGenerateRequest);
+    if (!parsed.ok()) {
+      path_.CountRefusal(parsed.status());
+      return call.Fail(parsed.status());
+    }
+    ++open_generations_;
+    call.set_on_done([this] { --open_generations_; });
+    parsed->stream = stream;
+    const RequestId id =
+        path_.Generate(*std::move(parsed), std::move(on_reply));
+    call.set_on_cancel([this, id] { path_.Cancel(id); });
+  }
+
+  RequestPath& path_;
+  StallWatchdog& watchdog_;
+  const ApiKey api_key_;
+  const ServerFacts facts_;
+  std::atomic<int> open_generations_ = 0;
+};
+
+class HealthService final
+    : public HealthRpcs::WithRawCallbackMethod_Check<
+          HealthRpcs::WithRawCallbackMethod_Watch<HealthRpcs::Service>> {
+ public:
+  explicit HealthService(StallWatchdog& watchdog) : watchdog_(watchdog) {}
+
+  void Set(Health health) {
+    const std::lock_guard lock(mutex_);
+    if (std::exchange(health_, health) == health) return;
+    for (const auto& [key, call] : watchers_) call->Send(health, false);
+  }
+
+  grpc::ServerUnaryReactor* Check(Context* context, const Buffer* request,
+                                  Buffer* response) override {
+    const auto call = UnaryCall::Start(context, watchdog_, response);
+    const absl::Status known = CheckService(*request);
+    const std::lock_guard lock(mutex_);
+    call->Answer(known.ok() ? SerializeHealth(health_) : known);
+    return call.get();
+  }
+
+  WriteReactor* Watch(Context* context, const Buffer* request) override {
+    const auto call =
+        Watcher::Start(context, watchdog_, SerializeHealth,
+                       [](Health& earlier, Health later) { earlier = later; });
+    const absl::Status known = CheckService(*request);
+    if (known.ok()) {
+      call->set_on_cancel([this, key = call.get()] {
+        const std::lock_guard lock(mutex_);
+        watchers_.erase(key);
+      });
+      const std::lock_guard lock(mutex_);
+      watchers_.emplace(call.get(), call);
+      call->Send(health_, false);
+    } else if (absl::IsNotFound(known)) {
+      call->Send(Health::kUnknownService, false);
+    } else {
+      call->Fail(known);
+    }
+    return call.get();
+  }
+
+ private:
+  using Watcher = StreamCall<Health>;
+
+  static absl::Status CheckService(const Buffer& request) {
+    QUIRE_ASSIGN_OR_RETURN(const std::string name,
+                           ParseHealthRequest(ToBytes(request)));
+    if (name.empty() || name == Inference::service_full_name()) {
+      return absl::OkStatus();
+    }
+    return NotFound("service must be empty or {}",
+                    Inference::service_full_name());
+  }
+
+  StallWatchdog& watchdog_;
+  std::mutex mutex_;
+  Health health_ = Health::kNotServing;
+  std::unordered_map<const Watcher*, std::shared_ptr<Watcher>> watchers_;
+};
+
+void LimitConnectionAge(double seconds, grpc::ServerBuilder& builder) {
+  constexpr int kForever = std::numeric_limits<int>::max();
+  const double milliseconds =
+      std::min<double>(std::ceil(seconds * 1000), kForever);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
+                             static_cast<int>(milliseconds));
+  // The aim is to spread new calls over replicas, never to cut an answer short.
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_GRACE_MS, kForever);
+}
+
+class GrpcServerImpl final : public GrpcServer {
+ public:
+  GrpcServerImpl(const GrpcServerOptions& options, RequestPath& path)
+      : watchdog_(options.stall_timeout),
+        inference_(path, watchdog_, options),
+        health_(watchdog_) {}
+
+  ~GrpcServerImpl() override {
+    health_.Set(Health::kNotServing);
+    if (server_) {
+      server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
+    }
+  }
+
+  absl::Status Listen(const GrpcServerOptions& options) {
+    const std::string wanted = JoinHostPort(options.host, options.port);
+    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+    grpc::ServerBuilder builder;
+    int bound_port = 0;
+    builder.AddListeningPort(wanted, CredentialsOf(options.tls), &bound_port);
+    builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
+    // No quota of memory: gRPC would meet it by ending other clients' calls.
+    builder.SetResourceQuota(
+        grpc::ResourceQuota().SetMaxThreads(kMaxReflectionThreads));
+    // By default two servers would share a port, and its clients.
+    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+    // By default a client that pings through a long quiet call is dropped.
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+    if (options.max_connection_age_seconds > 0) {
+      LimitConnectionAge(options.max_connection_age_seconds, builder);
+    }
+    builder.RegisterService(&inference_);
+    builder.RegisterService(&health_);
+    server_ = builder.BuildAndStart();
+    if (!server_) {
+      return Unavailable(
+          "cannot listen on {}: the port is in use, or the address is not this "
+          "host's (--host, --grpc-port)",
+          wanted);
+    }
+    address_ = JoinHostPort(options.host, bound_port);
+    return absl::OkStatus();
+  }
+
+  void SetServing(bool serving) override {
+    health_.Set(serving ? Health::kServing : Health::kNotServing);
+  }
+
+  int open_generations() const override {
+    return inference_.open_generations();
+  }
+
+  const std::string& address() const override { return address_; }
+
+ private:
+  StallWatchdog watchdog_;
+  InferenceService inference_;
+  HealthService health_;
+  std::unique_ptr<grpc::Server> server_;
+  std::string address_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(
+    const GrpcServerOptions& options, RequestPath& path) {
+  auto server = std::make_unique<GrpcServerImpl>(options, path);
+  QUIRE_RETURN_IF_ERROR(server->Listen(options));
+  return server;
+}
+
+}  // namespace quire::scheduler

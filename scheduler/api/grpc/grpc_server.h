@@ -1,0 +1,52 @@
+#ifndef QUIRE_SCHEDULER_API_GRPC_GRPC_SERVER_H_
+#define QUIRE_SCHEDULER_API_GRPC_GRPC_SERVER_H_
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "common/crypto/tls_identity.h"
+#include "scheduler/api/api_key.h"
+#include "scheduler/api/request_path.h"
+
+namespace quire::scheduler {
+
+struct GrpcServerOptions {
+  std::string host = "127.0.0.1";
+  int port = 0;  // 0 picks a free one.
+  std::string model_name;
+  std::string http_address;  // For GetStatus to report.
+  ApiKey api_key;            // Health and reflection need none.
+  std::optional<TlsIdentity> tls;
+  // When to ask a client to reconnect; its open calls go on. 0 for never.
+  double max_connection_age_seconds = 0;
+  // How long a client may leave a message unread before its call is cancelled.
+  std::chrono::milliseconds stall_timeout = std::chrono::seconds(60);
+};
+
+// Serves quire.v1.Inference, with health and reflection, on a fixed number of
+// threads. Thread-safe.
+class GrpcServer {
+ public:
+  // Starts as NOT_SERVING. A port in use is an error. `path` must outlive it.
+  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(
+      const GrpcServerOptions& options, RequestPath& path);
+
+  // Gives open calls a moment to end, and cancels the rest.
+  virtual ~GrpcServer() = default;
+
+  // What health checks report.
+  virtual void SetServing(bool serving) = 0;
+
+  // Generation calls whose answer has not all been sent.
+  virtual int open_generations() const = 0;
+
+  // HOST:PORT, with the port that was picked.
+  virtual const std::string& address() const = 0;
+};
+
+}  // namespace quire::scheduler
+
+#endif  // QUIRE_SCHEDULER_API_GRPC_GRPC_SERVER_H_

@@ -1,0 +1,58 @@
+#ifndef QUIRE_SCHEDULER_API_GRPC_STALL_WATCHDOG_H_
+#define QUIRE_SCHEDULER_API_GRPC_STALL_WATCHDOG_H_
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <thread>
+#include <unordered_set>
+
+namespace quire::scheduler {
+
+// Cuts off clients that have stopped reading. A timer for each write would cost
+// more than the write, so one thread looks over all calls now and then; it
+// sleeps while there are none. Thread-safe.
+class StallWatchdog {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  // One call's place under the watchdog, which must outlive it.
+  class Watch {
+   public:
+    // `cut_off` runs on the watchdog's thread, never after the destructor. It
+    // must not make or destroy a Watch.
+    Watch(StallWatchdog& watchdog, std::function<void()> cut_off);
+    ~Watch();
+
+    void WriteStarted() { deadline_ = Clock::now() + watchdog_.patience_; }
+    void WriteEnded() { deadline_ = Clock::time_point::max(); }
+
+   private:
+    friend class StallWatchdog;
+
+    StallWatchdog& watchdog_;
+    std::function<void()> cut_off_;
+    std::atomic<Clock::time_point> deadline_ = Clock::time_point::max();
+  };
+
+  // A write may be pending for `patience`, and up to a tenth more.
+  explicit StallWatchdog(Clock::duration patience);
+  ~StallWatchdog();
+
+ private:
+  void Run();
+
+  const Clock::duration patience_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::unordered_set<Watch*> watches_;
+  bool asleep_ = false;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace quire::scheduler
+
+#endif  // QUIRE_SCHEDULER_API_GRPC_STALL_WATCHDOG_H_

@@ -1,0 +1,32 @@
+#ifndef QUIRE_SCHEDULER_CORE_PROSPECT_H_
+#define QUIRE_SCHEDULER_CORE_PROSPECT_H_
+
+#include <cstdint>
+#include <optional>
+
+#include "common/ids.h"
+
+namespace quire::scheduler {
+
+// What the prefix cache last offered a waiting sequence. A lookup takes time in
+// proportion to its hit, so one that was passed over is not looked up again
+// while the reason stands. Admission always follows a fresh lookup.
+struct Prospect {
+  // A running sequence that is computing the start of the same prompt.
+  struct Leader {
+    SlotId slot = 0;
+    uint32_t generation = 0;
+    int32_t common_tokens = 0;  // In whole blocks.
+  };
+
+  std::optional<Leader> leader;
+  // The roster's count of admissions, if the figures below were worked out.
+  // They hold until the next, which may bring the sequence a longer hit.
+  std::optional<int64_t> as_of;
+  int32_t uncached_tokens = 0;
+  int64_t demand = 0;  // In blocks, with the admission margin.
+};
+
+}  // namespace quire::scheduler
+
+#endif  // QUIRE_SCHEDULER_CORE_PROSPECT_H_
