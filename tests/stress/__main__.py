@@ -1,0 +1,46 @@
+"""Soaks a server in mixed load and faults, or measures jobs at one and ten times their size.
+
+It prints its figures as tables, and exits with 1 if a check fails.
+"""
+
+import argparse
+import resource
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.e2e.harness.models import Models
+from tests.e2e.harness.server import Programs
+from tests.stress import scaling, soak
+
+
+def positive(text):
+    if not 0 < float(text) < 1e6:
+        raise ValueError(text)
+    return float(text)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="./run stress", description=__doc__)
+    parser.add_argument("--minutes", type=positive, default=30, help="of the soak; default 30")
+    parser.add_argument("--rate", type=positive, default=15, help="visits a second; default 15")
+    parser.add_argument("--seed", type=int, default=1, help="decides the requests and faults")
+    parser.add_argument("--scaling", action="store_true", help="measure growth instead")
+    parser.add_argument("--programs", type=Path, default=Path("build/bin"), help="their folder")
+    options = parser.parse_args()
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+    programs = Programs(options.programs.resolve())
+    with tempfile.TemporaryDirectory() as folder:
+        models = Models(Path(folder))
+        if options.scaling:
+            report = scaling.run(programs, models, Path(folder))
+        else:
+            report = soak.run(programs, models, 60 * options.minutes, options.rate, options.seed)
+    print(report)
+    sys.exit(bool(report.failures))
+
+
+if __name__ == "__main__":
+    main()
