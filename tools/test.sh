@@ -44,7 +44,7 @@ test_preset() {
 
 # run_tests [PRESET] [PYTEST_ARGUMENT...]
 run_tests() {
-  local presets=(release asan) preset
+  local presets=(release asan) preset everything=$(($# == 0))
   if [[ ${1:-} =~ ^(release|asan|tsan)$ ]]; then
     presets=("$1")
     shift
@@ -54,5 +54,9 @@ run_tests() {
   for preset in "${presets[@]}"; do
     test_preset "$preset" "$@"
   done
+  if ((everything)); then
+    say "fuzzing briefly"
+    run_fuzz --quick || die "fuzzing found a fault"
+  fi
   say "tests passed: ${presets[*]}"
 }

@@ -1,0 +1,67 @@
+"""The fuzz targets. Each is the program of that name in targets/."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from tests.fuzz import seeds
+
+
+@dataclass(frozen=True)
+class Target:
+    seeds: Callable[[], Iterator[bytes]]  # Its name is the target's.
+    quick_runs: int
+    max_bytes: int
+    # Patterns of the sources whose string literals are the dictionary.
+    sources: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.seeds.__name__
+
+    def dictionary(self) -> str:
+        """In libFuzzer's format."""
+        words = {"\\xef\\xbb\\xbf"}
+        for pattern in self.sources:
+            paths = list(seeds.ROOT.glob(pattern))
+            assert paths, f"no source matches {pattern}"
+            for path in paths:
+                code = re.sub(r"#include.*", "", path.read_text(encoding="utf-8"))
+                words.update(re.findall(r'"([!#-\[\]-~]{2,40})"', code))
+        return "".join(f'"{word}"\n' for word in sorted(words))
+
+
+_CONFIG = ("*config*.cc", "family_*.cc", "rope.cc", "layer_types.cc")
+_REQUEST = ("api/http/requests.cc", "api/http/unsupported_options.cc", "text/chat_*.cc")
+_TOKENIZER = (
+    "*tokenizer.cc",
+    "*_json.cc",
+    "added_tokens.cc",
+    "components.cc",
+    "decoder.cc",
+    "normalizer.cc",
+    "pattern.cc",
+    "post_processor.cc",
+    "regex_dialect.cc",
+)
+
+TARGETS = {
+    target.name: target
+    for target in [
+        Target(seeds.safetensors, 3000, 4096, ("worker/model/safetensors_header.cc",)),
+        Target(seeds.model_config, 2000, 4096, tuple(f"worker/model/{name}" for name in _CONFIG)),
+        Target(
+            seeds.tokenizer_file, 1000, 8192, tuple(f"scheduler/text/{name}" for name in _TOKENIZER)
+        ),
+        Target(seeds.tokenizer_text, 3000, 256),
+        Target(seeds.jinja, 5000, 2048, ("scheduler/text/jinja/*.cc",)),
+        Target(seeds.request_json, 2000, 4096, tuple(f"scheduler/{name}" for name in _REQUEST)),
+        Target(
+            seeds.tool_calls,
+            5000,
+            512,
+            ("scheduler/text/output_parser.cc", "scheduler/text/tool_call_reader.cc"),
+        ),
+        Target(seeds.step_plans, 5000, 1024),
+    ]
+}

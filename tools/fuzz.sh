@@ -1,0 +1,11 @@
+# shellcheck shell=bash
+# Part of ./run: the fuzz command.
+
+# run_fuzz [ARGUMENT...]
+run_fuzz() {
+  # llvm has the program that puts names to a report's addresses.
+  install_developer_packages clang libclang-rt-dev llvm
+  [[ " $* " =~ \ (-h|--help)\  ]] || build fuzz ''
+  PYTHONPATH=$ROOT "$VENV/bin/python" -m tests.fuzz.campaign \
+    --jobs "$(job_count)" "$@"
+}
