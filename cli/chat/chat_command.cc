@@ -1,4 +1,3 @@
-#include <mutex>
 #include <string_view>
 
 #include "cli/chat/conversation.h"
@@ -7,6 +6,7 @@
 #include "cli/client/server_choice.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "common/mutex.h"
 #include "common/status.h"
 #include "common/text.h"
 
@@ -30,19 +30,19 @@ Ctrl-C stops an answer, or drops what you have typed.)";
 class Interrupter {
  public:
   std::stop_token NextTurn() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     turn_ = {};
     return turn_.get_token();
   }
 
   void Interrupt() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     turn_.request_stop();
   }
 
  private:
-  std::mutex mutex_;
-  std::stop_source turn_;
+  Mutex mutex_;
+  std::stop_source turn_ ABSL_GUARDED_BY(mutex_);
 };
 
 // "/undo" is a command, and "/etc/hosts" the start of a message.

@@ -62,7 +62,7 @@ absl::StatusOr<std::unique_ptr<Communicator>> Communicator::Join(
   {
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;
-    const std::lock_guard lock(self->mutex_);
+    const MutexLock lock(self->mutex_);
     const ncclResult_t began = ncclCommInitRankConfig(
         &self->handle_, meeting.num_ranks(), id, meeting.rank(), &config);
     // The peers hear of it in the next round.
@@ -73,11 +73,11 @@ absl::StatusOr<std::unique_ptr<Communicator>> Communicator::Join(
 }
 
 Communicator::Communicator(int device)
-    : aborter_([this, device, failed = failed_.get_future()] {
-        failed.wait();
-        if (handle_ == nullptr) return;
+    : aborter_([device, to_abort = to_abort_.get_future()]() mutable {
+        ncclComm_t handle = to_abort.get();
+        if (handle == nullptr) return;
         cudaSetDevice(device);
-        ncclCommAbort(handle_);
+        ncclCommAbort(handle);
       }) {}
 
 Communicator::~Communicator() {
@@ -113,7 +113,7 @@ absl::Status Communicator::Call(
     std::string_view name,
     const std::function<ncclResult_t(ncclComm_t)>& call) {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     QUIRE_RETURN_IF_ERROR(failure_);
     QUIRE_RETURN_IF_ERROR(Note(call(handle_), name));
   }
@@ -121,12 +121,12 @@ absl::Status Communicator::Call(
 }
 
 void Communicator::Abort() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Fail(Aborted("the collective was aborted"));
 }
 
 absl::StatusOr<bool> Communicator::Settled(std::string_view name) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   QUIRE_RETURN_IF_ERROR(failure_);
   ncclResult_t state = ncclSuccess;
   QUIRE_RETURN_IF_ERROR(
@@ -144,7 +144,7 @@ absl::Status Communicator::Note(ncclResult_t result, std::string_view name) {
 void Communicator::Fail(const absl::Status& failure) {
   if (!failure_.ok()) return;
   failure_ = failure;
-  failed_.set_value();
+  to_abort_.set_value(handle_);
 }
 
 }  // namespace quire::kernels::cuda

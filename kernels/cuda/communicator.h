@@ -6,11 +6,11 @@
 #include <functional>
 #include <future>
 #include <memory>
-#include <mutex>
 #include <string_view>
 #include <thread>
 
 #include "absl/status/statusor.h"
+#include "common/mutex.h"
 #include "kernels/collective/meeting.h"
 
 namespace quire::kernels::cuda {
@@ -47,14 +47,15 @@ class Communicator {
   // Whether the last call, `name`, has finished.
   absl::StatusOr<bool> Settled(std::string_view name);
 
-  // These need the lock.
-  absl::Status Note(ncclResult_t result, std::string_view name);
-  void Fail(const absl::Status& failure);
+  absl::Status Note(ncclResult_t result, std::string_view name)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Fail(const absl::Status& failure) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  std::mutex mutex_;
-  ncclComm_t handle_ = nullptr;  // The aborter's, once there is a failure.
-  absl::Status failure_;
-  std::promise<void> failed_;
+  Mutex mutex_;
+  // The aborter's, once there is a failure.
+  ncclComm_t handle_ ABSL_GUARDED_BY(mutex_) = nullptr;
+  absl::Status failure_ ABSL_GUARDED_BY(mutex_);
+  std::promise<ncclComm_t> to_abort_ ABSL_GUARDED_BY(mutex_);
   std::thread aborter_;
 };
 

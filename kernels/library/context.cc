@@ -79,6 +79,7 @@ absl::StatusOr<std::shared_ptr<Context>> Context::Create(
 }
 
 absl::Status Context::Append(const QuireAppend& append) {
+  const MutexLock lock(mutex_);
   QUIRE_ASSIGN_OR_RETURN(const Cache cache, ReadCache(append.cache, *backend_));
   AppendKvParams params{.cache = cache.view};
   Operands operands(*backend_);
@@ -99,6 +100,7 @@ absl::Status Context::Append(const QuireAppend& append) {
 }
 
 absl::Status Context::Merge(const QuireMerge& merge) {
+  const MutexLock lock(mutex_);
   if (merge.reserved != 0) return InvalidArgument("reserved must be 0");
   MergeStatesParams params{.heads = merge.heads};
   Operands operands(*backend_);

@@ -2,18 +2,18 @@
 #define QUIRE_KERNELS_LIBRARY_CONTEXT_H_
 
 #include <memory>
-#include <mutex>
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "common/mutex.h"
 #include "kernels/backend.h"
 #include "kernels/library/device_copy.h"
 #include "kernels/library/quire_attention.h"
 
 namespace quire::kernels::library {
 
-// A back end, and the scratch memory that its plans share. Hold mutex() to use
-// it or them.
+// A back end, and the scratch memory that its plans share. Thread-safe: mutex()
+// guards it and them.
 class Context {
  public:
   static absl::StatusOr<std::shared_ptr<Context>> Create(
@@ -23,35 +23,42 @@ class Context {
       : backend_(std::move(backend)), slots_(*backend_) {}
   ~Context() { Settle(); }
 
-  std::mutex& mutex() { return mutex_; }
-  Backend& backend() { return *backend_; }
+  Mutex& mutex() ABSL_LOCK_RETURNED(mutex_) { return mutex_; }
+  Backend& backend() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return *backend_; }
 
   // Waits, so that memory can be freed, and keeps any failure for Wait().
-  void Settle() { failure_.Update(backend_->Wait()); }
-  absl::Status Wait() {
+  void Settle() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    failure_.Update(backend_->Wait());
+  }
+  absl::Status Wait() ABSL_LOCKS_EXCLUDED(mutex_) {
+    const MutexLock lock(mutex_);
     Settle();
     return std::exchange(failure_, absl::OkStatus());
   }
 
-  absl::Status Append(const QuireAppend& append);
-  absl::Status Merge(const QuireMerge& merge);
+  absl::Status Append(const QuireAppend& append) ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::Status Merge(const QuireMerge& merge) ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Tells one batch from every other of this context.
-  uint64_t NewBatchId() { return ++last_batch_id_; }
+  uint64_t NewBatchId() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return ++last_batch_id_;
+  }
   // Readies the back end for a batch, unless it was the last to be given.
   absl::Status Prepare(uint64_t batch_id, const OperandLimits& sizes,
-                       const AttentionParams& params);
+                       const AttentionParams& params)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
  private:
-  absl::Status Reserve(const OperandLimits& sizes);
+  absl::Status Reserve(const OperandLimits& sizes)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  std::mutex mutex_;
-  std::unique_ptr<Backend> backend_;
-  DeviceCopy slots_;
-  absl::Status failure_;
-  OperandLimits reserved_;
-  uint64_t last_batch_id_ = 0;
-  uint64_t prepared_batch_id_ = 0;
+  Mutex mutex_;
+  const std::unique_ptr<Backend> backend_ ABSL_PT_GUARDED_BY(mutex_);
+  DeviceCopy slots_ ABSL_GUARDED_BY(mutex_);
+  absl::Status failure_ ABSL_GUARDED_BY(mutex_);
+  OperandLimits reserved_ ABSL_GUARDED_BY(mutex_);
+  uint64_t last_batch_id_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t prepared_batch_id_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace quire::kernels::library

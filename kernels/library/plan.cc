@@ -37,6 +37,7 @@ bool HasWork(const OperandLimits& sizes) {
 }  // namespace
 
 absl::Status Plan::Set(const QuireBatch* given) {
+  const MutexLock lock(context_.mutex());
   batch_.reset();
   QUIRE_ASSIGN_OR_RETURN(const auto batch, ReadVersioned("batch", given));
   QUIRE_ASSIGN_OR_RETURN(HostBatch read,
@@ -52,6 +53,7 @@ absl::Status Plan::Set(const QuireBatch* given) {
 }
 
 absl::Status Plan::Run(const QuireRun& run) {
+  const MutexLock lock(context_.mutex());
   if (!batch_) {
     return InvalidArgument("the plan has no batch: call quire_attention_plan");
   }

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "absl/status/status.h"
+#include "common/mutex.h"
 #include "kernels/library/context.h"
 #include "kernels/library/device_copy.h"
 #include "kernels/library/host_batch.h"
@@ -14,7 +15,8 @@ namespace quire::kernels::library {
 // A batch on a context's device, over which attention can be run many times.
 class Plan {
  public:
-  // `context` must outlive it.
+  // `context` must outlive it. Hold its mutex to make or destroy a plan; the
+  // other methods take it themselves.
   explicit Plan(Context& context)
       : context_(context), words_(context.backend()) {}
   ~Plan() { context_.Settle(); }
@@ -24,10 +26,11 @@ class Plan {
 
  private:
   Context& context_;
-  DeviceCopy words_;
-  std::optional<HostBatch> batch_;
-  uint64_t batch_id_ = 0;
-  AttentionParams params_;  // What the batch decides.
+  DeviceCopy words_ ABSL_GUARDED_BY(context_.mutex());
+  std::optional<HostBatch> batch_ ABSL_GUARDED_BY(context_.mutex());
+  uint64_t batch_id_ ABSL_GUARDED_BY(context_.mutex()) = 0;
+  // What the batch decides.
+  AttentionParams params_ ABSL_GUARDED_BY(context_.mutex());
 };
 
 }  // namespace quire::kernels::library

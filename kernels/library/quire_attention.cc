@@ -6,16 +6,17 @@
 #include <array>
 #include <exception>
 #include <memory>
-#include <mutex>
 #include <new>
 #include <system_error>
 
+#include "common/mutex.h"
 #include "common/status.h"
 #include "kernels/library/context.h"
 #include "kernels/library/plan.h"
 #include "kernels/library/versioned.h"
 
 using quire::InvalidArgument;
+using quire::MutexLock;
 using quire::kernels::library::Context;
 using quire::kernels::library::Plan;
 using quire::kernels::library::ReadVersioned;
@@ -62,12 +63,11 @@ QuireStatus Report(Call call) noexcept {
   }
 }
 
-// Makes a call on a context or a plan, in its turn.
+// Makes a call on a context or a plan, unless that is null.
 template <typename Handle, typename Call>
-QuireStatus InTurn(std::string_view name, Handle* handle, Call call) noexcept {
+QuireStatus CallOn(std::string_view name, Handle* handle, Call call) noexcept {
   return Report([&]() -> absl::Status {
     if (handle == nullptr) return InvalidArgument("{} is null", name);
-    const std::lock_guard lock(handle->context->mutex());
     return call();
   });
 }
@@ -97,14 +97,15 @@ QuireStatus quire_attention_context_create(const QuireContextOptions* options,
 void quire_attention_context_destroy(QuireContext* context) { delete context; }
 
 QuireStatus quire_attention_wait(QuireContext* context) {
-  return InTurn("context", context, [&] { return context->context->Wait(); });
+  return CallOn("context", context, [&] { return context->context->Wait(); });
 }
 
 QuireStatus quire_attention_plan_create(QuireContext* context,
                                         QuirePlan** plan) {
   if (plan != nullptr) *plan = nullptr;
-  return InTurn("context", context, [&] {
+  return CallOn("context", context, [&] {
     if (plan == nullptr) return InvalidArgument("plan is null");
+    const MutexLock lock(context->context->mutex());
     *plan = new QuirePlan{context->context};
     return absl::OkStatus();
   });
@@ -114,16 +115,16 @@ void quire_attention_plan_destroy(QuirePlan* plan) {
   if (plan == nullptr) return;
   // The plan may be the last owner of the mutex.
   const std::shared_ptr<Context> context = plan->context;
-  const std::lock_guard lock(context->mutex());
+  const MutexLock lock(context->mutex());
   delete plan;
 }
 
 QuireStatus quire_attention_plan(QuirePlan* plan, const QuireBatch* batch) {
-  return InTurn("plan", plan, [&] { return plan->plan.Set(batch); });
+  return CallOn("plan", plan, [&] { return plan->plan.Set(batch); });
 }
 
 QuireStatus quire_attention_run(QuirePlan* plan, const QuireRun* run) {
-  return InTurn("plan", plan, [&] {
+  return CallOn("plan", plan, [&] {
     QUIRE_ASSIGN_OR_RETURN(const auto read, ReadVersioned("run", run));
     return plan->plan.Run(read);
   });
@@ -131,7 +132,7 @@ QuireStatus quire_attention_run(QuirePlan* plan, const QuireRun* run) {
 
 QuireStatus quire_attention_append(QuireContext* context,
                                    const QuireAppend* append) {
-  return InTurn("context", context, [&] {
+  return CallOn("context", context, [&] {
     QUIRE_ASSIGN_OR_RETURN(const auto read, ReadVersioned("append", append));
     return context->context->Append(read);
   });
@@ -139,7 +140,7 @@ QuireStatus quire_attention_append(QuireContext* context,
 
 QuireStatus quire_attention_merge(QuireContext* context,
                                   const QuireMerge* merge) {
-  return InTurn("context", context, [&] {
+  return CallOn("context", context, [&] {
     QUIRE_ASSIGN_OR_RETURN(const auto read, ReadVersioned("merge", merge));
     return context->context->Merge(read);
   });

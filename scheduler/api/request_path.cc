@@ -178,7 +178,7 @@ EngineStatus RequestPath::GetStatus() const {
 }
 
 size_t RequestPath::open_requests() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return open_.size();
 }
 
@@ -197,7 +197,7 @@ void RequestPath::Shutdown() {
   outputs_.Close();
   std::vector<RequestId> abandoned;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     for (const auto& entry : open_) abandoned.push_back(entry.first);
   }
   for (const RequestId id : abandoned) {
@@ -226,7 +226,7 @@ absl::Status RequestPath::CheckExtensions(
 }
 
 absl::Status RequestPath::Open(const std::shared_ptr<Generation>& generation) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (draining_) return ShuttingDown();
   if (open_.size() >= options_.max_open_requests) {
     return ResourceExhausted(
@@ -286,7 +286,7 @@ absl::Status RequestPath::Submit(const Generation& generation,
   const bool announce = generation.on_accepted != nullptr;
   {
     // Under the lock, so that Cancel comes wholly before this or wholly after.
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (!open_.contains(id)) return absl::OkStatus();
     QUIRE_RETURN_IF_ERROR(engine_.Submit(std::move(request)));
   }
@@ -364,9 +364,9 @@ void RequestPath::Finish(RequestId id, absl::StatusOr<Reply> last) {
 
 std::shared_ptr<RequestPath::Generation> RequestPath::Close(
     RequestId id, const absl::Status& ending) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const auto node = open_.extract(id);
-  lock.unlock();
+  lock.Unlock();
   if (!node) return nullptr;
   Generation& generation = *node.mapped();
   if (ending.ok()) {
@@ -379,7 +379,7 @@ std::shared_ptr<RequestPath::Generation> RequestPath::Close(
 }
 
 std::shared_ptr<RequestPath::Generation> RequestPath::Find(RequestId id) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = open_.find(id);
   return found == open_.end() ? nullptr : found->second;
 }

@@ -7,7 +7,6 @@
 #include <functional>
 #include <limits>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <random>
 #include <string>
@@ -15,6 +14,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/mutex.h"
 #include "scheduler/api/generation.h"
 #include "scheduler/api/prompt_encoder.h"
 #include "scheduler/api/sampling_options.h"
@@ -135,9 +135,10 @@ class RequestPath {
   std::atomic<RequestId> next_id_;
   std::atomic<bool> draining_ = false;
 
-  mutable std::mutex mutex_;  // Guards the next two.
-  std::mt19937_64 random_;
-  std::unordered_map<RequestId, std::shared_ptr<Generation>> open_;
+  mutable Mutex mutex_;
+  std::mt19937_64 random_ ABSL_GUARDED_BY(mutex_);
+  std::unordered_map<RequestId, std::shared_ptr<Generation>> open_
+      ABSL_GUARDED_BY(mutex_);
 
   TaskQueue short_inputs_;
   TaskQueue long_inputs_;

@@ -18,14 +18,14 @@ double Milliseconds(double seconds) { return std::round(seconds * 1e4) / 10; }
 }  // namespace
 
 void RequestRecord::SetRequest(const TokenRequest& request) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   usage_.prompt_tokens = static_cast<int32_t>(request.prompt.size());
   last_token_.resize(request.num_choices);
 }
 
 void RequestRecord::Add(const ChoiceOutput& output, const Usage& usage,
                         Clock::time_point now) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   usage_ = usage;
   if (output.queue_seconds && !queue_seconds_) {
     queue_seconds_ = output.queue_seconds;
@@ -47,7 +47,7 @@ void RequestRecord::Add(const ChoiceOutput& output, const Usage& usage,
 void RequestRecord::Report(Outcome outcome, absl::StatusCode code) {
   const double seconds = Seconds(Clock::now() - arrival_);
   if (metrics_) metrics_->RecordOutcome(outcome, seconds);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   LogLine(outcome == Outcome::kFailed ? LogLevel::kWarning : LogLevel::kInfo,
           "request ended",
           {{"request_id", FormatRequestId(id_)},

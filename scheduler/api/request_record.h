@@ -3,11 +3,11 @@
 
 #include <chrono>
 #include <cstdint>
-#include <mutex>
 #include <optional>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "common/mutex.h"
 #include "scheduler/api/generation.h"
 #include "scheduler/core/request.h"
 #include "scheduler/engine/metrics/metrics.h"
@@ -44,11 +44,13 @@ class RequestRecord {
   Metrics* const metrics_;
   const Clock::time_point arrival_ = Clock::now();
 
-  std::mutex mutex_;  // A client may cancel while output is being added.
-  Usage usage_;
-  std::optional<double> queue_seconds_;
-  std::optional<double> first_token_seconds_;
-  std::vector<std::optional<Clock::time_point>> last_token_;  // By choice.
+  Mutex mutex_;  // A client may cancel while output is being added.
+  Usage usage_ ABSL_GUARDED_BY(mutex_);
+  std::optional<double> queue_seconds_ ABSL_GUARDED_BY(mutex_);
+  std::optional<double> first_token_seconds_ ABSL_GUARDED_BY(mutex_);
+  // By choice.
+  std::vector<std::optional<Clock::time_point>> last_token_
+      ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace quire::scheduler

@@ -14,40 +14,40 @@ TaskQueue::TaskQueue(size_t max_bytes)
     : free_bytes_(max_bytes), thread_([this] { Run(); }) {}
 
 void TaskQueue::Post(size_t bytes, Task task) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (closed_ || bytes > free_bytes_) {
     const absl::Status refusal =
         closed_ ? ShuttingDown()
                 : ResourceExhausted("too much input is waiting; retry later");
-    lock.unlock();
+    lock.Unlock();
     task(refusal);
     return;
   }
   free_bytes_ -= bytes;
   entries_.push_back({bytes, std::move(task)});
-  lock.unlock();
-  changed_.notify_one();
+  lock.Unlock();
+  changed_.NotifyOne();
 }
 
 void TaskQueue::Close() {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     closed_ = true;
   }
-  changed_.notify_one();
+  changed_.NotifyOne();
   if (thread_.joinable()) thread_.join();
 }
 
 void TaskQueue::Run() {
   while (true) {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [this] { return closed_ || !entries_.empty(); });
+    MutexLock lock(mutex_);
+    while (!closed_ && entries_.empty()) changed_.Wait(mutex_);
     if (entries_.empty()) return;
     const Entry entry = std::move(entries_.front());
     entries_.pop_front();
     free_bytes_ += entry.bytes;
     const absl::Status status = closed_ ? ShuttingDown() : absl::OkStatus();
-    lock.unlock();
+    lock.Unlock();
     entry.task(status);
   }
 }

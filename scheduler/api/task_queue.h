@@ -1,14 +1,13 @@
 #ifndef QUIRE_SCHEDULER_API_TASK_QUEUE_H_
 #define QUIRE_SCHEDULER_API_TASK_QUEUE_H_
 
-#include <condition_variable>
 #include <cstddef>
 #include <deque>
 #include <functional>
-#include <mutex>
 #include <thread>
 
 #include "absl/status/status.h"
+#include "common/mutex.h"
 
 namespace quire::scheduler {
 
@@ -40,11 +39,11 @@ class TaskQueue {
 
   void Run();
 
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::deque<Entry> entries_;
-  size_t free_bytes_;
-  bool closed_ = false;
+  Mutex mutex_;
+  CondVar changed_;
+  std::deque<Entry> entries_ ABSL_GUARDED_BY(mutex_);
+  size_t free_bytes_ ABSL_GUARDED_BY(mutex_);
+  bool closed_ ABSL_GUARDED_BY(mutex_) = false;
   std::thread thread_;
 };
 

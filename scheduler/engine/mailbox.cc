@@ -20,7 +20,7 @@ absl::Status Mailbox::Post(TokenRequest request) {
         request.num_choices, capacity_);
   }
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (closed_) return Unavailable("the server is shutting down");
     QUIRE_RETURN_IF_ERROR(refusal_);
     if (num_unfinished_ + request.num_choices > capacity_) {
@@ -32,18 +32,18 @@ absl::Status Mailbox::Post(TokenRequest request) {
     num_unfinished_ += request.num_choices;
     mail_.requests.push_back(std::move(request));
   }
-  arrived_.notify_one();
+  arrived_.NotifyOne();
   return absl::OkStatus();
 }
 
 template <typename Item>
 bool Mailbox::Append(std::vector<Item> Mail::*list, Item item) {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (closed_) return false;
     (mail_.*list).push_back(std::move(item));
   }
-  arrived_.notify_one();
+  arrived_.NotifyOne();
   return true;
 }
 
@@ -59,36 +59,39 @@ bool Mailbox::Post(SessionRelease release) {
 
 void Mailbox::Close() {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     closed_ = true;
   }
-  arrived_.notify_one();
+  arrived_.NotifyOne();
 }
 
 std::optional<Limits> Mailbox::limits() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (status_.limits.num_blocks == 0) return std::nullopt;
   return status_.limits;
 }
 
 EngineStatus Mailbox::status() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return status_;
 }
 
+bool Mailbox::HasMail() const {
+  return !mail_.events.empty() || !mail_.requests.empty() ||
+         !mail_.end_orders.empty() || !mail_.releases.empty();
+}
+
 Mail Mailbox::Take(Time deadline) {
-  std::unique_lock lock(mutex_);
-  arrived_.wait_until(lock, deadline, [this] {
-    return closed_ || !mail_.events.empty() || !mail_.requests.empty() ||
-           !mail_.end_orders.empty() || !mail_.releases.empty();
-  });
+  const MutexLock lock(mutex_);
+  while (!closed_ && !HasMail() && arrived_.WaitUntil(mutex_, deadline)) {
+  }
   mail_.last = closed_;
   return std::exchange(mail_, {});
 }
 
 void Mailbox::Publish(const EngineStatus& status, const absl::Status& refusal,
                       int64_t num_ended) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   status_ = status;
   refusal_ = refusal;
   num_unfinished_ -= num_ended;

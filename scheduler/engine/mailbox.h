@@ -4,15 +4,14 @@
 #ifndef QUIRE_SCHEDULER_ENGINE_MAILBOX_H_
 #define QUIRE_SCHEDULER_ENGINE_MAILBOX_H_
 
-#include <condition_variable>
 #include <cstdint>
 #include <functional>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "common/mutex.h"
 #include "scheduler/core/request.h"
 #include "scheduler/engine/clock.h"
 #include "scheduler/engine/engine.h"
@@ -67,16 +66,17 @@ class Mailbox {
  private:
   template <typename Item>
   bool Append(std::vector<Item> Mail::*list, Item item);
+  bool HasMail() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const int64_t capacity_;
 
-  mutable std::mutex mutex_;
-  std::condition_variable arrived_;
-  Mail mail_;
-  bool closed_ = false;
-  int64_t num_unfinished_ = 0;
-  EngineStatus status_;
-  absl::Status refusal_;
+  mutable Mutex mutex_;
+  CondVar arrived_;
+  Mail mail_ ABSL_GUARDED_BY(mutex_);
+  bool closed_ ABSL_GUARDED_BY(mutex_) = false;
+  int64_t num_unfinished_ ABSL_GUARDED_BY(mutex_) = 0;
+  EngineStatus status_ ABSL_GUARDED_BY(mutex_);
+  absl::Status refusal_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace quire::scheduler

@@ -8,12 +8,12 @@
 #include <atomic>
 #include <chrono>
 #include <deque>
-#include <mutex>
 #include <string_view>
 #include <utility>
 
 #include "common/crypto/tls_identity.h"
 #include "common/log.h"
+#include "common/mutex.h"
 #include "common/status.h"
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
@@ -52,20 +52,22 @@ class Stream final : public Reactor, public WorkerLink {
   explicit Stream(const WorkerServer::EventSink* sink) : sink_(sink) {}
 
   void Send(Message message) override {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     if (closed_with_) return;
     const pb::SchedulerMessage* next = message.get();
     outgoing_.push_back(std::move(message));
     if (outgoing_.size() > 1) return;
-    lock.unlock();
+    lock.Unlock();
     StartWrite(next);
   }
 
   void Close(const absl::Status& status) override {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     if (closed_with_) return;
     closed_with_ = ToGrpc(status);
-    if (outgoing_.empty()) FinishUnlocked(std::move(lock));
+    if (!outgoing_.empty()) return;
+    lock.Unlock();
+    Finish(ToGrpc(status));
   }
 
  private:
@@ -81,13 +83,15 @@ class Stream final : public Reactor, public WorkerLink {
 
   // A failed write needs no care here: the pending read fails with it.
   void OnWriteDone(bool /*ok*/) override {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     outgoing_.pop_front();
     if (closed_with_) {
-      FinishUnlocked(std::move(lock));
+      grpc::Status status = *closed_with_;
+      lock.Unlock();
+      Finish(std::move(status));
     } else if (!outgoing_.empty()) {
       const pb::SchedulerMessage* next = outgoing_.front().get();
-      lock.unlock();
+      lock.Unlock();
       StartWrite(next);
     }
   }
@@ -96,20 +100,14 @@ class Stream final : public Reactor, public WorkerLink {
     const std::shared_ptr<Stream> last = std::move(self_);
   }
 
-  void FinishUnlocked(std::unique_lock<std::mutex> lock) {
-    grpc::Status status = *closed_with_;
-    lock.unlock();
-    Finish(std::move(status));
-  }
-
   const WorkerServer::EventSink* sink_;
   std::shared_ptr<Stream> self_;
   pb::WorkerMessage incoming_;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   // The first is being written. The protocol keeps it to a few messages.
-  std::deque<Message> outgoing_;
-  std::optional<grpc::Status> closed_with_;
+  std::deque<Message> outgoing_ ABSL_GUARDED_BY(mutex_);
+  std::optional<grpc::Status> closed_with_ ABSL_GUARDED_BY(mutex_);
 };
 
 // Ends a call without reading from it.

@@ -39,13 +39,13 @@ absl::Status Lifecycle::Open() {
 }
 
 void Lifecycle::SetWorkersReady(bool ready) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   workers_ready_ = ready;
   eventfd_write(changed_.get(), 1);
 }
 
 void Lifecycle::Fail(absl::Status failure) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   failure_ = std::move(failure);
   eventfd_write(changed_.get(), 1);
 }
@@ -59,14 +59,14 @@ Lifecycle::Phase Lifecycle::Wait(
   eventfd_t count = 0;
   eventfd_read(changed_.get(), &count);
   ReadSignals();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (interrupted_ || !failure_.ok()) return Phase::kStopping;
   if (draining_since_) return Phase::kDraining;
   return workers_ready_ ? Phase::kServing : Phase::kWaiting;
 }
 
 absl::Status Lifecycle::failure() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return failure_;
 }
 

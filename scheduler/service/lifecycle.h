@@ -2,11 +2,11 @@
 #define QUIRE_SCHEDULER_SERVICE_LIFECYCLE_H_
 
 #include <chrono>
-#include <mutex>
 #include <optional>
 
 #include "absl/status/status.h"
 #include "common/files.h"
+#include "common/mutex.h"
 
 namespace quire::scheduler {
 
@@ -47,9 +47,9 @@ class Lifecycle {
   std::optional<Clock::time_point> draining_since_;
   bool interrupted_ = false;
 
-  mutable std::mutex mutex_;  // Guards the rest.
-  bool workers_ready_ = false;
-  absl::Status failure_;
+  mutable Mutex mutex_;
+  bool workers_ready_ ABSL_GUARDED_BY(mutex_) = false;
+  absl::Status failure_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace quire::scheduler

@@ -60,17 +60,17 @@ MockHub::~MockHub() {
 
 void MockHub::AddFile(const std::string& name, std::string bytes,
                       std::string etag) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   files_[name] = {std::move(bytes), std::move(etag)};
 }
 
 void MockHub::Tamper(std::function<void(const Request&, Reply*)> tamper) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   tamper_ = std::move(tamper);
 }
 
 std::vector<MockHub::Request> MockHub::TakeRequests() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return std::exchange(requests_, {});
 }
 
@@ -93,7 +93,7 @@ void MockHub::Serve() {
 }
 
 MockHub::Reply MockHub::Answer(const Request& request) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   requests_.push_back(request);
   Reply reply = UsualReply(request);
   if (tamper_) tamper_(request, &reply);

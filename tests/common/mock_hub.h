@@ -3,13 +3,13 @@
 
 #include <functional>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <thread>
 #include <vector>
 
 #include "common/files.h"
+#include "common/mutex.h"
 
 namespace quire {
 
@@ -55,14 +55,15 @@ class MockHub {
 
   void Serve();
   Reply Answer(const Request& request);
-  Reply UsualReply(const Request& request) const;
+  Reply UsualReply(const Request& request) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   FileDescriptor listener_;
   std::string url_;
-  std::mutex mutex_;
-  std::map<std::string, File> files_;
-  std::function<void(const Request&, Reply*)> tamper_;
-  std::vector<Request> requests_;
+  Mutex mutex_;
+  std::map<std::string, File> files_ ABSL_GUARDED_BY(mutex_);
+  std::function<void(const Request&, Reply*)> tamper_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Request> requests_ ABSL_GUARDED_BY(mutex_);
   std::thread thread_;
 };
 

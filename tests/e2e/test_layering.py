@@ -83,6 +83,22 @@ def test_the_scheduling_core_has_no_thread_clock_or_socket():
     assert not list(filter(forbidden.search, reachable_includes("scheduler/core")))
 
 
+def test_every_lock_is_one_that_lint_can_check():
+    unchecked = re.compile(
+        r"\bstd::(\w*mutex|condition_variable\w*|lock_guard|(unique|scoped|shared)_lock)\b"
+        r"|\bpthread_(mutex|rwlock|spinlock)_t\b"
+        r"|\babsl::Mutex\b"  # ThreadSanitizer cannot see into the distribution's build of it.
+        r"|NO_THREAD_SAFETY_ANALYSIS"
+    )
+    wrong = [
+        f"{path.relative_to(ROOT)} uses {found[0]}"
+        for folder in sorted(PROJECT_FOLDERS - {"quire"})
+        for path in sources(folder)
+        if path != ROOT / "common/mutex.h" and (found := unchecked.search(path.read_text()))
+    ]
+    assert not wrong
+
+
 @pytest.mark.parametrize(
     "part", ["common", "kernels", "worker/model", "scheduler/core", "scheduler/text"]
 )

@@ -9,36 +9,37 @@ ErrandThread::ErrandThread(std::function<void()> errand)
 
 ErrandThread::~ErrandThread() {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     stopping_ = true;
   }
-  changed_.notify_all();
+  changed_.NotifyAll();
   thread_.join();
 }
 
 void ErrandThread::Start() {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     running_ = true;
   }
-  changed_.notify_all();
+  changed_.NotifyAll();
 }
 
 void ErrandThread::Wait() {
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return !running_; });
+  const MutexLock lock(mutex_);
+  while (running_) changed_.Wait(mutex_);
 }
 
 void ErrandThread::Serve() {
-  std::unique_lock lock(mutex_);
   while (true) {
-    changed_.wait(lock, [this] { return running_ || stopping_; });
-    if (!running_) return;
-    lock.unlock();
+    {
+      const MutexLock lock(mutex_);
+      while (!running_ && !stopping_) changed_.Wait(mutex_);
+      if (!running_) return;
+    }
     errand_();
-    lock.lock();
+    const MutexLock lock(mutex_);
     running_ = false;
-    changed_.notify_all();
+    changed_.NotifyAll();
   }
 }
 

@@ -1,10 +1,10 @@
 #ifndef QUIRE_WORKER_RUNTIME_ERRAND_THREAD_H_
 #define QUIRE_WORKER_RUNTIME_ERRAND_THREAD_H_
 
-#include <condition_variable>
 #include <functional>
-#include <mutex>
 #include <thread>
+
+#include "common/mutex.h"
 
 namespace quire::worker {
 
@@ -26,10 +26,10 @@ class ErrandThread {
   void Serve();
 
   const std::function<void()> errand_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  bool running_ = false;
-  bool stopping_ = false;
+  Mutex mutex_;
+  CondVar changed_;
+  bool running_ ABSL_GUARDED_BY(mutex_) = false;
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::thread thread_;
 };
 

@@ -1,15 +1,14 @@
 #include "worker/runtime/scheduler_link.h"
 
 #include <chrono>
-#include <condition_variable>
 #include <deque>
-#include <mutex>
 #include <thread>
 #include <utility>
 #include <variant>
 
 #include "common/crypto/worker_secret.h"
 #include "common/files.h"
+#include "common/mutex.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "grpcpp/create_channel.h"
@@ -178,7 +177,7 @@ class GrpcLink final : public SchedulerLink {
   }
 
   bool HasPlan() override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return ended_ || !queue_.empty();
   }
 
@@ -195,7 +194,7 @@ class GrpcLink final : public SchedulerLink {
   }
 
   void OnEnd(std::function<void()> callback) override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     on_end_ = std::move(callback);
     if (ended_) on_end_();
   }
@@ -209,13 +208,13 @@ class GrpcLink final : public SchedulerLink {
       if (!WaitForEnd(kFailurePatience)) context_.TryCancel();
     }
     reader_.join();
-    const std::lock_guard lock(write_mutex_);
+    const MutexLock lock(write_mutex_);
     finished_ = true;
     return {.failure_sent = open, .verdict = VerdictOf(stream_->Finish())};
   }
 
   bool HasEnded() override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return ended_;
   }
 
@@ -230,15 +229,15 @@ class GrpcLink final : public SchedulerLink {
  private:
   // A write fails only on a broken stream, which the reader reports.
   void Send(const wire::WorkerMessage& message) {
-    const std::lock_guard lock(write_mutex_);
+    const MutexLock lock(write_mutex_);
     if (!finished_) stream_->Write(message);
   }
   void Send() { Send(outgoing_); }
 
   template <typename T>
   absl::StatusOr<T> Receive(std::string_view name) {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [this] { return ended_ || !queue_.empty(); });
+    const MutexLock lock(mutex_);
+    while (!ended_ && queue_.empty()) changed_.Wait(mutex_);
     if (ended_) return Unavailable("the stream to the scheduler has ended");
     absl::StatusOr<Message> message = std::move(queue_.front());
     queue_.pop_front();
@@ -248,8 +247,11 @@ class GrpcLink final : public SchedulerLink {
   }
 
   bool WaitForEnd(std::chrono::seconds patience) {
-    std::unique_lock lock(mutex_);
-    return changed_.wait_for(lock, patience, [this] { return ended_; });
+    const auto deadline = CondVar::Clock::now() + patience;
+    const MutexLock lock(mutex_);
+    while (!ended_ && changed_.WaitUntil(mutex_, deadline)) {
+    }
+    return ended_;
   }
 
   void ReadUntilEnd() {
@@ -262,16 +264,16 @@ class GrpcLink final : public SchedulerLink {
         continue;
       }
       if (!Push(Decode(incoming))) context_.TryCancel();
-      changed_.notify_one();
+      changed_.NotifyOne();
     }
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     ended_ = true;
     if (on_end_) on_end_();
-    changed_.notify_one();
+    changed_.NotifyOne();
   }
 
   bool Push(absl::StatusOr<Message> message) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (queue_.size() == kMaxQueued) return false;
     queue_.push_back(std::move(message));
     return true;
@@ -284,14 +286,14 @@ class GrpcLink final : public SchedulerLink {
       stream_;
   wire::WorkerMessage outgoing_;
 
-  std::mutex write_mutex_;  // gRPC allows one write at a time.
-  bool finished_ = false;
+  Mutex write_mutex_;  // gRPC allows one write at a time.
+  bool finished_ ABSL_GUARDED_BY(write_mutex_) = false;
 
-  std::mutex mutex_;  // Guards the three members after `changed_`.
-  std::condition_variable changed_;
-  std::deque<absl::StatusOr<Message>> queue_;
-  bool ended_ = false;
-  std::function<void()> on_end_;
+  Mutex mutex_;
+  CondVar changed_;
+  std::deque<absl::StatusOr<Message>> queue_ ABSL_GUARDED_BY(mutex_);
+  bool ended_ ABSL_GUARDED_BY(mutex_) = false;
+  std::function<void()> on_end_ ABSL_GUARDED_BY(mutex_);
 
   // A write takes several thread switches, which the next step need not await.
   ErrandThread result_sender_{[this] { Send(); }};

@@ -23,22 +23,22 @@ Vitals::Vitals(int rank, int pulse_fd, std::function<void()> give_up)
 
 Vitals::~Vitals() {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     closing_ = true;
   }
-  changed_.notify_one();
+  changed_.NotifyOne();
   thread_.join();
 }
 
 void Vitals::SetTimeouts(double step_seconds, double silence_seconds) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (step_seconds > 0) step_timeout_ = Seconds(step_seconds);
   if (silence_seconds > 0) silence_ = Seconds(silence_seconds);
-  changed_.notify_one();
+  changed_.NotifyOne();
 }
 
 void Vitals::Reach(WorkerStage stage) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   stage_ = std::max(stage_, stage);
   serving_ = stage == WorkerStage::kServing;
   // At once, so that the supervisor knows it whenever the process ends.
@@ -46,12 +46,12 @@ void Vitals::Reach(WorkerStage stage) {
 }
 
 void Vitals::EnterEpoch(std::shared_ptr<Lifeline> lifeline) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   lifeline_ = std::move(lifeline);
 }
 
 void Vitals::ExitEpoch() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   step_began_ = kNever;
   lifeline_.reset();
   lifeline_ended_.reset();
@@ -59,37 +59,39 @@ void Vitals::ExitEpoch() {
 }
 
 bool Vitals::Leave() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   leaving_ = true;
   if (!serving_) return false;
   const std::shared_ptr<Lifeline> lifeline = lifeline_;
-  lock.unlock();  // A write may block.
+  lock.Unlock();  // A write may block.
   lifeline->AskToLeave();
   return true;
 }
 
 bool Vitals::leaving() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return leaving_;
 }
 
 bool Vitals::healthy() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return Overdue() <= Seconds::zero();
 }
 
 bool Vitals::ready() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return stage_ >= WorkerStage::kLoaded && !leaving_ &&
          Overdue() <= Seconds::zero();
 }
 
 void Vitals::Watch() {
-  std::unique_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   while (!closing_) {
     SendPulse(silence_ * 1.5);
     if (lifeline_ != nullptr) CheckEpoch();
-    changed_.wait_for(lock, silence_ / 2);
+    changed_.WaitUntil(
+        mutex_,
+        Clock::now() + std::chrono::ceil<Clock::duration>(silence_ / 2));
   }
   SendPulse(kLongestPulseGap);
 }

@@ -10,13 +10,12 @@
 
 #include <atomic>
 #include <chrono>
-#include <condition_variable>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <thread>
 
+#include "common/mutex.h"
 #include "common/pulse.h"
 
 namespace quire::worker {
@@ -67,26 +66,26 @@ class Vitals {
   static constexpr Clock::time_point kNever = Clock::time_point::max();
 
   void Watch();
-  // These need the lock.
-  void CheckEpoch();
-  Seconds Overdue() const;
-  void SendPulse(Seconds patience) const;
+  void CheckEpoch() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Seconds Overdue() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void SendPulse(Seconds patience) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const int rank_;
   const int pulse_fd_;
   const std::function<void()> give_up_;
   std::atomic<Clock::time_point> step_began_ = kNever;
 
-  mutable std::mutex mutex_;
-  std::condition_variable changed_;
-  Seconds step_timeout_{300};
-  Seconds silence_{20};
-  WorkerStage stage_ = WorkerStage::kStarting;
-  std::shared_ptr<Lifeline> lifeline_;  // Null between epochs.
-  std::optional<Clock::time_point> lifeline_ended_;
-  bool serving_ = false;
-  bool leaving_ = false;
-  bool closing_ = false;
+  mutable Mutex mutex_;
+  CondVar changed_;
+  Seconds step_timeout_ ABSL_GUARDED_BY(mutex_){300};
+  Seconds silence_ ABSL_GUARDED_BY(mutex_){20};
+  WorkerStage stage_ ABSL_GUARDED_BY(mutex_) = WorkerStage::kStarting;
+  // Null between epochs.
+  std::shared_ptr<Lifeline> lifeline_ ABSL_GUARDED_BY(mutex_);
+  std::optional<Clock::time_point> lifeline_ended_ ABSL_GUARDED_BY(mutex_);
+  bool serving_ ABSL_GUARDED_BY(mutex_) = false;
+  bool leaving_ ABSL_GUARDED_BY(mutex_) = false;
+  bool closing_ ABSL_GUARDED_BY(mutex_) = false;
 
   std::thread thread_;
 };

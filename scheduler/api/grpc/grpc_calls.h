@@ -10,13 +10,13 @@
 
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <utility>
 
 #include "absl/status/statusor.h"
 #include "common/escape.h"
+#include "common/mutex.h"
 #include "common/status.h"
 #include "grpcpp/server_context.h"
 #include "grpcpp/support/byte_buffer.h"
@@ -100,7 +100,7 @@ class UnaryCall final : public Call<UnaryCall, grpc::ServerUnaryReactor> {
 
   // Only the first answer counts.
   void Answer(const Serialized& message) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (response_ == nullptr) return;
     if (message.ok()) *response_ = ToBuffer(*message);
     response_ = nullptr;
@@ -111,8 +111,8 @@ class UnaryCall final : public Call<UnaryCall, grpc::ServerUnaryReactor> {
   void Fail(const absl::Status& error) override { Answer(error); }
 
  private:
-  std::mutex mutex_;
-  grpc::ByteBuffer* response_;  // Null once answered.
+  Mutex mutex_;
+  grpc::ByteBuffer* response_ ABSL_GUARDED_BY(mutex_);  // Null once answered.
 };
 
 // Pieces that come while a write is pending go out as one message.
@@ -128,7 +128,7 @@ class StreamCall final
       : serialize_(std::move(serialize)), join_(join) {}
 
   void Send(Piece piece, bool is_last) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (ending_) return;
     if (unsent_) {
       join_(*unsent_, std::move(piece));
@@ -140,7 +140,7 @@ class StreamCall final
   }
 
   void Fail(const absl::Status& error) override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (ending_) return;
     ending_ = error;
     Advance();
@@ -149,14 +149,14 @@ class StreamCall final
  private:
   // After a failed write, OnCancel ends the call.
   void OnWriteDone(bool /*ok*/) override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     busy_ = false;
     this->watch().WriteEnded();
     Advance();
   }
 
   // Starts the next write, or the finish, if the last one is done.
-  void Advance() {
+  void Advance() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (busy_ || (!unsent_ && !ending_)) return;
     busy_ = true;
     this->watch().WriteStarted();
@@ -175,11 +175,12 @@ class StreamCall final
 
   const Serializer serialize_;
   const Joiner join_;
-  std::mutex mutex_;
-  std::optional<Piece> unsent_;
-  std::optional<absl::Status> ending_;
-  grpc::ByteBuffer in_flight_;
-  bool busy_ = false;  // A write is pending, or the call is finishing.
+  Mutex mutex_;
+  std::optional<Piece> unsent_ ABSL_GUARDED_BY(mutex_);
+  std::optional<absl::Status> ending_ ABSL_GUARDED_BY(mutex_);
+  grpc::ByteBuffer in_flight_ ABSL_GUARDED_BY(mutex_);
+  // A write is pending, or the call is finishing.
+  bool busy_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace quire::scheduler

@@ -4,11 +4,11 @@
 #include <atomic>
 #include <cmath>
 #include <limits>
-#include <mutex>
 #include <string_view>
 #include <unordered_map>
 #include <utility>
 
+#include "common/mutex.h"
 #include "common/status.h"
 #include "grpc/health/v1/health.grpc.pb.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
@@ -188,7 +188,7 @@ class HealthService final
   explicit HealthService(StallWatchdog& watchdog) : watchdog_(watchdog) {}
 
   void Set(Health health) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (std::exchange(health_, health) == health) return;
     for (const auto& [key, call] : watchers_) call->Send(health, false);
   }
@@ -197,7 +197,7 @@ class HealthService final
                                   Buffer* response) override {
     const auto call = UnaryCall::Start(context, watchdog_, response);
     const absl::Status known = CheckService(*request);
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     call->Answer(known.ok() ? SerializeHealth(health_) : known);
     return call.get();
   }
@@ -209,10 +209,10 @@ class HealthService final
     const absl::Status known = CheckService(*request);
     if (known.ok()) {
       call->set_on_cancel([this, key = call.get()] {
-        const std::lock_guard lock(mutex_);
+        const MutexLock lock(mutex_);
         watchers_.erase(key);
       });
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       watchers_.emplace(call.get(), call);
       call->Send(health_, false);
     } else if (absl::IsNotFound(known)) {
@@ -237,9 +237,10 @@ class HealthService final
   }
 
   StallWatchdog& watchdog_;
-  std::mutex mutex_;
-  Health health_ = Health::kNotServing;
-  std::unordered_map<const Watcher*, std::shared_ptr<Watcher>> watchers_;
+  Mutex mutex_;
+  Health health_ ABSL_GUARDED_BY(mutex_) = Health::kNotServing;
+  std::unordered_map<const Watcher*, std::shared_ptr<Watcher>> watchers_
+      ABSL_GUARDED_BY(mutex_);
 };
 
 void LimitConnectionAge(double seconds, grpc::ServerBuilder& builder) {

@@ -7,13 +7,13 @@ namespace quire::scheduler {
 StallWatchdog::Watch::Watch(StallWatchdog& watchdog,
                             std::function<void()> cut_off)
     : watchdog_(watchdog), cut_off_(std::move(cut_off)) {
-  const std::lock_guard lock(watchdog_.mutex_);
+  const MutexLock lock(watchdog_.mutex_);
   watchdog_.watches_.insert(this);
-  if (std::exchange(watchdog_.asleep_, false)) watchdog_.changed_.notify_one();
+  if (std::exchange(watchdog_.asleep_, false)) watchdog_.changed_.NotifyOne();
 }
 
 StallWatchdog::Watch::~Watch() {
-  const std::lock_guard lock(watchdog_.mutex_);
+  const MutexLock lock(watchdog_.mutex_);
   watchdog_.watches_.erase(this);
 }
 
@@ -22,23 +22,25 @@ StallWatchdog::StallWatchdog(Clock::duration patience)
 
 StallWatchdog::~StallWatchdog() {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     stopping_ = true;
   }
-  changed_.notify_one();
+  changed_.NotifyOne();
   thread_.join();
 }
 
 void StallWatchdog::Run() {
-  std::unique_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   while (!stopping_) {
     const Clock::time_point now = Clock::now();
     for (Watch* watch : watches_) {
       if (watch->deadline_.load() <= now) watch->cut_off_();
     }
     asleep_ = watches_.empty();
-    changed_.wait(lock, [this] { return stopping_ || !asleep_; });
-    changed_.wait_for(lock, patience_ / 10, [this] { return stopping_; });
+    while (asleep_ && !stopping_) changed_.Wait(mutex_);
+    const Clock::time_point next_look = Clock::now() + patience_ / 10;
+    while (!stopping_ && changed_.WaitUntil(mutex_, next_look)) {
+    }
   }
 }
 

@@ -3,11 +3,11 @@
 
 #include <atomic>
 #include <chrono>
-#include <condition_variable>
 #include <functional>
-#include <mutex>
 #include <thread>
 #include <unordered_set>
+
+#include "common/mutex.h"
 
 namespace quire::scheduler {
 
@@ -45,11 +45,11 @@ class StallWatchdog {
   void Run();
 
   const Clock::duration patience_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::unordered_set<Watch*> watches_;
-  bool asleep_ = false;
-  bool stopping_ = false;
+  Mutex mutex_;
+  CondVar changed_;
+  std::unordered_set<Watch*> watches_ ABSL_GUARDED_BY(mutex_);
+  bool asleep_ ABSL_GUARDED_BY(mutex_) = false;
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::thread thread_;
 };
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstdint>
 #include <ctime>
-#include <mutex>
 #include <utility>
 
+#include "common/mutex.h"
 #include "common/status.h"
 #include "scheduler/api/http/errors.h"
 #include "scheduler/api/http/reply_writer.h"
@@ -28,29 +28,29 @@ class RequestGroup {
 
   // Once the group is cancelled, cancels `id` too and gives false.
   bool Add(RequestId id) {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     if (!cancelled_) {
       ids_.push_back(id);
       return true;
     }
-    lock.unlock();
+    lock.Unlock();
     path_.Cancel(id);
     return false;
   }
 
   void Cancel() {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     cancelled_ = true;
     const std::vector<RequestId> ids = std::exchange(ids_, {});
-    lock.unlock();
+    lock.Unlock();
     for (const RequestId id : ids) path_.Cancel(id);
   }
 
  private:
   RequestPath& path_;
-  std::mutex mutex_;
-  std::vector<RequestId> ids_;
-  bool cancelled_ = false;
+  Mutex mutex_;
+  std::vector<RequestId> ids_ ABSL_GUARDED_BY(mutex_);
+  bool cancelled_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 // For each token of a prompt: itself, and any alternatives, in every choice.
@@ -117,7 +117,7 @@ class Completion : public std::enable_shared_from_this<Completion> {
   void Run(void (Completion::*handle)(size_t, News), size_t prompt, News news) {
     auto task = [self = shared_from_this(), handle, prompt,
                  news = std::move(news)](const absl::Status& queued) mutable {
-      const std::lock_guard lock(self->mutex_);
+      const MutexLock lock(self->mutex_);
       if (self->failed_ || self->exchange_->abandoned()) return;
       if (!queued.ok()) return self->Fail(queued);
       (*self.*handle)(prompt, std::move(news));
@@ -126,7 +126,8 @@ class Completion : public std::enable_shared_from_this<Completion> {
     task(absl::OkStatus());
   }
 
-  void OnAccepted(size_t prompt, Acceptance acceptance) {
+  void OnAccepted(size_t prompt, Acceptance acceptance)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (const absl::Status fits = CountEcho(acceptance); !fits.ok()) {
       return Fail(fits);
     }
@@ -144,7 +145,8 @@ class Completion : public std::enable_shared_from_this<Completion> {
     if (!events.empty()) exchange_->Send(events, /*is_last=*/false);
   }
 
-  absl::Status CountEcho(const Acceptance& acceptance) {
+  absl::Status CountEcho(const Acceptance& acceptance)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     const int64_t entries =
         echoed_per_token_ *
         std::max(std::ssize(acceptance.prompt_ids),
@@ -167,7 +169,8 @@ class Completion : public std::enable_shared_from_this<Completion> {
         kMaxEchoedEntriesInAll);
   }
 
-  void OnReply(size_t prompt, absl::StatusOr<Reply> piece) {
+  void OnReply(size_t prompt, absl::StatusOr<Reply> piece)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (!piece.ok()) return Fail(NamingPrompt(prompt, piece.status()));
     if (piece->usage) --unfinished_;
     if (is_streaming()) {
@@ -183,14 +186,15 @@ class Completion : public std::enable_shared_from_this<Completion> {
   }
 
   // An error about one prompt of a list should say which.
-  absl::Status NamingPrompt(size_t prompt, const absl::Status& error) const {
+  absl::Status NamingPrompt(size_t prompt, const absl::Status& error) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (held_.size() == 1 || !MessageOf(error).starts_with("the prompt ")) {
       return error;
     }
     return WithContext(error, fmt::format("prompt[{}]", prompt));
   }
 
-  void Fail(const absl::Status& error) {
+  void Fail(const absl::Status& error) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     failed_ = true;
     requests_.Cancel();
     Response response = ErrorResponse(error, fields_);
@@ -201,9 +205,11 @@ class Completion : public std::enable_shared_from_this<Completion> {
     exchange_->Send(events, /*is_last=*/true);
   }
 
-  bool is_streaming() const { return stream_ && unaccepted_ == 0; }
+  bool is_streaming() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return stream_ && unaccepted_ == 0;
+  }
 
-  std::string RequestIdHeader() const {
+  std::string RequestIdHeader() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return fmt::format("X-Request-Id: {}\r\n",
                        FormatRequestId(writer_.request()));
   }
@@ -218,13 +224,14 @@ class Completion : public std::enable_shared_from_this<Completion> {
   // With its own lock, so that a loop never waits for a reply to be written.
   RequestGroup requests_;
 
-  std::mutex mutex_;  // Guards the rest.
-  ReplyWriter writer_;
-  std::vector<Reply> held_;  // By prompt: what cannot be written yet.
-  size_t unaccepted_;
-  size_t unfinished_;
-  int64_t echoed_entries_ = 0;
-  bool failed_ = false;
+  Mutex mutex_;
+  ReplyWriter writer_ ABSL_GUARDED_BY(mutex_);
+  // By prompt: what cannot be written yet.
+  std::vector<Reply> held_ ABSL_GUARDED_BY(mutex_);
+  size_t unaccepted_ ABSL_GUARDED_BY(mutex_);
+  size_t unfinished_ ABSL_GUARDED_BY(mutex_);
+  int64_t echoed_entries_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool failed_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace

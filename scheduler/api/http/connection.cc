@@ -24,7 +24,7 @@ void Release(std::string& bytes) { std::string().swap(bytes); }
 }  // namespace
 
 void Connection::Start(std::unique_ptr<Socket> socket, Connections& all) {
-  std::unique_lock lock(all.mutex);
+  MutexLock lock(all.mutex);
   const bool is_extra =
       all.open.size() - all.extra >= all.limits.max_connections;
   if (is_extra && all.extra >= all.limits.max_extra_connections) return;
@@ -32,7 +32,7 @@ void Connection::Start(std::unique_ptr<Socket> socket, Connections& all) {
       std::make_shared<Connection>(std::move(socket), all, is_extra);
   all.open.insert(connection);
   all.extra += is_extra ? 1 : 0;
-  lock.unlock();
+  lock.Unlock();
   connection->AwaitRequest();
   connection->Advance();
 }
@@ -51,7 +51,7 @@ void Connection::Close() {
   if (exchange_) std::exchange(exchange_, nullptr)->Detach();
   {
     // Before the client can tell, so that its place is free if it comes back.
-    const std::lock_guard lock(all_.mutex);
+    const MutexLock lock(all_.mutex);
     all_.open.erase(shared_from_this());
     all_.extra -= is_extra_ ? 1 : 0;
   }

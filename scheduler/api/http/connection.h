@@ -5,11 +5,11 @@
 #include <chrono>
 #include <cstddef>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <unordered_set>
 
+#include "common/mutex.h"
 #include "scheduler/api/http/exchange.h"
 #include "scheduler/api/http/network.h"
 #include "scheduler/api/http/wire_format.h"
@@ -60,9 +60,10 @@ struct Connections {
   std::atomic<int> open_requests = 0;
   std::atomic<size_t> arriving_bytes = 0;
 
-  std::mutex mutex;  // Guards the next two.
-  std::unordered_set<std::shared_ptr<Connection>> open;
-  size_t extra = 0;  // Those of `open` that came over the limit.
+  Mutex mutex;
+  std::unordered_set<std::shared_ptr<Connection>> open ABSL_GUARDED_BY(mutex);
+  // Those of `open` that came over the limit.
+  size_t extra ABSL_GUARDED_BY(mutex) = 0;
 };
 
 // Reads one client's requests and writes their responses, one at a time. It

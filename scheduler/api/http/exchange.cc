@@ -3,7 +3,7 @@
 namespace quire::scheduler::http {
 
 void Exchange::Start(Response response, bool streamed) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!wake_ || std::exchange(started_, true)) return;
   output_ = {
       .start = std::move(response), .streamed = streamed, .ended = !streamed};
@@ -11,7 +11,7 @@ void Exchange::Start(Response response, bool streamed) {
 }
 
 void Exchange::Send(std::string_view bytes, bool is_last) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!wake_ || output_.ended || overflowed_) return;
   if (output_.stream_bytes.size() >= max_unsent_bytes_) {
     overflowed_ = true;
@@ -23,23 +23,23 @@ void Exchange::Send(std::string_view bytes, bool is_last) {
 }
 
 void Exchange::OnAbandoned(std::function<void()> stop) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (output_.ended) return;
   if (wake_) {
     on_abandoned_ = std::move(stop);
     return;
   }
-  lock.unlock();
+  lock.Unlock();
   stop();
 }
 
 bool Exchange::abandoned() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return !wake_ && !output_.ended;
 }
 
 Exchange::Output Exchange::Take() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   woken_ = false;
   return {.start = std::exchange(output_.start, std::nullopt),
           .streamed = output_.streamed,
@@ -48,16 +48,16 @@ Exchange::Output Exchange::Take() {
 }
 
 bool Exchange::overflowed() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return overflowed_;
 }
 
 void Exchange::Detach() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   wake_ = nullptr;
   const std::function<void()> stop = std::exchange(on_abandoned_, nullptr);
   const bool ended = output_.ended;
-  lock.unlock();
+  lock.Unlock();
   if (stop && !ended) stop();
 }
 

@@ -5,11 +5,12 @@
 
 #include <cstddef>
 #include <functional>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
+
+#include "common/mutex.h"
 
 namespace quire::scheduler::http {
 
@@ -66,16 +67,16 @@ class Exchange {
 
  private:
   void Start(Response response, bool streamed);
-  void Wake();
+  void Wake() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const size_t max_unsent_bytes_;
-  mutable std::mutex mutex_;
-  std::function<void()> wake_;  // Null once detached.
-  std::function<void()> on_abandoned_;
-  Output output_;
-  bool started_ = false;
-  bool woken_ = false;  // Since the last Take.
-  bool overflowed_ = false;
+  mutable Mutex mutex_;
+  std::function<void()> wake_ ABSL_GUARDED_BY(mutex_);  // Null once detached.
+  std::function<void()> on_abandoned_ ABSL_GUARDED_BY(mutex_);
+  Output output_ ABSL_GUARDED_BY(mutex_);
+  bool started_ ABSL_GUARDED_BY(mutex_) = false;
+  bool woken_ ABSL_GUARDED_BY(mutex_) = false;  // Since the last Take.
+  bool overflowed_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace quire::scheduler::http

@@ -56,7 +56,9 @@ Transport::~Transport() {
   }
   listener_->Stop();
   // A copy, because each one takes itself out.
+  MutexLock lock(connections_.mutex);
   const auto open = connections_.open;
+  lock.Unlock();
   for (const auto& connection : open) connection->Close();
 }
 

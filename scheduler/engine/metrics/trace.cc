@@ -5,10 +5,8 @@
 
 #include <cerrno>
 #include <chrono>
-#include <condition_variable>
 #include <csignal>
 #include <cstdint>
-#include <mutex>
 #include <string_view>
 #include <thread>
 #include <utility>
@@ -17,6 +15,7 @@
 
 #include "common/files.h"
 #include "common/log.h"
+#include "common/mutex.h"
 #include "common/status.h"
 #include "scheduler/engine/clock.h"
 #include "scheduler/engine/metrics/timeline.h"
@@ -74,10 +73,10 @@ class TraceWriter final : public Trace {
 
   ~TraceWriter() override {
     {
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       closed_ = true;
     }
-    closing_.notify_one();
+    closing_.NotifyOne();
     thread_.join();
   }
 
@@ -103,7 +102,7 @@ class TraceWriter final : public Trace {
 
   // It wakes nobody, so that a step pays for no system call.
   void Queue(const News& news) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (queue_.size() < kMaxQueued) {
       queue_.push_back(news);
     } else {
@@ -120,11 +119,14 @@ class TraceWriter final : public Trace {
 
     std::vector<News> batch;
     for (bool last = false; !last; batch.clear()) {
-      std::unique_lock lock(mutex_);
-      last = closing_.wait_for(lock, kWriteInterval, [&] { return closed_; });
+      MutexLock lock(mutex_);
+      const Time next_write = Clock::now() + kWriteInterval;
+      while (!closed_ && closing_.WaitUntil(mutex_, next_write)) {
+      }
+      last = closed_;
       batch.swap(queue_);
       const int64_t dropped = std::exchange(dropped_, 0);
-      lock.unlock();
+      lock.Unlock();
 
       if (const absl::Status status = Write(batch, dropped); !status.ok()) {
         LogWarning("{}; tracing stops", MessageOf(status));
@@ -152,11 +154,11 @@ class TraceWriter final : public Trace {
   ArrayFile file_;
   Timeline timeline_;
 
-  std::mutex mutex_;  // Guards the next four. Never held while writing.
-  std::condition_variable closing_;
-  std::vector<News> queue_;
-  int64_t dropped_ = 0;
-  bool closed_ = false;
+  Mutex mutex_;  // Never held while writing.
+  CondVar closing_;
+  std::vector<News> queue_ ABSL_GUARDED_BY(mutex_);
+  int64_t dropped_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool closed_ ABSL_GUARDED_BY(mutex_) = false;
 
   std::thread thread_;  // Last: it uses the rest.
 };

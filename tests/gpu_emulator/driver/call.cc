@@ -1,14 +1,15 @@
 #include "tests/gpu_emulator/driver/call.h"
 
-#include <mutex>
-
+#include "common/mutex.h"
 #include "common/status.h"
 
 namespace quire::emulator {
 
 namespace {
 
-std::mutex state_mutex;
+// Whether a Call locks is known only at run time, so clang cannot check what
+// this guards.
+Mutex state_mutex;
 thread_local const char* current_call = nullptr;
 thread_local bool in_host_function = false;
 
@@ -19,12 +20,12 @@ Call::Call(const char* name, Place place)
   if (in_host_function && place == kNotInHostFunction) {
     Refuse("a host function may make no CUDA call");
   }
-  if (outer_name_ == nullptr) state_mutex.lock();
+  if (outer_name_ == nullptr) state_mutex.Lock();
 }
 
 Call::~Call() {
   current_call = outer_name_;
-  if (outer_name_ == nullptr) state_mutex.unlock();
+  if (outer_name_ == nullptr) state_mutex.Unlock();
 }
 
 const char* Call::name() { return current_call; }
@@ -32,11 +33,11 @@ const char* Call::name() { return current_call; }
 Unlocked::Unlocked(Purpose purpose)
     : call_name_(std::exchange(current_call, nullptr)) {
   in_host_function = purpose == kForHostFunction;
-  state_mutex.unlock();
+  state_mutex.Unlock();
 }
 
 Unlocked::~Unlocked() {
-  state_mutex.lock();
+  state_mutex.Lock();
   in_host_function = false;
   current_call = call_name_;
 }

@@ -4,16 +4,16 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <mutex>
 #include <string>
 
+#include "common/mutex.h"
 #include "fmt/core.h"
 
 namespace quire::emulator {
 
 void Fault(std::string_view message) {
-  static std::mutex first_fault;
-  first_fault.lock();
+  static Mutex first_fault;
+  first_fault.Lock();
 
   const std::string line = fmt::format("gpu-emulator: {}\n", message);
   const auto write_line = [&line](int file) {

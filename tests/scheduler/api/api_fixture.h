@@ -2,16 +2,15 @@
 #define QUIRE_TESTS_SCHEDULER_API_API_FIXTURE_H_
 
 #include <chrono>
-#include <condition_variable>
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "common/log.h"
+#include "common/mutex.h"
 #include "gtest/gtest.h"
 #include "scheduler/api/request_path.h"
 #include "scheduler/engine/engine.h"
@@ -25,29 +24,31 @@ template <typename T>
 class Mailbox {
  public:
   void Put(T value) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     values_.push_back(std::move(value));
-    arrived_.notify_all();
+    arrived_.NotifyAll();
   }
 
   T Take() {
-    std::unique_lock lock(mutex_);
-    QUIRE_CHECK(arrived_.wait_for(lock, std::chrono::minutes(2),
-                                  [this] { return !values_.empty(); }));
+    const auto deadline = CondVar::Clock::now() + std::chrono::minutes(2);
+    const MutexLock lock(mutex_);
+    while (values_.empty() && arrived_.WaitUntil(mutex_, deadline)) {
+    }
+    QUIRE_CHECK(!values_.empty());
     T value = std::move(values_.front());
     values_.pop_front();
     return value;
   }
 
   bool empty() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return values_.empty();
   }
 
  private:
-  std::mutex mutex_;
-  std::condition_variable arrived_;
-  std::deque<T> values_;
+  Mutex mutex_;
+  CondVar arrived_;
+  std::deque<T> values_ ABSL_GUARDED_BY(mutex_);
 };
 
 // Records what it is told. The test supplies the tokens, which no model could

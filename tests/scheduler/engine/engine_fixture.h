@@ -4,11 +4,11 @@
 #include <chrono>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <thread>
 #include <vector>
 
+#include "common/mutex.h"
 #include "gtest/gtest.h"
 #include "proto/step_codec.h"
 #include "scheduler/engine/engine.h"
@@ -64,22 +64,22 @@ class EngineFixture : public testing::Test {
     const EngineCallbacks callbacks{
         .on_outputs =
             [this](const std::vector<ChoiceOutput>& outputs) {
-              const std::lock_guard lock(mutex_);
+              const MutexLock lock(mutex_);
               transcripts_.Add(outputs);
             },
         .on_ready_changed =
             [this](bool ready) {
-              const std::lock_guard lock(mutex_);
+              const MutexLock lock(mutex_);
               readiness_.push_back(ready);
             },
         .on_fatal_error =
             [this](const absl::Status& error) {
-              const std::lock_guard lock(mutex_);
+              const MutexLock lock(mutex_);
               fatal_error_ = error;
             },
         .on_step =
             [this](const StepRecord& record) {
-              const std::lock_guard lock(mutex_);
+              const MutexLock lock(mutex_);
               steps_.push_back(record);
             }};
     engine = Engine::Create(options, callbacks).value();
@@ -140,7 +140,7 @@ class EngineFixture : public testing::Test {
   }
 
   ChoiceOutput Output(RequestId request, int choice = 0) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return transcripts_.Of(request, choice);
   }
 
@@ -150,17 +150,17 @@ class EngineFixture : public testing::Test {
   }
 
   std::vector<bool> Readiness() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return readiness_;
   }
 
   std::vector<StepRecord> Steps() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return steps_;
   }
 
   absl::Status FatalError() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return fatal_error_;
   }
 
@@ -182,11 +182,11 @@ class EngineFixture : public testing::Test {
 
  private:
   uint64_t last_identity_ = 0;
-  std::mutex mutex_;
-  Transcripts transcripts_;
-  std::vector<bool> readiness_;
-  std::vector<StepRecord> steps_;
-  absl::Status fatal_error_;
+  Mutex mutex_;
+  Transcripts transcripts_ ABSL_GUARDED_BY(mutex_);
+  std::vector<bool> readiness_ ABSL_GUARDED_BY(mutex_);
+  std::vector<StepRecord> steps_ ABSL_GUARDED_BY(mutex_);
+  absl::Status fatal_error_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace quire::scheduler
