@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstring>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "common/status.h"
@@ -72,13 +73,21 @@ absl::StatusOr<std::unique_ptr<Communicator>> Communicator::Join(
   return self;
 }
 
-Communicator::Communicator(int device)
-    : aborter_([device, to_abort = to_abort_.get_future()]() mutable {
-        ncclComm_t handle = to_abort.get();
-        if (handle == nullptr) return;
-        cudaSetDevice(device);
-        ncclCommAbort(handle);
-      }) {}
+// ncclCommAbort tells NCCL's kernels to quit before it makes any CUDA call. A
+// call made ahead of it could wait for a thread that those kernels hold up, so
+// the aborter takes its device now. Without one, NCCL would make a context on
+// device 0.
+Communicator::Communicator(int device) {
+  std::promise<void> has_device;
+  const std::future<void> ready = has_device.get_future();
+  aborter_ = std::thread([device, has_device = std::move(has_device),
+                          to_abort = to_abort_.get_future()]() mutable {
+    cudaSetDevice(device);
+    has_device.set_value();
+    if (ncclComm_t handle = to_abort.get()) ncclCommAbort(handle);
+  });
+  ready.wait();
+}
 
 Communicator::~Communicator() {
   Abort();

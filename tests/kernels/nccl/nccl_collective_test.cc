@@ -1,9 +1,11 @@
 // Each rank is a process with a device of its own, so these tests need three.
 // The test's own process stays off the devices, or it could not fork.
 
+#include <dlfcn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 #include <cstdio>
 #include <thread>
@@ -11,6 +13,20 @@
 #include "tests/kernels/collective/test_group.h"
 #include "tests/support/backend_test.h"
 #include "tests/support/status_matchers.h"
+
+namespace {
+
+std::atomic<int> set_device_calls = 0;
+
+}  // namespace
+
+// The CUDA module finds this ahead of the runtime's own.
+extern "C" int cudaSetDevice(int device) {
+  static const auto real = reinterpret_cast<int (*)(int)>(dlsym(
+      dlopen("libcudart.so.13", RTLD_NOW | RTLD_NOLOAD), "cudaSetDevice"));
+  ++set_device_calls;
+  return real(device);
+}
 
 namespace quire::kernels {
 namespace {
@@ -154,6 +170,18 @@ TEST(NcclFailureTest, AnotherThreadFreesARankFromAPeerThatStaysAway) {
       EXPECT_TRUE(FailsWith(group->Broadcast(data, 4), "aborted"));
     }
     rank.Meet();
+  });
+}
+
+// A CUDA call may block for as long as the kernels that the abort is to end.
+TEST(NcclFailureTest, TheAborterHasItsDeviceBeforeAnyFailure) {
+  RunRanks(1, [](Rank& rank) {
+    set_device_calls = 0;
+    ASSERT_OK_AND_ASSIGN(auto group, rank.Connect());
+    EXPECT_EQ(set_device_calls.exchange(0), 1);
+    group->Abort();
+    group.reset();  // Waits for the aborter.
+    EXPECT_EQ(set_device_calls, 0);
   });
 }
 
