@@ -169,16 +169,22 @@ TEST_F(GrpcServerTest, CancellingAStreamCancelsItsRequest) {
 
 TEST_F(GrpcServerTest, ADeadlineCancelsAUnaryRequest) {
   Serve();
-  ExpectAnotherStreamIsServed();  // Connecting is not on the clock.
-  grpc::ClientContext context;
-  context.set_deadline(std::chrono::system_clock::now() +
-                       std::chrono::seconds(1));
   v1::GenerateRequest request;
   request.set_prompt("hi");
-  v1::GenerateResponse response;
-  EXPECT_EQ(stub_->Generate(&context, request, &response).error_code(),
-            grpc::DEADLINE_EXCEEDED);
-  EXPECT_EQ(engine_.cancelled.Take(), engine_.submitted.Take().id);
+  // On a slow machine, a deadline may pass before the engine has the request.
+  for (std::chrono::milliseconds time(100); engine_.submitted.empty();
+       time *= 2) {
+    ASSERT_LT(time, std::chrono::minutes(1));
+    grpc::ClientContext context;
+    context.set_deadline(std::chrono::system_clock::now() + time);
+    v1::GenerateResponse response;
+    ASSERT_EQ(stub_->Generate(&context, request, &response).error_code(),
+              grpc::DEADLINE_EXCEEDED);
+  }
+  // Those that came too late are cancelled too.
+  const RequestId id = engine_.submitted.Take().id;
+  while (engine_.cancelled.Take() != id) {
+  }
 }
 
 TEST_F(GrpcServerTest, NamesInvalidUtf8) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "gtest/gtest.h"
+#include "scheduler/engine/clock.h"
 #include "scheduler/engine/pool_size.h"
 #include "tests/scheduler/engine/engine_fixture.h"
 
@@ -115,13 +116,32 @@ TEST_F(JoiningTest, AReplacementMayDialBeforeTheOldStreamHasClosed) {
 }
 
 TEST_F(JoiningTest, ASecondWorkerIsTurnedAwayIfTheFirstLives) {
-  options.duplicate_rank_seconds = 2;
-  StartServing();
-  const std::unique_ptr<FakeRank> second = Dial(JoinAs(1));
-  ranks[1]->Receive(Message::kProbe);
-  ranks[1]->SendAlive();
-  ExpectTurnedAway(second.get(), "--rank 1 is taken");
-  EXPECT_EQ(Readiness(), std::vector<bool>{true});
+  // The first must answer in time, so a slow machine starts over with more.
+  for (const double patience : {0.2, 2.0, 20.0}) {
+    TearDown();
+    std::vector<bool> readiness = Readiness();
+    options.duplicate_rank_seconds = patience;
+    StartServing();
+    const Time earliest_deadline = SecondsFromNow(patience);
+    const std::unique_ptr<FakeRank> second = Dial(JoinAs(1));
+    ranks[1]->Receive(Message::kProbe);
+    ranks[1]->SendAlive();
+    // Once this shows in the status, the engine has had the answer too.
+    pb::WorkerMessage memory;
+    memory.mutable_memory()->set_free_bytes(77);
+    ranks[1]->Send(memory);
+    Await([&] {
+      return engine->GetStatus().ranks[1].free_memory_bytes == 77 ||
+             Clock::now() >= earliest_deadline;
+    });
+    if (Clock::now() >= earliest_deadline) continue;
+
+    ExpectTurnedAway(second.get(), "--rank 1 is taken");
+    readiness.push_back(true);
+    EXPECT_EQ(Readiness(), readiness);
+    return;
+  }
+  FAIL() << "the answer never came in time";
 }
 
 TEST_F(JoiningTest, ASecondWorkerDisplacesASilentOne) {

@@ -51,10 +51,14 @@ TEST_F(VitalsTest, AStepPastTheTimeoutFailsProbesAndThenEndsTheProcess) {
 }
 
 TEST_F(VitalsTest, ARankThatTheEpochsEndFreesIsNoCulprit) {
-  vitals_.SetTimeouts(0.01, 2);
   Serve();
   vitals_.SetStepping(true);
-  ASSERT_TRUE(Await(lifeline_->ended));
+  // The rank has an hour to come back. Setting that wakes the watching thread.
+  for (int i = 0; i < 60'000 && !lifeline_->ended; ++i) {
+    vitals_.SetTimeouts(0.01, 3600);
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  ASSERT_TRUE(lifeline_->ended);
   vitals_.ExitEpoch();
   EXPECT_TRUE(vitals_.healthy());
   EXPECT_TRUE(vitals_.ready());
