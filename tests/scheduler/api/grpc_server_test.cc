@@ -63,6 +63,10 @@ class GrpcServerTest : public ApiFixture {
     return server_->open_generations() == count;
   }
 
+  // In the service's order. Otherwise only gRPC, which ThreadSanitizer cannot
+  // see into, puts the path's last answer before the server's end.
+  void TearDown() override { path_.Shutdown(); }
+
   static constexpr int kFloodPieces = 100;
   static constexpr int kFloodTokens = 1000;
 
