@@ -20,31 +20,21 @@ struct Launcher {
   template <typename Arguments>
   void Launch(void (*kernel)(Arguments), const LaunchShape& shape,
               Arguments arguments) {
-    if (shape.grid.x == 0 || shape.grid.y == 0) return;
-    cudaLaunchAttribute overlap = {};
-    overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-    overlap.val.programmaticStreamSerializationAllowed = 1;
-    cudaLaunchConfig_t config = {};
-    config.gridDim = shape.grid;
-    config.blockDim = dim3(shape.threads);
-    config.dynamicSmemBytes = shape.shared_bytes;
-    config.stream = stream;
-    config.attrs = &overlap;
-    config.numAttrs = dependent_launch ? 1 : 0;
-    void* pointers[] = {&arguments};
-    Note(cudaLaunchKernelExC(&config, reinterpret_cast<const void*>(kernel),
-                             pointers));
+    LaunchUntyped(reinterpret_cast<const void*>(kernel), shape, &arguments);
   }
+  void LaunchUntyped(const void* kernel, const LaunchShape& shape,
+                     void* arguments);
 
   void Note(cudaError_t result) {
     if (error == cudaSuccess) error = result;
   }
 
   cudaStream_t stream = nullptr;
-  // Lets a kernel start while the one before it drains. From sm_90 on.
+  // Lets a kernel start while the one before it drains, if its code can wait.
   bool dependent_launch = false;
   int multiprocessors = 0;
   std::map<const void*, int> resident_blocks;  // Of kernels that have asked.
+  std::map<const void*, int> ptx_versions;     // Of kernels launched so far.
   cudaError_t error = cudaSuccess;
 };
 

@@ -18,6 +18,19 @@ quire_test(cuda_backend_test quire_kernels_cpu quire_kernels_reference
 target_sources(cuda_backend_test PRIVATE ../variants/variant_case.cc)
 quire_run_on_emulator(cuda_backend_test)
 
+# dependent_launch_test.cc has a stream and kernels of its own, and watches
+# their launches.
+set(own_stream errors.cc launcher.cc stream.cc)
+list(TRANSFORM own_stream PREPEND ${PROJECT_SOURCE_DIR}/kernels/cuda/)
+target_sources(cuda_backend_test PRIVATE ${own_stream})
+target_link_options(cuda_backend_test PRIVATE LINKER:--wrap=cudaLaunchKernelExC)
+quire_cuda_sources(cuda_backend_test SOURCES increment_80.cu
+                   GENCODE arch=compute_80,code=compute_80 OPTIONS -no-compress)
+quire_cuda_sources(cuda_backend_test SOURCES increment_80_90.cu
+                   GENCODE arch=compute_80,code=compute_80
+                           arch=compute_90,code=compute_90
+                   OPTIONS -no-compress)
+
 # The suites that every back end must pass.
 foreach(program kernels_test sampling_test)
   add_test(NAME ${program}_cuda COMMAND ${program} --gtest_brief=1
