@@ -2,14 +2,26 @@
 # Part of ./run: the emulate command.
 
 readonly EMULATOR_FAULT_STATUS=86
+# A server starts by running its largest step, and each size of graph. At a
+# GPU's default sizes that is far too slow here.
+readonly EMULATED_SERVER_LIMITS=(--max-seqs 4 --max-batch-tokens 32)
 
+# Whether a command, or a script among its words, starts one of Quire's programs
+# or asks for its CUDA back end. Other commands are spared minutes of building.
+uses_quire() {
+  local pattern='(^|[[:space:]/])quire(-scheduler|-worker)?([[:space:]]|$)|--device[ =]cuda'
+  [[ $* =~ $pattern ]]
+}
+
+# build_emulator [TARGET...]
+# The tests' module has only PTX, which is all that the emulator reads.
 build_emulator() {
   install_packages "${TEST_PACKAGES[@]}"
   build release QUIRE_BUILD_TESTS quire_common
   ninja -C "$ROOT/build" -t query gpu_emulator &>/dev/null ||
     die "the emulator needs the CUDA 13 Toolkit and NCCL;" \
       "after installing them, run: cmake --preset release"
-  build release '' gpu_emulator
+  build release '' gpu_emulator "$@"
 }
 
 # Signals the caller's `child`. Until that is known, keeps the signal for it.
@@ -38,7 +50,16 @@ run_forwarding_signals() {
 # run_emulated COMMAND...
 run_emulated() {
   (($# > 0)) || usage_error "emulate needs a command"
-  build_emulator
+  if uses_quire "$@"; then
+    build_emulator quire quire-scheduler quire-worker quire_cuda
+    PATH=$ROOT/build/bin:$PATH
+  else
+    build_emulator
+  fi
+  if [[ ${1##*/} == quire && ${2:-} == serve && ! $* =~ --max-(seqs|batch-tokens) ]]; then
+    say "adding ${EMULATED_SERVER_LIMITS[*]}, to suit the emulator's speed"
+    set -- "$1" serve "${EMULATED_SERVER_LIMITS[@]}" "${@:3}"
+  fi
   # Every process appends its fault here, so that none goes unnoticed.
   GPU_EMULATOR_FAULT_LOG=$(mktemp)
   export GPU_EMULATOR_FAULT_LOG

@@ -1,6 +1,7 @@
 """./run emulate: what the command sees, and how it ends."""
 
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -71,6 +72,54 @@ def test_a_signal_reaches_the_command(sent):
         assert process.stdout.readline() == b"ready\n"
         process.send_signal(sent)
         assert process.wait() == 5
+
+
+@pytest.fixture
+def unbuilt(tmp_path):
+    """The ./run of a checkout that has built nothing. Its builds copy from this one's."""
+    shutil.copytree(ROOT / "tools", tmp_path / "tools")
+    with (tmp_path / "tools/emulate.sh").open("a") as script:
+        script.write(f"""
+install_packages() {{ :; }}
+ninja() {{ :; }}
+build() {{
+  local target
+  echo "$2" >>"$ROOT/options"
+  mkdir -p "$ROOT"/build/{{bin,lib}}
+  for target in "${{@:3}}"; do
+    case $target in
+      gpu_emulator) ln -s "{ROOT}/build/emulator" "$ROOT/build" ;;
+      quire_cuda) cp "{ROOT}/build/lib/libquire_cuda.so" "$ROOT/build/lib" ;;
+      quire | quire-*) cp "{ROOT}/build/bin/$target" "$ROOT/build/bin" ;;
+    esac
+  done
+}}
+""")
+    return Path(shutil.copy(ROOT / "run", tmp_path))
+
+
+def test_serving_builds_the_programs_and_the_module_and_needs_no_path(unbuilt, models, tmp_path):
+    flags = ["--device", "cuda", "--grpc-port", "0", "--http-port", "0"]
+    command = [unbuilt, "emulate", "quire", "serve", models["llama"], *flags]
+    log = tmp_path / "log"
+    with (
+        log.open("w") as stderr,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=stderr, text=True) as process,
+    ):
+        first_line = process.stdout.readline()
+        process.terminate()
+        process.communicate()
+    assert first_line.startswith("Quire is ready on"), log.read_text()
+    assert process.returncode == 0
+    assert "captured 3 CUDA graphs" in log.read_text()  # For 4 sequences, not a GPU's default.
+    assert (tmp_path / "build/lib/libquire_cuda.so").exists()
+    assert "QUIRE_CUDA_MODULE" not in (tmp_path / "options").read_text()
+
+
+def test_another_command_builds_only_the_emulator(unbuilt, tmp_path):
+    subprocess.run([unbuilt, "emulate", "true", "/home/quire/demo"], check=True)
+    assert (tmp_path / "build/emulator").exists()
+    assert not list(tmp_path.glob("build/[bl]i?/*"))
 
 
 def test_a_command_is_needed():
