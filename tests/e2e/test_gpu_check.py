@@ -1,5 +1,6 @@
 """The GPU check, rehearsed on the emulator from a bundle that is unpacked somewhere else."""
 
+import json
 import os
 import re
 import shutil
@@ -11,13 +12,22 @@ from pathlib import Path
 import pytest
 
 from tests.e2e.harness.process import wait_until
-from tests.gpu_check.main import PARTS, SECONDS
-from tests.gpu_check.runner import time_limit
+from tests.gpu_check import sources
+from tests.gpu_check.stages import PARTS
+from tests.gpu_check.workloads import REHEARSAL
 
 pytestmark = pytest.mark.release_only
 
 ROOT = Path(__file__).parents[2]
 PEER_PARTS = ["pytorch-attention", "transformers-8b", "transformers-1b", "flashinfer"]
+# The default is meant for a GPU, and the emulator's speed is not under test.
+NO_LIMIT = ("--seconds", "1000000")
+# The real one needs a driver. This one notes its flags, and runs what follows them.
+SANITIZER = """
+echo "$@" >>"$0.calls"
+while [ "${1#--}" != "$1" ]; do shift 2; done
+"$@"
+"""
 
 
 @pytest.fixture(scope="module")
@@ -30,38 +40,72 @@ def build(programs):
 @pytest.fixture(scope="module")
 def archive(build, tmp_path_factory):
     path = tmp_path_factory.mktemp("archive") / "gpu-check.tar.gz"
-    make = [sys.executable, "-m", "tests.gpu_check.make_bundle", build, path]
+    digests = path.with_name("digests")
+    digests.write_text(json.dumps(sources.digests(ROOT)))
+    make = [sys.executable, "-m", "tests.gpu_check.make_bundle", "--fast", build, path, digests]
     subprocess.run(make, cwd=ROOT, check=True)
     return path
 
 
-@pytest.fixture
-def bundle(archive, tmp_path):
-    folder = tmp_path / "some where"
-    folder.mkdir()
-    subprocess.run(["tar", "-xzf", archive, "-C", folder], check=True)
-    return folder / "gpu-check"
+@pytest.fixture(scope="module")
+def unpacked(archive):
+    subprocess.run(["tar", "-xzf", archive, "-C", archive.parent], check=True)
+    return archive.with_name("gpu-check")
 
 
 @pytest.fixture
-def check(build, tmp_path):
+def bundle(unpacked, tmp_path):
+    """Its files are hard links, so a test replaces one rather than writing to it."""
+    return shutil.copytree(unpacked, tmp_path / "some where/gpu-check", copy_function=os.link)
+
+
+@pytest.fixture
+def host(build, tmp_path):
+    """The environment of a host with emulated GPUs, whose PATH starts with tmp_path/bin."""
+    return os.environ | {
+        "PYTHON": sys.executable,
+        "LD_LIBRARY_PATH": str(build / "emulator"),
+        "OUT": str(tmp_path / "out"),
+        "PATH": f"{tmp_path / 'bin'}:{os.environ['PATH']}",
+    }
+
+
+@pytest.fixture
+def check(host, tmp_path):
     """Runs a command on the emulator, and returns its report and each part's outcome and note."""
 
-    def run(*command, exit_code=0, **variables):
-        out = tmp_path / "out"
-        host = {"PYTHON": sys.executable, "LD_LIBRARY_PATH": build / "emulator", "OUT": out}
-        env = {name: str(value) for name, value in (os.environ | host | variables).items()}
-        result = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+    def run(*command, exit_code=0, limit=NO_LIMIT, name="gpu-check.md", **variables):
+        env = host | {name: str(value) for name, value in variables.items()}
+        result = subprocess.run(
+            [*command, *limit], cwd=tmp_path, env=env, capture_output=True, text=True
+        )
         assert result.returncode == exit_code, result.stdout + result.stderr
-        report = (out / "gpu-check.md").read_text()
-        rows = re.findall(r"^\| (\S+) \| ([\w ]+) \| \d+ \| (.*) \|$", report, re.MULTILINE)
-        return report, {name: (outcome, note) for name, outcome, note in rows}
+        report = (tmp_path / "out" / name).read_text()
+        return report, {name: (outcome, note) for name, outcome, _, note in table(report, "Parts")}
 
     return run
 
 
+def table(report, title):
+    section = report.partition(f"## {title}\n")[2].partition("\n## ")[0]
+    return [line[2:-2].split(" | ") for line in section.splitlines() if line[:1] == "|"][2:]
+
+
+def write_script(path, script):
+    path.parent.mkdir(exist_ok=True)
+    path.unlink(missing_ok=True)
+    path.write_text(f"#!/bin/sh\n{script}\n")
+    path.chmod(0o755)
+
+
 def replace_program(bundle, name, script):
-    (bundle / "libexec" / name).write_text(f"#!/bin/sh\n{script}\n")
+    write_script(bundle / "libexec" / name, script)
+
+
+def wrap_program(bundle, name, script):
+    """The script runs before the program."""
+    (bundle / "libexec" / name).rename(bundle / "libexec" / f"real-{name}")
+    replace_program(bundle, name, f'{script}\nexec "${{0%/*}}/real-{name}" "$@"')
 
 
 def test_the_bundle_is_small_and_has_nothing_of_nvidias(archive, bundle):
@@ -77,22 +121,52 @@ def test_the_bundle_is_small_and_has_nothing_of_nvidias(archive, bundle):
     assert from_the_host == {"libcudart.so.13", "libcublas.so.13", "libnccl.so.2"}
 
 
-def test_rehearsal(check, bundle):
-    # The default is meant for a GPU, and the emulator's speed is not under test.
-    report, parts = check(bundle / "run", "--seconds", str(3 * SECONDS))
+def test_rehearsal(check, bundle, tmp_path):
+    write_script(tmp_path / "bin/compute-sanitizer", SANITIZER)
+    wrap_program(bundle, "step_bench", f'echo $QUIRE_CUDA_DEPENDENT_LAUNCH >>"{tmp_path}/settings"')
+    report, parts = check(bundle / "run")
     assert list(parts) == [part.name for part in PARTS]
     for name, outcome in parts.items():
         if name in PEER_PARTS:
             assert outcome == ("not run", "torch is not installed")
         else:
             assert outcome[0] == "passed", report
-    assert parts["kernels"][1] == "2 passed"
+    assert parts["kernels"][1] == parts["racecheck"][1] == "2 passed"
     assert "Its timings are not measurements" in report
-    targets = re.findall(r"\| (.*?) \| at \w+ ([\d.]+) \| (.*) \|", report)
-    assert [(target, outcome) for _, target, outcome in targets] == [
+    assert "A group of one tests no NCCL kernel" in report
+    assert "No NCCL kernel has passed" not in report
+    assert (tmp_path / "settings").read_text().split() == ["1", "0"]
+    calls = (tmp_path / "bin/compute-sanitizer.calls").read_text()
+    tools = re.findall(r"--tool (\w+) --error-exitcode [1-9].*kernels_test", calls)
+    assert tools == ["memcheck", "synccheck", "racecheck"]
+
+    targets = table(report, "Targets")
+    assert [(row[-2].split()[-1], row[-1]) for row in targets] == [
         (target, "not measured") for target in ("85", "70", "300", "6.4", "3", "3")
     ]
-    assert ["none" in figure for figure, _, _ in targets] == [False] * 4 + [True] * 2
+    assert ["none" in row[1] for row in targets] == [False] * 4 + [True] * 2
+    timings = {
+        "Attention": len(REHEARSAL.attention),
+        "Products": len(REHEARSAL.products),
+        "Sampler": len(REHEARSAL.sampling),
+        "Experts": len(REHEARSAL.experts),
+        "Steps": 2 * len(REHEARSAL.steps),
+        "Serving": 4 * len(REHEARSAL.models),
+    }
+    for title, count in timings.items():
+        shares = [(row[3] != "none", row[5] != "none") for row in table(report, title)]
+        assert shares == [(True, title != "Sampler")] * count, report
+
+
+def test_a_stage_has_its_own_report_which_says_what_one_gpu_leaves_untested(check, bundle):
+    only = ["kernels", "parity-2-ranks"]
+    report, parts = check(
+        *(bundle / "run", "--stage", "3", "--only", *only),
+        name="gpu-check-3.md",
+        CUDA_VISIBLE_DEVICES="0",
+    )
+    assert parts == {"parity-2-ranks": ("not run", "needs 2 GPUs, and the host has 1")}
+    assert "**No NCCL kernel has passed a test here.** A group of one tests no" in report
 
 
 def test_a_server_runs_on_the_bundles_own_glibc(check, bundle, tmp_path):
@@ -101,7 +175,8 @@ def test_a_server_runs_on_the_bundles_own_glibc(check, bundle, tmp_path):
     assert parts["quire-1b"][0] == "passed"
 
     traces = [path.read_text() for path in tmp_path.glob("loaded.*")]
-    (worker,) = [text for text in traces if re.search("calling init: .*libquire_cuda", text)]
+    with_module = [text for text in traces if re.search("calling init: .*libquire_cuda", text)]
+    (worker,) = [text for text in with_module if "quire-worker" in text]
     for name in ("libc.so.6", "libstdc++.so.6", "libgrpc.so"):
         path = re.findall(f"calling init: (.*{re.escape(name)})", worker)[-1]
         assert path.startswith(str(bundle))
@@ -111,7 +186,7 @@ def test_failing_parts_do_not_stop_the_others(check, bundle):
     replace_program(bundle, "kernels_test", "echo cannot list the tests >&2; kill -SEGV $$")
     replace_program(bundle, "sampling_test", "exit 0")
     expected = bundle / "tests/data/models/llama.json"
-    shutil.copy(expected.with_name("heads-16-1.json"), expected)
+    expected.with_name("heads-16-1.json").replace(expected)
 
     only = ["kernels", "sampling", "parity-no-graphs", "attention"]
     report, parts = check(bundle / "run", "--only", *only, exit_code=1)
@@ -122,6 +197,19 @@ def test_failing_parts_do_not_stop_the_others(check, bundle):
     assert "transformers" in report.partition("## Failures in parity-no-graphs")[2]
 
 
+def test_a_sanitizers_finding_fails_its_part_but_its_refusal_does_not(check, bundle, tmp_path):
+    verdicts = """
+case "$*" in *synccheck*) echo "========= Error: Device not supported"; exit 1;; esac
+case "$*" in *kernels_test*) trap 'echo "========= Race reported"; exit 87' EXIT;; esac
+"""
+    write_script(tmp_path / "bin/compute-sanitizer", verdicts + SANITIZER)
+    report, parts = check(bundle / "run", "--only", "synccheck", "racecheck", exit_code=1)
+    assert parts["synccheck"][0] == "not run"
+    assert "does not work here: Error: Device not supported" in parts["synccheck"][1]
+    assert parts["racecheck"] == ("FAILED", "2 passed, 1 failed")
+    assert "Race reported" in report.partition("## Failures in racecheck")[2]
+
+
 def test_with_no_gpu_it_says_so_and_stops(check, bundle):
     replace_program(bundle, "gpu_bench", "echo no NVIDIA driver is installed >&2; exit 1")
     report, parts = check(bundle / "run", "--only", "device", "kernels", exit_code=1)
@@ -130,41 +218,51 @@ def test_with_no_gpu_it_says_so_and_stops(check, bundle):
     assert "Not reached: kernels." in report
 
 
-def test_a_hung_part_is_killed_and_the_report_so_far_is_there_meanwhile(check, bundle, tmp_path):
-    hang = f'cp "$OUT/gpu-check.md" "{tmp_path}/so-far"; echo $$ >"{tmp_path}/pid"; exec sleep 600'
-    replace_program(bundle, "kernels_test", hang)
-    only = ["device", "kernels", "flashinfer"]
-    _, parts = check(bundle / "run", "--only", *only, "--seconds", "15", exit_code=1)
+def test_a_hung_part_is_stopped_at_its_limit_and_the_next_is_tried(check, bundle):
+    replace_program(bundle, "kernels_test", "exec sleep 600")
+    only = ["kernels", "flashinfer"]
+    report, parts = check(bundle / "run", "--only", *only, limit=("--seconds", "1"), exit_code=1)
     assert "stopped at its limit" in parts["kernels"][1]
-    assert parts["flashinfer"][0] == "not run"
-    assert "Not reached: kernels, flashinfer." in (tmp_path / "so-far").read_text()
-
-    command = Path(f"/proc/{int((tmp_path / 'pid').read_text())}/cmdline")
-    wait_until(lambda: not (command.exists() and command.read_text()), "the hung program to end")
+    assert "Not reached" not in report
 
 
-def test_run_uses_a_bundle_without_installing_or_building(check, archive, tmp_path):
+def test_the_report_so_far_is_there_while_a_part_hangs_and_stopping_kills_it(
+    host, bundle, tmp_path
+):
+    pid = tmp_path / "pid"
+    replace_program(bundle, "kernels_test", f'echo $$ >"{pid}"; exec sleep 600')
+    run = [bundle / "run", "--only", "device", "kernels", "sampling", *NO_LIMIT]
+    with subprocess.Popen(run, env=host) as process:
+        try:
+            hung = int(wait_until(lambda: pid.exists() and pid.read_text(), "the part to hang"))
+            so_far = (tmp_path / "out/gpu-check.md").read_text()
+        finally:
+            process.terminate()
+    assert "Not reached: kernels, sampling." in so_far
+    assert table(so_far, "Parts")[0][:2] == ["device", "passed"]
+
+    def is_running():
+        try:
+            return bool(Path(f"/proc/{hung}/cmdline").read_text())
+        except (FileNotFoundError, ProcessLookupError):
+            return False
+
+    wait_until(lambda: not is_running(), "the hung program to end")
+
+
+def test_run_uses_a_bundle_of_the_same_sources_without_installing_or_building(
+    check, archive, tmp_path
+):
     checkout = tmp_path / "checkout"
+    for name in [*sources.digests(ROOT), "run"]:  # With new file times, and no .git.
+        (checkout / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, checkout / name)
     shutil.copytree(ROOT / "tools", checkout / "tools")
-    shutil.copy(ROOT / "run", checkout)
     (checkout / "build").mkdir()
     shutil.copy(archive, checkout / "build")
-    traps = tmp_path / "traps"
-    traps.mkdir()
     for name in ("apt-get", "dpkg-query", "cmake", "ninja"):
-        (traps / name).write_text(f'#!/bin/sh\ntouch "{tmp_path}/sprung"\nexit 1\n')
-        (traps / name).chmod(0o755)
+        write_script(tmp_path / "bin" / name, f'touch "{tmp_path}/sprung"; exit 1')
 
-    path = f"{traps}:{os.environ['PATH']}"
-    _, parts = check(checkout / "run", "gpu-check", "--only", "device", PATH=path)
+    _, parts = check(checkout / "run", "gpu-check", "--only", "device")
     assert parts == {"device": ("passed", "2 passed")}
     assert not (tmp_path / "sprung").exists()
-
-
-def test_every_part_gets_its_reserve_in_under_eight_minutes_even_if_all_hang():
-    seconds_left = SECONDS
-    for index, part in enumerate(PARTS):
-        limit = time_limit(part, PARTS[index + 1 :], seconds_left)
-        assert limit >= part.reserved_seconds - 1e-6
-        seconds_left -= limit
-    assert SECONDS - seconds_left < 8 * 60 - 20

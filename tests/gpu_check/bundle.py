@@ -20,14 +20,19 @@ from deploy.packages.relocatable import (
 ORIGIN = "origin.txt"
 
 
-def _nvidia_folders() -> list[Path]:
-    """PyTorch's packages first, so that both sides of a comparison have the same cuBLAS."""
-    folders = [folder for site in sys.path for folder in sorted(Path(site).glob("nvidia/*/lib"))]
+def toolkit_folders() -> list[Path]:
+    """Where a CUDA Toolkit may be, likeliest first."""
     toolkits = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH")]
     if nvcc := shutil.which("nvcc"):
         toolkits.append(str(Path(nvcc).resolve().parents[1]))
     toolkits += ["/usr/local/cuda", *map(str, sorted(Path("/usr/local").glob("cuda-13*")))]
-    folders += [Path(root, lib) for root in toolkits if root for lib in ("lib64", "lib")]
+    return [Path(root) for root in toolkits if root]
+
+
+def _nvidia_folders() -> list[Path]:
+    """PyTorch's packages first, so that both sides of a comparison have the same cuBLAS."""
+    folders = [folder for site in sys.path for folder in sorted(Path(site).glob("nvidia/*/lib"))]
+    folders += [root / lib for root in toolkit_folders() for lib in ("lib64", "lib")]
     wanted = ("libcudart.so.13", "libcublas.so.13", "libnccl.so.2")
     return [path for path in folders if any((path / name).exists() for name in wanted)]
 

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from deploy.packages import relocatable
-from tests.gpu_check import bundle
+from tests.gpu_check import bundle, sources
 from tests.gpu_check.workloads import FULL
 
 MOST_BYTES = 40_000_000
@@ -17,7 +17,7 @@ MOST_BYTES = 40_000_000
 _ROOT = Path(__file__).parents[2]
 _PROGRAMS = [
     *(f"bin/{name}" for name in ("quire", "quire-scheduler", "quire-worker")),
-    *(f"test_bin/{name}" for name in ("gpu_bench", "api_client", *FULL.filters)),
+    *(f"test_bin/{name}" for name in ("gpu_bench", "step_bench", "api_client", *FULL.filters)),
 ]
 _SOURCES = [
     "deploy/packages/relocatable.py",
@@ -63,15 +63,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="a folder in which target gpu_check is built")
     parser.add_argument("archive", type=Path, help="the .tar.gz to write")
+    parser.add_argument("digests", type=Path, help="from `sources.py list`, before that build")
+    parser.add_argument("--fast", action="store_true", help="compress less, and sooner")
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as folder:
         top = Path(folder, "gpu-check")
         _add_binaries(top, options.build)
         _add_sources(top)
+        _copy(options.digests, top / sources.DIGESTS)
         (top / bundle.ORIGIN).write_text(_origin())
         archive = Path(folder, "archive")
-        subprocess.run(["tar", "-czf", archive, "-C", folder, top.name], check=True)
+        gzip = "gzip --fast" if options.fast else "gzip"
+        subprocess.run(["tar", "-I", gzip, "-cf", archive, "-C", folder, top.name], check=True)
         size = archive.stat().st_size
         if size >= MOST_BYTES:
             sys.exit(f"the bundle has {size:,} bytes, and must stay under {MOST_BYTES:,}")

@@ -77,8 +77,9 @@ def _sdpa_layers(shape: Attention, device: torch.device) -> Layers:
         device, shape.layers, 2, shape.seqs, shape.kv_heads, shape.kv_len, shape.head_dim
     )
     attention = torch.nn.functional.scaled_dot_product_attention
-    # SDPA's causal mask would let a lone query see only the first key.
-    options = {"is_causal": shape.q_len > 1, "enable_gqa": True}
+    # SDPA's causal mask would put a short query at the first keys. With no mask, it sees only a
+    # few keys more than it should.
+    options = {"is_causal": shape.q_len == shape.kv_len, "enable_gqa": True}
     return [functools.partial(attention, q, k, v, **options) for k, v in caches]
 
 

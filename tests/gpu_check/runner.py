@@ -40,6 +40,8 @@ class Part:
     # imports it, so a broken package costs only the parts that use it.
     function: str
     arguments: tuple[object, ...] = ()
+    # Whether its figures are shown as shares of the card's ceilings.
+    timed: bool = False
 
 
 @dataclass
@@ -56,11 +58,11 @@ class Result:
 
 
 def time_limit(part: Part, later: list[Part], seconds_left: float) -> float:
-    """Up to three times its reserve, out of what later parts leave; at least its fair share."""
+    """Its fair share, or up to three times its reserve if later parts leave that much."""
     reserve = part.reserved_seconds
     others = sum(other.reserved_seconds for other in later)
     share = seconds_left * reserve / (reserve + others)
-    return max(0, min(3 * reserve, max(seconds_left - others, share)))
+    return max(0, share, min(3 * reserve, seconds_left - others))
 
 
 def _scratch_parent() -> Path | None:
@@ -117,7 +119,7 @@ def run_part(part: Part, bundle: Bundle, workloads: Workloads, seconds: float) -
             prefix="gpu-check-", dir=_scratch_parent(), ignore_cleanup_errors=True
         ) as folder:
             scratch = Path(folder)
-            session = Session(bundle, workloads, scratch, scratch / "findings")
+            session = Session(bundle, workloads, scratch, scratch / "findings", seconds)
             session.findings.touch()
             status = _run_process(part, session, scratch / "log", seconds)
             findings = Findings.read(session.findings)

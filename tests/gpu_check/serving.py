@@ -54,7 +54,9 @@ def time_model(session: Session, key: str) -> None:
         with serve(session, folder, "--no-prefix-cache") as address:
             notes.append(f"ready in {time.monotonic() - written:.1f} s")
             one = _bench(session, address, 1)
-            session.figure(f"Quire {key} token ms", one["inter_token_ms"]["p50"])
+            # On a busy host, a rehearsal's few tokens may all come in one message, with no gap.
+            gaps = one["inter_token_ms"] or {"p50": 1000 / one["output_tokens_per_second"]}
+            session.figure(f"Quire {key} token ms", gaps["p50"])
             session.figure(f"Quire {key} first token ms", one["time_to_first_token_ms"]["p50"])
             session.figure(f"Quire {key} x1", one["output_tokens_per_second"])
             many = _bench(session, address, sizes.streams)

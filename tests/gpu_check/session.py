@@ -7,7 +7,7 @@ import contextlib
 import json
 import subprocess
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -57,6 +57,8 @@ class Session:
     # A folder that is removed after the part.
     scratch: Path
     findings: Path
+    # The part's time limit.
+    seconds: float
 
     def fact(self, name: str, value: str) -> None:
         self._append("facts", name, value)
@@ -85,20 +87,28 @@ class Session:
         else:
             self.outcome(name, PASSED, "; ".join(notes))
 
-    def start(self, program: str, *arguments: Any, **options: Any) -> subprocess.Popen[str]:
-        """Starts one of the bundle's programs, with its stdout on a pipe."""
+    def start(
+        self,
+        program: str,
+        *arguments: Any,
+        under: Sequence[str] = (),
+        variables: Mapping[str, str] | None = None,
+        stdout: Any = subprocess.PIPE,
+        **options: Any,
+    ) -> subprocess.Popen[str]:
+        """Starts one of the bundle's programs, perhaps `under` a tool."""
         return subprocess.Popen(
-            [self.bundle.program(program), *map(str, arguments)],
+            [*under, self.bundle.program(program), *map(str, arguments)],
             cwd=self.bundle.root,
-            env=self.bundle.environment(),
-            stdout=subprocess.PIPE,
+            env=self.bundle.environment() | dict(variables or {}),
+            stdout=stdout,
             errors="replace",
             **options,
         )
 
-    def run(self, program: str, *arguments: Any) -> str:
+    def run(self, program: str, *arguments: Any, under: Sequence[str] = ()) -> str:
         """The stdout of a program that must succeed."""
-        with self.start(program, *arguments, stderr=subprocess.PIPE) as process:
+        with self.start(program, *arguments, under=under, stderr=subprocess.PIPE) as process:
             stdout, stderr = process.communicate()
         if process.returncode != 0:
             raise CheckError(f"{stdout}{stderr}{program} ended with status {process.returncode}")
