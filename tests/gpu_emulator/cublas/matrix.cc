@@ -9,6 +9,34 @@
 
 namespace quire::emulator::cublas {
 
+namespace {
+
+std::vector<float> EveryValueOf(FloatFormat format) {
+  std::vector<float> values(size_t{1} << format.bits());
+  for (size_t bits = 0; bits < values.size(); ++bits) {
+    values[bits] = DecodeFloat(bits, format);
+  }
+  return values;
+}
+
+// Each product reads its weights anew, so this is much of a server's time.
+void Decode(std::span<const std::byte> stored, FloatFormat format, float* out) {
+  if (format == kF32) {
+    std::memcpy(out, stored.data(), stored.size());
+    return;
+  }
+  static const std::vector<float> f16 = EveryValueOf(kF16);
+  static const std::vector<float> bf16 = EveryValueOf(kBf16);
+  const float* const table = (format == kF16 ? f16 : bf16).data();
+  for (size_t at = 0; at < stored.size(); at += sizeof(uint16_t)) {
+    uint16_t bits = 0;
+    std::memcpy(&bits, &stored[at], sizeof(bits));
+    *out++ = table[bits];
+  }
+}
+
+}  // namespace
+
 std::vector<Extent> Matrix::Extents(int batches) const {
   std::vector<Extent> extents;
   if (empty()) return extents;
@@ -28,17 +56,11 @@ absl::StatusOr<std::vector<float>> Matrix::Read(int batch,
                                                 Transfer& transfer) const {
   std::vector<float> values(Length(), NAN);
   if (empty()) return values;
-  const size_t width = element_bytes();
-  std::vector<std::byte> stored(rows * width);
+  std::vector<std::byte> stored(rows * element_bytes());
   for (int column = 0; column < columns; ++column) {
     QUIRE_RETURN_IF_ERROR(
         transfer.Read(ColumnAt(batch, column), stored.size(), stored.data()));
-    float* decoded = &values[int64_t{column} * leading_dimension];
-    for (int row = 0; row < rows; ++row) {
-      uint64_t bits = 0;
-      std::memcpy(&bits, &stored[row * width], width);
-      decoded[row] = DecodeFloat(bits, format);
-    }
+    Decode(stored, format, &values[int64_t{column} * leading_dimension]);
   }
   return values;
 }
