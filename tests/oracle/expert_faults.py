@@ -1,5 +1,6 @@
-"""What model_expectations.py needs for a mixture of experts: its faults, and its near-ties."""
+"""What the scripts need for a mixture of experts: its faults, and its near-ties."""
 
+import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,24 +16,31 @@ def _routers(model: Any) -> list[Any]:
     return [module for module in model.modules() if type(module).__name__.endswith("Router")]
 
 
-def has_routing_near_tie(model: Any, tokens: list[int]) -> bool:
-    """Whether rounding in fp32 could give some token another expert."""
+@contextlib.contextmanager
+def routing_near_ties(model: Any, noise: float, draws: int) -> Iterator[set[int]]:
+    """Gathers the rows of the model's input that this noise in a router gives another expert."""
     generator = torch.Generator().manual_seed(0)
-    changed = []
+    rows: set[int] = set()
 
     def shake(router: Any, inputs: tuple[torch.Tensor], outputs: tuple[torch.Tensor, ...]) -> None:
-        for _ in range(_NOISE_DRAWS):
-            noise = _NOISE * torch.randn(inputs[0].shape, generator=generator)
-            for shaken in (inputs[0] + noise, inputs[0] - noise):
-                chosen = router.forward(shaken)[2]
-                changed.append(not torch.equal(chosen.sort().values, outputs[2].sort().values))
+        for _ in range(draws):
+            drawn = noise * torch.randn(inputs[0].shape, generator=generator)
+            for shaken in (inputs[0] + drawn, inputs[0] - drawn):
+                changed = router.forward(shaken)[2].sort().values != outputs[2].sort().values
+                rows.update(changed.nonzero()[:, 0].tolist())
 
-    hooks = [router.register_forward_hook(shake) for router in _routers(model)]
-    if hooks:
-        model(torch.tensor([tokens]))
-    for hook in hooks:
-        hook.remove()
-    return any(changed)
+    with contextlib.ExitStack() as hooks:
+        for router in _routers(model):
+            hooks.enter_context(router.register_forward_hook(shake))
+        yield rows
+
+
+def has_routing_near_tie(model: Any, tokens: list[int]) -> bool:
+    """Whether rounding in fp32 could give some token another expert."""
+    with routing_near_ties(model, _NOISE, _NOISE_DRAWS) as rows:
+        if _routers(model):
+            model(torch.tensor([tokens]))
+    return bool(rows)
 
 
 def _toggle_renormalising(_: Any, __: Any, outputs: tuple[torch.Tensor, ...]) -> Any:

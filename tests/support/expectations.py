@@ -4,8 +4,12 @@ import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from tests.support.tiny_checkpoints import FAMILIES
+
 TEST_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 REAL_MODELS = [TEST_MODEL, "openai-community/gpt2"]
+# Those that have F16Expectations.
+F16_CHECKPOINTS = [*FAMILIES, "deepseek-v2-large"]
 
 # How far a logprob may be from transformers' when both work in fp32.
 F32_TOLERANCE = 2e-3
@@ -40,6 +44,34 @@ class Expectations:
     fault_effects: dict[str, float] = field(default_factory=dict)
 
 
+@dataclass(frozen=True, kw_only=True)
+class F16Case(Case):
+    """Rounding in f16 changes none of its greedy tokens, and none of its choices of experts."""
+
+    # How far transformers in f16 is from `logprobs` and `top_logprobs`.
+    f16_max_error: float
+    f16_rms_error: float
+    # How far `top_logprobs` move when the 8 tokens that matter least have another prompt's KV.
+    wrong_page_effect: float
+
+    @property
+    def max_bound(self) -> float:
+        return 2 * self.f16_max_error
+
+    @property
+    def rms_bound(self) -> float:
+        return 2 * self.f16_rms_error
+
+
+@dataclass(frozen=True)
+class F16Expectations:
+    """For a back end that has no fp32. The rounding of bf16 can hide a wrong page."""
+
+    made_with: str
+    digest: str
+    cases: list[F16Case]
+
+
 def _path(model: str) -> Path:
     return _FOLDER / f"{model.replace('/', '--')}.json"
 
@@ -51,6 +83,13 @@ def load(model: str) -> Expectations:
     return Expectations(**fields)
 
 
-def save(model: str, expectations: Expectations) -> None:
+def load_f16(name: str) -> F16Expectations:
+    fields = json.loads(_path(f"{name}.f16").read_text(encoding="utf-8"))
+    fields["cases"] = [F16Case(**case) for case in fields["cases"]]
+    return F16Expectations(**fields)
+
+
+def save(model: str, expectations: Expectations | F16Expectations) -> None:
     text = json.dumps(asdict(expectations), separators=(",", ":"))
-    _path(model).write_text(text + "\n", encoding="utf-8")
+    suffix = ".f16" if isinstance(expectations, F16Expectations) else ""
+    _path(model + suffix).write_text(text + "\n", encoding="utf-8")
