@@ -1,23 +1,28 @@
 """Workers with --device cuda: on the emulator, or on real GPUs with pytest's --gpu=hardware."""
 
 import contextlib
-import itertools
 import os
 import re
 import shutil
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from tests.e2e.harness import api
 from tests.e2e.harness.gpu import SMALL_FLAGS, Gpus
-from tests.e2e.harness.parity import assert_errors_within_twice_bf16, decode_errors, prompt_errors
+from tests.e2e.harness.parity import (
+    assert_errors_within_twice_bf16,
+    assert_f16_parity,
+    decode_errors,
+    prompt_errors,
+)
 from tests.e2e.harness.scoring import distance
 from tests.e2e.test_fp8 import FP8, scaled, scores
 from tests.support import expectations
-from tests.support.tiny_checkpoints import random_tokens
+from tests.support.tiny_checkpoints import folder_digest, random_tokens
 
 pytestmark = pytest.mark.release_only
 
@@ -55,42 +60,46 @@ def logged_numbers(process, pattern):
     return [int(number) for number in re.findall(pattern, process.stderr)]
 
 
-@pytest.mark.parametrize(
-    ("name", "ranks", "graphs"),
-    [
-        *itertools.product(["llama", "qwen2", "qwen3", "gpt2"], [1, 2], [True, False]),
-        ("mistral", 1, False),
-        ("gemma3", 2, True),
-        ("gemma2", 1, True),
-        ("gemma2", 2, False),
-        ("mixtral", 1, True),
-        ("mixtral", 2, False),
-        ("qwen3-moe", 1, False),
-        ("qwen3-moe", 2, True),
-        ("phi3", 1, False),
-        ("phi3", 2, True),
-        ("deepseek-v2", 1, True),
-        ("deepseek-v2", 2, False),
-        ("deepseek-v2-large", 2, True),
-    ],
-)
-def test_parity(programs, models, gpus, name, ranks, graphs):
-    dtype = "f16" if ranks == 2 and not graphs else "bf16"
+# By checkpoint, ranks and whether there are graphs.
+BF16_SERVERS = [
+    *(
+        (name, ranks, graphs)
+        for name in ("llama", "qwen2", "qwen3", "gpt2")
+        for ranks, graphs in ((1, True), (1, False), (2, True))
+    ),
+    ("mistral", 1, False),
+    ("gemma3", 2, True),
+    ("gemma2", 1, True),
+    ("mixtral", 1, True),
+    ("qwen3-moe", 1, False),
+    ("qwen3-moe", 2, True),
+    ("phi3", 1, False),
+    ("phi3", 2, True),
+    ("deepseek-v2", 1, True),
+    ("deepseek-v2-large", 2, True),
+]
+
+# And by the length of the prompt. Past 512 tokens, decodes split their keys. That is slow to
+# emulate, so only the GPU check takes every checkpoint that far.
+F16_SERVERS = [
+    *((name, 2, False, 130) for name in ("llama", "qwen2", "qwen3", "gpt2", "gemma2")),
+    ("mixtral", 2, False, 530),
+    ("deepseek-v2", 2, False, 530),
+    ("gemma3", 1, True, 530),
+    *((name, 1, True, 130) for name in ("mistral", "phi3", "qwen3-moe", "deepseek-v2-large")),
+]
+
+
+@contextlib.contextmanager
+def parity_server(programs, model, gpus, dtype, ranks, graphs, *flags):
+    """Checks that it runs as it was asked to."""
     require(gpus, ranks)
-    expected = expectations.load(name)
-    *short, long = expected.cases
-    flags = [*CUDA, "--tp", ranks, "--dtype", dtype] + ["--no-cuda-graphs"] * (not graphs)
-    with programs.serve(models[name], *SMALL_FLAGS, *flags, env=gpus.env()) as server:
+    flags = [*CUDA, "--tp", ranks, "--dtype", dtype, *flags] + ["--no-cuda-graphs"] * (not graphs)
+    with programs.serve(model, *SMALL_FLAGS, *flags, env=gpus.env()) as server:
         status = server.status()
         assert status.collective == ("none" if ranks == 1 else "nccl")
         assert all(f"dtype {dtype}, kv {dtype}" in rank.device for rank in status.ranks)
-
-        # Three streams at once fill three rows of a four-row graph.
-        assert_errors_within_twice_bf16(
-            decode_errors(server, [short[0], short[-1], short[-1]]), expected
-        )
-        # Several chunks, and past every window.
-        assert_errors_within_twice_bf16(prompt_errors(server, long, length=110), expected)
+        yield server
 
         process = server.process
         assert logged_numbers(process, r"captured (\d+) CUDA graphs") == [3 * graphs] * ranks
@@ -101,13 +110,57 @@ def test_parity(programs, models, gpus, name, ranks, graphs):
         assert all(count >= 15 for count in replays)
 
 
+def assert_short_streams_agree(server, expected):
+    """Three streams at once fill three rows of a four-row graph."""
+    *short, _ = expected.cases
+    errors = decode_errors(server, [short[0], short[-1], short[-1]])
+    assert_errors_within_twice_bf16(errors, expected)
+
+
+@pytest.mark.parametrize(("name", "ranks", "graphs"), BF16_SERVERS)
+def test_parity_in_bf16(programs, models, gpus, name, ranks, graphs):
+    expected = expectations.load(name)
+    with parity_server(programs, models[name], gpus, "bf16", ranks, graphs) as server:
+        assert_short_streams_agree(server, expected)
+        # Several chunks, and past every window.
+        errors = prompt_errors(server, expected.cases[-1], length=110)
+        assert_errors_within_twice_bf16(errors, expected)
+
+
+@pytest.mark.parametrize(("name", "ranks", "graphs", "length"), F16_SERVERS)
+def test_parity_in_f16(programs, models, gpus, name, ranks, graphs, length):
+    (case,) = [case for case in expectations.load_f16(name).cases if len(case.prompt) == length]
+    # Where query heads share a kv-head, a chunk of this size has several tiles of rows.
+    flags = ("--max-batch-tokens", 128)
+    with (
+        parity_server(programs, models[name], gpus, "f16", ranks, graphs, *flags) as server,
+        ThreadPoolExecutor() as pool,
+    ):
+        tight = pool.submit(assert_f16_parity, server, case)
+        if not graphs:  # They share its steps, and their prompts would keep graphs from replaying.
+            assert_short_streams_agree(server, expectations.load(name))
+        tight.result()
+
+
+@pytest.mark.parametrize("name", sorted({name for name, *_ in BF16_SERVERS + F16_SERVERS}))
+def test_the_f16_bound_cannot_hide_a_wrong_page(models, name):
+    assert name in [served for served, *_ in F16_SERVERS]
+    expected = expectations.load_f16(name)
+    assert folder_digest(models[name]) == expected.digest
+    for case in expected.cases:
+        # Twice, since rounding within the bound may undo as much of the effect.
+        assert 2 * case.max_bound < case.wrong_page_effect
+
+
 def test_a_graph_decodes_after_a_long_prompt(programs, models, gpus):
     """The keys are split in the layer that sees them all; the others give blocks back."""
     expected = expectations.load("qwen2")
     flags = (*CUDA, *SMALL_FLAGS, "--max-batch-tokens", 256)
     with programs.serve(models["qwen2"], *flags, env=gpus.env()) as server:
         assert "dtype f16" in server.status().ranks[0].device  # The checkpoint's own.
-        assert_errors_within_twice_bf16(decode_errors(server, expected.cases[-1:]), expected)
+        errors = decode_errors(server, expected.cases[-1:])
+    assert_errors_within_twice_bf16(errors, expected)
+    assert max(map(abs, errors)) <= expectations.load_f16("qwen2").cases[-1].max_bound
 
 
 def test_an_fp8_cache_with_scales_is_as_good_as_the_cpus(programs, models, gpus, tmp_path):

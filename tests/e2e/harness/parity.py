@@ -7,7 +7,7 @@ import numpy as np
 
 from tests.e2e.harness import api
 from tests.e2e.harness.server import Server
-from tests.support.expectations import F32_TOLERANCE, Case, Expectations
+from tests.support.expectations import F32_TOLERANCE, Case, Expectations, F16Case
 
 
 def _assert_close(actual: Any, expected: Any) -> None:
@@ -37,6 +37,20 @@ def assert_f32_parity(server: Server, cases: list[Case]) -> None:
         _assert_close(tops, case.top_logprobs)
         if case.output_text is not None:
             assert choice.text == case.output_text
+
+
+def assert_f16_parity(server: Server, case: F16Case) -> None:
+    """One request scores the prompt and decodes, so the prompt is computed once."""
+    sampling = {"logprobs": len(case.top_logprobs[0]), "prompt_logprobs": 0}
+    response = server.generate(api.greedy(case.prompt, len(case.output), **sampling))
+    (choice,) = response.choices
+    assert list(choice.token_ids) == case.output
+    scores = [position.logprob for position in response.prompt_logprobs]
+    tops = [[other.logprob for other in position.top] for position in choice.logprobs]
+    on_prompt = np.subtract(scores, case.logprobs[: -len(case.output)])
+    for errors in (on_prompt, np.subtract(tops, case.top_logprobs)):
+        assert np.abs(errors).max() <= case.max_bound
+        assert np.sqrt(np.square(errors).mean()) <= case.rms_bound
 
 
 def prompt_errors(server: Server, case: Case, length: int | None = None) -> list[float]:
