@@ -10,7 +10,7 @@ import numpy as np
 from tests.gpu_check.serving import serve
 from tests.gpu_check.session import CheckError, Session, UnavailableError
 from tests.support import expectations, tiny_checkpoints
-from tests.support.expectations import Case
+from tests.support.expectations import F16_CHECKPOINTS, Case
 
 # Starting takes most of a server's time here, so several share the GPU, with small pools.
 _SERVERS_AT_ONCE = 4
@@ -77,15 +77,46 @@ def _compare(session: Session, address: str, name: str, notes: list[str]) -> Non
         raise CheckError("an error is more than twice that of transformers in bf16")
 
 
+def _compare_in_f16(session: Session, address: str, name: str, notes: list[str]) -> None:
+    """Unlike the bounds of bf16, these cannot hide a wrong KV page."""
+    shortest, *others = expectations.load_f16(name).cases  # A rehearsal too takes the first.
+    longest = session.workloads.longest_prompt
+    within_bounds = True
+    for case in [shortest, *(case for case in others if len(case.prompt) <= longest)]:
+        decode = _decode_errors(session, address, case)
+        if len(decode) < np.size(case.top_logprobs[1:]):
+            raise CheckError(f"after {len(case.prompt)} tokens, the answer is not transformers'")
+        for label, errors in (
+            ("prefill", _prefill_errors(session, address, case)),
+            ("decode", decode),
+        ):
+            largest, rms = np.abs(errors).max(), np.sqrt(np.square(errors).mean())
+            within_bounds &= bool(largest <= case.max_bound and rms <= case.rms_bound)
+            notes.append(
+                f"{label} of {len(case.prompt)}: max {largest / case.f16_max_error:.2f}, "
+                f"rms {rms / case.f16_rms_error:.2f}"
+            )
+    if not within_bounds:
+        raise CheckError("an error is more than twice that of transformers in f16")
+
+
 def check_checkpoints(session: Session, ranks: int, *flags: str) -> None:
     if ranks > 1 and (count := session.run_json("gpu_bench", "devices")["count"]) < ranks:
         raise UnavailableError(f"needs {ranks} GPUs, and the host has {count}")
 
     def check(name: str) -> None:
+        folder = session.scratch / name
         with session.check(name) as notes:
-            folder = tiny_checkpoints.write_checkpoint(name, session.scratch / name)
+            tiny_checkpoints.write_checkpoint(name, folder)
             with serve(session, folder, "--tp", ranks, *_SMALL_POOL, *flags) as address:
                 _compare(session, address, name, notes)
+        # Another server takes long to start, so only the plainest way of serving gets one.
+        if ranks == 1 and not flags and name in F16_CHECKPOINTS:
+            with (
+                session.check(f"{name} in f16") as notes,
+                serve(session, folder, *_SMALL_POOL, "--dtype", "f16") as address,
+            ):
+                _compare_in_f16(session, address, name, notes)
 
     names = tiny_checkpoints.CHECKPOINTS if ranks == 1 else tiny_checkpoints.FAMILIES
     # NCCL's kernels wait for each other, so groups that shared GPUs would crawl.
