@@ -40,6 +40,7 @@ struct SchedulerFlags {
   double session_quota = 0.5;
   double outage_timeout_seconds = 120;
   double drain_timeout_seconds = 60;
+  double stall_timeout_seconds = 60;
   std::string chat_template;              // A file. Empty for the model's own.
   std::string trace;                      // A file. Empty for no trace.
   int max_connections = 16384;            // Of HTTP clients.

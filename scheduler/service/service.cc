@@ -156,11 +156,14 @@ class Service {
   }
 
   absl::Status StartServers() {
+    const auto stall_timeout = std::chrono::ceil<std::chrono::milliseconds>(
+        std::chrono::duration<double>(flags_.stall_timeout_seconds));
     const HttpServerOptions http = {
         .host = flags_.host,
         .port = flags_.http_port,
         .model_name = model_name_,
         .max_connections = flags_.max_connections,
+        .stall_timeout = stall_timeout,
         .max_sequences = int64_t{flags_.max_seqs} + flags_.max_waiting,
         .api_key = api_key_,
         .tls = tls_,
@@ -173,7 +176,8 @@ class Service {
         .http_address = http_->address(),
         .api_key = api_key_,
         .tls = tls_,
-        .max_connection_age_seconds = flags_.max_connection_age_seconds};
+        .max_connection_age_seconds = flags_.max_connection_age_seconds,
+        .stall_timeout = stall_timeout};
     QUIRE_ASSIGN_OR_RETURN(grpc_, GrpcServer::Start(grpc, *path_));
     LogInfo("listening for HTTP clients on {}", http_->address());
     LogInfo("listening for clients on {} and for workers on {}",

@@ -1,13 +1,12 @@
 """However a request ends, its blocks come back and it is counted once."""
 
-import time
-from dataclasses import dataclass
-from typing import Any
+import contextlib
 
 import grpc
 import pytest
 
 from tests.e2e.harness import api
+from tests.e2e.harness.process import wait_until
 from tests.e2e.harness.server import Server, open_channel
 from tests.support.tiny_checkpoints import random_tokens
 
@@ -113,34 +112,32 @@ def test_five_finished_and_five_cancelled_count_as_ten(server):
     assert after.failed_sequences == before.failed_sequences
 
 
-@dataclass(frozen=True)
-class Stall:
-    stream: Any
-    since: float
-    answer_before: Any
-
-
-@pytest.fixture(scope="session")
-def stall(shared_server):
+@contextlib.contextmanager
+def stalled_stream(server):
     """A stream that nobody reads, with over a megabyte that is ready to be delivered."""
-    answer_before = shared_server.generate(SHORT)
-    before = shared_server.status().totals
+    before = server.status().totals
     # Without this option, the client's own buffer would grow and hide the stall.
-    with open_channel(shared_server.address, **{"http2.bdp_probe": 0}) as channel:
-        # No deadline: the stream is read only after all other tests.
+    with open_channel(server.address, **{"http2.bdp_probe": 0}) as channel:
         request = api.seeded([5], 100, seed=1, n=64, logprobs=20)
-        stream = shared_server.over(channel).stream(request, timeout=None)
-        wait_for_decoding(shared_server, before)
-        shared_server.wait_until_idle()
-        yield Stall(stream, time.monotonic(), answer_before)
+        stream = server.over(channel).stream(request, timeout=None)
+        wait_for_decoding(server, before)
+        server.wait_until_idle()
+        yield stream
 
 
-def test_a_stalled_reader_holds_nobody_up(server, stall):
-    assert api.join(server.stream(SHORT)) == stall.answer_before
+def test_a_stalled_reader_holds_nobody_up(programs, endless_model):
+    with programs.serve(endless_model, "--stall-timeout", 10_000) as server:
+        alone = server.generate(SHORT)
+        with stalled_stream(server) as stream:
+            assert api.join(server.stream(SHORT)) == alone
+            assert not stream.done()
 
 
-@pytest.mark.run_last
-def test_a_stalled_reader_is_cut_off(stall):
-    """The stated bound is 66 s, which other tests have usually filled by now."""
-    time.sleep(max(0, stall.since + 70 - time.monotonic()))
-    assert api.read_to_failure(stall.stream) == grpc.StatusCode.CANCELLED
+def test_a_stalled_reader_is_cut_off(programs, endless_model):
+    with (
+        programs.serve(endless_model, "--stall-timeout", 0.5) as server,
+        stalled_stream(server) as stream,
+    ):
+        # Short of the default, which would end it too.
+        wait_until(lambda: "cut off a gRPC client" in server.process.stderr, "it", seconds=50)
+        assert api.read_to_failure(stream) == grpc.StatusCode.CANCELLED

@@ -5,9 +5,6 @@ import json
 import resource
 import signal
 import socket
-import threading
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
 
 import pytest
 
@@ -41,42 +38,32 @@ def text_of(response):
     )
 
 
-@dataclass(frozen=True)
-class Neglected:
-    idle_status: Future  # What the idle connection is answered, 95 s after both were left.
-    stalled: Connection
-
-
-@pytest.fixture(scope="session")
-def neglected(shared_server):
-    """An idle connection, and a stream of some megabytes that nobody reads."""
+@contextlib.contextmanager
+def stalled_stream(server):
+    """A stream of some megabytes that nobody reads."""
     large = SHORT | STREAM | {"prompt": [5] * 100, "echo": True, "n": 128, "logprobs": 20}
-    address = shared_server.http_address
-    abandoned = threading.Event()
-
-    def ask_later():
-        # Not left to the last test, which may come after the server's limit on idleness.
-        return abandoned.wait(95) or idle.ask("GET", "/health").status
-
-    with Connection(address) as idle, Connection(address) as stalled, ThreadPoolExecutor() as pool:
-        assert idle.ask("GET", "/health").status == 200
-        stalled.send(encode("POST", COMPLETIONS, large))
+    with Connection(server.http_address, post(large)) as stalled:
         assert stalled.read_head().status == 200
-        shared_server.wait_until_idle()
-        yield Neglected(pool.submit(ask_later), stalled)
-        abandoned.set()
+        server.wait_until_idle()
+        yield stalled
 
 
-def test_a_stalled_reader_holds_nobody_up(neglected, connection, short_text):
-    assert text_of(connection.ask("POST", COMPLETIONS, SHORT | STREAM)) == short_text
+def test_a_stalled_reader_holds_nobody_up(server, connection, short_text):
+    with stalled_stream(server):
+        assert text_of(connection.ask("POST", COMPLETIONS, SHORT | STREAM)) == short_text
 
 
-@pytest.mark.run_last
-@pytest.mark.release_only
-def test_a_stalled_reader_is_cut_off_and_an_idle_connection_is_not(neglected):
-    """Other tests have usually filled this time by now."""
-    assert neglected.idle_status.result() == 200
-    assert b"[DONE]" not in neglected.stalled.read_to_end()
+def test_a_stalled_reader_is_cut_off_and_an_idle_connection_is_not(programs, endless_model):
+    with (
+        programs.serve(endless_model, "--stall-timeout", 0.5) as server,
+        Connection(server.http_address) as idle,
+    ):
+        assert idle.ask("GET", "/health").status == 200
+        with stalled_stream(server) as stalled:
+            # Short of the default, which would close it too.
+            wait_until(lambda: "cut off an HTTP client" in server.process.stderr, "it", seconds=50)
+            assert b"[DONE]" not in stalled.read_to_end()
+        assert idle.ask("GET", "/health").status == 200
 
 
 def test_one_connection_serves_all_kinds_of_request_in_order(connection, short_text):

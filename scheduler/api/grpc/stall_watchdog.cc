@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "common/log.h"
+
 namespace quire::scheduler {
 
 StallWatchdog::Watch::Watch(StallWatchdog& watchdog,
@@ -34,7 +36,10 @@ void StallWatchdog::Run() {
   while (!stopping_) {
     const Clock::time_point now = Clock::now();
     for (Watch* watch : watches_) {
-      if (watch->deadline_.load() <= now) watch->cut_off_();
+      if (watch->deadline_.load() > now) continue;
+      watch->WriteEnded();
+      watch->cut_off_();
+      LogWarning("cut off a gRPC client that stopped reading");
     }
     asleep_ = watches_.empty();
     while (asleep_ && !stopping_) changed_.Wait(mutex_);

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <utility>
 
+#include "common/log.h"
 #include "common/text.h"
 #include "fmt/core.h"
 #include "scheduler/api/http/errors.h"
@@ -40,6 +41,11 @@ void Connection::Start(std::unique_ptr<Socket> socket, Connections& all) {
 Connection::Connection(std::unique_ptr<Socket> socket, Connections& all,
                        bool is_extra)
     : socket_(std::move(socket)), all_(all), is_extra_(is_extra) {}
+
+void Connection::CutOff() {
+  LogWarning("cut off an HTTP client that stopped reading");
+  Close();
+}
 
 void Connection::Close() {
   const State last = std::exchange(state_, State::kClosed);
@@ -84,7 +90,7 @@ bool Connection::Write() {
       self->Resume(self->awaiting_write_);
     });
     if (state_ == State::kResponding) {
-      SetTimer(all_.limits.stall_timeout, &Connection::Close);
+      SetTimer(all_.limits.stall_timeout, &Connection::CutOff);
     }
     return false;
   }
@@ -238,7 +244,7 @@ std::shared_ptr<Exchange> Connection::StartResponse(bool request_is_whole) {
   if (!request_is_whole || is_extra_) framing_.keep_alive = false;
   ReleaseRequest();
   if (awaiting_write_) {
-    SetTimer(all_.limits.stall_timeout, &Connection::Close);
+    SetTimer(all_.limits.stall_timeout, &Connection::CutOff);
   } else {
     socket_->CancelTimer();
   }

@@ -99,6 +99,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void RefuseUnread(Response refusal);
   void FinishResponse();
   void ReleaseRequest();
+  // Closes on a client that has stopped reading.
+  void CutOff();
 
   void SetTimer(ConnectionLimits::Duration delay, void (Connection::*action)());
   void Resume(bool& awaiting);

@@ -17,7 +17,8 @@ class HttpServerImpl final : public HttpServer {
         transport_,
         http::Transport::Start(
             {.host = options.host, .port = options.port, .tls = options.tls},
-            {.max_connections = static_cast<size_t>(options.max_connections)},
+            {.max_connections = static_cast<size_t>(options.max_connections),
+             .stall_timeout = options.stall_timeout},
             routes_));
     return absl::OkStatus();
   }

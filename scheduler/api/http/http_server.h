@@ -1,6 +1,7 @@
 #ifndef QUIRE_SCHEDULER_API_HTTP_HTTP_SERVER_H_
 #define QUIRE_SCHEDULER_API_HTTP_HTTP_SERVER_H_
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <limits>
@@ -20,6 +21,8 @@ struct HttpServerOptions {
   int port = 0;  // 0 picks a free one.
   std::string model_name;
   int max_connections = 16384;
+  // How long a client may take none of the bytes that wait for it.
+  std::chrono::milliseconds stall_timeout = std::chrono::seconds(60);
   // What the engine's queue holds, and so the most choices of one request.
   int64_t max_sequences = std::numeric_limits<int64_t>::max();
   ApiKey api_key;  // Probes and /metrics need none.

@@ -146,14 +146,17 @@ TEST_F(TransportTest, GivesUpOnASenderThatTricklesOrStops) {
   EXPECT_TRUE(body.ReadToEnd().starts_with("HTTP/1.1 408 "));
 }
 
-TEST_F(TransportTest, NoTimeoutEndsAResponseThatIsMerelyQuiet) {
+TEST_F(TransportTest, NoTimeoutEndsAConnectionThatIsMerelyQuiet) {
   const milliseconds brief(20);
   Start({.arrival_period = brief, .stall_timeout = brief});
   Client patient = Connect(kGetStream);
   Exchange& stream = AwaitStream();
+  Client idle = Connect("");
   // Timers that were set later than any of the stream's have run out.
   for (int i = 0; i < 4; ++i) Connect("G").ReadToEnd();
   EXPECT_FALSE(abandoned);
+  idle.Send(kGetAndClose);
+  EXPECT_TRUE(idle.ReadToEnd().starts_with("HTTP/1.1 200 "));
   stream.Send("late", /*is_last=*/true);
   patient.Send(kGetAndClose);
   EXPECT_NE(patient.ReadToEnd().find("4\r\nlate\r\n0\r\n\r\nHTTP/1.1 200 "),
