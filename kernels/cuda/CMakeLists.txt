@@ -1,5 +1,5 @@
-set(QUIRE_CUDA_ARCHITECTURES "80;89;90" CACHE STRING
-    "Chips to compile for, oldest first; later ones use the last one's PTX")
+set(QUIRE_CUDA_ARCHITECTURES "80;89;90;100;120" CACHE STRING
+    "Chips to compile for, oldest first")
 
 include(${PROJECT_SOURCE_DIR}/cmake/cuda.cmake)
 if(NOT QUIRE_CUDA_FOUND)
@@ -12,11 +12,24 @@ file(GLOB host_sources CONFIGURE_DEPENDS *.cc *.h)
 add_library(quire_cuda MODULE ${host_sources})
 target_link_libraries(quire_cuda PRIVATE quire_collective
                       quire_kernels_reference CUDA::cublas CUDA::nccl)
+quire_use_precompiled(quire_cuda basics)
 
-set(gencode ${QUIRE_CUDA_ARCHITECTURES})
-list(TRANSFORM gencode REPLACE ".+" "arch=compute_\\0,code=sm_\\0")
-list(GET QUIRE_CUDA_ARCHITECTURES -1 newest)
-list(APPEND gencode arch=compute_${newest},code=compute_${newest})
+# Kernels differ only before Hopper and from it on, so each chip's machine code is
+# assembled from one of two PTX texts. Tests alone need just the later text.
+set(ptx 90)
+set(gencode)
+if(QUIRE_CUDA_MODULE)
+  foreach(chip IN LISTS QUIRE_CUDA_ARCHITECTURES)
+    if(chip LESS 90)
+      set(ptx 80)
+    else()
+      set(ptx 90)
+    endif()
+    list(APPEND gencode arch=compute_${ptx},code=sm_${chip})
+  endforeach()
+endif()
+# For the emulator, and for a driver to compile for chips that are not listed.
+list(APPEND gencode arch=compute_${ptx},code=compute_${ptx})
 file(GLOB device_sources CONFIGURE_DEPENDS *.cu)
 # A kernel that spills registers is a warning, and so an error in CI.
 # Uncompressed, so that the emulator can read the PTX of the shipped file.
