@@ -308,7 +308,7 @@ FULL = Workloads(
         "attention_variants_test": "*/cuda_*",
         "sampling_test": "*/cuda_*",
         "cuda_backend_test": "-*CostTest.*",  # Those read the emulator's counters.
-        "nccl_collective_test": "*/1",  # The others need more GPUs than one.
+        "nccl_collective_test": "*/1:*TheAborter*",  # The others need more GPUs than one.
         "worker_cuda_test": "*",
     },
     # One number type, and without the tests that only repeat a kernel many times.
