@@ -33,9 +33,10 @@ endif()
 find_program(QUIRE_CCACHE ccache)
 # The fuzz build has a precompiled header, for which ccache only adds work.
 if(QUIRE_CCACHE AND NOT QUIRE_FUZZ)
-  # Relative paths let checkouts in different folders share the cache.
+  # Relative paths let checkouts in different folders share the cache. In depend
+  # mode a miss does not preprocess the source a second time.
   set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
-                                  CCACHE_NOHASHDIR=1 ${QUIRE_CCACHE})
+      CCACHE_NOHASHDIR=1 CCACHE_DEPEND=1 ${QUIRE_CCACHE})
 endif()
 
 find_program(QUIRE_MOLD mold)

@@ -8,6 +8,7 @@ add_library(quire_attention SHARED ${sources})
 add_library(Quire::attention ALIAS quire_attention)
 target_link_libraries(quire_attention PRIVATE quire_kernels_cpu
                       quire_kernels_reference ${CMAKE_DL_LIBS})
+quire_use_precompiled(quire_attention basics)
 target_include_directories(quire_attention INTERFACE
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}> $<INSTALL_INTERFACE:include>)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
