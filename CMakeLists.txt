@@ -14,6 +14,7 @@ include(cmake/precompiled/headers.cmake)
 include(cmake/targets.cmake)
 
 if(QUIRE_FUZZ)
+  enable_testing()
   add_subdirectory(tests/fuzz)
   return()
 endif()

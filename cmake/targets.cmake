@@ -26,13 +26,27 @@ endfunction()
 function(quire_test name)
   file(GLOB sources CONFIGURE_DEPENDS *.cc)
   add_executable(${name} ${sources})
-  target_link_libraries(${name} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  target_link_libraries(${name} PRIVATE ${ARGN} quire_test_main)
   # Tests spend their time in the libraries; unoptimised, they build in half.
   target_compile_options(${name} PRIVATE -O0)
   quire_use_precompiled(${name} testing)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY
                                            ${PROJECT_BINARY_DIR}/test_bin)
-  add_test(NAME ${name} COMMAND ${name} --gtest_brief=1
+  quire_add_test(${name} ${name})
+endfunction()
+
+# quire_add_test(NAME PROGRAM [flags...])
+# Has CTest run a GoogleTest program.
+function(quire_add_test name program)
+  add_test(NAME ${name} COMMAND ${program} --gtest_brief=1 ${ARGN}
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES TIMEOUT 900)
+  quire_test_needs(${name} ${program})
+endfunction()
+
+# quire_test_needs(TEST targets...)
+# A test's labels are the targets that it needs. From them ./run learns what to
+# build for the test, and which sources can change its result.
+function(quire_test_needs test)
+  set_property(TEST ${test} APPEND PROPERTY LABELS ${ARGN})
 endfunction()

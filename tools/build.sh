@@ -36,15 +36,17 @@ build_folder() {
 }
 
 # configure PRESET [OPTION...]
-# Makes sure that the preset's folder is configured with these options on. It
-# turns none off, so that serving after testing rebuilds nothing.
+# Makes sure that the preset's folder is configured with these options: NAME for
+# on, or NAME=OFF. It leaves the others, so that serving after testing rebuilds
+# nothing.
 configure() {
   local preset=$1 folder option flags=() changes=() log
   folder=$(build_folder "$preset")
   local cache=$folder/CMakeCache.txt
   for option in "${@:2}"; do
-    flags+=("-D$option=ON")
-    grep -qsxF "$option:BOOL=ON" "$cache" || changes+=("$option")
+    [[ $option == *=* ]] || option+='=ON'
+    flags+=("-D$option")
+    grep -qsxF "${option/=/:BOOL=}" "$cache" || changes+=("$option")
   done
   if [[ ! -f $folder/build.ninja ]] ||
     ! grep -qsxF "CMAKE_HOME_DIRECTORY:INTERNAL=$ROOT" "$cache"; then
@@ -76,7 +78,7 @@ show_progress() {
 }
 
 # build PRESET OPTIONS [TARGET...]
-# OPTIONS is a list of CMake options to turn on, separated by spaces.
+# OPTIONS is a list of options for `configure`, separated by spaces.
 build() (
   local preset=$1 options folder
   read -ra options <<<"$2"

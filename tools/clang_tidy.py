@@ -1,24 +1,24 @@
 """Runs clang-tidy on several files at once, and remembers those that passed.
 
-A pass is remembered under a digest of clang-tidy's version and configuration, the compiler flags,
-and the content of the source and of every project header that it reaches. The digest holds no
-path of the checkout, so clones share passes. System headers are not in it.
+A pass covers clang-tidy's version and configuration, the compiler flags, the source and every
+project header that it reaches.
 """
 
 import argparse
-import functools
-import hashlib
 import json
 import os
-import re
 import shlex
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
+import passes
+from inputs import ROOT, with_headers
+from tidy_headers import Recipe, precompile, recipe_for
+
 CLANG_TIDY = [
     "clang-tidy",
     "--quiet",
@@ -26,7 +26,6 @@ CLANG_TIDY = [
     # GCC 12's std::stable_sort calls a function that it has deprecated.
     "--extra-arg=-Wno-deprecated-declarations",
 ]
-INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -37,29 +36,13 @@ class Source:
     # Itself and the project headers that it reaches, generated ones included.
     inputs: set[Path]
 
-
-@functools.cache
-def included_names(path: Path) -> list[str]:
-    """Ignores conditions, so it may list more than the compiler reads, but never less."""
-    return INCLUDE.findall(path.read_text(encoding="utf-8"))
+    def recipe(self) -> Recipe:
+        return recipe_for(self.commands[0], self.inputs)
 
 
 def project_include_folders(commands: list[list[str]]) -> list[Path]:
     words = (Path(word.removeprefix("-I")) for command in commands for word in command)
     return [word for word in words if word.is_relative_to(ROOT) and word.is_dir()]
-
-
-def reachable_files(source: Path, folders: list[Path]) -> set[Path]:
-    reached = {source}
-    unread = [source]
-    while unread:
-        file = unread.pop()
-        for name in included_names(file):
-            candidates = (folder / name for folder in [file.parent, *folders])
-            found = {path.resolve() for path in candidates if path.is_file()} - reached
-            reached |= found
-            unread += found
-    return reached
 
 
 def read_sources(build: Path) -> list[Source]:
@@ -70,7 +53,7 @@ def read_sources(build: Path) -> list[Source]:
         if not path.is_relative_to(build):
             commands.setdefault(path, []).append(shlex.split(entry["command"]))
     return [
-        Source(path, its_commands, reachable_files(path, project_include_folders(its_commands)))
+        Source(path, its_commands, with_headers([path], project_include_folders(its_commands)))
         for path, its_commands in commands.items()
     ]
 
@@ -86,18 +69,8 @@ def select_sources(sources: list[Source], files: set[Path]) -> list[Source]:
 
 def pass_digest(source: Source, version: str) -> str:
     folders = (folder for folder in source.path.parents if folder.is_relative_to(ROOT))
-    configs = {folder / ".clang-tidy" for folder in folders}
-    contents = {
-        str(path): hashlib.sha256(path.read_bytes()).hexdigest()
-        for path in source.inputs | configs
-        if path.exists()
-    }
-    described = json.dumps(
-        [version, CLANG_TIDY, source.commands, contents],
-        sort_keys=True,
-        ensure_ascii=False,
-    )
-    return hashlib.sha256(described.replace(str(ROOT), "").encode()).hexdigest()
+    configs = {config for folder in folders for config in folder.glob(".clang-tidy")}
+    return passes.digest(source.inputs | configs, version, CLANG_TIDY, source.commands)
 
 
 def tool_version() -> str:
@@ -106,28 +79,34 @@ def tool_version() -> str:
     return next(line for line in text.splitlines() if "version" in line)
 
 
-def check(source: Source, build: Path, record: Path) -> str | None:
-    """Returns the findings, or creates `record` if there are none."""
+def check(source: Source, build: Path, key: str, header: Path | None) -> str | None:
+    """Returns the findings, or remembers a pass under `key`."""
     command = [*CLANG_TIDY, "-p", str(build), str(source.path)]
+    if header:
+        command += ["--extra-arg=-include-pch", f"--extra-arg={header}"]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
-    if result.returncode != 0:
-        return result.stdout + result.stderr
-    record.touch()
-    return None
+    if result.returncode == 0:
+        passes.remember(key)
+        return None
+    # The header may not suit every command that compiles the source.
+    return check(source, build, key, None) if header else result.stdout + result.stderr
 
 
 def check_all(sources: list[Source], build: Path, jobs: int) -> bool:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "quire/clang-tidy"
-    cache.mkdir(parents=True, exist_ok=True)
     version = tool_version()
-    records = [(source, cache / pass_digest(source, version)) for source in sources]
-    pending = [(source, record) for source, record in records if not record.exists()]
+    keys = [(source, pass_digest(source, version)) for source in sources]
+    pending = [(source, key) for source, key in keys if not passes.has_passed(key)]
     print(f"{len(sources) - len(pending)} of {len(sources)} files passed before", flush=True)
 
     passed = True
     pool = ThreadPoolExecutor(jobs)
+    folder = tempfile.TemporaryDirectory()
     try:
-        checks = {pool.submit(check, source, build, record): source for source, record in pending}
+        headers = precompile((source.recipe() for source, _ in pending), Path(folder.name), pool)
+        checks = {
+            pool.submit(check, source, build, key, headers.get(source.recipe())): source
+            for source, key in pending
+        }
         for count, done in enumerate(as_completed(checks), start=1):
             print(f"[{count}/{len(checks)}] {checks[done].path.relative_to(ROOT)}", flush=True)
             if (findings := done.result()) is not None:
@@ -135,6 +114,7 @@ def check_all(sources: list[Source], build: Path, jobs: int) -> bool:
                 passed = False
     finally:
         pool.shutdown(cancel_futures=True)
+        folder.cleanup()
     return passed
 
 
@@ -147,7 +127,7 @@ def main() -> int:
 
     build = arguments.build.resolve()
     sources = read_sources(build)
-    if arguments.files:
+    if arguments.files and not any(file.name == ".clang-tidy" for file in arguments.files):
         sources = select_sources(sources, {file.resolve() for file in arguments.files})
     return 0 if check_all(sources, build, arguments.jobs) else 1
 

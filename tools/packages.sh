@@ -74,6 +74,20 @@ install_developer_packages() {
   install_python_packages
 }
 
+# run_tool NAME [ARGUMENT...]
+# Runs tools/NAME.py. A new compiler or library ends the passes that it remembers.
+run_tool() {
+  local packages versions
+  read -ra packages <<<"${BUILD_PACKAGES[*]//|/ } ${TEST_PACKAGES[*]}"
+  versions=$(
+    exec 2>/dev/null
+    dpkg-query -W "${packages[@]}"
+    c++ --version
+    nvcc --version || true
+  )
+  QUIRE_TOOLCHAIN=$versions "$VENV/bin/python" "$ROOT/tools/$1.py" "${@:2}"
+}
+
 # Only this program, so that what came with it shadows nothing of the system's.
 add_to_path() {
   mkdir -p "$ROOT/build/tools"
@@ -126,10 +140,17 @@ unpack_prometheus() {
   add_to_path "$prefix/usr/bin/promtool"
 }
 
+install_clang_tidy() {
+  # From version 22 it skips system headers, and takes a third of the time.
+  install_from_conda clang-tidy clang-tools=22.1 clang-22 ||
+    install_packages clang-tidy
+}
+
 # What end-to-end tests run beside Quire. Without one, its tests are skipped.
 install_test_tools() {
   install_developer_packages iproute2 mount nftables openssl
   command -v promtool >/dev/null || unpack_prometheus
   command -v grpcurl >/dev/null || install_from_conda grpcurl grpcurl || true
   command -v helm >/dev/null || install_from_conda helm kubernetes-helm || true
+  install_clang_tidy
 }

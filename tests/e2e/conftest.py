@@ -2,7 +2,7 @@
 
 import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
 import pytest
@@ -26,9 +26,24 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--fault-seed", type=int, default=1, help="decides their kinds and moments")
 
 
-@pytest.hookimpl(trylast=True)
-def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    items.sort(key=lambda item: item.get_closest_marker("run_last") is not None)
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item,
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """Under CI a test that cannot run fails, unless the processor lacks its instructions."""
+    report = yield
+    if report.skipped and os.environ.get("CI") == "true":
+        *_, reason = report.longrepr
+        if not item.get_closest_marker("needs_instructions"):
+            report.outcome = "failed"
+            report.longrepr = f"Under CI=true every test must run. {reason}"
+    return report
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    for marker in item.iter_markers("needs_instructions"):
+        if missing := set(marker.args) - set(Path("/proc/cpuinfo").read_text().split()):
+            pytest.skip(f"this processor has no {', '.join(sorted(missing))}")
 
 
 @pytest.fixture(scope="session")

@@ -60,8 +60,11 @@ def tight_pool(block_size, window_blocks=0):
 
 @pytest.fixture(
     scope="module",
-    params=[("llama", 1, 0), ("llama", 3, 0), ("qwen2", 1, 30)],
-    ids=["bf16", "bf16-3-ranks", "f16-window"],
+    params=[
+        pytest.param(("llama", 1, 0), id="bf16", marks=pytest.mark.release_only),
+        pytest.param(("llama", 3, 0), id="bf16-3-ranks", marks=pytest.mark.release_only),
+        pytest.param(("qwen2", 1, 30), id="f16-window"),
+    ],
 )
 def baseline(request, programs, models):
     name, ranks, window_blocks = request.param

@@ -1,8 +1,5 @@
 """Answers equal those of transformers."""
 
-import re
-from pathlib import Path
-
 import pytest
 
 from tests.e2e.harness.models import model_params
@@ -19,6 +16,7 @@ def test_generated_checkpoint_is_the_one_that_transformers_saw(models, name):
     assert folder_digest(models[name]) == expectations.load(name).digest
 
 
+@pytest.mark.release_only
 @pytest.mark.parametrize("ranks", [1, 2, 3])
 @pytest.mark.parametrize("name", EVERY_FAMILY)
 def test_f32(programs, models, name, ranks):
@@ -63,10 +61,11 @@ def test_default_types(programs, models, name):
         assert_within_twice_bf16_error(server, expectations.load(name))
 
 
+@pytest.mark.release_only
+@pytest.mark.needs_instructions("avx512f")
 @pytest.mark.parametrize("name", EVERY_FAMILY)
 def test_default_types_with_avx2_alone(programs, models, name):
-    if not re.search(r"\bavx512f\b", Path("/proc/cpuinfo").read_text()):
-        pytest.skip("this processor has no AVX-512, so the default covers its best target")
+    """Without AVX-512, the default is this already."""
     with programs.serve(models[name], "--simd", "avx2") as server:
         assert "avx2" in server.status().ranks[0].device
         assert_within_twice_bf16_error(server, expectations.load(name))

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.release_only
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -44,8 +46,8 @@ def make_project(root, flags=""):
                 }
             ]
         ),
-        "tools/clang_tidy.py": (ROOT / "tools/clang_tidy.py").read_text(),
     }
+    shutil.copytree(ROOT / "tools", root / "tools", dirs_exist_ok=True)
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
@@ -55,7 +57,7 @@ def make_project(root, flags=""):
 @pytest.fixture
 def tidy(tmp_path, monkeypatch):
     if not shutil.which("clang-tidy"):
-        pytest.skip("clang-tidy is not installed; ./run lint installs it")
+        pytest.skip("clang-tidy is not installed; ./run test installs it")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     return lambda root, *files: run(sys.executable, root / "tools/clang_tidy.py", *files)
 

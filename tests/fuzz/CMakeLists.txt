@@ -81,3 +81,11 @@ foreach(name model_config request_json safetensors tokenizer_file)
   target_link_libraries(${name} PRIVATE json_mutator)
 endforeach()
 target_link_libraries(step_plans PRIVATE plan_mutator)
+
+add_test(NAME quick_fuzzing
+         COMMAND ${PROJECT_SOURCE_DIR}/build/venv/bin/python -m tests.fuzz.campaign --quick
+         WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+list(TRANSFORM harnesses REPLACE ".*/(.+)\\.cc" "\\1" OUTPUT_VARIABLE programs)
+quire_test_needs(quick_fuzzing ${programs})
+file(GLOB scripts CONFIGURE_DEPENDS *.py ../support/*.py)
+set_property(TEST quick_fuzzing PROPERTY REQUIRED_FILES ${scripts})

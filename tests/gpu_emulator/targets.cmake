@@ -66,4 +66,5 @@ function(quire_cuda_test name)
   quire_emulated_sources(${name} ${kernels})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT_MODIFICATION
     LD_LIBRARY_PATH=path_list_prepend:${QUIRE_EMULATOR_FOLDER})
+  quire_test_needs(${name} gpu_emulator)
 endfunction()

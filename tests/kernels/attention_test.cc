@@ -163,7 +163,8 @@ TEST_P(AttentionTest, ASequenceHasTheSameBitsAmongAnyNeighboursAndBlocks) {
 }
 
 TEST_P(AttentionTest, ATokenHasTheSameBitsHoweverItIsComputed) {
-  if (GetParam().is_cuda) GTEST_SKIP() << "only the CPU back end promises this";
+  if (GetParam().is_cuda)
+    GTEST_SKIP() << "not applicable: a promise of the CPU";
   constexpr int kLength = 3 * kKvSplit + 70;
   constexpr int kChunk = 90;
   constexpr int kCols = 3 * 16;

@@ -130,7 +130,7 @@ TEST_P(MatmulTest, RefusesPartsOfMixedTypes) {
 
 TEST_P(MatmulTest, ARowHasTheSameBitsInAnyBatchOnAnyThreads) {
   if (!GetParam().batch_invariant_matmul) {
-    GTEST_SKIP() << "this back end does not promise it";
+    GTEST_SKIP() << "not applicable: this back end does not promise it";
   }
   // Deep enough for the rows to be cut into several blocks.
   constexpr int kInputs = 2048;

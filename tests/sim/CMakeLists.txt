@@ -1,6 +1,5 @@
 add_library(simulation OBJECT simulation.cc simulation_test.cc)
-target_link_libraries(simulation PUBLIC quire_scheduler_core GTest::gmock
-                                        GTest::gtest_main)
+target_link_libraries(simulation PUBLIC quire_scheduler_core quire_test_main)
 set(steps 200000)
 if(QUIRE_SANITIZE)
   set(steps 10000)
@@ -12,7 +11,7 @@ function(add_simulation name)
   target_link_libraries(${name} PRIVATE simulation)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY
                                            ${PROJECT_BINARY_DIR}/test_bin)
-  add_test(NAME ${name} COMMAND ${name})
+  quire_add_test(${name} ${name})
 endfunction()
 
 add_simulation(simulation_test)
@@ -30,7 +29,8 @@ function(plant_bug name file right wrong)
   endif()
   file(CONFIGURE OUTPUT ${name}.cc CONTENT "${planted}" @ONLY)
   add_simulation(planted_${name} ${CMAKE_CURRENT_BINARY_DIR}/${name}.cc)
-  target_compile_options(planted_${name} PRIVATE -O0 -w)
+  target_compile_options(planted_${name} PRIVATE -O0 -w -fPIC)
+  quire_use_precompiled(planted_${name} basics)
   set_tests_properties(planted_${name} PROPERTIES PASS_REGULAR_EXPRESSION
                                                   "replays this")
 endfunction()

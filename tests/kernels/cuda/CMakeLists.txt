@@ -9,7 +9,9 @@ function(quire_run_on_emulator test)
     ENVIRONMENT QUIRE_TEST_DEVICE=cuda
     ENVIRONMENT_MODIFICATION
       LD_LIBRARY_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/emulator
-    TIMEOUT 900)
+    # They are the slowest, so they start first.
+    COST 100)
+  quire_test_needs(${test} quire_cuda gpu_emulator)
 endfunction()
 
 include(${PROJECT_SOURCE_DIR}/cmake/cuda.cmake)
@@ -33,7 +35,6 @@ quire_cuda_sources(cuda_backend_test SOURCES increment_80_90.cu
 
 # The suites that every back end must pass.
 foreach(program kernels_test sampling_test)
-  add_test(NAME ${program}_cuda COMMAND ${program} --gtest_brief=1
-           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  quire_add_test(${program}_cuda ${program})
   quire_run_on_emulator(${program}_cuda)
 endforeach()

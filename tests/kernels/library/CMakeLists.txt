@@ -5,9 +5,7 @@ target_sources(attention_library_test PRIVATE ../variants/random_case.cc
 
 # ../cuda, which comes first, has this only if there is a CUDA module.
 if(COMMAND quire_run_on_emulator)
-  add_test(NAME attention_library_test_cuda
-           COMMAND attention_library_test --gtest_brief=1
-                   --gtest_filter=Backends/*
-           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  quire_add_test(attention_library_test_cuda attention_library_test
+                 --gtest_filter=Backends/*)
   quire_run_on_emulator(attention_library_test_cuda)
 endif()

@@ -176,7 +176,7 @@ TEST_P(LibraryTest, BadAppendsAndMergesAreRefused) {
 }
 
 TEST_P(LibraryTest, CudaRefusesWhatItsKernelsCannotTake) {
-  if (!GetParam().is_cuda) GTEST_SKIP() << "the CPU takes all of these";
+  if (!GetParam().is_cuda) GTEST_SKIP() << "not applicable: the CPU takes all";
   alignas(16) static float on_the_host[kSlots * kKvCols];
   const Mistake mistakes[] = {
       {"head_dim is 12; on this device", [&] { c_.batch.shape.head_dim = 12; }},
@@ -235,7 +235,7 @@ QuireStatus Create(QuireContextOptions options) {
 }
 
 TEST_P(LibraryTest, ADeviceThatIsNotThereIsUnavailable) {
-  if (!GetParam().is_cuda) GTEST_SKIP() << "needs the CUDA module";
+  if (!GetParam().is_cuda) GTEST_SKIP() << "not applicable to the CPU";
   EXPECT_TRUE(Refused(Create({.device = QUIRE_CUDA, .cuda_device = 99}),
                       "no device 99", QUIRE_UNAVAILABLE));
 }

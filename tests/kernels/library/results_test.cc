@@ -220,7 +220,8 @@ TEST_P(LibraryTest, EmptyCallsDoNothing) {
 }
 
 TEST_P(LibraryTest, ThreadsMayShareAPlan) {
-  if (GetParam().is_cuda) GTEST_SKIP() << "a device is current in one thread";
+  if (GetParam().is_cuda)
+    GTEST_SKIP() << "not applicable: a device is current in one thread";
   ASSERT_TRUE(Succeeds(PlanAndRun()));
   std::vector<QuireRun> runs(3, c_.run);
   for (QuireRun& run : runs) run.out = Filled(kTokens, kQCols, 0, DType::kF32);

@@ -5,9 +5,7 @@ set_source_files_properties(random_case.cc variant_case.cc
 
 # ../cuda, which comes first, has this only if there is a CUDA module.
 if(COMMAND quire_run_on_emulator)
-  add_test(NAME attention_variants_test_cuda
-           COMMAND attention_variants_test --gtest_brief=1
-                   --gtest_filter=Backends/*
-           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  quire_add_test(attention_variants_test_cuda attention_variants_test
+                 --gtest_filter=Backends/*)
   quire_run_on_emulator(attention_variants_test_cuda)
 endif()
