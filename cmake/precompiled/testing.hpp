@@ -1,5 +1,9 @@
 // The headers that every test reaches.
 
+#include <fstream>
+#include <iostream>
+#include <random>
+
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 

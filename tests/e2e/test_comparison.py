@@ -18,6 +18,8 @@ from tests.bench.speed_report import SHAPE
 from tests.bench.workloads import WORKLOADS, MeasurementError
 from tests.e2e.harness.process import Process, wait_until
 
+pytestmark = pytest.mark.release_only
+
 ROOT = Path(__file__).parents[2]
 SMALL_WORKLOAD = """
 [workloads.chat]
@@ -135,7 +137,6 @@ def test_a_slow_starter_waits_frozen(compare, tmp_path, interrupt):
     assert (tmp_path / "results").exists() != interrupt
 
 
-@pytest.mark.release_only
 def test_the_machines_limits_are_measured(compare, tmp_path):
     with compare(entry("Ours", QUIRE, 1, "peer = false")) as run:
         run.wait()

@@ -85,6 +85,7 @@ def test_among_31_others(baseline, probe):
     assert after.generated_tokens - before.generated_tokens > 10 * (after.steps - before.steps)
 
 
+@pytest.mark.release_only
 @pytest.mark.parametrize(
     "setting",
     [

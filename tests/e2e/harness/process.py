@@ -29,10 +29,12 @@ _FAULT_REPORT = re.compile(r"\w+Sanitizer|: runtime error: |gpu-emulator: ")
 
 def wait_until(condition: Callable[[], T], what: str, seconds: float = PATIENCE_SECONDS) -> T:
     """Polls until `condition` returns something true, and returns that."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.005)
+        waited = time.monotonic() - began
+        assert waited < seconds, f"gave up waiting for {what}"
+        # Ever less often, to leave the cores to the tests that run beside this one.
+        time.sleep(min(0.005 + waited / 20, 0.1))
     return value
 
 
@@ -138,10 +140,14 @@ class Process:
     def members(self, name: str | None = None) -> list[int]:
         """The living processes of the session, or those of them that run the named program."""
         found = []
-        for pid in sorted(int(path.name) for path in Path("/proc").glob("[0-9]*")):
+        for pid in sorted(
+            int(path.name) for path in Path("/proc").iterdir() if path.name.isdigit()
+        ):
             with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                its_name, (state, _, _, session, *_) = _stat(pid)
-                if int(session) == self.pid and state != "Z" and name in (None, its_name):
+                if os.getsid(pid) != self.pid:
+                    continue
+                its_name, (state, *_) = _stat(pid)
+                if state != "Z" and name in (None, its_name):
                     found.append(pid)
         return found
 
