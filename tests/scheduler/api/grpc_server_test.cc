@@ -150,6 +150,7 @@ TEST_F(GrpcServerTest, StreamsToolCallsAndReasoning) {
   EXPECT_EQ(last.tool_calls(0).name(), "g");
   EXPECT_EQ(last.finish_reason(), v1::FINISH_REASON_TOOL_CALLS);
   EXPECT_TRUE(reader->Finish().ok());
+  path.Shutdown();  // As in TearDown.
 }
 
 TEST_F(GrpcServerTest, CutsOffAStalledReader) {
