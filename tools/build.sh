@@ -77,6 +77,19 @@ show_progress() {
   printf '%s' "$erase" >&2
 }
 
+# touch_backdated_sources FOLDER
+# Ninja goes by modification times, so it would overlook a file that came with an
+# old one since FOLDER's last build, as from `mv` or `tar`. A stale program's
+# pass would then be remembered for the new source.
+touch_backdated_sources() {
+  local stamp=$1/sources.stamp
+  if [[ -f $stamp ]]; then
+    find "$ROOT"/{CMakeLists.txt,cli,cmake,common,examples,kernels,proto,scheduler,tests,worker} \
+      -type f -cnewer "$stamp" ! -newer "$stamp" -exec touch {} + 2>/dev/null || true
+  fi
+  touch "$stamp"
+}
+
 # build PRESET OPTIONS [TARGET...]
 # OPTIONS is a list of options for `configure`, separated by spaces.
 build() (
@@ -90,6 +103,7 @@ build() (
     say "waiting for another build in $folder"
     flock 9
   fi
+  touch_backdated_sources "$folder"
   configure "$preset" "${options[@]}"
   NINJA_STATUS='[%f/%t] ' ninja -C "$folder" -j "$(job_count)" "${@:3}" 9>&- |
     show_progress || die "the $preset build failed"

@@ -21,7 +21,6 @@ make_gpu_check_bundle() (
   local digests=$ROOT/build/gpu-check-sources.json
   install_developer_packages
   mkdir -p "$ROOT/build"
-  gpu_check_sources touch-backdated
   # Before the build, so that a file that is edited meanwhile counts as changed.
   gpu_check_sources list >"$digests"
   build release "$options" quire

@@ -165,6 +165,7 @@ install_developer_packages() { :; }
 has_cuda_module() { [[ -f $ROOT/build/build.ninja ]]; }
 build() {
   echo "$2" >"$ROOT/build/build.ninja"
+  touch_backdated_sources "$ROOT/build"
   cp --update "$ROOT/kernels/kernel.cu" "$ROOT/build/built"
 }
 """)

@@ -15,27 +15,29 @@ pytestmark = pytest.mark.release_only
 ROOT = Path(__file__).parents[2]
 
 # Its header says what a program prints, and whether it passes.
-PROGRAM = '#include "part/{0}.h"\n#include <stdio.h>\nint main() {{ puts(SAYS); return FAILS; }}\n'
+PROGRAM = (
+    '#include "common/{0}.h"\n#include <stdio.h>\nint main() {{ puts(SAYS); return FAILS; }}\n'
+)
 FILES = {
     "CMakeLists.txt": """
         cmake_minimum_required(VERSION 3.25)
         project(small C)
         enable_testing()
         include_directories(.)
-        add_subdirectory(part)
+        add_subdirectory(common)
         """,
-    "part/CMakeLists.txt": """
+    "common/CMakeLists.txt": """
         foreach(name a b)
           add_executable(${name} ${name}.c)
           add_test(NAME ${name} COMMAND ${name})
           set_property(TEST ${name} PROPERTY LABELS ${name})
         endforeach()
         """,
-    "part/a.c": PROGRAM.format("a"),
-    "part/a.h": '#include "part/inner.h"\n',
-    "part/inner.h": '#define SAYS ""\n#define FAILS 0\n',
-    "part/b.c": PROGRAM.format("b"),
-    "part/b.h": '#define SAYS ""\n#define FAILS 0\n',
+    "common/a.c": PROGRAM.format("a"),
+    "common/a.h": '#include "common/inner.h"\n',
+    "common/inner.h": '#define SAYS ""\n#define FAILS 0\n',
+    "common/b.c": PROGRAM.format("b"),
+    "common/b.h": '#define SAYS ""\n#define FAILS 0\n',
 }
 
 
@@ -64,7 +66,7 @@ class Project:
     def __init__(self, root):
         self.root = root
         shutil.copytree(ROOT / "tools", root / "tools")
-        (root / "part").mkdir()
+        (root / "common").mkdir()
         for name, text in FILES.items():
             (root / name).write_text(text)
         self.configure()
@@ -95,7 +97,7 @@ def test_a_pass_lasts_until_a_header_or_a_flag_changes(project, monkeypatch):
     assert project.pending() == {"a", "b"}
     project.test()
     assert project.pending() == set()
-    project.edit("part/inner.h", '""', '"hello"')
+    project.edit("common/inner.h", '""', '"hello"')
     assert project.pending() == {"a"}
     project.test()
     for variable in ["QUIRE_RERUN", "QUIRE_TOOLCHAIN", "QUIRE_SIM_STEPS", "GTEST_FILTER"]:
@@ -113,17 +115,31 @@ def test_clones_share_passes(tmp_path):
 
 @pytest.mark.parametrize(("old", "new"), [("FAILS 0", "FAILS 1"), ('""', '"A.B could not run."')])
 def test_neither_a_failure_nor_a_skip_is_remembered(project, old, new):
-    project.edit("part/inner.h", old, new)
+    project.edit("common/inner.h", old, new)
     project.test()
     assert project.pending() == {"a"}
 
 
 def test_a_file_that_is_edited_during_the_run_leaves_no_pass(project):
-    project.edit("part/inner.h", "FAILS 0", "FAILS 1")
-    project.test(meanwhile=lambda: project.edit("part/inner.h", "", ""))
+    project.edit("common/inner.h", "FAILS 0", "FAILS 1")
+    project.test(meanwhile=lambda: project.edit("common/inner.h", "", ""))
     assert project.pending() == {"a"}
-    project.edit("part/inner.h", "FAILS 0", "FAILS 1")
+    project.edit("common/inner.h", "FAILS 0", "FAILS 1")
     assert project.pending() == {"a"}
+
+
+def test_a_file_that_comes_with_an_old_time_is_built(project):
+    """Or the old program's pass would be remembered for the new source."""
+
+    def build_and_run():
+        script = 'ROOT=$PWD; source tools/messages.sh; source tools/build.sh; build release ""'
+        subprocess.check_output(["bash", "-c", script], cwd=project.root)
+        return run(project.root / "build/common/a").returncode
+
+    assert build_and_run() == 0
+    project.edit("common/inner.h", "FAILS 0", "FAILS 1")
+    os.utime(project.root / "common/inner.h", (1000, 1000))
+    assert build_and_run() == 1
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ script there, so it imports only the standard library.
 import argparse
 import hashlib
 import json
-import os
 from pathlib import Path
 
 # At the top of a bundle.
@@ -41,19 +40,9 @@ def changed(root: Path, bundle: Path) -> list[str]:
     return sorted({name for name, _ in digests(root).items() ^ recorded.items()})
 
 
-def touch_backdated(root: Path, bundle: Path) -> None:
-    """Ninja goes by file times, so it would overlook a change that came with an old one."""
-    if not (bundle / DIGESTS).exists():
-        return
-    made = (bundle / DIGESTS).stat().st_mtime
-    for path in (root / name for name in changed(root, bundle)):
-        if path.exists() and path.stat().st_mtime <= made:
-            os.utime(path)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("command", choices=["list", "changed", "touch-backdated"])
+    parser.add_argument("command", choices=["list", "changed"])
     parser.add_argument("root", type=Path, help="the checkout")
     parser.add_argument("bundle", type=Path, nargs="?", help="an unpacked bundle, to compare with")
     options = parser.parse_args()
@@ -61,10 +50,8 @@ def main() -> None:
         print(json.dumps(digests(options.root), indent=0, sort_keys=True))
     elif options.bundle is None:
         parser.error(f"{options.command} needs a bundle")
-    elif options.command == "changed":
-        print("\n".join(changed(options.root, options.bundle)))
     else:
-        touch_backdated(options.root, options.bundle)
+        print("\n".join(changed(options.root, options.bundle)))
 
 
 if __name__ == "__main__":
