@@ -56,7 +56,9 @@ def _surroundings() -> object:
 
 @functools.cache
 def _commands_digest(build: Path, target: str) -> str:
-    return passes.digest([], ninja_tool(build, "commands", target))
+    commands = "\n".join(ninja_tool(build, "commands", target))
+    # CMake names a custom command's dependency file after a hash of the checkout's path.
+    return passes.digest([], re.sub(r"CMakeFiles/d/\w+", "", commands))
 
 
 def _built_from(build: Path, targets: tuple[str, ...]) -> tuple[set[Path], list[str]]:

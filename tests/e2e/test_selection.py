@@ -32,6 +32,9 @@ FILES = {
           add_test(NAME ${name} COMMAND ${name})
           set_property(TEST ${name} PROPERTY LABELS ${name})
         endforeach()
+        # As a CUDA source is compiled.
+        add_custom_command(OUTPUT empty.c COMMAND touch empty.c empty.d DEPFILE empty.d)
+        target_sources(a PRIVATE empty.c)
         """,
     "common/a.c": PROGRAM.format("a"),
     "common/a.h": '#include "common/inner.h"\n',
