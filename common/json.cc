@@ -1,5 +1,6 @@
 #include "common/json.h"
 
+#include <algorithm>
 #include <type_traits>
 
 #include "common/files.h"
@@ -23,6 +24,24 @@ bool HoldsInteger(const nlohmann::json& value) {
   return value.is_number_integer() && std::in_range<T>(value.get<int64_t>());
 }
 
+std::string QuoteNonFiniteNumbers(std::string_view text) {
+  std::string quoted;
+  bool in_string = false;
+  while (!text.empty()) {
+    size_t size = in_string && text[0] == '\\' ? 2 : 1;
+    if (text[0] == '"') in_string = !in_string;
+    std::string_view quote;
+    for (const std::string_view word : {"Infinity", "-Infinity", "NaN"}) {
+      if (in_string || !text.starts_with(word)) continue;
+      size = word.size();
+      quote = "\"";
+    }
+    quoted.append(quote).append(text.substr(0, size)).append(quote);
+    text.remove_prefix(std::min(size, text.size()));
+  }
+  return quoted;
+}
+
 }  // namespace
 
 struct JsonValue::Document {
@@ -44,9 +63,16 @@ absl::StatusOr<JsonValue> JsonValue::Parse(std::string_view text,
   return JsonValue(std::move(document), root, "");
 }
 
+absl::StatusOr<JsonValue> JsonValue::ParseFromPython(
+    std::string_view text, const std::string& source) {
+  // Few files have such a number, and some are too large to copy for nothing.
+  absl::StatusOr<JsonValue> strict = Parse(text, source);
+  return strict.ok() ? strict : Parse(QuoteNonFiniteNumbers(text), source);
+}
+
 absl::StatusOr<JsonValue> JsonValue::Load(const std::filesystem::path& path) {
   QUIRE_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
-  return Parse(text, path.string());
+  return ParseFromPython(text, path.string());
 }
 
 bool JsonValue::missing() const { return value_->is_null(); }

@@ -24,6 +24,11 @@ class JsonValue {
   // `source` names the document in errors. A byte-order mark is skipped.
   static absl::StatusOr<JsonValue> Parse(std::string_view text,
                                          std::string source);
+  // As Parse, but takes the Infinity and NaN that Python writes too. They
+  // become strings, so only reading one as a number is an error.
+  static absl::StatusOr<JsonValue> ParseFromPython(std::string_view text,
+                                                   const std::string& source);
+  // Reads a file with ParseFromPython.
   static absl::StatusOr<JsonValue> Load(const std::filesystem::path& path);
 
   bool missing() const;
