@@ -41,7 +41,8 @@ struct SchedulerFlags {
   double outage_timeout_seconds = 120;
   double drain_timeout_seconds = 60;
   double stall_timeout_seconds = 60;
-  std::string chat_template;              // A file. Empty for the model's own.
+  std::string chat_template;  // A file. Empty for the model's own.
+  bool trust_chat_text = false;
   std::string trace;                      // A file. Empty for no trace.
   int max_connections = 16384;            // Of HTTP clients.
   double max_connection_age_seconds = 0;  // Of gRPC clients; 0 for no limit.

@@ -45,6 +45,15 @@ absl::Status CheckChatSize(size_t num_messages, size_t num_tools) {
   return CheckCount("tools", num_tools, kMaxTools);
 }
 
+PromptEncoder::PromptEncoder(const Tokenizer& tokenizer,
+                             const ChatTemplate* chat_template,
+                             bool trust_chat_text)
+    : tokenizer_(tokenizer), chat_template_(chat_template) {
+  if (chat_template != nullptr && !trust_chat_text) {
+    control_.emplace(chat_template->FindControlTokens(tokenizer));
+  }
+}
+
 absl::Status PromptEncoder::CheckChatIsServed() const {
   if (chat_template_ == nullptr) {
     return FailedPrecondition("the model has no chat template");
@@ -60,28 +69,32 @@ absl::StatusOr<EncodedPrompt> PromptEncoder::Encode(
     encoded.ids = std::move(*ids);
     return encoded;
   }
-  const auto* chat = std::get_if<ChatPrompt>(&prompt);
-  if (chat != nullptr) {
-    QUIRE_ASSIGN_OR_RETURN(encoded, Render(*chat));
-  } else {
-    encoded.text = std::get<std::string>(std::move(prompt));
+  if (const auto* chat = std::get_if<ChatPrompt>(&prompt)) {
+    // A template writes its own special tokens.
+    return EncodeChat(*chat, add_special_tokens.value_or(false));
   }
-  // A template writes its own special tokens.
-  auto ids = tokenizer_.Encode(encoded.text,
-                               add_special_tokens.value_or(chat == nullptr));
+  encoded.text = std::get<std::string>(std::move(prompt));
+  auto ids = tokenizer_.Encode(encoded.text, add_special_tokens.value_or(true));
   if (!ids.ok()) return WithContext(ids.status(), "prompt");
   encoded.ids = *std::move(ids);
   return encoded;
 }
 
-absl::StatusOr<EncodedPrompt> PromptEncoder::Render(
-    const ChatPrompt& chat) const {
+absl::StatusOr<EncodedPrompt> PromptEncoder::EncodeChat(
+    const ChatPrompt& chat, bool add_special_tokens) const {
   QUIRE_RETURN_IF_ERROR(CheckChatIsServed());
   QUIRE_ASSIGN_OR_RETURN(const ChatInput input, ParseChat(chat));
-  QUIRE_ASSIGN_OR_RETURN(auto rendered, chat_template_->Render(input));
+  QUIRE_ASSIGN_OR_RETURN(
+      RenderedChat rendered,
+      chat_template_->Render(input, control_ ? &*control_ : nullptr));
   if (!chat.parse_tool_calls) rendered.format.tool_calls = ToolCallStyle::kNone;
-  return EncodedPrompt{.text = std::move(rendered.text),
-                       .format = rendered.format};
+  GuardedText& prompt = rendered.prompt;
+  auto ids = control_ ? tokenizer_.Encode(prompt.text, add_special_tokens,
+                                          prompt.guarded, control_->ids())
+                      : tokenizer_.Encode(prompt.text, add_special_tokens);
+  if (!ids.ok()) return WithContext(ids.status(), "prompt");
+  return EncodedPrompt{*std::move(ids), std::move(prompt.text),
+                       rendered.format};
 }
 
 }  // namespace quire::scheduler

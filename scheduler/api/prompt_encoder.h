@@ -26,9 +26,10 @@ absl::Status CheckChatSize(size_t num_messages, size_t num_tools);
 // Turns every kind of prompt into ids. Immutable, and so thread-safe.
 class PromptEncoder {
  public:
-  // Both must outlive it. `chat_template` may be null.
-  PromptEncoder(const Tokenizer& tokenizer, const ChatTemplate* chat_template)
-      : tokenizer_(tokenizer), chat_template_(chat_template) {}
+  // Both must outlive it. `chat_template` may be null. With `trust_chat_text`,
+  // the text of users and tools may spell control tokens.
+  PromptEncoder(const Tokenizer& tokenizer, const ChatTemplate* chat_template,
+                bool trust_chat_text = false);
 
   // OK, or the FailedPrecondition with which every chat is refused.
   absl::Status CheckChatIsServed() const;
@@ -38,10 +39,12 @@ class PromptEncoder {
       Prompt prompt, std::optional<bool> add_special_tokens) const;
 
  private:
-  absl::StatusOr<EncodedPrompt> Render(const ChatPrompt& chat) const;
+  absl::StatusOr<EncodedPrompt> EncodeChat(const ChatPrompt& chat,
+                                           bool add_special_tokens) const;
 
   const Tokenizer& tokenizer_;
   const ChatTemplate* chat_template_;
+  std::optional<ControlTokens> control_;
 };
 
 }  // namespace quire::scheduler

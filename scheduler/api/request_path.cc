@@ -83,7 +83,7 @@ RequestPath::RequestPath(Engine& engine, const Tokenizer& tokenizer,
     : engine_(engine),
       tokenizer_(tokenizer),
       options_(std::move(options)),
-      encoder_(tokenizer, options_.chat_template),
+      encoder_(tokenizer, options_.chat_template, options_.trust_chat_text),
       next_id_(Entropy() >> 1),  // So that ids differ from run to run.
       random_(Entropy()),
       short_inputs_(kMaxWaitingInputBytes),

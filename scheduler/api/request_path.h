@@ -31,6 +31,7 @@ struct RequestPathOptions {
   // Either may be null, and otherwise must outlive the path.
   const ChatTemplate* chat_template = nullptr;
   Metrics* metrics = nullptr;
+  bool trust_chat_text = false;  // See PromptEncoder.
   // Whether the engine acts on `session_id` and on `priority`. A request that
   // counts on what it would ignore is refused.
   bool has_sessions = true;

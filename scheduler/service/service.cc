@@ -63,9 +63,9 @@ class Service {
                            ModelFiles::Open(model.model, model.revision));
     QUIRE_ASSIGN_OR_RETURN(std::string fingerprint, files->Fingerprint());
     QUIRE_ASSIGN_OR_RETURN(auto defaults, GenerationDefaults::Load(*files));
-    QUIRE_ASSIGN_OR_RETURN(const auto tokenizer_path,
-                           files->Require("tokenizer.json"));
-    QUIRE_RETURN_IF_ERROR(LoadChatTemplate(*files));
+    QUIRE_ASSIGN_OR_RETURN(const auto text_config,
+                           TokenizerConfig::Load(*files));
+    QUIRE_RETURN_IF_ERROR(LoadChatTemplate(*files, text_config));
     QUIRE_RETURN_IF_ERROR(lifecycle_.Open());
     waker_.emplace();
     if (!flags_.trace.empty()) {
@@ -74,8 +74,13 @@ class Service {
     // First, so that the workers set themselves up while the tokenizer loads.
     QUIRE_RETURN_IF_ERROR(StartEngine(std::move(fingerprint)));
     QUIRE_ASSIGN_OR_RETURN(const JsonValue json,
-                           JsonValue::Load(tokenizer_path));
-    QUIRE_ASSIGN_OR_RETURN(tokenizer_, Tokenizer::FromJson(json));
+                           JsonValue::Load(text_config.tokenizer_file));
+    QUIRE_ASSIGN_OR_RETURN(tokenizer_, Tokenizer::FromJson(json, text_config));
+    // Fine-tuning often changes the end of a turn only in the tokenizer's
+    // files.
+    if (const auto eos = tokenizer_->eos_token()) {
+      defaults.eos_tokens.push_back(*eos);
+    }
     StartPath(std::move(defaults));
     return StartServers();
   }
@@ -108,9 +113,11 @@ class Service {
     return absl::OkStatus();
   }
 
-  absl::Status LoadChatTemplate(ModelFiles& files) {
-    QUIRE_ASSIGN_OR_RETURN(chat_template_,
-                           ChatTemplate::Load(files, flags_.chat_template));
+  absl::Status LoadChatTemplate(ModelFiles& files,
+                                const TokenizerConfig& config) {
+    QUIRE_ASSIGN_OR_RETURN(
+        chat_template_,
+        ChatTemplate::Load(files, config, flags_.chat_template));
     if (const absl::Status& usable = chat_template_->usable(); !usable.ok()) {
       LogInfo("{}", MessageOf(usable));
     }
@@ -149,6 +156,7 @@ class Service {
             .defaults = std::move(defaults),
             .chat_template = chat_template_.get(),
             .metrics = &metrics_,
+            .trust_chat_text = flags_.trust_chat_text,
             .has_sessions = !flags_.no_prefix_cache,
             .has_priorities = flags_.policy == "priority",
             .max_open_requests =

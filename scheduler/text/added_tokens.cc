@@ -12,10 +12,19 @@ namespace {
 // The search may read this far from each byte of a text.
 constexpr size_t kMaxTokenBytes = 1024;
 
-absl::StatusOr<AddedToken> ReadAddedToken(const JsonValue& json) {
+bool TouchesWord(std::string_view text, size_t begin, size_t end) {
+  return (begin > 0 && IsWordCharacter(PreviousCharacter(text, begin))) ||
+         (end < text.size() && IsWordCharacter(NextCharacter(text, end)));
+}
+
+}  // namespace
+
+absl::StatusOr<AddedToken> ReadAddedToken(const JsonValue& json,
+                                          bool special_by_default) {
   AddedToken token;
   QUIRE_ASSIGN_OR_RETURN(token.content, json["content"].As<std::string>());
-  QUIRE_ASSIGN_OR_RETURN(token.special, json["special"].AsOr(false));
+  QUIRE_ASSIGN_OR_RETURN(token.special,
+                         json["special"].AsOr(special_by_default));
   QUIRE_ASSIGN_OR_RETURN(token.normalized,
                          json["normalized"].AsOr(!token.special));
   QUIRE_ASSIGN_OR_RETURN(token.single_word, json["single_word"].AsOr(false));
@@ -24,43 +33,45 @@ absl::StatusOr<AddedToken> ReadAddedToken(const JsonValue& json) {
   return token;
 }
 
-bool TouchesWord(std::string_view text, size_t begin, size_t end) {
-  return (begin > 0 && IsWordCharacter(PreviousCharacter(text, begin))) ||
-         (end < text.size() && IsWordCharacter(NextCharacter(text, end)));
+std::vector<AddedToken> NumberAddedTokens(std::vector<AddedToken> tokens,
+                                          const Bpe& model) {
+  // The `tokenizers` library numbers new tokens in order, whatever ids the
+  // files give them, and that is what models were trained with.
+  auto next_id = static_cast<TokenId>(model.spellings().size());
+  std::vector<AddedToken> numbered;
+  absl::flat_hash_map<std::string, size_t> places;
+  for (AddedToken& token : tokens) {
+    if (token.content.empty()) continue;
+    const auto [place, is_new] =
+        places.try_emplace(token.content, numbered.size());
+    if (is_new) {
+      token.id = model.Find(token.content);
+      if (token.id == kNoToken) token.id = next_id++;
+      numbered.push_back(std::move(token));
+    } else {
+      AddedToken& earlier = numbered[place->second];
+      token.id = earlier.id;
+      token.special |= earlier.special;
+      earlier = std::move(token);
+    }
+  }
+  return numbered;
 }
 
-}  // namespace
-
-absl::StatusOr<std::vector<AddedToken>> ReadAddedTokens(
-    const JsonValue& json, const Bpe& model, const Normalizer& normalizer) {
-  std::vector<AddedToken> tokens;
-  if (json.missing()) return tokens;
-  QUIRE_ASSIGN_OR_RETURN(const std::vector<JsonValue> entries, json.Elements());
-  // The `tokenizers` library numbers new tokens in order, whatever ids the file
-  // gives them, and that is what models were trained with.
-  absl::flat_hash_map<std::string, TokenId> new_ids;
-  for (const JsonValue& entry : entries) {
-    QUIRE_ASSIGN_OR_RETURN(AddedToken token, ReadAddedToken(entry));
-    if (token.content.empty()) continue;
-    token.id = model.Find(token.content);
-    if (token.id == kNoToken) {
-      const size_t next_id = model.spellings().size() + new_ids.size();
-      token.id = new_ids.try_emplace(token.content, next_id).first->second;
-    }
-    if (token.normalized) {
-      QUIRE_RETURN_IF_ERROR(
-          normalizer.Apply({token.content}, [&token](Fragment normal) {
-            token.content = std::string(normal.text);
-            return absl::OkStatus();
-          }));
-    }
-    if (token.content.size() > kMaxTokenBytes) {
-      return entry["content"].Error(
-          fmt::format("is longer than {} bytes", kMaxTokenBytes));
-    }
-    tokens.push_back(std::move(token));
+absl::StatusOr<AddedToken> AsSought(AddedToken token,
+                                    const Normalizer& normalizer) {
+  if (token.normalized) {
+    QUIRE_RETURN_IF_ERROR(
+        normalizer.Apply({token.content}, [&token](Fragment normal) {
+          token.content = std::string(normal.text);
+          return absl::OkStatus();
+        }));
   }
-  return tokens;
+  if (token.content.size() > kMaxTokenBytes) {
+    return InvalidArgument("the added token with id {} is longer than {} bytes",
+                           token.id, kMaxTokenBytes);
+  }
+  return token;
 }
 
 void AddedTokenFinder::Add(const AddedToken& token) {
@@ -91,7 +102,7 @@ const AddedToken* AddedTokenFinder::LongestAtStart(
   return longest;
 }
 
-absl::Status AddedTokenFinder::Split(Fragment input,
+absl::Status AddedTokenFinder::Split(Fragment input, Veto stays_text,
                                      std::vector<TokenId>& tokens,
                                      FragmentSink sink) const {
   const std::string_view text = input.text;
@@ -101,7 +112,7 @@ absl::Status AddedTokenFinder::Split(Fragment input,
     const AddedToken* token = LongestAtStart(text.substr(offset));
     size_t begin = offset;
     offset += token == nullptr ? 1 : token->content.size();
-    if (token == nullptr ||
+    if (token == nullptr || stays_text(*token, begin) ||
         (token->single_word && TouchesWord(text, begin, offset))) {
       continue;
     }

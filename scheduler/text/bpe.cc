@@ -17,14 +17,14 @@ TokenId Bpe::Find(std::string_view spelling) const {
   return found == ids_.end() ? kNoToken : found->second;
 }
 
-void Bpe::Encode(std::string_view word, Scratch& scratch,
-                 std::vector<TokenId>& tokens) const {
+void Bpe::Encode(std::string_view word, const TokenSet& avoided,
+                 Scratch& scratch, std::vector<TokenId>& tokens) const {
   if (const TokenId whole = ignore_merges_ ? Find(word) : kNoToken;
-      whole != kNoToken) {
+      whole != kNoToken && !avoided.contains(whole)) {
     tokens.push_back(whole);
     return;
   }
-  SplitIntoCharacters(word, scratch);
+  SplitIntoCharacters(word, avoided, scratch);
   std::vector<Scratch::Symbol>& symbols = scratch.symbols_;
   std::vector<uint64_t>& heap = scratch.heap_;
   if (symbols.empty()) return;
@@ -38,6 +38,7 @@ void Bpe::Encode(std::string_view word, Scratch& scratch,
     heap.pop_back();
     Scratch::Symbol& left = symbols[position];
     if (left.rank != rank) continue;  // One of the pair has merged since.
+    if (avoided.contains(merged_[rank])) continue;
     Scratch::Symbol& right = symbols[left.next];
     right.rank = kNone;
     left.token = merged_[rank];
@@ -57,7 +58,8 @@ bool Bpe::HasFallbackFor(std::string_view bytes) const {
   });
 }
 
-void Bpe::SplitIntoCharacters(std::string_view word, Scratch& scratch) const {
+void Bpe::SplitIntoCharacters(std::string_view word, const TokenSet& avoided,
+                              Scratch& scratch) const {
   std::vector<Scratch::Symbol>& symbols = scratch.symbols_;
   symbols.clear();
   const auto add = [&symbols](TokenId token) {
@@ -72,7 +74,8 @@ void Bpe::SplitIntoCharacters(std::string_view word, Scratch& scratch) const {
     const std::string_view bytes = word.substr(start, offset - start);
     const TokenId token =
         code < low_characters_.size() ? low_characters_[code] : Find(bytes);
-    if (token != kNoToken) {
+    if (token != kNoToken &&
+        !(avoided.contains(token) && HasFallbackFor(bytes))) {
       if (std::exchange(unknown_pending, false)) add(unknown_);
       add(token);
     } else if (HasFallbackFor(bytes)) {

@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "common/ids.h"
 #include "common/json.h"
+#include "scheduler/text/token_set.h"
 
 namespace quire::scheduler {
 
@@ -36,13 +37,16 @@ class Bpe {
     std::vector<uint64_t> heap_;  // Candidate merges: rank, then position.
   };
 
-  static absl::StatusOr<Bpe> FromJson(const JsonValue& json);
+  // `options` has such fields as "byte_fallback", and may be `json` itself.
+  static absl::StatusOr<Bpe> FromJson(const JsonValue& json,
+                                      const JsonValue& options);
 
   Bpe(Bpe&&) = default;
   Bpe& operator=(Bpe&&) = default;
 
-  // Appends the tokens of a well-formed `word`, in O(n log n) time.
-  void Encode(std::string_view word, Scratch& scratch,
+  // Appends the tokens of a well-formed `word`, in O(n log n) time. It takes
+  // one of `avoided` only for a character that has no other spelling.
+  void Encode(std::string_view word, const TokenSet& avoided, Scratch& scratch,
               std::vector<TokenId>& tokens) const;
 
   // kNoToken if the vocabulary lacks it.
@@ -59,7 +63,8 @@ class Bpe {
   absl::Status ReadMerges(const JsonValue& json);
 
   bool HasFallbackFor(std::string_view bytes) const;
-  void SplitIntoCharacters(std::string_view word, Scratch& scratch) const;
+  void SplitIntoCharacters(std::string_view word, const TokenSet& avoided,
+                           Scratch& scratch) const;
   void OfferMerge(int32_t position, Scratch& scratch) const;
 
   std::vector<std::string> spellings_;

@@ -57,12 +57,13 @@ absl::Status CheckPlainBpe(const JsonValue& json) {
 
 }  // namespace
 
-absl::StatusOr<Bpe> Bpe::FromJson(const JsonValue& json) {
+absl::StatusOr<Bpe> Bpe::FromJson(const JsonValue& json,
+                                  const JsonValue& options) {
   QUIRE_RETURN_IF_ERROR(CheckPlainBpe(json));
   Bpe bpe;
   QUIRE_RETURN_IF_ERROR(bpe.ReadVocabulary(json["vocab"]));
   QUIRE_RETURN_IF_ERROR(bpe.ReadMerges(json["merges"]));
-  QUIRE_RETURN_IF_ERROR(bpe.ReadOptions(json));
+  QUIRE_RETURN_IF_ERROR(bpe.ReadOptions(options));
   return bpe;
 }
 

@@ -1,5 +1,8 @@
 #include "scheduler/text/chat_messages.h"
 
+#include <algorithm>
+#include <cctype>
+#include <initializer_list>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -63,31 +66,115 @@ void AliasReasoning(Json& message) {
     Json reasoning = message[name];
     Json thinking =
         message["thinking"].is_null() ? reasoning : message["thinking"];
+    RemoveField(message, "thinking");
     Json::Object& fields = *message.object();
-    std::erase_if(fields,
-                  [](const auto& field) { return field.first == "thinking"; });
     fields.emplace(fields.begin(), "thinking", std::move(thinking));
     return message.Set("reasoning_content", std::move(reasoning));
   }
 }
 
-absl::Status Normalize(Json& message) {
-  if (message.object() == nullptr) return WrongType("", "an object", message);
+bool IsOneOf(std::string_view word,
+             std::initializer_list<std::string_view> words) {
+  return std::ranges::find(words, word) != words.end();
+}
+
+absl::Status ResolveRole(const jinja::Literals& literals, Json& message) {
   const std::string* role = message["role"].string();
   if (role == nullptr) return WrongType(".role", "a string", message["role"]);
-  QUIRE_RETURN_IF_ERROR(CheckToolCalls(message["tool_calls"]));
+  // A template has texts such as "" and "\n" too, which name nothing.
+  const bool named = IsWord(*role) && literals.texts.contains(*role);
+  if (named || IsOneOf(*role, {"system", "user", "assistant", "tool"})) {
+    return absl::OkStatus();
+  }
+  if (*role != "developer") {
+    return InvalidArgument(
+        ".role is {}; it must be system, developer, user, assistant, tool, or "
+        "one that the chat template names",
+        Json(role->substr(0, 40)).Dump());
+  }
+  message.Set("role", "system");
+  return absl::OkStatus();
+}
+
+// An assistant may give its text as a `refusal`, which no template reads.
+absl::Status JoinContent(Json& message) {
   const Json& content = message["content"];
   if (content.array() != nullptr) {
     QUIRE_ASSIGN_OR_RETURN(std::string text, JoinParts(*content.array()));
     message.Set("content", std::move(text));
   } else if (content.string() == nullptr &&
-             (!content.is_null() || *role != "assistant")) {
+             (!content.is_null() || *message["role"].string() != "assistant")) {
     return WrongType(".content", "a string or a list of text parts", content);
   }
+  if (const std::string* refusal = message["refusal"].string()) {
+    message.Set("content", JoinTexts(ContentOf(message), *refusal, "\n"));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Normalize(const jinja::Literals& literals, Json& message) {
+  if (message.object() == nullptr) return WrongType("", "an object", message);
+  QUIRE_RETURN_IF_ERROR(ResolveRole(literals, message));
+  QUIRE_RETURN_IF_ERROR(CheckToolCalls(message["tool_calls"]));
+  for (const char* name : {"function_call", "audio", "images"}) {
+    const Json& value = message[name];
+    if (value.is_null() || (value.array() && value.array()->empty())) continue;
+    return InvalidArgument(".{} is not supported", name);
+  }
+  QUIRE_RETURN_IF_ERROR(JoinContent(message));
   std::erase_if(*message.object(),
                 [](const auto& field) { return field.second.is_null(); });
   AliasReasoning(message);
   return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Conversation> NormalizeMessages(
+    const Json& messages, const jinja::Literals& literals) {
+  if (messages.array() == nullptr)
+    return WrongType("messages", "a list", messages);
+  if (messages.array()->empty())
+    return InvalidArgument("messages must not be empty");
+  Conversation conversation;
+  for (Json json : *messages.array()) {
+    const size_t index = conversation.size();
+    if (const absl::Status status = Normalize(literals, json); !status.ok()) {
+      return InvalidArgument("messages[{}]{}", index, MessageOf(status));
+    }
+    Message& message =
+        conversation.emplace_back(Message{std::move(json), index});
+    message.trusted =
+        IsOneOf(message.role(), {"system", "developer", "assistant"});
+  }
+  return conversation;
+}
+
+bool IsWord(std::string_view text) {
+  return !text.empty() && std::ranges::all_of(text, [](unsigned char byte) {
+    return std::isalnum(byte) != 0 || byte == '_' || byte == '-';
+  });
+}
+
+std::string_view ContentOf(const Json& message) {
+  const std::string* content = message["content"].string();
+  return content != nullptr ? *content : std::string_view();
+}
+
+std::string JoinTexts(std::string_view first, std::string_view second,
+                      std::string_view separator) {
+  if (first.empty() || second.empty()) separator = "";
+  return fmt::format("{}{}{}", first, separator, second);
+}
+
+std::span<Json> CallsOf(Json& message) {
+  Json* calls = message.Find("tool_calls");
+  return calls != nullptr ? *calls->array() : std::span<Json>();
+}
+
+Json& FunctionOf(Json& call) {
+  return call["function"]["name"].string() != nullptr ? *call.Find("function")
+                                                      : call;
 }
 
 bool ParseArguments(Json& function) {
@@ -100,48 +187,9 @@ bool ParseArguments(Json& function) {
   return true;
 }
 
-}  // namespace
-
-absl::StatusOr<Json> NormalizeMessages(const Json& messages) {
-  if (messages.array() == nullptr)
-    return WrongType("messages", "a list", messages);
-  if (messages.array()->empty())
-    return InvalidArgument("messages must not be empty");
-  Json::Array normalized = *messages.array();
-  for (size_t i = 0; i < normalized.size(); ++i) {
-    if (const absl::Status status = Normalize(normalized[i]); !status.ok()) {
-      return InvalidArgument("messages[{}]{}", i, MessageOf(status));
-    }
-  }
-  return Json(std::move(normalized));
-}
-
-bool ParseToolArguments(Json& messages) {
-  bool changed = false;
-  for (Json& message : *messages.array()) {
-    Json* calls = message.Find("tool_calls");
-    if (calls == nullptr) continue;
-    for (Json& call : *calls->array()) {
-      Json* function = call.Find("function");
-      changed |= ParseArguments(function != nullptr ? *function : call);
-    }
-  }
-  return changed;
-}
-
-bool FillInBlanks(Json& messages) {
-  bool changed = false;
-  for (Json& message : *messages.array()) {
-    changed |=
-        std::erase_if(*message.object(), [](const auto& field) {
-          return field.first == "tool_calls" && field.second.array()->empty();
-        }) > 0;
-    if (message["content"].is_null()) {
-      message.Set("content", "");
-      changed = true;
-    }
-  }
-  return changed;
+void RemoveField(Json& object, std::string_view name) {
+  std::erase_if(*object.object(),
+                [name](const auto& field) { return field.first == name; });
 }
 
 }  // namespace quire::scheduler

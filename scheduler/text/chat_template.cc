@@ -5,8 +5,9 @@
 #include <vector>
 
 #include "common/status.h"
-#include "common/text.h"
 #include "scheduler/text/chat_messages.h"
+#include "scheduler/text/chat_renderer.h"
+#include "scheduler/text/chat_repairs.h"
 #include "scheduler/text/jinja/template.h"
 #include "scheduler/text/template_files.h"
 #include "scheduler/text/unicode.h"
@@ -14,12 +15,9 @@
 namespace quire::scheduler {
 namespace {
 
-// Put after the last message, to find where the template ends it. The space
-// shows whether the template trims. transformers uses the same text.
-constexpr std::string_view kEndMark = "CONTINUE_FINAL_MESSAGE_TAG ";
-
 struct Compiled {
   jinja::Template program;
+  jinja::Literals literals;
   ToolCallStyle style;
 };
 
@@ -35,13 +33,76 @@ ToolCallStyle StyleOf(std::string_view source) {
                                       : ToolCallStyle::kHermes;
 }
 
+Json::Object VariablesOf(const Json& special_tokens, const ChatInput& input,
+                         bool has_tools) {
+  Json::Object variables = {{"documents", nullptr}};
+  for (const Json* object : {&special_tokens, &input.kwargs}) {
+    if (object->object() == nullptr) continue;
+    for (const auto& field : *object->object()) {
+      if (field.first != "messages") variables.push_back(field);
+    }
+  }
+  variables.emplace_back("tools", has_tools ? input.tools : Json());
+  variables.emplace_back("add_generation_prompt", input.add_generation_prompt);
+  return variables;
+}
+
+// With a text that no template has, and that makes no token with its
+// neighbours.
+Json Say(const char* role) {
+  return Json::Object{{"role", role}, {"content", "31415926"}};
+}
+
+// Nothing if the template refuses them.
+std::optional<std::string> TryMessages(const jinja::Template& program,
+                                       const Json& special_tokens,
+                                       const Json& messages) {
+  const Json::Object fields = VariablesOf(special_tokens, {}, false);
+  std::vector<jinja::Variable> variables = {{"messages", &messages}};
+  for (const auto& [name, value] : fields) variables.push_back({name, &value});
+  absl::StatusOr<std::string> text = program.Render(variables);
+  return text.ok() ? std::optional(*std::move(text)) : std::nullopt;
+}
+
 absl::StatusOr<std::optional<Compiled>> Compile(
-    const std::optional<TemplateSource>& source) {
+    const std::optional<TemplateSource>& source, const Json& special_tokens) {
   if (!source) return std::nullopt;
   absl::StatusOr<jinja::Template> program =
       jinja::Template::Compile(source->text);
   QUIRE_RETURN_IF_ERROR(WithContext(program.status(), source->origin));
-  return Compiled{*std::move(program), StyleOf(source->text)};
+  const Json question = Say("user");
+  const std::optional<std::string> text =
+      TryMessages(*program, special_tokens, Json::Array{question});
+  if (text && text->find(ContentOf(question)) == std::string::npos) {
+    return InvalidArgument(
+        "{} does not write a user's text: a chat template must use the content "
+        "of `messages`",
+        source->origin);
+  }
+  return Compiled{*program, program->FindLiterals(), StyleOf(source->text)};
+}
+
+// Adds what the template writes. Some of its tokens are in no literal, since it
+// makes them of a role's name.
+void AddWritten(const Compiled& compiled, const Json& special_tokens,
+                jinja::Literals& written) {
+  written.fields.insert(compiled.literals.fields.begin(),
+                        compiled.literals.fields.end());
+  written.texts.insert(compiled.literals.texts.begin(),
+                       compiled.literals.texts.end());
+  for (const char* role : {"system", "developer", "user", "tool"}) {
+    for (const Json::Array& messages :
+         {Json::Array{Say(role), Say("user")},
+          Json::Array{Say("user"), Say("assistant"), Say(role)}}) {
+      written.texts.insert(
+          TryMessages(compiled.program, special_tokens, messages).value_or(""));
+    }
+  }
+}
+
+bool WritesCalls(const jinja::Literals& literals) {
+  return literals.fields.contains("tool_calls") ||
+         literals.texts.contains("tool_calls");
 }
 
 absl::Status CheckTools(const Json& tools) {
@@ -72,64 +133,17 @@ absl::Status CheckKwargs(const Json& kwargs) {
   return absl::OkStatus();
 }
 
-void AddFields(const Json& json, std::vector<jinja::Variable>& variables) {
-  if (json.object() == nullptr) return;
-  for (const auto& [name, value] : *json.object())
-    variables.push_back({name, &value});
-}
-
-// Templates disagree on what a message looks like. One that fails on the usual
-// form may want every message to have content, or arguments to stay text.
-absl::StatusOr<std::string> RenderInSomeForm(
-    const jinja::Template& program, std::vector<jinja::Variable> variables,
-    Json messages) {
-  Json usual = messages;
-  const bool parsed = ParseToolArguments(usual);
-  variables.push_back({"messages", &usual});
-  absl::StatusOr<std::string> first = program.Render(variables);
-  if (first.ok()) return first;
-  if (FillInBlanks(usual)) {
-    if (auto text = program.Render(variables); text.ok()) return text;
-  }
-  if (parsed) {
-    variables.back().value = &messages;
-    FillInBlanks(messages);
-    if (auto text = program.Render(variables); text.ok()) return text;
-  }
-  return WithContext(first.status(), "the chat template failed");
-}
-
-// Gives the last message's content as it was.
-absl::StatusOr<std::string> MarkEnd(Json& messages) {
-  Json& last = messages.array()->back();
-  if (last["content"].is_null()) {
-    return InvalidArgument(
-        "continue_final_message is set, but the last message has no content");
-  }
-  std::string content = *last["content"].string();
-  last.Set("content", content + std::string(kEndMark));
-  return content;
-}
-
-absl::Status CutAtEndMark(std::string& text) {
-  const size_t mark = text.rfind(Trimmed(kEndMark));
-  if (mark == std::string::npos) {
-    return InvalidArgument(
-        "continue_final_message is set, but the chat template does not write "
-        "the "
-        "last message");
-  }
-  const bool trims = text.compare(mark, kEndMark.size(), kEndMark) != 0;
-  text.resize(trims ? SkipSpaceBackward(text, mark) : mark);
-  return absl::OkStatus();
-}
-
-// The tag that `text` ends with, if any. A "<think>" further back is only
-// something that a message says.
-std::string_view LastTag(std::string_view text) {
-  text = Trimmed(text);
+// The tag that the template ends the prompt with, if any. A "<think>" further
+// back, or one that is guarded, is only something that a message says.
+std::string_view LastTag(const GuardedText& prompt) {
+  const std::string_view text =
+      std::string_view(prompt.text)
+          .substr(0, SkipSpaceBackward(prompt.text, prompt.text.size()));
   const size_t tag = text.rfind('<');
-  return tag != std::string_view::npos && text.find('>', tag) + 1 == text.size()
+  const bool ends_with_tag =
+      tag != std::string_view::npos && text.find('>', tag) + 1 == text.size();
+  return ends_with_tag &&
+                 Overlapping(prompt.guarded, {tag, text.size()}).empty()
              ? text.substr(tag)
              : "";
 }
@@ -137,22 +151,26 @@ std::string_view LastTag(std::string_view text) {
 }  // namespace
 
 struct ChatTemplate::Parts {
-  static absl::StatusOr<Parts> From(absl::StatusOr<TemplateFiles> files) {
+  absl::Status Compile(const absl::StatusOr<TemplateFiles>& files) {
     QUIRE_RETURN_IF_ERROR(files.status());
-    if (!files->standard) {
+    absent = !files->standard;
+    if (absent) {
       return InvalidArgument(
           "the model has no chat template; give one with --chat-template");
     }
-    Parts parts{.special_tokens = std::move(files->special_tokens)};
-    QUIRE_ASSIGN_OR_RETURN(parts.standard, Compile(files->standard));
-    QUIRE_ASSIGN_OR_RETURN(parts.tool_use, Compile(files->tool_use));
-    return parts;
+    QUIRE_ASSIGN_OR_RETURN(standard,
+                           scheduler::Compile(files->standard, special_tokens));
+    QUIRE_ASSIGN_OR_RETURN(tool_use,
+                           scheduler::Compile(files->tool_use, special_tokens));
+    return absl::OkStatus();
   }
 
+  Json special_tokens;
+  std::vector<std::string> listed_control_tokens;
   absl::Status usable;
+  bool absent = false;
   std::optional<Compiled> standard;
   std::optional<Compiled> tool_use;
-  Json special_tokens;
 };
 
 ChatTemplate::ChatTemplate(std::unique_ptr<const Parts> parts)
@@ -160,70 +178,82 @@ ChatTemplate::ChatTemplate(std::unique_ptr<const Parts> parts)
 ChatTemplate::~ChatTemplate() = default;
 
 absl::StatusOr<std::unique_ptr<const ChatTemplate>> ChatTemplate::Load(
-    ModelFiles& files, const std::filesystem::path& override_file) {
-  absl::StatusOr<Parts> parts =
-      Parts::From(ReadTemplateFiles(files, override_file));
-  if (override_file.empty() && absl::IsInvalidArgument(parts.status())) {
-    parts =
-        Parts{.usable = WithContext(parts.status(), "chat is not available")};
+    ModelFiles& files, const TokenizerConfig& config,
+    const std::filesystem::path& override_file) {
+  auto parts = std::make_unique<Parts>(
+      Parts{config.named_tokens, config.chat_control_tokens});
+  const absl::Status status =
+      parts->Compile(ReadTemplateFiles(files, config, override_file));
+  if (override_file.empty() && absl::IsInvalidArgument(status)) {
+    parts->usable = WithContext(status, "chat is not available");
+  } else {
+    QUIRE_RETURN_IF_ERROR(status);
   }
-  QUIRE_RETURN_IF_ERROR(parts.status());
   return std::unique_ptr<const ChatTemplate>(
-      new ChatTemplate(std::make_unique<Parts>(*std::move(parts))));
+      new ChatTemplate(std::move(parts)));
 }
 
 absl::StatusOr<std::unique_ptr<const ChatTemplate>> ChatTemplate::FromSource(
     std::string_view source, const Json& special_tokens) {
-  QUIRE_ASSIGN_OR_RETURN(
-      Parts parts,
-      Parts::From(TemplateFiles{
-          .standard = TemplateSource{"the chat template", std::string(source)},
-          .special_tokens = special_tokens}));
+  auto parts = std::make_unique<Parts>(Parts{special_tokens});
+  QUIRE_RETURN_IF_ERROR(parts->Compile(TemplateFiles{
+      .standard = TemplateSource{"the chat template", std::string(source)}}));
   return std::unique_ptr<const ChatTemplate>(
-      new ChatTemplate(std::make_unique<Parts>(std::move(parts))));
+      new ChatTemplate(std::move(parts)));
 }
 
 const absl::Status& ChatTemplate::usable() const { return parts_->usable; }
+bool ChatTemplate::absent() const { return parts_->absent; }
+
+ControlTokens ChatTemplate::FindControlTokens(
+    const Tokenizer& tokenizer) const {
+  jinja::Literals written;
+  written.texts.insert(parts_->listed_control_tokens.begin(),
+                       parts_->listed_control_tokens.end());
+  for (const auto* compiled : {&parts_->standard, &parts_->tool_use}) {
+    if (*compiled) AddWritten(**compiled, parts_->special_tokens, written);
+  }
+  return {tokenizer, written};
+}
 
 absl::StatusOr<RenderedChat> ChatTemplate::Render(
-    const ChatInput& input) const {
+    const ChatInput& input, const ControlTokens* control) const {
   QUIRE_RETURN_IF_ERROR(usable());
   QUIRE_RETURN_IF_ERROR(CheckTools(input.tools));
   QUIRE_RETURN_IF_ERROR(CheckKwargs(input.kwargs));
-  QUIRE_ASSIGN_OR_RETURN(Json messages, NormalizeMessages(input.messages));
-  std::string continued;
-  if (input.continue_final_message) {
-    if (input.add_generation_prompt) {
-      return InvalidArgument(
-          "continue_final_message and add_generation_prompt exclude each "
-          "other");
-    }
-    QUIRE_ASSIGN_OR_RETURN(continued, MarkEnd(messages));
+  if (input.continue_final_message && input.add_generation_prompt) {
+    return InvalidArgument(
+        "continue_final_message and add_generation_prompt exclude each other");
   }
-
   const bool has_tools =
       !input.tools.is_null() && !input.tools.array()->empty();
   const Compiled& compiled =
       has_tools && parts_->tool_use ? *parts_->tool_use : *parts_->standard;
-  const Json none;
-  const Json add_generation_prompt = input.add_generation_prompt;
-  std::vector<jinja::Variable> variables = {{"documents", &none}};
-  AddFields(parts_->special_tokens, variables);
-  AddFields(input.kwargs, variables);
-  variables.push_back({"tools", has_tools ? &input.tools : &none});
-  variables.push_back({"add_generation_prompt", &add_generation_prompt});
+  QUIRE_ASSIGN_OR_RETURN(Conversation conversation,
+                         NormalizeMessages(input.messages, compiled.literals));
+  const Message& last = conversation.back();
+  if (input.continue_final_message && last.json["content"].is_null()) {
+    return InvalidArgument(
+        "continue_final_message is set, but the last message has no content");
+  }
+  const bool continues_reasoning = input.continue_final_message &&
+                                   last.trusted &&
+                                   LeavesReasoningOpen(ContentOf(last.json));
+  // A repair would come to the same, after many renderings.
+  if (!WritesCalls(compiled.literals)) WriteCallsAsText(conversation);
 
   RenderedChat chat;
   QUIRE_ASSIGN_OR_RETURN(
-      chat.text, RenderInSomeForm(compiled.program, std::move(variables),
-                                  std::move(messages)));
-  if (input.continue_final_message)
-    QUIRE_RETURN_IF_ERROR(CutAtEndMark(chat.text));
+      chat.prompt,
+      RenderConversation({compiled.program,
+                          VariablesOf(parts_->special_tokens, input, has_tools),
+                          input.continue_final_message, control},
+                         std::move(conversation)));
   chat.format = {
       .tool_calls = has_tools ? compiled.style : ToolCallStyle::kNone,
       .reasoning = true,
-      .starts_in_reasoning = LeavesReasoningOpen(continued) ||
-                             LeavesReasoningOpen(LastTag(chat.text))};
+      .starts_in_reasoning =
+          continues_reasoning || LeavesReasoningOpen(LastTag(chat.prompt))};
   return chat;
 }
 

@@ -11,7 +11,11 @@
 #include "absl/status/statusor.h"
 #include "common/hub/model_files.h"
 #include "common/json_tree.h"
+#include "scheduler/text/control_tokens.h"
 #include "scheduler/text/output_parser.h"
+#include "scheduler/text/text_range.h"
+#include "scheduler/text/tokenizer.h"
+#include "scheduler/text/tokenizer_config.h"
 
 namespace quire::scheduler {
 
@@ -30,7 +34,7 @@ struct ChatInput {
 };
 
 struct RenderedChat {
-  std::string text;  // To be encoded without adding special tokens.
+  GuardedText prompt;  // To be encoded without adding special tokens.
   // For the OutputParser of each choice. Without tools it finds no tool calls.
   OutputFormat format;
 };
@@ -42,7 +46,8 @@ class ChatTemplate {
   // model's. A model that has none, or one that does not compile, still loads,
   // so that completions work: see usable(). A bad override is an error.
   static absl::StatusOr<std::unique_ptr<const ChatTemplate>> Load(
-      ModelFiles& files, const std::filesystem::path& override_file = {});
+      ModelFiles& files, const TokenizerConfig& config,
+      const std::filesystem::path& override_file = {});
 
   // `special_tokens` is an object such as {"bos_token": "<s>"}, or null.
   static absl::StatusOr<std::unique_ptr<const ChatTemplate>> FromSource(
@@ -53,9 +58,19 @@ class ChatTemplate {
   // OK, or the InvalidArgument with which Render refuses every conversation.
   const absl::Status& usable() const;
 
-  // The text that transformers' apply_chat_template gives. Bounded in time and
-  // memory. A refusal is InvalidArgument and is fit to show to the client.
-  absl::StatusOr<RenderedChat> Render(const ChatInput& input) const;
+  // Whether the model has no template at all, as a base model has none.
+  bool absent() const;
+
+  // The special tokens, and the added ones that the template writes.
+  // `tokenizer` must outlive the result.
+  ControlTokens FindControlTokens(const Tokenizer& tokenizer) const;
+
+  // The text that transformers' apply_chat_template gives, unless that lacks a
+  // message's text or a call. With `control`, it comes with the ranges that
+  // must stay text. Bounded in time and memory. A refusal is InvalidArgument
+  // and is fit to show to the client.
+  absl::StatusOr<RenderedChat> Render(
+      const ChatInput& input, const ControlTokens* control = nullptr) const;
 
  private:
   struct Parts;

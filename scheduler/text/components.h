@@ -22,6 +22,10 @@ struct Fragment {
   std::string_view text;
   // Whether it stems from the input's very first character.
   bool starts_input = false;
+  // Whether it was cut from a longer text at that end. The normalizer then does
+  // not treat it as an end.
+  bool cut_before = false;
+  bool cut_after = false;
 };
 
 // Takes a fragment that lasts only for the call.

@@ -22,7 +22,8 @@ absl::StatusOr<Step> PrependStep(const JsonValue& json) {
   QUIRE_ASSIGN_OR_RETURN(const std::string prefix,
                          json["prepend"].As<std::string>());
   return Step([prefix](Fragment& input, size_t /*max_bytes*/) {
-    return input.text.empty() ? "" : prefix + std::string(input.text);
+    const bool prepends = !input.text.empty() && !input.cut_before;
+    return (prepends ? prefix : "") + std::string(input.text);
   });
 }
 
@@ -53,9 +54,13 @@ absl::StatusOr<Step> StripStep(const JsonValue& json) {
   QUIRE_ASSIGN_OR_RETURN(const bool right, json["strip_right"].As<bool>());
   return Step([left, right](Fragment& input, size_t /*max_bytes*/) {
     std::string_view text = input.text;
-    if (left) text.remove_prefix(SkipSpaceForward(text, 0));
-    if (right) text = text.substr(0, SkipSpaceBackward(text, text.size()));
-    input = input.Part(text);
+    if (left && !input.cut_before) {
+      text.remove_prefix(SkipSpaceForward(text, 0));
+    }
+    if (right && !input.cut_after) {
+      text = text.substr(0, SkipSpaceBackward(text, text.size()));
+    }
+    input.starts_input = input.Part(text).starts_input;
     return std::string(text);
   });
 }

@@ -164,12 +164,16 @@ absl::Status AddSteps(const std::string& type, const JsonValue& json,
 
 }  // namespace
 
-absl::StatusOr<PreTokenizer> PreTokenizer::FromJson(const JsonValue& json) {
+absl::StatusOr<PreTokenizer> PreTokenizer::FromJson(
+    const JsonValue& json, std::optional<JsonValue> first) {
   PreTokenizer pre_tokenizer;
   int rewriters = 0;
   QUIRE_RETURN_IF_ERROR(ForEachComponent(
       json, "pretokenizers",
       [&](const std::string& type, const JsonValue& component) {
+        if (const auto split = std::exchange(first, std::nullopt)) {
+          return AddSplit(*split, pre_tokenizer.steps_);
+        }
         if ((type == "ByteLevel" || type == "Metaspace") &&
             ++rewriters > kMaxRewriters) {
           return json.Error("has too many ByteLevel and Metaspace components");

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -18,7 +19,9 @@ class PreTokenizer {
   // Hands on what it makes of one fragment, which is not empty.
   using Step = std::function<absl::Status(Fragment, FragmentSink)>;
 
-  static absl::StatusOr<PreTokenizer> FromJson(const JsonValue& json);
+  // `first` is a Split that takes the place of the first component.
+  static absl::StatusOr<PreTokenizer> FromJson(
+      const JsonValue& json, std::optional<JsonValue> first = {});
 
   // Calls `sink` with each word in turn. None is empty.
   absl::Status Split(Fragment fragment, FragmentSink sink) const {

@@ -1,6 +1,7 @@
 #include "scheduler/text/template_files.h"
 
 #include <string_view>
+#include <vector>
 
 #include "common/files.h"
 #include "common/status.h"
@@ -8,8 +9,6 @@
 
 namespace quire::scheduler {
 namespace {
-
-constexpr const char* kConfig = "tokenizer_config.json";
 
 absl::StatusOr<std::optional<TemplateSource>> ReadIfThere(
     ModelFiles& files, const std::string& name) {
@@ -19,49 +18,19 @@ absl::StatusOr<std::optional<TemplateSource>> ReadIfThere(
   return TemplateSource{name, std::move(text)};
 }
 
-// Null if there is no such file.
-absl::StatusOr<Json> ReadJson(ModelFiles& files, const std::string& name) {
-  QUIRE_ASSIGN_OR_RETURN(const auto file, ReadIfThere(files, name));
-  if (!file) return Json();
-  return Json::Parse(file->text, name);
-}
-
-// A token is a string, or an object that has it as "content".
-void AddTokens(const Json& config, Json::Object& tokens) {
-  if (config.object() == nullptr) return;
-  for (const auto& [name, token] : *config.object()) {
-    const Json& text = token.object() != nullptr ? token["content"] : token;
-    if (name.ends_with("_token") && text.string() != nullptr)
-      tokens.emplace_back(name, text);
-  }
-}
-
-absl::StatusOr<Json> ReadSpecialTokens(ModelFiles& files, const Json& config) {
-  QUIRE_ASSIGN_OR_RETURN(const Json map,
-                         ReadJson(files, "special_tokens_map.json"));
-  // The later of two counts. The map wins only over a config of the old kind.
-  const bool old = config["added_tokens_decoder"].is_null();
-  Json::Object tokens;
-  AddTokens(old ? config : map, tokens);
-  AddTokens(old ? map : config, tokens);
-  AddTokens(config["extra_special_tokens"], tokens);
-  return Json(std::move(tokens));
-}
-
 // "chat_template" is one template, or a list of named ones.
-absl::Status ReadInline(const Json& config, const std::string& origin,
+absl::Status ReadInline(const JsonValue& field, const std::string& origin,
                         TemplateFiles& found) {
-  const Json& field = config["chat_template"];
-  if (field.is_null()) return absl::OkStatus();
-  if (field.string() != nullptr) {
-    found.standard = {origin, *field.string()};
+  if (field.missing()) return absl::OkStatus();
+  if (const auto text = field.As<std::string>(); text.ok()) {
+    found.standard = {origin, *text};
     return absl::OkStatus();
   }
-  const Json::Array none;
-  for (const Json& entry : field.array() != nullptr ? *field.array() : none) {
-    const std::string* name = entry["name"].string();
-    const std::string* text = entry["template"].string();
-    if (name == nullptr || text == nullptr) continue;
+  for (const JsonValue& entry :
+       field.Elements().value_or(std::vector<JsonValue>())) {
+    const auto name = entry["name"].As<std::string>();
+    const auto text = entry["template"].As<std::string>();
+    if (!name.ok() || !text.ok()) continue;
     const TemplateSource source{fmt::format("{} ({})", origin, *name), *text};
     if (*name == "default") found.standard = source;
     if (*name == "tool_use") found.tool_use = source;
@@ -85,10 +54,11 @@ absl::Status ReadOverride(const std::filesystem::path& path,
   if (Trimmed(text).empty())
     return InvalidArgument("{} is empty", path.string());
   // Templates are also passed round inside JSON files.
-  const absl::StatusOr<Json> json = Json::Parse(text, path.string());
+  const auto json = JsonValue::ParseFromPython(text, path.string());
   if (path.extension() == ".json") QUIRE_RETURN_IF_ERROR(json.status());
-  if (json.ok() && json->object() != nullptr) {
-    QUIRE_RETURN_IF_ERROR(ReadInline(*json, path.string(), found));
+  if (json.ok() && json->is_object()) {
+    QUIRE_RETURN_IF_ERROR(
+        ReadInline((*json)["chat_template"], path.string(), found));
     if (found.standard) return absl::OkStatus();
     return InvalidArgument("{} is JSON that has no chat_template",
                            path.string());
@@ -97,11 +67,16 @@ absl::Status ReadOverride(const std::filesystem::path& path,
   return absl::OkStatus();
 }
 
-absl::Status ReadModelTemplates(ModelFiles& files, const Json& config,
+absl::Status ReadModelTemplates(ModelFiles& files,
+                                const TokenizerConfig& config,
                                 TemplateFiles& found) {
   QUIRE_ASSIGN_OR_RETURN(found.standard,
                          ReadIfThere(files, "chat_template.jinja"));
-  if (!found.standard) return ReadInline(config, kConfig, found);
+  if (!found.standard) {
+    return config.chat_template ? ReadInline(*config.chat_template,
+                                             "tokenizer_config.json", found)
+                                : absl::OkStatus();
+  }
   QUIRE_ASSIGN_OR_RETURN(
       found.tool_use,
       ReadIfThere(files, "additional_chat_templates/tool_use.jinja"));
@@ -111,16 +86,12 @@ absl::Status ReadModelTemplates(ModelFiles& files, const Json& config,
 }  // namespace
 
 absl::StatusOr<TemplateFiles> ReadTemplateFiles(
-    ModelFiles& files, const std::filesystem::path& override_file) {
-  QUIRE_ASSIGN_OR_RETURN(const Json config, ReadJson(files, kConfig));
+    ModelFiles& files, const TokenizerConfig& config,
+    const std::filesystem::path& override_file) {
   TemplateFiles found;
   QUIRE_RETURN_IF_ERROR(override_file.empty()
                             ? ReadModelTemplates(files, config, found)
                             : ReadOverride(override_file, found));
-  if (found.standard) {
-    QUIRE_ASSIGN_OR_RETURN(found.special_tokens,
-                           ReadSpecialTokens(files, config));
-  }
   return found;
 }
 

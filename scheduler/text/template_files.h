@@ -1,4 +1,4 @@
-// Finds a model's chat templates and special tokens, where transformers does.
+// Finds a model's chat templates, where transformers does.
 
 #ifndef QUIRE_SCHEDULER_TEXT_TEMPLATE_FILES_H_
 #define QUIRE_SCHEDULER_TEXT_TEMPLATE_FILES_H_
@@ -9,7 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "common/hub/model_files.h"
-#include "common/json_tree.h"
+#include "scheduler/text/tokenizer_config.h"
 
 namespace quire::scheduler {
 
@@ -21,13 +21,13 @@ struct TemplateSource {
 struct TemplateFiles {
   std::optional<TemplateSource> standard;
   std::optional<TemplateSource> tool_use;  // Preferred when there are tools.
-  Json special_tokens;  // Strings, by their variables' names.
 };
 
 // The templates are those of `override_file`, unless that is empty. A file with
 // the wrong contents is InvalidArgument.
 absl::StatusOr<TemplateFiles> ReadTemplateFiles(
-    ModelFiles& files, const std::filesystem::path& override_file);
+    ModelFiles& files, const TokenizerConfig& config,
+    const std::filesystem::path& override_file);
 
 }  // namespace quire::scheduler
 

@@ -7,6 +7,7 @@ other templates, write to another folder and name it to the tests in QUIRE_TEMPL
 import argparse
 import copy
 import json
+import re
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -66,45 +67,65 @@ def call(number: int, name: str, arguments: str) -> Json:
 
 
 def conversations() -> dict[str, Json]:
-    system = say("system", "Be brief.\n")
-    ask = say("user", " Wie ist's in Plzeň? 🙂 {{ 1 }}\n")
-    thought = say("assistant", "<think>\nHm.\n</think>\n\nFine. ")
-    weather = call(1, "weather", '{"town":"Plzeň","days":2,"units":["mm"]}')
-    result = say("tool", '{"rain": 0.5}', tool_call_id=weather["id"], name="weather")
-    noon = say("tool", "noon", tool_call_id="call00002", name="time")
-    both = say("assistant", "Looking.", tool_calls=[weather, call(2, "time", "{}")])
-    parts = [{"type": "text", "text": "One."}, {"type": "text", "text": "Two."}]
+    """Each text and call that a prompt must keep has a word of its own, such as keep01."""
+    system = say("system", "Be brief, keep01.\n")
+    developer = say("developer", "Use metres, keep02.")
+    later_system = say("system", "Now in Czech, keep03.")
+    ask = say("user", " Wie ist's in Plzeň? keep04 🙂 {{ 1 }}\n")
+    again = say("user", "And now, keep05?")
+    thought = say("assistant", "<think>\nHm.\n</think>\n\nFine, keep06. ")
+    weather = call(1, "weather", '{"town":"Plzeň keep07","days":2,"units":["mm"]}')
+    result = say("tool", '{"rain": "keep08"}', tool_call_id=weather["id"], name="weather")
+    time = call(2, "time_keep09", "{}")
+    noon = say("tool", "noon keep10", tool_call_id=time["id"], name="time")
+    both = say("assistant", "Looking, keep11.", tool_calls=[weather, time])
+    parts = [{"type": "text", "text": "One keep12."}, {"type": "text", "text": "Two keep13."}]
+
+    def tool_use(*messages: Json) -> Json:
+        return {"messages": [ask, *messages], "tools": TOOLS}
+
     return {
         "one_turn": {"messages": [ask]},
-        "turns": {"messages": [system, ask, thought, say("user", "And now?")]},
+        "turns": {"messages": [system, ask, thought, again]},
         "turns_without_system": {"messages": [ask, thought, say("user", parts)]},
-        "out_of_turn": {"messages": [ask, ask]},
+        "out_of_turn": {"messages": [ask, again]},
+        "developer": {"messages": [developer, ask]},
+        "system_and_developer": {"messages": [system, developer, ask]},
+        "later_developer": {"messages": [system, ask, thought, developer, again]},
+        "later_system": {"messages": [system, ask, thought, again, later_system]},
+        "refusal": {"messages": [ask, say("assistant", None, refusal="No, keep14."), again]},
+        "no_calls": {"messages": [ask, thought | {"tool_calls": []}, again]},
         "reasoning_field": {
-            "messages": [ask, say("assistant", "Fine.", reasoning="Hm.", name=None)],
+            "messages": [ask, say("assistant", "Fine, keep15.", reasoning="Hm.", name=None)],
             "add_generation_prompt": False,
         },
         "continued": {
-            "messages": [ask, say("assistant", "It is ")],
+            "messages": [ask, say("assistant", "It keep16 is ")],
             "add_generation_prompt": False,
             "continue_final_message": True,
         },
         "kwargs": {"messages": [ask], "kwargs": {"enable_thinking": False, "bos_token": "<B>"}},
         "tools_offered": {"messages": [system, ask], "tools": TOOLS},
-        "one_call": {
-            "messages": [ask, say("assistant", "", tool_calls=[weather]), result],
-            "tools": TOOLS,
-        },
-        "one_call_null_content": {
-            "messages": [ask, say("assistant", None, tool_calls=[weather]), result],
-            "tools": TOOLS,
-        },
-        "two_calls": {"messages": [ask, both, result, noon, thought, ask], "tools": TOOLS},
+        "one_call": tool_use(say("assistant", "", tool_calls=[weather]), result),
+        "one_call_null_content": tool_use(say("assistant", None, tool_calls=[weather]), result),
+        "one_call_with_text": tool_use(both | {"tool_calls": [weather]}, result, thought, again),
+        "two_calls": tool_use(both, result, noon, thought, again),
+        "two_calls_null_content": tool_use(both | {"content": None}, noon, result),
+        "two_rounds": tool_use(
+            say("assistant", None, tool_calls=[weather]),
+            result,
+            say("assistant", None, tool_calls=[time]),
+            noon,
+        ),
     }
 
 
-def as_transformers_takes(messages: list[Json]) -> list[Json]:
+def as_transformers_takes(messages: list[Json], source: str) -> list[Json]:
+    """With the changes that docs/chat.md lists."""
     messages = copy.deepcopy(messages)
     for message in messages:
+        if message["role"] == "developer" and not re.search("['\"]developer['\"]", source):
+            message["role"] = "system"
         if isinstance(message["content"], list):
             message["content"] = "\n".join(part["text"] for part in message["content"])
         for tool_call in message.get("tool_calls", []):
@@ -119,12 +140,12 @@ def text_or_none(render: Callable[[], Any]) -> Any:
         return None
 
 
-def render_chats(tokenizer: Any, source: str | None) -> Json:
+def render_chats(tokenizer: Any, source: str) -> Json:
     return {
         name: text_or_none(
             partial(
                 tokenizer.apply_chat_template,
-                as_transformers_takes(chat["messages"]),
+                as_transformers_takes(chat["messages"], source),
                 tools=chat.get("tools"),
                 chat_template=source,
                 tokenize=False,
@@ -162,8 +183,7 @@ def main() -> None:
     write_lines(options.output / "language.jsonl", [VARIABLES, *cases])
 
     tokenizer = AutoTokenizer.from_pretrained(HUB_MODEL)
-    rows: list[Json] = [{"model": HUB_MODEL, "conversations": conversations()}]
-    rows.append({"file": "", "texts": render_chats(tokenizer, None)})
+    rows: list[Json] = [{"tokens": tokenizer.special_tokens_map, "conversations": conversations()}]
     for path in options.templates:
         source = path.read_text(encoding="utf-8")
         rows.append({"file": str(path), "texts": render_chats(tokenizer, source)})

@@ -80,6 +80,35 @@ absl::Status RunWithin(int64_t steps, int64_t bytes, Work work) {
   return absl::OkStatus();
 }
 
+void AddLiterals(const Expression& expression, Literals& literals,
+                 bool is_key = false) {
+  using Kind = Expression::Kind;
+  if (expression.value.is_string()) {
+    const bool constant = expression.kind == Kind::kConstant;
+    if (expression.kind == Kind::kAttribute || (constant && is_key)) {
+      literals.fields.emplace(expression.value.text());
+    } else if (constant) {
+      literals.texts.emplace(expression.value.text());
+    }
+  }
+  for (size_t i = 0; i < expression.operands.size(); ++i) {
+    AddLiterals(expression.operands[i], literals,
+                expression.kind == Kind::kItem && i == 1);
+  }
+}
+
+void AddLiterals(const Block& block, Literals& literals) {
+  for (const Statement& statement : block.statements) {
+    AddLiterals(statement.value, literals);
+    AddLiterals(statement.condition, literals);
+    for (const Expression& parameter : statement.signature.parameters) {
+      AddLiterals(parameter, literals);
+    }
+    AddLiterals(statement.body, literals);
+    AddLiterals(statement.otherwise, literals);
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<Template> Template::Compile(std::string_view source) {
@@ -115,6 +144,12 @@ absl::StatusOr<std::string> Template::Render(
         text = interpreter.Render(tree_->root, std::move(values));
       }));
   return text;
+}
+
+Literals Template::FindLiterals() const {
+  Literals literals;
+  AddLiterals(tree_->root, literals);
+  return literals;
 }
 
 }  // namespace quire::scheduler::jinja

@@ -5,7 +5,9 @@
 #define QUIRE_SCHEDULER_TEXT_JINJA_TEMPLATE_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -29,6 +31,12 @@ struct Variable {
   const Json* value;
 };
 
+// The strings that a template's source spells out, comments aside.
+struct Literals {
+  std::set<std::string, std::less<>> fields;  // The x of `a.x` and `a['x']`.
+  std::set<std::string, std::less<>> texts;   // The rest, and its plain text.
+};
+
 // Immutable, and so thread-safe. Cheap to copy. A fault of the template or its
 // variables is InvalidArgument, and one that a line caused starts "line N: ".
 class Template {
@@ -40,6 +48,8 @@ class Template {
   // Of two variables with one name, the later counts.
   absl::StatusOr<std::string> Render(std::span<const Variable> variables,
                                      const Limits& limits = {}) const;
+
+  Literals FindLiterals() const;
 
  private:
   explicit Template(std::shared_ptr<const SyntaxTree> tree)

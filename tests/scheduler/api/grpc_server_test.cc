@@ -112,9 +112,10 @@ TEST_F(GrpcServerTest, AGenerationIsOpenUntilItsAnswerHasBeenSent) {
 }
 
 TEST_F(GrpcServerTest, StreamsToolCallsAndReasoning) {
-  const auto chat_template =
-      ChatTemplate::FromSource("{# <think></think><tool_call></tool_call> #}Hi")
-          .value();
+  const auto chat_template = ChatTemplate::FromSource(
+                                 "{# <think></think><tool_call></tool_call> "
+                                 "#}{{ messages[0].content }}")
+                                 .value();
   RequestPath path(engine_, *tokenizer_,
                    {.chat_template = chat_template.get()});
   const auto server = GrpcServer::Start({}, path).value();

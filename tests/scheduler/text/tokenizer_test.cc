@@ -157,7 +157,7 @@ TEST(TokenizerTest, RefusesAFileWhoseWorkIsOutOfProportion) {
       {json{{"post_processor", repeats}}.dump(),
        "more than 256 special tokens"},
       {json{{"added_tokens", Copies(1, long_token)}}.dump(),
-       "added_tokens[0].content is longer than 1024"}};
+       "token with id 901 is longer than 1024"}};
   for (const auto& [patch, words] : cases) {
     EXPECT_TRUE(FailsWith(Load("llama3", patch), words)) << words;
   }

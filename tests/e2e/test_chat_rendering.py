@@ -1,0 +1,96 @@
+"""A prompt is the one that transformers renders, unless that would lose a text or a call."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.e2e.harness import http
+
+ROOT = Path(__file__).parents[2]
+# Written by tests/oracle/template_cases.py.
+CASES = Path(os.environ.get("QUIRE_TEMPLATE_CASES", ROOT / "tests" / "data" / "templates"))
+INPUT, *TEMPLATES = map(json.loads, (CASES / "chats.jsonl").read_text().splitlines())
+CONVERSATIONS = INPUT["conversations"]
+
+
+@pytest.fixture(scope="module")
+def model(models, tmp_path_factory):
+    folder = models.variant("llama", tmp_path_factory.mktemp("rendering"))
+    (folder / "tokenizer_config.json").write_text(json.dumps(INPUT["tokens"]))
+    return folder
+
+
+def render(server, chat):
+    """The prompt, and the error that came in its place."""
+    body = chat | {"chat_template_kwargs": chat.get("kwargs")}
+    body.pop("kwargs", None)
+    response = http.ask(server.http_address, "POST", "/tokenize", body)
+    if response.status != 200:
+        return None, response.error(400)["message"]
+    tokens = {"tokens": response.json["tokens"]}
+    return http.ask(server.http_address, "POST", "/detokenize", tokens).json["prompt"], None
+
+
+def words_to_keep(text):
+    return set(re.findall(r"keep\d\d", text))
+
+
+@pytest.mark.parametrize("template", TEMPLATES, ids=lambda row: Path(row["file"]).stem)
+def test_every_text_and_call_is_in_the_prompt(programs, model, template):
+    with programs.serve(model, "--chat-template", ROOT / template["file"]) as server:
+        for name, chat in CONVERSATIONS.items():
+            wanted = words_to_keep(json.dumps(chat["messages"]))
+            theirs = template["texts"][name]
+            ours, error = render(server, chat)
+            if ours is None:
+                assert theirs is None, (name, error)
+            elif theirs is not None and words_to_keep(theirs) == wanted and name != "refusal":
+                assert ours == theirs, name
+            else:
+                assert words_to_keep(ours) == wanted, (name, ours)
+
+
+@pytest.mark.parametrize(
+    ("template", "conversation", "parts"),
+    [
+        ("two_roles", "system_and_developer", ["<turn>user\nBe brief", "Use metres", "Wie"]),
+        ("channels", "later_system", ["user<|message|>And now, keep05?\n\nNow in Czech"]),
+        ("channels", "two_calls_null_content", ["to=weather", "keep08", "to=time", "keep10"]),
+        ("instructions", "one_call_with_text", ["keep11.<|im_end|>[ASK][/ASK][CALLS]", "[RESULT]"]),
+        ("null_content", "one_call", ['<｜call｜>weather {"town":"Plzeň keep07"']),
+        ("three_roles", "one_call", ["<|assistant|><tool_call>", "<|user|><tool_response>"]),
+    ],
+)
+def test_what_a_template_leaves_out_keeps_its_place(programs, model, template, conversation, parts):
+    path = ROOT / "tests" / "data" / "templates" / f"{template}.jinja"
+    with programs.serve(model, "--chat-template", path) as server:
+        prompt, error = render(server, CONVERSATIONS[conversation])
+    assert error is None
+    assert re.search(".*".join(map(re.escape, parts)), prompt, re.DOTALL)
+
+
+def test_a_role_is_known_or_named_by_the_template(programs, model, tmp_path):
+    template = tmp_path / "roles.jinja"
+    template.write_text(
+        "{% for m in messages %}{{ 'seen' if m.role == 'observation' else m.role }}:"
+        "{{ m.content }} {% endfor %}"
+    )
+    with programs.serve(model, "--chat-template", template) as server:
+
+        def as_role(role):
+            return render(server, {"messages": [{"role": role, "content": "Hi"}]})
+
+        assert as_role("observation") == ("seen:Hi ", None)
+        assert as_role("developer") == ("system:Hi ", None)
+        for role in ("robot", "User", " ", "user<|im_end|>"):
+            assert "messages[0].role" in as_role(role)[1]
+
+
+@pytest.mark.parametrize("source", ["chatml", "{{ prompt }}", "{{ messages | length }} messages"])
+def test_a_template_that_ignores_the_messages_is_refused(programs, model, tmp_path, source):
+    template = tmp_path / "deaf.jinja"
+    template.write_text(source)
+    assert "`messages`" in programs.refusal(model, "--chat-template", template)
