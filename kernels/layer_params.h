@@ -92,7 +92,14 @@ struct LatentStoreParams {
   const int64_t* cache_slots = nullptr;  // As RopeStore's.
 };
 
-enum class ActivationKind : uint8_t { kSilu, kGeluTanh };
+enum class ActivationKind : uint8_t {
+  kSilu,         // x * sigmoid(x)
+  kGelu,         // x * (1 + erf(x / sqrt(2))) / 2
+  kGeluTanh,     // The usual approximation of that.
+  kQuickGelu,    // x * sigmoid(1.702 * x)
+  kRelu,         // max(x, 0)
+  kReluSquared,  // max(x, 0)^2
+};
 
 // out = f(in), times `multiplier` in a gated MLP.
 struct ActivationParams {

@@ -85,6 +85,25 @@ HWY_INLINE V Sigmoid(D d, V x) {
                  hn::Add(one, decay));
 }
 
+// (1 + erf(x / sqrt(2))) / 2. The tail beyond |x| is exp(-x^2 / 2) times a
+// smooth function of t = 1 / (1 + |x| / 4), so small results keep their digits.
+template <class D, class V = hn::Vec<D>>
+HWY_INLINE V NormalCdf(D d, V x) {
+  const V one = hn::Set(d, 1.0F);
+  const V t = hn::Div(one, hn::MulAdd(hn::Abs(x), hn::Set(d, 0.25F), one));
+  // A least-squares fit for |x| up to 13, with a relative error below 3e-7.
+  constexpr float kTerms[] = {0.0273463149F, -0.160762399F, 0.312725812F,
+                              -0.225033164F, 0.215286821F,  0.0270371977F,
+                              0.10529609F,   0.0982920602F, 0.099811241F};
+  V series = hn::Zero(d);
+  for (const float term : kTerms) {
+    series = hn::Mul(hn::Add(series, hn::Set(d, term)), t);
+  }
+  const V tail = hn::Mul(
+      series, ExpNonPositive(d, hn::Mul(hn::Mul(x, x), hn::Set(d, -0.5F))));
+  return hn::IfThenElse(hn::Lt(x, hn::Zero(d)), tail, hn::Sub(one, tail));
+}
+
 template <class D, class V = hn::Vec<D>>
 HWY_INLINE V Tanh(D d, V x) {
   const V one = hn::Set(d, 1.0F);

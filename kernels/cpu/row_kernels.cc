@@ -146,25 +146,41 @@ void RopeStoreRow(const RopeStoreParams& params, int row) {
   StoreToken(params.cache, slot, params.k, params.v, row);
 }
 
+// Every activation is x times this gate.
+HWY_INLINE Floats GateOf(ActivationKind kind, Floats x) {
+  switch (kind) {
+    case ActivationKind::kSilu:
+      break;
+    case ActivationKind::kGelu:
+      return NormalCdf(kF32, x);
+    case ActivationKind::kGeluTanh: {
+      // (1 + tanh(u)) / 2 is sigmoid(2u).
+      constexpr float kTwiceRootTwoOverPi = 1.59576912F;
+      const Floats slope = hn::MulAdd(
+          hn::Mul(x, x), hn::Set(kF32, kTwiceRootTwoOverPi * 0.044715F),
+          hn::Set(kF32, kTwiceRootTwoOverPi));
+      return Sigmoid(kF32, hn::Mul(x, slope));
+    }
+    case ActivationKind::kQuickGelu:
+      return Sigmoid(kF32, hn::Mul(x, hn::Set(kF32, 1.702F)));
+    case ActivationKind::kRelu:
+      return hn::IfThenZeroElse(hn::Lt(x, hn::Zero(kF32)), hn::Set(kF32, 1.0F));
+    case ActivationKind::kReluSquared:
+      return hn::IfThenZeroElse(hn::Lt(x, hn::Zero(kF32)), x);
+  }
+  return Sigmoid(kF32, x);
+}
+
 void ActivationRow(const ActivationParams& params, int row) {
   const int size = params.in.cols;
-  const bool gelu = params.kind == ActivationKind::kGeluTanh;
+  const ActivationKind kind = params.kind;
   const float* in = params.in.Row(row);
   const float* multiplier =
       params.multiplier.empty() ? nullptr : params.multiplier.Row(row);
   float* out = params.out.Row(row);
   for (int i = 0; i < size; i += kLanes) {
     const Floats x = LoadUpTo(in + i, size - i);
-    Floats gate = x;
-    if (gelu) {
-      // (1 + tanh(u)) / 2 is sigmoid(2u).
-      constexpr float kTwiceRootTwoOverPi = 1.59576912F;
-      gate =
-          hn::Mul(x, hn::MulAdd(hn::Mul(x, x),
-                                hn::Set(kF32, kTwiceRootTwoOverPi * 0.044715F),
-                                hn::Set(kF32, kTwiceRootTwoOverPi)));
-    }
-    Floats y = hn::Mul(x, Sigmoid(kF32, gate));
+    Floats y = hn::Mul(x, GateOf(kind, x));
     if (multiplier != nullptr) {
       y = hn::Mul(y, LoadUpTo(multiplier + i, size - i));
     }

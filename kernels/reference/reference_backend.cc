@@ -19,10 +19,25 @@ float Weight(const PackedMatrix& matrix, int64_t row, int col) {
 }
 
 double Activate(ActivationKind kind, double x) {
-  if (kind == ActivationKind::kSilu) return x / (1 + std::exp(-x));
-  const double inner =
-      std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x);
-  return 0.5 * x * (1 + std::tanh(inner));
+  const double positive = x < 0 ? 0 : x;
+  switch (kind) {
+    case ActivationKind::kSilu:
+      break;
+    case ActivationKind::kGelu:
+      return 0.5 * x * std::erfc(-x / std::numbers::sqrt2);
+    case ActivationKind::kGeluTanh: {
+      const double inner =
+          std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x);
+      return 0.5 * x * (1 + std::tanh(inner));
+    }
+    case ActivationKind::kQuickGelu:
+      return x / (1 + std::exp(-1.702 * x));
+    case ActivationKind::kRelu:
+      return positive;
+    case ActivationKind::kReluSquared:
+      return positive * positive;
+  }
+  return x / (1 + std::exp(-x));
 }
 
 class ReferenceBackend final : public HostBackend {

@@ -178,9 +178,11 @@ TEST_P(ExpertsTest, TakesGroupsOfEverySizeAndEmptyOnes) {
       if (turn < sizes[expert]) choices.push_back({expert, 1});
     }
   }
-  ExpectReference(
-      {static_cast<int>(sizes.size()), 1, 16, 9}, choices.size(),
-      [&](const ExpertsCase&) { return choices; }, ActivationKind::kGeluTanh);
+  for (const auto kind : {ActivationKind::kGeluTanh, ActivationKind::kGelu}) {
+    ExpectReference(
+        {static_cast<int>(sizes.size()), 1, 16, 9}, choices.size(),
+        [&](const ExpertsCase&) { return choices; }, kind);
+  }
 }
 
 TEST_P(ExpertsTest, TakesAllTokensOnOneExpert) {

@@ -112,7 +112,10 @@ TEST_P(RowOperationsTest, NormInPlaceInF32) {
 }
 
 TEST_P(RowOperationsTest, ActivationInPlaceOnHalfOfAFusedProjection) {
-  for (const auto kind : {ActivationKind::kSilu, ActivationKind::kGeluTanh}) {
+  for (const auto kind :
+       {ActivationKind::kSilu, ActivationKind::kGelu, ActivationKind::kGeluTanh,
+        ActivationKind::kQuickGelu, ActivationKind::kRelu,
+        ActivationKind::kReluSquared}) {
     for (const Layout& layout : kLayouts) {
       for (const float scale : {4.0F, 200.0F}) {
         for (const bool gated : {false, true}) {
@@ -127,7 +130,8 @@ TEST_P(RowOperationsTest, ActivationInPlaceOnHalfOfAFusedProjection) {
                                 .out = layout.Within(both)});
             return device.GetMatrix(both);
           };
-          EXPECT_TRUE(MatchesReference(run)) << layout.width << ", " << scale;
+          EXPECT_TRUE(MatchesReference(run)) << static_cast<int>(kind) << ", "
+                                             << layout.width << ", " << scale;
         }
       }
     }
