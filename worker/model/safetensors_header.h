@@ -26,8 +26,8 @@ struct Tensor {
 
 using TensorMap = std::map<std::string, Tensor>;
 
-// Checks every field of the header, and reads nothing after it. The tensors lie
-// within `whole`, and none overlaps another. `file` names it in errors.
+// Checks every field of the header, and reads nothing after it. Each later byte
+// of `whole` belongs to exactly one tensor. `file` names it in errors.
 absl::StatusOr<TensorMap> ReadSafetensorsHeader(
     std::span<const std::byte> whole, const std::string& file);
 

@@ -1,6 +1,8 @@
 // A .safetensors file, or just its header. An accepted tensor lies after the
-// header and inside the file, has room for its shape and shares no byte.
+// header and inside the file, has room for its shape and shares no byte. No
+// byte is left over.
 
+#include <algorithm>
 #include <cstring>
 #include <string>
 #include <vector>
@@ -12,7 +14,7 @@ namespace quire::fuzz {
 namespace {
 
 constexpr size_t kLengthBytes = sizeof(uint64_t);
-constexpr size_t kDataBytes = 256;
+constexpr size_t kDataBytes = 24;  // As the seeds have.
 
 // A header gets its length, which few mutations would keep right, and data.
 std::string FileOf(std::string_view input) {
@@ -52,6 +54,7 @@ bool Exercise(std::string_view input) {
     }
     QUIRE_CHECK(bytes == tensor.bytes.size());
   }
+  QUIRE_CHECK(std::ranges::count(taken, false) == 0);
   return true;
 }
 
