@@ -11,11 +11,14 @@
 
 namespace quire::worker {
 
-// A model's tensors: those of model.safetensors, or else those that
-// model.safetensors.index.json lists. No other file is looked at.
+// A model's tensors, from the files that transformers would read: the one that
+// config.json's transformers_weights names, or else model.safetensors, or else
+// the shards of model.safetensors.index.json. Their names are free of what
+// wrappers such as torch.compile's add.
 class Checkpoint {
  public:
-  // Fetches and maps the files, and reads their headers alone.
+  // Fetches and maps the files, and reads their headers alone, unless a tensor
+  // is F64: that is copied as F32. A model with an adapter is refused.
   static absl::StatusOr<Checkpoint> Open(ModelFiles& files);
 
   const TensorMap& tensors() const { return tensors_; }
@@ -30,9 +33,12 @@ class Checkpoint {
  private:
   Checkpoint() = default;
 
+  absl::Status AddFile(const std::filesystem::path& path);
   absl::Status AddShards(const std::filesystem::path& index, ModelFiles& files);
+  void NarrowDoubles();
 
   std::vector<SafetensorsFile> files_;
+  std::vector<std::vector<float>> narrowed_;
   TensorMap tensors_;
 };
 

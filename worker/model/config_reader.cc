@@ -1,10 +1,32 @@
 #include "worker/model/config_reader.h"
 
+#include <cmath>
 #include <limits>
 
 #include "fmt/core.h"
 
 namespace quire::worker {
+namespace {
+
+using kernels::ActivationKind;
+
+// By their names in transformers.
+constexpr std::pair<std::string_view, ActivationKind> kActivations[] = {
+    {"silu", ActivationKind::kSilu},
+    {"swish", ActivationKind::kSilu},
+    {"gelu", ActivationKind::kGelu},
+    {"gelu_python", ActivationKind::kGelu},
+    {"gelu_new", ActivationKind::kGeluTanh},
+    {"gelu_fast", ActivationKind::kGeluTanh},
+    {"gelu_accurate", ActivationKind::kGeluTanh},
+    {"gelu_pytorch_tanh", ActivationKind::kGeluTanh},
+    {"gelu_python_tanh", ActivationKind::kGeluTanh},
+    {"quick_gelu", ActivationKind::kQuickGelu},
+    {"relu", ActivationKind::kRelu},
+    {"relu2", ActivationKind::kReluSquared},
+};
+
+}  // namespace
 
 template <typename T>
 T ConfigReader::ValueOr(absl::StatusOr<T> result, T harmless) const {
@@ -31,11 +53,16 @@ bool ConfigReader::Flag(std::string_view key, bool fallback) const {
 
 int32_t ConfigReader::Size(std::string_view key, int32_t most,
                            std::optional<int32_t> fallback) const {
-  const int64_t size = fallback && !Has(key)
-                           ? *fallback
-                           : ValueOr(object_[key].As<int64_t>(), int64_t{1});
-  if (size >= 1 && size <= most) return static_cast<int32_t>(size);
-  Refuse(key, fmt::format("must be from 1 to {}, not {}", most, size));
+  // Python writes 8192.0 for a size that came from arithmetic.
+  const double size = fallback && !Has(key)
+                          ? *fallback
+                          : ValueOr(object_[key].As<double>(), 1.0);
+  if (size >= 1 && size <= most && size == std::floor(size)) {
+    return static_cast<int32_t>(size);
+  }
+  Refuse(key, fmt::format("must be {}from 1 to {}, not {}",
+                          size == std::floor(size) ? "" : "a whole number ",
+                          most, size));
   return 1;
 }
 
@@ -101,15 +128,13 @@ std::vector<int32_t> ConfigReader::Integers(std::string_view key) const {
 kernels::ActivationKind ConfigReader::Activation(std::string_view key,
                                                  std::string fallback) const {
   const std::string name = Text(key, std::move(fallback));
-  if (name == "gelu_new" || name == "gelu_fast" ||
-      name == "gelu_pytorch_tanh") {
-    return kernels::ActivationKind::kGeluTanh;
+  std::string supported;
+  for (const auto& [known, kind] : kActivations) {
+    if (name == known) return kind;
+    supported += fmt::format("{}{}", supported.empty() ? "" : ", ", known);
   }
-  if (name != "silu" && name != "swish") {
-    RefuseValue(key, name,
-                "silu, swish, gelu_new, gelu_fast, gelu_pytorch_tanh");
-  }
-  return kernels::ActivationKind::kSilu;
+  RefuseValue(key, name, supported);
+  return ActivationKind::kSilu;
 }
 
 void ConfigReader::Refuse(std::string_view key,

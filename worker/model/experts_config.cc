@@ -12,13 +12,16 @@ constexpr int32_t kMaxExpertWidth = 1 << 19;
 
 }  // namespace
 
-ExpertsConfig ReadExperts(const ConfigReader& json, const ExpertKeys& keys) {
+ExpertsConfig ReadExperts(const ConfigReader& json,
+                          const ExpertFields& fields) {
   ExpertsConfig experts;
   kernels::RoutingRule& rule = experts.routing;
-  rule.experts = json.Size(keys.count_key, kernels::kMaxExperts);
-  rule.top_k = json.Size("num_experts_per_tok",
-                         std::min(rule.experts, kernels::kMaxChoices));
-  experts.width = json.Size(keys.width_key, kMaxExpertWidth);
+  rule.experts =
+      json.Size(fields.count_key, kernels::kMaxExperts, fields.count);
+  rule.top_k =
+      json.Size("num_experts_per_tok",
+                std::min(rule.experts, kernels::kMaxChoices), fields.top_k);
+  experts.width = json.Size(fields.width_key, kMaxExpertWidth, fields.width);
   return experts;
 }
 

@@ -4,6 +4,7 @@
 #define QUIRE_WORKER_MODEL_EXPERTS_CONFIG_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -29,14 +30,17 @@ struct ExpertsConfig {
   ExpertNames names;
 };
 
-// How a family spells the count of routed experts, and their width.
-struct ExpertKeys {
+// How a family spells the count of routed experts and their width, and the
+// defaults of those and of num_experts_per_tok.
+struct ExpertFields {
   std::string_view count_key;
+  int32_t count = 0;
   std::string_view width_key;
+  int32_t width = 0;
+  std::optional<int32_t> top_k;  // Empty if the field is required.
 };
 
-// Reads those two and num_experts_per_tok, which are all required.
-ExpertsConfig ReadExperts(const ConfigReader& json, const ExpertKeys& keys);
+ExpertsConfig ReadExperts(const ConfigReader& json, const ExpertFields& fields);
 
 // Reads n_shared_experts.
 void ReadSharedExperts(const ConfigReader& json, ExpertsConfig& experts);

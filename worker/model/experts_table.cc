@@ -7,6 +7,7 @@
 namespace quire::worker {
 namespace {
 
+constexpr char kRouter[] = ".gate.weight";
 // transformers 5 has these names in every family.
 constexpr char kFusedBlock[] = "mlp";
 constexpr char kFusedGateUp[] = ".experts.gate_up_proj";
@@ -82,11 +83,13 @@ std::vector<WeightSource> ListExpertWeights(const ModelConfig& config,
                                             const TensorMap& tensors,
                                             ExpertWeights& weights) {
   const kernels::RoutingRule& rule = config.experts.routing;
-  const bool fused = tensors.contains(scope + kFusedBlock + kFusedGateUp);
-  const std::string block =
-      scope + (fused ? kFusedBlock : config.experts.names.block);
+  const std::string newer = scope + kFusedBlock;
+  const std::string block = tensors.contains(newer + kFusedGateUp) ||
+                                    tensors.contains(newer + kRouter)
+                                ? newer
+                                : scope + config.experts.names.block;
   ExpertSlices slices(config, shard);
-  if (fused) {
+  if (tensors.contains(block + kFusedGateUp)) {
     slices.AddFused(block);
   } else {
     for (int32_t expert = 0; expert < rule.experts; ++expert) {
@@ -96,7 +99,7 @@ std::vector<WeightSource> ListExpertWeights(const ModelConfig& config,
   slices.AddMlp(block + ".shared_experts", rule.shared);
 
   // Quantising the router would save little, and change some tokens' experts.
-  const TensorSlice router = {.name = block + ".gate.weight",
+  const TensorSlice router = {.name = block + kRouter,
                               .shape = {rule.experts, config.hidden_size},
                               .outputs = {0, rule.experts},
                               .inputs = {0, config.hidden_size},

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <string_view>
 
 #include "worker/model/config_reader.h"
 #include "worker/model/model_config.h"
@@ -29,15 +30,14 @@ ModelConfig DescribeQwen3Moe(const ConfigReader& json);
 
 // What families share.
 
-// The defaults in which Llama's descendants differ. An empty one makes its
-// field required, unless it says otherwise.
+// The defaults in which Llama's descendants differ, as transformers has them.
 struct LlamaLikeDefaults {
   int32_t max_positions = 0;
-  std::optional<int32_t> vocab_size;
-  std::optional<int32_t> hidden_size;
-  std::optional<int32_t> mlp_size;
-  std::optional<int32_t> layers;
-  std::optional<int32_t> q_heads;
+  int32_t vocab_size = 32000;
+  int32_t hidden_size = 4096;
+  int32_t mlp_size = 11008;
+  int32_t layers = 32;
+  int32_t q_heads = 32;
   std::optional<int32_t> kv_heads;  // Empty for as many as query heads.
   std::optional<int32_t> head_dim;  // Empty for hidden_size / heads.
   bool tied_embeddings = false;
@@ -63,6 +63,16 @@ ModelConfig DescribeGemmaLike(const ConfigReader& json, int32_t max_positions,
 void ReadLayerTypes(const ConfigReader& json, int32_t window,
                     const std::function<bool(int32_t)>& slides,
                     ModelConfig& config);
+
+// For a `key` that limits attention, and that the family's model does not read.
+// transformers then attends to all of a prompt, but its cache forgets what lies
+// past the limit, so the config has no one answer. Refuses a limit that a
+// sequence can reach.
+void RefuseUnreadWindow(const ConfigReader& json, std::string_view key,
+                        const ModelConfig& config);
+
+// Those of the dense Qwens.
+LlamaLikeDefaults QwenDefaults(const ConfigReader& json);
 
 // The size of a Qwen config's window, or kFullAttention.
 int32_t ReadQwenWindow(const ConfigReader& json);

@@ -53,8 +53,11 @@ void ReadMixture(const ConfigReader& json, ModelConfig& config) {
       name != "softmax") {
     json.RefuseValue("scoring_func", name, "softmax");
   }
-  config.experts = ReadExperts(json, {.count_key = "n_routed_experts",
-                                      .width_key = "moe_intermediate_size"});
+  config.experts = ReadExperts(
+      json, {.count_key = json.Either("num_experts", "n_routed_experts"),
+             .count = 64,
+             .width_key = "moe_intermediate_size",
+             .width = 1407});
   ReadSharedExperts(json, config.experts);
   ReadExpertGroups(json, config.experts);
   config.experts.routing.scale = json.Positive("routed_scaling_factor", 1);
@@ -68,11 +71,12 @@ void ReadMixture(const ConfigReader& json, ModelConfig& config) {
 ModelConfig DescribeDeepseekV2(const ConfigReader& json) {
   json.RefuseIfSet("mlp_bias");
   // Its heads' sizes have fields of their own.
-  ModelConfig config =
-      DescribeLlamaShape(json, {.max_positions = 2048, .head_dim = 64});
+  ModelConfig config = DescribeLlamaShape(
+      json, {.max_positions = 2048, .vocab_size = 102400, .head_dim = 64});
   config.activation = json.Activation("hidden_act", "silu");
   ReadLatentAttention(json, config);
   ReadMixture(json, config);
+  RefuseUnreadWindow(json, "sliding_window", config);
   return config;
 }
 

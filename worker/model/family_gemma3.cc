@@ -31,12 +31,11 @@ ModelConfig DescribeGemma3(const ConfigReader& json) {
 
   WeightNames& names = config.names;
   names.prefix = "language_model.model.";
-  names.other_prefixes = {"model.language_model.", "language_model."};
+  names.other_prefixes = {"model.language_model.", "language_model.",
+                          "model.language_model.model.",
+                          "language_model.model.model."};
   names.head = "language_model.lm_head";
-  names.other_heads = {"lm_head"};
-  names.unused_prefixes = {"vision_tower.", "multi_modal_projector.",
-                           "model.vision_tower.",
-                           "model.multi_modal_projector."};
+  names.other_heads = {"lm_head", "model.lm_head"};
   return config;
 }
 

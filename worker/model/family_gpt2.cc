@@ -14,6 +14,8 @@ WeightNames Gpt2Names() {
       .position_embedding = "wpe",
       .final_norm = "ln_f",
       .head = "lm_head",
+      .other_prefixes = {"", "transformer.transformer."},
+      .other_heads = {"transformer.lm_head"},
       .layers = "h",
       .attention_norm = "ln_1",
       .qkv = {"attn.c_attn"},
@@ -22,13 +24,12 @@ WeightNames Gpt2Names() {
       .mlp_in = {"mlp.c_fc"},
       .mlp_out = "mlp.c_proj",
       .transposed = true,
-      .buffer_suffixes = {".attn.bias", ".attn.masked_bias"},
   };
 }
 
 std::vector<LayerConfig> ReadLayers(const ConfigReader& json, int head_dim) {
   std::vector<LayerConfig> layers(
-      json.Size(json.Either("n_layer", "num_hidden_layers"), kMaxLayers));
+      json.Size(json.Either("num_hidden_layers", "n_layer"), kMaxLayers, 12));
   const double scale =
       json.Flag("scale_attn_weights", true) ? 1 / std::sqrt(head_dim) : 1;
   const bool by_depth = json.Flag("scale_attn_by_inverse_layer_idx", false);
@@ -40,15 +41,16 @@ std::vector<LayerConfig> ReadLayers(const ConfigReader& json, int head_dim) {
 
 }  // namespace
 
+// As in transformers, a field's common name overrides GPT-2's own.
 ModelConfig DescribeGpt2(const ConfigReader& json) {
   json.RefuseIfSet("add_cross_attention");
   ModelConfig config;
-  config.vocab_size = json.Size("vocab_size", kMaxVocabSize);
+  config.vocab_size = json.Size("vocab_size", kMaxVocabSize, 50257);
   config.hidden_size =
-      json.Size(json.Either("n_embd", "hidden_size"), kMaxWidth);
+      json.Size(json.Either("hidden_size", "n_embd"), kMaxWidth, 768);
   config.mlp_size = json.Size("n_inner", kMaxWidth, 4 * config.hidden_size);
-  const auto heads_key = json.Either("n_head", "num_attention_heads");
-  config.q_heads = json.Size(heads_key, kMaxHeads);
+  const auto heads_key = json.Either("num_attention_heads", "n_head");
+  config.q_heads = json.Size(heads_key, kMaxHeads, 12);
   config.kv_heads = config.q_heads;
   config.head_dim = config.hidden_size / config.q_heads;
   if (config.hidden_size % config.q_heads != 0 ||
@@ -58,7 +60,7 @@ ModelConfig DescribeGpt2(const ConfigReader& json) {
                             kernels::kMaxHeadDim));
   }
   config.max_positions =
-      json.Size(json.Either("n_positions", "max_position_embeddings"),
+      json.Size(json.Either("max_position_embeddings", "n_positions"),
                 kMaxPositions, 1024);
   config.layers = ReadLayers(json, config.head_dim);
   config.norm = kernels::NormKind::kLayer;
@@ -69,6 +71,7 @@ ModelConfig DescribeGpt2(const ConfigReader& json) {
   config.mlp_bias = true;
   config.tied_embeddings = json.Flag("tie_word_embeddings", true);
   config.names = Gpt2Names();
+  RefuseUnreadWindow(json, "sliding_window", config);
   return config;
 }
 

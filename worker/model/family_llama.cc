@@ -12,6 +12,8 @@ WeightNames LlamaNames() {
       .embedding = "embed_tokens",
       .final_norm = "norm",
       .head = "lm_head",
+      .other_prefixes = {"", "model.model."},
+      .other_heads = {"model.lm_head"},
       .layers = "layers",
       .attention_norm = "input_layernorm",
       .qkv = {"self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"},
@@ -19,7 +21,6 @@ WeightNames LlamaNames() {
       .mlp_norm = "post_attention_layernorm",
       .mlp_in = {"mlp.gate_proj", "mlp.up_proj"},
       .mlp_out = "mlp.down_proj",
-      .buffer_suffixes = {"rotary_emb.inv_freq"},
   };
 }
 
@@ -74,6 +75,7 @@ ModelConfig DescribeLlama(const ConfigReader& json) {
   config.qkv_bias = json.Flag("attention_bias", false);
   config.attention_out_bias = config.qkv_bias;
   config.mlp_bias = json.Flag("mlp_bias", false);
+  RefuseUnreadWindow(json, "sliding_window", config);
   return config;
 }
 

@@ -3,7 +3,7 @@
 namespace quire::worker {
 
 ModelConfig DescribeMistral(const ConfigReader& json) {
-  LlamaLikeDefaults defaults = {.max_positions = 131072};
+  LlamaLikeDefaults defaults = {.max_positions = 131072, .mlp_size = 14336};
   if (!json.IsNull("num_key_value_heads")) defaults.kv_heads = 8;
   ModelConfig config = DescribeLlamaLike(json, defaults);
   const int32_t window = json.IsNull("sliding_window")

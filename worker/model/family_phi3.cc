@@ -5,6 +5,9 @@ namespace quire::worker {
 ModelConfig DescribePhi3(const ConfigReader& json) {
   ModelConfig config = DescribeLlamaLike(
       json, {.max_positions = 4096,
+             .vocab_size = 32064,
+             .hidden_size = 3072,
+             .mlp_size = 8192,
              .norm_epsilon = 1e-5,
              .rope = {.original_max_positions = 4096, .may_be_partial = true}});
   // The long-context models state a window that no sequence can fill.

@@ -2,6 +2,19 @@
 
 namespace quire::worker {
 
+LlamaLikeDefaults QwenDefaults(const ConfigReader& json) {
+  LlamaLikeDefaults defaults = {
+      .max_positions = 32768, .vocab_size = 151936, .mlp_size = 22016};
+  // transformers' default can serve only a multiple of as many query heads.
+  constexpr int32_t kKvHeads = 32;
+  const int32_t q_heads =
+      json.Size("num_attention_heads", kMaxHeads, defaults.q_heads);
+  if (q_heads % kKvHeads == 0 && !json.IsNull("num_key_value_heads")) {
+    defaults.kv_heads = kKvHeads;
+  }
+  return defaults;
+}
+
 int32_t ReadQwenWindow(const ConfigReader& json) {
   const bool slides =
       json.Flag("use_sliding_window", false) && !json.IsNull("sliding_window");
@@ -17,7 +30,7 @@ void ReadQwenWindows(const ConfigReader& json, ModelConfig& config) {
 }
 
 ModelConfig DescribeQwen2(const ConfigReader& json) {
-  ModelConfig config = DescribeLlamaLike(json, {.max_positions = 32768});
+  ModelConfig config = DescribeLlamaLike(json, QwenDefaults(json));
   config.qkv_bias = true;
   ReadQwenWindows(json, config);
   return config;

@@ -10,7 +10,7 @@ void AddQwen3Attention(const ConfigReader& json, ModelConfig& config) {
 }
 
 ModelConfig DescribeQwen3(const ConfigReader& json) {
-  LlamaLikeDefaults defaults = {.max_positions = 32768};
+  LlamaLikeDefaults defaults = QwenDefaults(json);
   if (!json.IsNull("head_dim")) defaults.head_dim = 128;
   ModelConfig config = DescribeLlamaLike(json, defaults);
   AddQwen3Attention(json, config);

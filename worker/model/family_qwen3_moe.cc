@@ -6,12 +6,19 @@
 namespace quire::worker {
 
 ModelConfig DescribeQwen3Moe(const ConfigReader& json) {
-  ModelConfig config = DescribeLlamaLike(
-      json, {.max_positions = 32768, .mlp_size = 6144, .kv_heads = 4});
+  ModelConfig config = DescribeLlamaLike(json, {.max_positions = 32768,
+                                                .vocab_size = 151936,
+                                                .hidden_size = 2048,
+                                                .mlp_size = 6144,
+                                                .layers = 24,
+                                                .kv_heads = 4});
   AddQwen3Attention(json, config);
   config.experts = ReadExperts(
-      json, {.count_key = json.Either("num_experts", "num_local_experts"),
-             .width_key = "moe_intermediate_size"});
+      json, {.count_key = json.Either("num_local_experts", "num_experts"),
+             .count = 128,
+             .width_key = "moe_intermediate_size",
+             .width = 768,
+             .top_k = 8});
   config.experts.routing.renormalize = json.Flag("norm_topk_prob", false);
 
   // Unlike in dense Qwens, max_window_layers exempts no layer.

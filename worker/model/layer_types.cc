@@ -1,9 +1,17 @@
+#include <algorithm>
 #include <string>
 #include <vector>
 
 #include "worker/model/families.h"
 
 namespace quire::worker {
+namespace {
+
+bool IsFull(const std::string& type) {
+  return type == "full_attention" || type == "attention";
+}
+
+}  // namespace
 
 void ReadLayerTypes(const ConfigReader& json, int32_t window,
                     const std::function<bool(int32_t)>& slides,
@@ -16,11 +24,21 @@ void ReadLayerTypes(const ConfigReader& json, int32_t window,
   for (int32_t i = 0; i < std::ssize(config.layers); ++i) {
     if (types.empty() ? slides(i) : types[i] == "sliding_attention") {
       config.layers[i].window = window;
-    } else if (!types.empty() && types[i] != "full_attention") {
+    } else if (!types.empty() && !IsFull(types[i])) {
       json.RefuseValue("layer_types", types[i],
                        "full_attention, sliding_attention");
     }
   }
+}
+
+void RefuseUnreadWindow(const ConfigReader& json, std::string_view key,
+                        const ModelConfig& config) {
+  if (json.Number(key, config.max_positions) >= config.max_positions) return;
+  const std::vector<std::string> types = json.Texts("layer_types");
+  if (!types.empty() && std::ranges::all_of(types, IsFull)) return;
+  json.Refuse(key,
+              "is not supported for this model_type: remove it to attend to "
+              "the whole context");
 }
 
 }  // namespace quire::worker

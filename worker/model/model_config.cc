@@ -23,6 +23,8 @@ constexpr Family kFamilies[] = {
     {"gemma3_text", "Gemma3ForCausalLM", DescribeGemma3Text},
     {"gpt2", "GPT2LMHeadModel", DescribeGpt2},
     {"llama", "LlamaForCausalLM", DescribeLlama},
+    // What transformers saves a Mistral with layer_types as.
+    {"ministral", "MinistralForCausalLM", DescribeMistral},
     {"mistral", "MistralForCausalLM", DescribeMistral},
     {"mixtral", "MixtralForCausalLM", DescribeMixtral},
     {"phi3", "Phi3ForCausalLM", DescribePhi3},
@@ -42,8 +44,27 @@ std::string ListFamilies() {
   return list;
 }
 
-// Either field may be absent, but neither may name something else: a
-// classifier shares its model_type with the language model.
+// FSDP makes a subclass, whose name is then saved.
+bool HasClassOf(const Family& family, const std::vector<std::string>& classes) {
+  return std::ranges::any_of(classes, [&](std::string_view name) {
+    if (name.starts_with("FSDP")) name.remove_prefix(4);
+    return name == family.architecture;
+  });
+}
+
+// Such a model shares its model_type with the language model, but was not
+// trained to write.
+bool IsForOtherTask(const std::string& architecture) {
+  for (const char* task : {"Classification", "QuestionAnswering",
+                           "MultipleChoice", "MaskedLM", "Reward"}) {
+    if (architecture.find(task) != std::string::npos) return true;
+  }
+  return false;
+}
+
+// model_type decides, as in transformers: `architectures` only records the
+// class that saved the model, which may be any wrapper or subclass. But a class
+// for another task, or with code of its own, is not the family's model.
 absl::StatusOr<const Family*> FindFamily(const JsonValue& json) {
   absl::Status status;
   const ConfigReader reader(json, &status);
@@ -53,19 +74,23 @@ absl::StatusOr<const Family*> FindFamily(const JsonValue& json) {
   if (type.empty() && classes.empty()) {
     return json.Error("has neither model_type nor architectures");
   }
+  const JsonValue code = json["auto_map"];
+  const bool own_code =
+      code.Contains("AutoModelForCausalLM") || code.Contains("AutoModel");
+  const bool other_model =
+      !classes.empty() &&
+      (own_code || std::ranges::any_of(classes, IsForOtherTask));
   for (const Family& family : kFamilies) {
     if (!type.empty() && type != family.model_type) continue;
-    if (classes.empty() ||
-        std::count(classes.begin(), classes.end(), family.architecture) > 0) {
+    if (HasClassOf(family, classes) || (!type.empty() && !other_model))
       return &family;
-    }
   }
   return json.Error(fmt::format(
-      "has model_type \"{:.80}\"{}, which is not supported (supported: {})",
+      "has model_type \"{:.80}\"{}{}, which is not supported (supported: {})",
       type,
       classes.empty() ? ""
                       : fmt::format(" and architecture {:.80}", classes[0]),
-      ListFamilies()));
+      own_code ? " with code of its own in auto_map" : "", ListFamilies()));
 }
 
 // Only a checkpoint whose cache alone is quantised, to FP8, is served.
@@ -102,15 +127,37 @@ void CheckOtherCompression(const JsonValue& json, const ConfigReader& reader) {
   }
 }
 
+// The fields that transformers reads for every family, outside its model's
+// code.
+void CheckSharedFields(const JsonValue& json, const ModelConfig& config,
+                       absl::Status& status) {
+  const ConfigReader reader(json, &status);
+  if (reader.Has("quantization_config")) CheckQuantization(reader);
+  CheckOtherCompression(json, reader);
+  // transformers takes null for false here.
+  if (reader.IsNull("is_causal") || !reader.Flag("is_causal", true)) {
+    reader.Refuse("is_causal",
+                  "must be true: bidirectional attention is not supported");
+  }
+  if (reader.Object("per_layer_config").HasFields()) {
+    reader.RefuseIfPresent("per_layer_config");
+  }
+  reader.RefuseIfPresent("kv_sharing_modes");
+  // It sends transformers to another file for the whole config.
+  if (!reader.Texts("configuration_files").empty()) {
+    reader.RefuseIfPresent("configuration_files");
+  }
+  RefuseUnreadWindow(reader, "attention_chunk_size", config);
+}
+
 }  // namespace
 
 absl::StatusOr<ModelConfig> ResolveModelConfig(const JsonValue& json) {
   QUIRE_ASSIGN_OR_RETURN(const Family* family, FindFamily(json));
   absl::Status status;
-  const ConfigReader reader(json, &status);
-  if (reader.Has("quantization_config")) CheckQuantization(reader);
-  CheckOtherCompression(json, reader);
-  ModelConfig config = family->describe(reader);
+  ModelConfig config = family->describe(ConfigReader(json, &status));
+  CheckSharedFields(json, config, status);
+  CheckSharedFields(json["text_config"], config, status);
   QUIRE_RETURN_IF_ERROR(status);
   for (const RopeConfig& rope : config.ropes) {
     if (!StaysFinite(rope, config.rotary_dim)) {

@@ -112,7 +112,7 @@ struct WeightNames {
   std::string final_norm;
   std::string head;
   // What a checkpoint may have in place of `prefix` and `head`.
-  std::vector<std::string> other_prefixes = {""};
+  std::vector<std::string> other_prefixes;
   std::vector<std::string> other_heads;
 
   // The names below follow "`layers`.N.".
@@ -132,10 +132,6 @@ struct WeightNames {
 
   // Whether the layers' matrices are stored as [inputs, outputs].
   bool transposed = false;
-  // How the names end of stored buffers that are no weights.
-  std::vector<std::string> buffer_suffixes;
-  // How the names begin of weights that text has no use for.
-  std::vector<std::string> unused_prefixes;
 };
 
 struct ModelConfig {
@@ -165,7 +161,7 @@ struct ModelConfig {
   bool qkv_bias = false;
   bool attention_out_bias = false;
   bool mlp_bias = false;
-  bool tied_embeddings = false;
+  bool tied_embeddings = false;  // Unless a head of its own is stored.
   ExpertsConfig experts;
 
   WeightNames names;

@@ -11,10 +11,11 @@
 namespace quire::worker {
 
 // Lists every weight, the largest first, under the names that this checkpoint
-// has for them. Each tensor is there with the right shape, and none is left
-// over. The destinations are in `weights`, whose `residual_unit` has been set.
+// has for them. Each tensor is there with the right shape. One that is left
+// over is an error if the answers depend on it, and else rank 0 logs it. The
+// destinations are in `weights`, whose `residual_unit` has been set.
 absl::StatusOr<std::vector<WeightSource>> FindStoredWeights(
-    ModelConfig config, const Shard& shard, const TensorMap& tensors,
+    const ModelConfig& config, const Shard& shard, const TensorMap& tensors,
     Weights& weights);
 
 }  // namespace quire::worker

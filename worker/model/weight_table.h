@@ -28,6 +28,8 @@ struct TensorSlice {
 // the tensors must be there, but this rank has no use for them.
 struct WeightSource {
   std::vector<TensorSlice> slices;
+  // The slices' stored type, or f32 if they differ. FindStoredWeights sets it.
+  kernels::DType dtype = kernels::DType::kF32;
   kernels::PackedMatrix* matrix = nullptr;
   kernels::PackedBatch* batch = nullptr;
   int32_t batch_count = 0;  // Its matrices take equal runs of the slices.

@@ -10,6 +10,7 @@
 #include "tests/support/status_matchers.h"
 #include "tests/worker/tiny_model.h"
 #include "worker/model/stored_weights.h"
+#include "worker/model/tensor_names.h"
 
 namespace quire::worker {
 namespace {
@@ -68,7 +69,8 @@ TEST_F(CheckpointTest, RefusesMalformedHeadersByFileAndField) {
     return ToJson(fields);
   };
   const auto file = [](const std::string& w, const std::string& more = "") {
-    return SafetensorsBytes(R"({"w":)" + w + more + "}", std::string(12, 0));
+    return SafetensorsBytes(R"({"w":)" + w + more + "}",
+                            std::string(more.empty() ? 8 : 12, 0));
   };
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"", "cut off"},
@@ -95,6 +97,9 @@ TEST_F(CheckpointTest, RefusesMalformedHeadersByFileAndField) {
       {file(entry({{"data_offsets", "[8,16]"}})), "the file is cut off"},
       {file(entry({}), R"(,"x":)" + entry({{"data_offsets", "[4,12]"}})),
        "w and x overlap"},
+      {file(entry({})) + "123", "3 bytes longer than its header says"},
+      {file(entry({{"shape", "[1]"}, {"data_offsets", "[4,8]"}})),
+       "the 4 bytes before w belong to no tensor"},
   };
   EXPECT_OK(Open(file(entry({}))));
   for (const auto& [bytes, words] : cases) {
@@ -118,7 +123,7 @@ TEST_F(CheckpointTest, ShardsComeFromTheIndexAndABadOneIsNamed) {
   std::filesystem::resize_file(shard, std::filesystem::file_size(shard) - 1);
   expect_error("cut off");
   folder.Write("b.safetensors", SafetensorsBytes("{}", ""));
-  expect_error("lacks the tensor");
+  EXPECT_TRUE(FailsWith(LoadModel(folder, *backend), "lacks the tensor"));
   folder.Write("b.safetensors",
                "version https://git-lfs.github.com/spec/v1\noid sha256:" +
                    std::string(64, 'a') + "\nsize 5\n");
@@ -148,11 +153,41 @@ TEST_F(CheckpointTest, TiedEmbeddingsAreOneMatrixUnderEitherName) {
        {"", "lm_head.weight", "model.embed_tokens.weight"}) {
     TinyModel tiny("llama");
     tiny.config["tie_word_embeddings"] = "true";
+    tiny.tensors["lm_head.weight"] = tiny.tensors["model.embed_tokens.weight"];
     tiny.tensors.erase(absent);
     ASSERT_OK_AND_ASSIGN(const Model model, Load(tiny));
     EXPECT_EQ(&model.weights.head(), &model.weights.embedding);
     EXPECT_EQ(model.weights.head().rows, 101);
   }
+}
+
+TEST_F(CheckpointTest, OnlyTheRankWhoseRowsOfATiedHeadDifferKeepsThem) {
+  TinyModel tiny("llama");
+  tiny.config["tie_word_embeddings"] = "true";
+  TinyTensor& head = tiny.tensors["lm_head.weight"];
+  head = tiny.tensors["model.embed_tokens.weight"];
+  head.values.back() += 1;
+  tiny.Write(folder);
+  for (const int rank : {0, 1}) {
+    ASSERT_OK_AND_ASSIGN(const Model model,
+                         LoadModel(folder, *backend, rank, 2));
+    EXPECT_EQ(&model.weights.head() == &model.weights.embedding, rank == 0);
+  }
+}
+
+TEST_F(CheckpointTest, TwoNamesForOneWeightMustAgree) {
+  TinyModel tiny("llama");
+  tiny.tensors["norm.weight"] = tiny.tensors["model.norm.weight"];
+  EXPECT_OK(Load(tiny));
+  tiny.tensors["norm.weight"].values[0] += 1;
+  EXPECT_TRUE(FailsWith(Load(tiny), "model.norm.weight and norm.weight"));
+}
+
+TEST(TensorNamesTest, AListIsBoundedAndHasOneOfEachKind) {
+  std::vector<std::string> names = {"h.0.bias", "h.10.bias", "v_head"};
+  EXPECT_EQ(ListTensorNames(names), "h.0.bias, v_head and 1 more");
+  for (int i = 1; i <= 100; ++i) names.emplace_back(i, 'x');
+  EXPECT_TRUE(ListTensorNames(names).ends_with(" and 87 more"));
 }
 
 TEST_F(CheckpointTest, Gpt2LoadsWithoutItsPrefixAndWithItsMasks) {
@@ -185,8 +220,8 @@ TEST_F(CheckpointTest, AMultimodalGemmaLoadsUnderEachOfItsNamings) {
     tiny.Add(outer + "multi_modal_projector.weight", {4, 4});
     ASSERT_OK_AND_ASSIGN(const Model model, Load(tiny));
     EXPECT_NE(&model.weights.head(), &model.weights.embedding);
-    tiny.Add("audio_tower.weight", {4});
-    EXPECT_TRUE(FailsWith(Load(tiny), "has a tensor audio_tower.weight"));
+    tiny.Add(prefix + "norm.bias", {4});
+    EXPECT_TRUE(FailsWith(Load(tiny), "has a tensor " + prefix + "norm.bias"));
   }
 }
 
@@ -211,7 +246,7 @@ TEST_F(CheckpointTest, AccountsForEveryTensor) {
   tiny.tensors[key].type = "I32";
   EXPECT_TRUE(FailsWith(Load(tiny), key + " is I32, which is not supported"));
   tiny.tensors[key].type = "F16";
-  EXPECT_TRUE(FailsWith(Load(tiny), key + " must have one type"));
+  EXPECT_EQ(Load(tiny).value().weights.layers[1].qkv.matrix.dtype, DType::kF32);
   tiny.Add(key, {24, 16});
   EXPECT_TRUE(
       FailsWith(Load(tiny), "[24, 16], but config.json implies [16, 24]"));

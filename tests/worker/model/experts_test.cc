@@ -44,7 +44,7 @@ TEST(ExpertsConfigTest, QwenSaysWhichLayersAreSparse) {
 TEST(ExpertsConfigTest, BadFieldsAreNamed) {
   for (const auto& [key, value] : JsonFields{{"num_experts", "1025"},
                                              {"num_experts_per_tok", "13"},
-                                             {"moe_intermediate_size", "null"},
+                                             {"moe_intermediate_size", "0"},
                                              {"decoder_sparse_step", "0"},
                                              {"mlp_only_layers", R"(["0"])"}}) {
     EXPECT_TRUE(FailsWith(Qwen3MoeWith({{key, value}}), key));
@@ -174,8 +174,8 @@ TEST_F(ExpertBlockTest, BothLayoutsOnAnyRanksGiveOneSum) {
 TEST_F(ExpertBlockTest, EveryExpertsTensorsAreAccountedFor) {
   const std::string name = ExpertTensor(1, kExperts - 1, 2);
   TinyModel tiny = TinyMixtral();
-  tiny.tensors.at(name).type = "BF16";
-  EXPECT_TRUE(FailsWith(Load(tiny), name + " must have one type"));
+  tiny.tensors.at(name).type = "I32";
+  EXPECT_TRUE(FailsWith(Load(tiny), name + " is I32"));
   tiny.Add(name, {kWidth, kHidden});
   EXPECT_TRUE(FailsWith(Load(tiny), name + " has shape"));
   tiny.tensors.erase(name);
