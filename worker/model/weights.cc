@@ -6,6 +6,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "worker/model/stored_weights.h"
+#include "worker/model/widen.h"
 
 namespace quire::worker {
 namespace {
@@ -22,17 +23,15 @@ double BytesAWeight(kernels::DType stored, kernels::DType activation,
   return stored == kernels::DType::kBf16 ? 12.5 / 8 : SizeOf(stored);
 }
 
-absl::Status CheckFits(const Sources& sources, const TensorMap& tensors,
-                       kernels::DType activation, bool quantized,
-                       int64_t available_bytes) {
+absl::Status CheckFits(const Sources& sources, kernels::DType activation,
+                       bool quantized, int64_t available_bytes) {
   int64_t bytes = 0;
   for (const WeightSource& source : sources) {
     if (source.matrix == nullptr && source.batch == nullptr) continue;
     for (const TensorSlice& slice : source.slices) {
-      const kernels::DType stored = *tensors.at(slice.name).dtype;
-      bytes +=
-          static_cast<int64_t>(BytesAWeight(stored, activation, quantized) *
-                               slice.outputs.count * slice.inputs.count);
+      bytes += static_cast<int64_t>(
+          BytesAWeight(source.dtype, activation, quantized) *
+          slice.outputs.count * slice.inputs.count);
     }
   }
   if (bytes <= available_bytes) return absl::OkStatus();
@@ -100,7 +99,7 @@ absl::StatusOr<Weights> LoadWeights(
       kernels::RoundTo(product_dtype, config.embedding_scale);
   QUIRE_ASSIGN_OR_RETURN(const Sources sources,
                          FindStoredWeights(config, shard, tensors, weights));
-  QUIRE_RETURN_IF_ERROR(CheckFits(sources, tensors, backend.activation_dtype(),
+  QUIRE_RETURN_IF_ERROR(CheckFits(sources, backend.activation_dtype(),
                                   quantized, available_bytes));
 
   VectorStore vectors;
@@ -110,6 +109,7 @@ absl::StatusOr<Weights> LoadWeights(
     for (const TensorSlice& slice : source.slices) {
       parts.push_back(ViewOf(slice, tensors.at(slice.name)));
     }
+    const auto widened = WidenIfMixed(parts);
     if (source.vector != nullptr) {
       vectors.Add(parts, source.vector, source.offset, source.divisor);
     }
