@@ -8,6 +8,7 @@
 
 #include "common/crypto/sha256.h"
 #include "common/files.h"
+#include "common/hub/adapter.h"
 #include "common/hub/repository.h"
 #include "common/status.h"
 
@@ -119,8 +120,11 @@ class HubFiles : public ModelFiles {
 absl::StatusOr<std::unique_ptr<ModelFiles>> ModelFiles::Open(
     const std::string& model, const std::string& revision) {
   std::error_code error;
-  if (fs::is_directory(model, error))
-    return std::make_unique<FolderFiles>(model);
+  if (fs::is_directory(model, error)) {
+    auto folder = std::make_unique<FolderFiles>(model);
+    QUIRE_RETURN_IF_ERROR(RefuseAdapter(*folder));
+    return folder;
+  }
   if (IsFile(model)) {
     return InvalidArgument("{} is a file: give the model's folder", model);
   }

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "common/hub/adapter.h"
 #include "common/log.h"
 #include "common/status.h"
 
@@ -36,7 +37,11 @@ absl::StatusOr<std::string> HubRepository::Resolve(
   if (settings_.offline) return NotCached("revision " + revision);
   QUIRE_ASSIGN_OR_RETURN(const std::optional<HubFile> config,
                          client_.Describe(revision, kModelConfigFile));
-  if (!config) return NotFound("the repository has no {}", kModelConfigFile);
+  if (!config) {
+    const auto adapter = client_.Describe(revision, kAdapterConfigFile);
+    if (adapter.ok() && *adapter) return AdapterError();
+    return NotFound("the repository has no {}", kModelConfigFile);
+  }
   return cache_.Pin(revision, config->commit);
 }
 
