@@ -116,8 +116,10 @@ TEST_P(RowOperationsTest, ActivationInPlaceOnHalfOfAFusedProjection) {
        {ActivationKind::kSilu, ActivationKind::kGelu, ActivationKind::kGeluTanh,
         ActivationKind::kQuickGelu, ActivationKind::kRelu,
         ActivationKind::kReluSquared}) {
+    // A square, times the multiplier, must fit f16.
+    const float large = kind == ActivationKind::kReluSquared ? 30 : 200;
     for (const Layout& layout : kLayouts) {
-      for (const float scale : {4.0F, 200.0F}) {
+      for (const float scale : {4.0F, large}) {
         for (const bool gated : {false, true}) {
           const auto run = [&](TestDevice& device) {
             const int half = layout.stride();
