@@ -137,7 +137,15 @@ def _with_adapter(folder: Path, tensors: Tensors) -> None:
 _LLAMA = "heads-16-1"
 _MULTIMODAL = "gemma3-multimodal"
 _TEXT = CHECKPOINTS[_MULTIMODAL].config["text_config"]
-_ACTIVATIONS = "gelu gelu_python gelu_accurate gelu_python_tanh quick_gelu relu relu2".split()
+_ACTIVATIONS = [
+    "gelu",
+    "gelu_python",
+    "gelu_accurate",
+    "gelu_python_tanh",
+    "quick_gelu",
+    "relu",
+    "relu2",
+]
 
 # transformers loads these whole, and Quire must give its answers.
 LOADED = {
