@@ -27,6 +27,9 @@ struct SlotStart {
   int32_t prompt_length = 0;
   int32_t computed_tokens = 0;  // Those whose KV its blocks already hold.
   SamplingParams sampling;
+  // Whether all its tokens take LongRoPE's long factors. A sequence that
+  // outgrows the short ones is seated again, with none of their KV.
+  bool long_rope = false;
 
   bool operator==(const SlotStart&) const = default;
 };

@@ -99,10 +99,12 @@ void HostBackend::Rotations(const RotationsParams& params) {
   const int half = params.out.cols / 2;
   for (int row = 0; row < params.out.rows; ++row) {
     float* out = params.out.Row(row);
+    const int64_t set = params.sets ? params.sets[row] : 0;
+    const float* frequencies = params.frequencies + set * half;
     for (int i = 0; i < half; ++i) {
       // Rounded to fp32 like the angles that models are trained with.
       const float angle =
-          static_cast<float>(params.positions[row]) * params.frequencies[i];
+          static_cast<float>(params.positions[row]) * frequencies[i];
       out[i] = params.scale * std::cos(angle);
       out[half + i] = params.scale * std::sin(angle);
     }

@@ -51,10 +51,12 @@ struct HeadMatmulParams {
 };
 
 // A step's rotary angles, for every layer that shares the frequencies:
-// out[i] = scale * (cos(a) then sin(a)), with a = positions[i] * frequencies.
+// out[i] = scale * (cos(a) then sin(a)), with
+// a = positions[i] * frequencies[sets[i]].
 struct RotationsParams {
   const int32_t* positions = nullptr;  // [tokens]
-  const float* frequencies = nullptr;  // [rotary_dim / 2]
+  const float* frequencies = nullptr;  // [any, rotary_dim / 2]
+  const int32_t* sets = nullptr;       // [tokens]; null for all 0
   float scale = 1;
   MatrixView out;  // [tokens, rotary_dim], f32
 };

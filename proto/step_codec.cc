@@ -65,6 +65,7 @@ void EncodeStart(const SlotStart& start, pb::SlotStart* wire) {
   wire->set_prompt_length(start.prompt_length);
   wire->set_computed_tokens(start.computed_tokens);
   EncodeSampling(start.sampling, wire->mutable_sampling());
+  wire->set_long_rope(start.long_rope);
 }
 
 absl::StatusOr<SlotStart> DecodeStart(const pb::SlotStart& wire) {
@@ -72,7 +73,8 @@ absl::StatusOr<SlotStart> DecodeStart(const pb::SlotStart& wire) {
                   .generation = wire.generation(),
                   .tokens = {wire.tokens().begin(), wire.tokens().end()},
                   .prompt_length = wire.prompt_length(),
-                  .computed_tokens = wire.computed_tokens()};
+                  .computed_tokens = wire.computed_tokens(),
+                  .long_rope = wire.long_rope()};
   QUIRE_ASSIGN_OR_RETURN(start.sampling, DecodeSampling(wire.sampling()));
   return start;
 }

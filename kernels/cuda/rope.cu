@@ -15,10 +15,11 @@ __global__ void RotationsKernel(const RotationsParams params) {
   const int half = params.out.cols / 2;
   const int i = ItemOfThread();
   if (i >= half) return;
+  const int set = params.sets ? params.sets[blockIdx.x] : 0;
   // Rounded to fp32 like the angles that models are trained with. Unlike
   // __sincosf, sincosf is accurate however large they are.
-  const float angle =
-      static_cast<float>(params.positions[blockIdx.x]) * params.frequencies[i];
+  const float angle = static_cast<float>(params.positions[blockIdx.x]) *
+                      params.frequencies[set * half + i];
   float sine;
   float cosine;
   sincosf(angle, &sine, &cosine);

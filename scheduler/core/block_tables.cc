@@ -60,7 +60,8 @@ CacheHit BlockTables::Lookup(const Sequence& sequence) const {
   CacheHit hit;
   // Prompt logprobs come only from computing the prompt.
   if (sequence.wants_prompt_logprobs()) return hit;
-  Node* node = tree_.FindRoot(sequence.request().cache_salt);
+  Node* node =
+      tree_.FindRoot(sequence.request().cache_salt, sequence.needs_long_rope());
   // By group, the index from which no block is missing.
   absl::InlinedVector<int32_t, 8> whole_from(num_groups(), 0);
   const int32_t most = (sequence.length() - 1) / limits_.block_size;
@@ -128,7 +129,8 @@ void BlockTables::Start(const Sequence& sequence, const CacheHit& hit) {
   if (hit.node != nullptr) {
     PrefixTree::Retain(hit.node);
   } else {
-    slot.shared = tree_.AcquireRoot(sequence.request().cache_salt);
+    slot.shared = tree_.AcquireRoot(sequence.request().cache_salt,
+                                    sequence.needs_long_rope());
   }
   ShareFullBlocks(sequence);
 }

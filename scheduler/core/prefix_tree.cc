@@ -11,8 +11,10 @@
 namespace quire::scheduler {
 namespace {
 
-std::vector<TokenId> BytesOf(std::string_view salt) {
-  return {salt.begin(), salt.end()};
+std::vector<TokenId> RootKey(std::string_view salt, bool long_rope) {
+  std::vector<TokenId> key = {salt.begin(), salt.end()};
+  key.push_back(long_rope ? 1 : 0);
+  return key;
 }
 
 }  // namespace
@@ -30,8 +32,9 @@ bool PrefixTree::KeyEqual::operator()(const Key& a, const Key& b) const {
                                             b.tokens.begin(), b.tokens.end());
 }
 
-PrefixTree::Node* PrefixTree::FindRoot(std::string_view salt) const {
-  return Find(nullptr, BytesOf(salt));
+PrefixTree::Node* PrefixTree::FindRoot(std::string_view salt,
+                                       bool long_rope) const {
+  return Find(nullptr, RootKey(salt, long_rope));
 }
 
 PrefixTree::Node* PrefixTree::Find(Node* parent,
@@ -40,8 +43,9 @@ PrefixTree::Node* PrefixTree::Find(Node* parent,
   return found == nodes_.end() ? nullptr : found->get();
 }
 
-PrefixTree::Node* PrefixTree::AcquireRoot(std::string_view salt) {
-  return Acquire(nullptr, BytesOf(salt));
+PrefixTree::Node* PrefixTree::AcquireRoot(std::string_view salt,
+                                          bool long_rope) {
+  return Acquire(nullptr, RootKey(salt, long_rope));
 }
 
 PrefixTree::Node* PrefixTree::Acquire(Node* parent,

@@ -15,15 +15,15 @@
 
 namespace quire::scheduler {
 
-// Which blocks hold the KV of which prefixes. A root stands for a salt, and
-// each node below it for one more block's worth of tokens. A node is found by
-// its parent and its very tokens, so a collision of hashes cannot give a false
-// hit. Not thread-safe.
+// Which blocks hold the KV of which prefixes. A root stands for a salt and a
+// set of LongRoPE's factors, and each node below it for one more block's worth
+// of tokens. A node is found by its parent and its very tokens, so a collision
+// of hashes cannot give a false hit. Not thread-safe.
 class PrefixTree {
  public:
   struct Node {
     Node* parent = nullptr;
-    std::vector<TokenId> tokens;  // For a root, the bytes of its salt.
+    std::vector<TokenId> tokens;  // For a root, what it stands for.
     size_t hash = 0;
     // One a layer group: kNoBlock until it is computed, and once evicted.
     absl::InlinedVector<BlockId, 6> blocks;
@@ -36,11 +36,11 @@ class PrefixTree {
   explicit PrefixTree(int32_t num_groups) : num_groups_(num_groups) {}
 
   // These give null if there is no such node.
-  Node* FindRoot(std::string_view salt) const;
+  Node* FindRoot(std::string_view salt, bool long_rope) const;
   Node* Find(Node* parent, std::span<const TokenId> tokens) const;
 
   // These add the node if need be, and give a reference for Release to drop.
-  Node* AcquireRoot(std::string_view salt);
+  Node* AcquireRoot(std::string_view salt, bool long_rope);
   Node* Acquire(Node* parent, std::span<const TokenId> tokens);
   static void Retain(Node* node) { ++node->references; }
   void Release(Node* node);

@@ -65,6 +65,7 @@ struct ChoiceOutput {
 };
 
 inline constexpr int32_t kNoWindow = 0;
+inline constexpr int32_t kNoLongRope = 0;
 
 // What the model and the KV pool allow.
 struct Limits {
@@ -74,6 +75,9 @@ struct Limits {
   int32_t num_blocks = 0;
   // One a layer group: how many tokens its layers see.
   std::vector<int32_t> group_windows = {kNoWindow};
+  // The token after up to this many comes from LongRoPE's short factors. Any
+  // later one comes from the long factors, at every position before it too.
+  int32_t short_rope_length = kNoLongRope;
 
   int32_t num_groups() const {
     return static_cast<int32_t>(group_windows.size());

@@ -34,6 +34,11 @@ SlotStart Roster::Admit(Sequence* sequence, const CacheHit& hit, double now) {
   return start;
 }
 
+void Roster::Requeue(Sequence* sequence) {
+  Remove(sequence);
+  waiting_.insert(sequence);
+}
+
 void Roster::RequeueLast() {
   Sequence* sequence = running_.back();
   running_.pop_back();

@@ -35,6 +35,7 @@ class Roster {
   // Has a waiting sequence run, last in the order. A slot must be free.
   SlotStart Admit(Sequence* sequence, const CacheHit& hit, double now);
   // These send running sequences back to wait.
+  void Requeue(Sequence* sequence);
   void RequeueLast();
   void RequeueAll();
   void Remove(Sequence* sequence);

@@ -33,6 +33,7 @@ void Scheduler::Add(TokenRequest request) {
   state.max_length =
       std::min<int64_t>(std::ssize(request.prompt) + request.max_tokens,
                         config_.limits.max_length());
+  state.short_rope_length = config_.limits.short_rope_length;
   state.owes_prompt_logprobs = request.sampling.prompt_logprobs != kNoLogprobs;
   state.submitted = std::move(request);
   if (!state.submitted.session_id.empty()) {
@@ -188,7 +189,11 @@ void Scheduler::CommitSlot(Sequence* sequence, SlotResult* result) {
   ChoiceOutput* output = NewOutput(*sequence);
   const Ending ending = sequence->TakeToken(result, output);
   totals_.cached_tokens += output->cached_tokens;
-  if (ending != Ending::kNone) Finish(sequence, ending, output);
+  if (ending != Ending::kNone) {
+    Finish(sequence, ending, output);
+  } else if (sequence->outgrew_short_rope()) {
+    roster_.Requeue(sequence);
+  }
 }
 
 ChoiceOutput* Scheduler::NewOutput(const Sequence& sequence) {

@@ -48,6 +48,7 @@ SlotStart Sequence::Seat(SlotId slot, int32_t num_cached, double now) {
   known_ = length();
   computed_ = num_cached;
   prefilling_ = true;
+  long_rope_ = needs_long_rope();
   ++request_->num_seated;
   if (!queue_seconds_) {
     queue_seconds_ = now - arrival_time();
@@ -57,7 +58,8 @@ SlotStart Sequence::Seat(SlotId slot, int32_t num_cached, double now) {
                   .tokens = request().prompt,
                   .prompt_length = prompt_length_,
                   .computed_tokens = computed_,
-                  .sampling = request().sampling};
+                  .sampling = request().sampling,
+                  .long_rope = long_rope_};
   start.tokens.insert(start.tokens.end(), output_.begin(), output_.end());
   start.sampling.knobs.choice_index = choice_;
   if (!wants_prompt_logprobs()) start.sampling.prompt_logprobs = kNoLogprobs;

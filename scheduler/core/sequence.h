@@ -26,6 +26,7 @@ struct RequestState {
   TokenRequest submitted;  // With sorted `stop_tokens`.
   double arrival_time = 0;
   int32_t max_length = 0;
+  int32_t short_rope_length = kNoLongRope;  // As in Limits.
   int32_t num_seated = 0;
   // Whether choice 0 has yet to deliver the prompt's logprobs.
   bool owes_prompt_logprobs = false;
@@ -49,6 +50,8 @@ class Sequence {
   int32_t length() const { return prompt_length_ + num_generated(); }
   int32_t num_generated() const { return static_cast<int32_t>(output_.size()); }
   int32_t max_length() const { return max_length_; }
+  // Whether its next token needs KV made with LongRoPE's long factors.
+  bool needs_long_rope() const { return NeedsLongRope(length()); }
   // Some of the first `length()`. They may be copied to `scratch`.
   std::span<const TokenId> Tokens(int32_t begin, int32_t count,
                                   std::vector<TokenId>* scratch) const;
@@ -79,8 +82,12 @@ class Sequence {
   int32_t computed() const { return computed_; }
   // Whether it has yet to catch up with the tokens that it was seated with.
   bool prefilling() const { return prefilling_; }
-  // Whether its last token is in flight.
-  bool fully_planned() const { return known_ == max_length_; }
+  // Whether the last token that this seat can give is in flight.
+  bool fully_planned() const {
+    return known_ == max_length_ || NeedsLongRope(known_) != long_rope_;
+  }
+  // Whether its committed tokens have made all its KV useless.
+  bool outgrew_short_rope() const { return needs_long_rope() != long_rope_; }
   // How many of its next tokens it had computed under an earlier seat.
   int32_t NumRecomputedBy(int32_t num_tokens) const {
     return std::clamp(once_computed_ - computed_, 0, num_tokens);
@@ -100,6 +107,10 @@ class Sequence {
  private:
   static constexpr SlotId kNoSlot = -1;
 
+  bool NeedsLongRope(int32_t length) const {
+    const int32_t most = request_->short_rope_length;
+    return most != kNoLongRope && length > most;
+  }
   absl::Status CheckPromptLogprobs(const SlotResult& result,
                                    bool samples) const;
 
@@ -120,6 +131,7 @@ class Sequence {
   int32_t known_ = 0;
   int32_t computed_ = 0;
   bool prefilling_ = true;
+  bool long_rope_ = false;
   Prospect prospect_;
 };
 

@@ -15,7 +15,8 @@ struct Totals {
   int64_t cache_lookups = 0;
   int64_t evicted_blocks = 0;
   int64_t preemptions = 0;
-  // Computed again, after a preemption or the loss of the workers.
+  // Computed again: after a preemption or the loss of the workers, or with
+  // LongRoPE's long factors.
   int64_t recomputed_tokens = 0;
   // For sequences that had left their slot, or from an epoch that had ended.
   int64_t stale_results = 0;

@@ -1,12 +1,10 @@
 """What sets Gemma 2, Phi-3 and DeepSeek-V2 apart. test_parity.py compares their answers."""
 
-import signal
-
 import numpy as np
 import pytest
 
 from tests.e2e.harness import api
-from tests.e2e.harness.parity import assert_f32_parity, prompt_errors
+from tests.e2e.harness.parity import prompt_errors
 from tests.e2e.test_fp8 import FP8, distance, scores
 from tests.support import expectations
 from tests.support.tiny_checkpoints import CHECKPOINTS
@@ -34,31 +32,6 @@ def test_without_a_feature_even_the_16_bit_measure_fails(programs, models, tmp_p
     with programs.serve(models.variant(name, tmp_path, **config), "--dtype", "f32") as server:
         errors = prompt_errors(server, expected.cases[-1], length=110)
     assert np.abs(errors).max() > 2 * expected.bf16_max_error
-
-
-def test_the_context_picks_the_longrope_factors_of_a_worker_that_keeps_its_weights(
-    programs, models, tmp_path
-):
-    """The original context is 320 tokens, and transformers used the short factors."""
-    model = models.variant("phi3-short", tmp_path / "model", max_position_embeddings=2048)
-    cases, socket = expectations.load("phi3-short").cases, f"unix:{tmp_path / 's'}"
-    errors = {}
-    with programs.start("quire-worker", model, "--scheduler", socket, "--dtype", "f32") as worker:
-        for context in (None, 320, 321):
-            flags = ("--max-model-len", context) if context else ()
-            with programs.scheduler(model, *flags, worker_listen=socket) as (server, _):
-                assert server.wait_until_ready().max_model_len == (context or 2048)
-                errors[context] = prompt_errors(server, cases[0])
-                if context == 320:
-                    assert_f32_parity(server, cases)
-                server.process.signal(signal.SIGKILL)
-                server.process.wait(exit_code=-signal.SIGKILL)
-        assert worker.stderr.count("weights in") == 1
-        assert worker.stderr.count("LongRoPE uses its long factors") == 2
-        worker.signal(signal.SIGINT)
-        worker.wait()
-    assert errors[None] == errors[321]
-    assert np.abs(errors[321]).max() > 0.1
 
 
 @pytest.mark.parametrize(("kv_dtype", "element_bytes"), [("auto", 2), ("fp8", 1)])

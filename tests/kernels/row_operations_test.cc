@@ -173,6 +173,19 @@ TEST_P(RowOperationsTest, Rotations) {
   EXPECT_TRUE(AllNear(device_.GetMatrix(out), expected, 1e-6));
 }
 
+TEST_P(RowOperationsTest, EachRowRotatesByItsOwnSetOfFrequencies) {
+  const MatrixView out = device_.PutMatrix(std::vector<float>(8), 4);
+  device_->Rotations(
+      {.positions = device_.Put(std::vector<int32_t>{2, 2}),
+       .frequencies = device_.Put(std::vector<float>{1, 2, 3, 4}),
+       .sets = device_.Put(std::vector<int32_t>{1, 0}),
+       .out = out});
+  const std::vector<float> expected = {
+      std::cos(6.0F), std::cos(8.0F), std::sin(6.0F), std::sin(8.0F),
+      std::cos(2.0F), std::cos(4.0F), std::sin(2.0F), std::sin(4.0F)};
+  EXPECT_TRUE(AllNear(device_.GetMatrix(out), expected, 1e-6));
+}
+
 struct RopeCase {
   int head_dim = 0;
   int rotary_dim = 0;

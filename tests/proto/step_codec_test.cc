@@ -27,11 +27,12 @@ StepPlan FullPlan() {
       .stop_tokens = {2, 7},
       .logprobs = 0,
       .prompt_logprobs = 20};
-  return {.epoch = uint64_t{1} << 40,
-          .step = 9,
-          .starts = {{5, 4'000'000'000, {1, 2, 3, 4}, 3, 2, sampling}, {}},
-          .block_edits = {{5, 1, 2, 77}, {6, 0, 3, kNoBlock}},
-          .chunks = {{5, 2}, {0, 1}}};
+  return {
+      .epoch = uint64_t{1} << 40,
+      .step = 9,
+      .starts = {{5, 4'000'000'000, {1, 2, 3, 4}, 3, 2, sampling, true}, {}},
+      .block_edits = {{5, 1, 2, 77}, {6, 0, 3, kNoBlock}},
+      .chunks = {{5, 2}, {0, 1}}};
 }
 
 StepResult FullResult() {

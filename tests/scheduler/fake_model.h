@@ -141,7 +141,7 @@ class FakeModel {
 
   // `top_k` stands for the tenant, whom a real worker does not know.
   static uint64_t RightKv(const Slot& slot, int group, uint64_t prefix) {
-    return prefix + group +
+    return prefix + group + (uint64_t{1} << 48) * slot.state.long_rope +
            (uint64_t{1} << 32) * slot.state.sampling.knobs.top_k;
   }
 
@@ -177,6 +177,10 @@ class FakeModel {
     SlotStart& state = slot.state;
     const SamplingParams& sampling = state.sampling;
     const int begin = state.computed_tokens;
+    EXPECT_EQ(state.long_rope,
+              limits_.short_rope_length != kNoLongRope &&
+                  std::ssize(state.tokens) > limits_.short_rope_length)
+        << "slot " << chunk.slot << " has the wrong LongRoPE factors";
     state.computed_tokens += chunk.num_tokens;
     SlotResult result{.slot = chunk.slot,
                       .generation = state.generation,

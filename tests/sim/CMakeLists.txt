@@ -37,6 +37,9 @@ endfunction()
 
 if(NOT QUIRE_SANITIZE)
   plant_bug(ignores_salt prefix_tree.cc "{salt.begin(), salt.end()}" "{}")
+  plant_bug(mixes_rope_factors prefix_tree.cc "long_rope ? 1 : 0" "0")
+  plant_bug(switches_rope_early scheduler.cc "limits.short_rope_length;"
+            "limits.short_rope_length * 9 / 10;")
   plant_bug(shares_early block_tables.cc
             "end > sequence.computed()" "end > sequence.computed() + 1")
   plant_bug(narrows_window block_tables.cc

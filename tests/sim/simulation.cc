@@ -74,6 +74,7 @@ class Simulation {
     for (int32_t& window : config.limits.group_windows) {
       window = OneIn(2) ? kNoWindow : Between(1, 24);
     }
+    if (OneIn(3)) config.limits.short_rope_length = Between(2, 40);
     return config;
   }
 
@@ -262,6 +263,10 @@ class Simulation {
       EXPECT_EQ(output.ending, Ending::kLength);
     }
     EXPECT_EQ(output.tokens, tokens);
+    const int64_t short_room =
+        config_.limits.short_rope_length - std::ssize(request.prompt);
+    coverage_["changes of LongRoPE's factors"] +=
+        short_room >= 0 && std::ssize(tokens) > short_room + 1;
     CheckLogprobs(request, choice, output);
   }
 

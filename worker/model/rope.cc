@@ -60,7 +60,7 @@ void ReadYarn(const ConfigReader& json, int32_t original, int32_t max_positions,
                   .beta_fast = PositiveUnlessZero(json, "beta_fast", 32),
                   .beta_slow = PositiveUnlessZero(json, "beta_slow", 1),
                   .original_max_positions = original,
-                  .truncate = json.Flag("truncate", true)};
+                  .truncate = json.Flag("truncate", !json.IsNull("truncate"))};
   rope.amplitude = ReadYarnAmplitude(json, factor);
 }
 
@@ -96,23 +96,27 @@ int32_t ReadRotaryDim(const ConfigReader& json, int32_t head_dim) {
   return head_dim;
 }
 
-// `fields` holds one RoPE's, and `origin` any word on the original context.
-RopeConfig ReadOneRope(const ConfigReader& fields, const ConfigReader& origin,
+// `fields` holds one RoPE's. An original context in `outer` overrides theirs.
+RopeConfig ReadOneRope(const ConfigReader& fields, const ConfigReader& outer,
                        const RopeDefaults& defaults,
                        const ModelConfig& config) {
   RefuseOtherRotations(fields, defaults.may_be_partial);
   RopeConfig rope = {.theta = fields.Positive("rope_theta", defaults.theta)};
   const auto original = [&] {
-    return origin.Size(
-        kOriginalContext, kMaxPositions,
-        defaults.original_max_positions.value_or(config.max_positions));
+    return (outer.Has(kOriginalContext) ? outer : fields)
+        .Size(kOriginalContext, kMaxPositions, config.max_positions);
   };
   const auto type_key = fields.Either("rope_type", "type");
   const std::string type = fields.Text(type_key, "default");
+  const std::optional<int32_t> phi3_original = defaults.original_max_positions;
   // The first Phi-3 configs had other names for LongRoPE.
   if (type == "longrope" || type == "su" ||
-      (type == "yarn" && fields.Has("long_factor"))) {
-    ReadLongRope(fields, original(), config, rope);
+      (phi3_original && type == "yarn" && fields.Has("long_factor"))) {
+    ReadLongRope(fields,
+                 phi3_original ? outer.Size(kOriginalContext, kMaxPositions,
+                                            phi3_original)
+                               : original(),
+                 config, rope);
   } else if (type == "linear") {
     rope.scaling = LinearScaling{fields.Positive("factor")};
   } else if (type == "llama3") {
@@ -129,6 +133,11 @@ RopeConfig ReadOneRope(const ConfigReader& fields, const ConfigReader& origin,
 ConfigReader SharedRopeFields(const ConfigReader& json) {
   const ConfigReader scaling = json.Object("rope_scaling");
   return scaling.HasFields() ? scaling : json.Object("rope_parameters");
+}
+
+int32_t ShortLengthOf(const RopeConfig& rope) {
+  const auto* scaling = std::get_if<LongRopeScaling>(&rope.scaling);
+  return scaling == nullptr ? 0 : scaling->original_max_positions;
 }
 
 // Positions multiply any difference in a frequency, so what follows rounds to
@@ -168,7 +177,7 @@ float KeptByYarn(int32_t pair, int32_t rotary_dim, double theta,
 }
 
 float FrequencyOf(int32_t pair, int32_t rotary_dim, const RopeConfig& rope,
-                  int32_t context) {
+                  bool is_long) {
   const float period =
       std::pow(F32(rope.theta), F32(2 * pair) / F32(rotary_dim));
   const float plain = 1 / period;
@@ -184,7 +193,7 @@ float FrequencyOf(int32_t pair, int32_t rotary_dim, const RopeConfig& rope,
   }
   if (const auto* slowed = std::get_if<LongRopeScaling>(&rope.scaling)) {
     const std::vector<float>& factors =
-        slowed->IsLong(context) ? slowed->long_factors : slowed->short_factors;
+        is_long ? slowed->long_factors : slowed->short_factors;
     return 1 / (factors[pair] * period);
   }
   return plain;
@@ -207,8 +216,7 @@ void ReadRope(const ConfigReader& json, const RopeDefaults& defaults,
   }
   RopeDefaults stated = defaults;
   stated.theta = json.Positive("rope_theta", defaults.theta);
-  config.ropes = {ReadOneRope(
-      fields, json.Has(kOriginalContext) ? json : fields, stated, config)};
+  config.ropes = {ReadOneRope(fields, json, stated, config)};
   config.max_positions = ContextWith(config.ropes[0], config.max_positions);
 }
 
@@ -243,7 +251,23 @@ RopePair ReadRopePair(const ConfigReader& json, const ModelConfig& config) {
     json.Refuse("rope_scaling",
                 "must not be by layer type: it scales only the full layers");
   }
-  if (scaling.HasFields()) ropes.full = read(scaling, ropes.full.theta);
+  if (scaling.HasFields()) {
+    const RopeConfig scaled = read(scaling, ropes.full.theta);
+    // transformers would mix the fields of the two.
+    if (!std::holds_alternative<std::monostate>(ropes.full.scaling) &&
+        scaled != ropes.full) {
+      json.Refuse("rope_scaling",
+                  fmt::format("disagrees with rope_parameters.{}", kFull));
+    }
+    ropes.full = scaled;
+  }
+  const int32_t full = ShortLengthOf(ropes.full);
+  const int32_t sliding = ShortLengthOf(ropes.sliding);
+  if (full != 0 && sliding != 0 && full != sliding) {
+    json.Refuse(
+        "rope_parameters",
+        fmt::format("must give both LongRoPEs one {}", kOriginalContext));
+  }
   return ropes;
 }
 
@@ -256,20 +280,27 @@ int32_t ContextWith(const RopeConfig& rope, int32_t max_positions) {
 }
 
 bool StaysFinite(const RopeConfig& rope, int32_t rotary_dim) {
-  // LongRoPE has other factors for each of these.
-  for (const int32_t context : {1, kMaxPositions + 1}) {
-    for (const float frequency : RopeFrequencies(rope, rotary_dim, context)) {
-      if (!std::isfinite(frequency * kMaxPositions)) return false;
-    }
+  for (const float frequency : RopeFrequencies(rope, rotary_dim)) {
+    if (!std::isfinite(frequency * kMaxPositions)) return false;
   }
   return rope.amplitude <= kMostScoreGain;
 }
 
-std::vector<float> RopeFrequencies(const RopeConfig& rope, int32_t rotary_dim,
-                                   int32_t context) {
-  std::vector<float> frequencies(rotary_dim / 2);
-  for (int32_t pair = 0; pair < rotary_dim / 2; ++pair) {
-    frequencies[pair] = FrequencyOf(pair, rotary_dim, rope, context);
+int32_t ShortRopeLength(const ModelConfig& config) {
+  int32_t length = 0;
+  for (const RopeConfig& rope : config.ropes) {
+    length = std::max(length, ShortLengthOf(rope));
+  }
+  return length;
+}
+
+std::vector<float> RopeFrequencies(const RopeConfig& rope, int32_t rotary_dim) {
+  std::vector<float> frequencies;
+  frequencies.reserve(kRopeSets * rotary_dim / 2);
+  for (const bool is_long : {false, true}) {
+    for (int32_t pair = 0; pair < rotary_dim / 2; ++pair) {
+      frequencies.push_back(FrequencyOf(pair, rotary_dim, rope, is_long));
+    }
   }
   return frequencies;
 }

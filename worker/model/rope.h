@@ -15,7 +15,9 @@ namespace quire::worker {
 // What families assume of the fields that a config leaves out.
 struct RopeDefaults {
   double theta = 1e4;
-  std::optional<int32_t> original_max_positions;  // Empty for the context.
+  // For Phi-3, which has LongRoPE's original context at the top level alone,
+  // and once named that scaling "yarn". Empty for the context.
+  std::optional<int32_t> original_max_positions;
   bool may_be_partial = false;  // Whether partial_rotary_factor is read.
 };
 
@@ -45,10 +47,14 @@ int32_t ContextWith(const RopeConfig& rope, int32_t max_positions);
 // Whether it rotates any position without overflowing an angle or a score.
 bool StaysFinite(const RopeConfig& rope, int32_t rotary_dim);
 
-// Radians a position, for each of `rotary_dim / 2` pairs, on a server whose
-// sequences have up to `context` tokens.
-std::vector<float> RopeFrequencies(const RopeConfig& rope, int32_t rotary_dim,
-                                   int32_t context);
+// The most tokens that take LongRoPE's short factors, or 0 with no LongRoPE.
+int32_t ShortRopeLength(const ModelConfig& config);
+
+inline constexpr int32_t kRopeSets = 2;
+
+// Radians a position, as [kRopeSets, rotary_dim / 2]: with LongRoPE's short
+// factors, then with its long ones. For any other RoPE the sets are equal.
+std::vector<float> RopeFrequencies(const RopeConfig& rope, int32_t rotary_dim);
 
 }  // namespace quire::worker
 

@@ -152,7 +152,8 @@ absl::Status SlotTable::Seat(const SlotStart& start) {
           .prompt_length = start.prompt_length,
           .known_tokens = static_cast<int32_t>(length),
           .computed_tokens = start.computed_tokens,
-          .sampling = start.sampling};
+          .sampling = start.sampling,
+          .long_rope = start.long_rope};
   slot.block_tables.resize(limits_.group_windows.size());
   return absl::OkStatus();
 }

@@ -34,6 +34,7 @@ struct Slot {
   int32_t known_tokens = 0;  // 0 if nobody has been seated.
   int32_t computed_tokens = 0;
   SamplingParams sampling;
+  bool long_rope = false;
   std::vector<std::vector<BlockId>> block_tables;  // One a layer group.
 
   // Whether computing this many more tokens leads to sampling one.

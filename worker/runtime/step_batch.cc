@@ -28,7 +28,7 @@ int64_t ArrayBytes(int64_t count) {
 int64_t MostBytes(const StepLimits& limits, int64_t edits) {
   const int64_t tokens = limits.max_batch_tokens;
   const int64_t inputs =
-      ArrayBytes<int64_t>(tokens) + 2 * ArrayBytes<int32_t>(tokens);
+      ArrayBytes<int64_t>(tokens) + 3 * ArrayBytes<int32_t>(tokens);
   const int64_t outputs = ArrayBytes<int64_t>(tokens) +
                           ArrayBytes<int32_t>(tokens) +
                           ArrayBytes<SampleRow>(tokens);
@@ -136,15 +136,19 @@ void StepBatch::StageTokens(const StepPlan& plan) {
   const auto ids = Take<TokenId>(inputs_.num_tokens, 0);
   auto sources = Take<int64_t>(inputs_.num_tokens, -1);
   auto positions = Take<int32_t>(inputs_.num_tokens, 0);
+  auto rope_sets = Take<int32_t>(inputs_.num_tokens, 0);
   for (const Chunk& chunk : plan.chunks) {
-    const int32_t first = slots_[chunk.slot].computed_tokens;
+    const Slot& slot = slots_[chunk.slot];
+    const int32_t first = slot.computed_tokens;
     for (int32_t p = first; p < first + chunk.num_tokens; ++p) {
       *sources.host++ = memory_.IndexOf(chunk.slot, p);
       *positions.host++ = p;
+      *rope_sets.host++ = slot.long_rope ? 1 : 0;
     }
   }
   inputs_.token_ids = ids.device;
   inputs_.positions = positions.device;
+  inputs_.rope_sets = rope_sets.device;
   token_fetch_ = {.count = inputs_.num_tokens,
                   .from = memory_.words(),
                   .from_indices = sources.device,
