@@ -100,7 +100,8 @@ absl::StatusOr<Limits> ChooseLimits(const SchedulerFlags& flags,
                 .max_model_len = shape.max_model_len,
                 .block_size = flags.block_size,
                 .num_blocks = static_cast<int32_t>(num_blocks),
-                .group_windows = shape.group_windows};
+                .group_windows = shape.group_windows,
+                .short_rope_length = shape.short_rope_length};
 }
 
 }  // namespace quire::scheduler

@@ -23,6 +23,7 @@ struct ModelShape {
   std::string number_types;
   std::string device_kind;
   int32_t max_batch_tokens = 0;
+  int32_t short_rope_length = kNoLongRope;
 
   bool operator==(const ModelShape&) const = default;
 };

@@ -34,7 +34,8 @@ RankReport ReportOf(const pb::Loaded& loaded) {
                                       loaded.group_windows().end()},
                     .number_types = loaded.number_types(),
                     .device_kind = loaded.device_kind(),
-                    .max_batch_tokens = loaded.max_batch_tokens()},
+                    .max_batch_tokens = loaded.max_batch_tokens(),
+                    .short_rope_length = loaded.short_rope_length()},
           .kv_bytes_per_block = loaded.kv_bytes_per_block(),
           .kv_bytes_limit = loaded.kv_bytes_limit(),
           .kv_bytes_default = loaded.kv_bytes_default()};

@@ -40,20 +40,20 @@ absl::Status AttentionBlock::Allocate(const kernels::OperandLimits& limits) {
   }
   // Padding rows are computed on, but attention never writes them.
   QUIRE_RETURN_IF_ERROR(arena_.Clear(results_));
-  return UploadFrequencies(limits.kv_len);
+  return UploadFrequencies();
 }
 
-absl::Status AttentionBlock::UploadFrequencies(int32_t context) {
+absl::Status AttentionBlock::UploadFrequencies() {
   const ModelConfig& config = model_.config;
-  const int32_t pairs = config.rotary_dim / 2;
+  const int32_t width = kRopeSets * config.rotary_dim / 2;
   frequencies_ = {.rows = static_cast<int32_t>(config.ropes.size()),
-                  .cols = pairs,
-                  .stride = pairs};
+                  .cols = width,
+                  .stride = width};
   QUIRE_RETURN_IF_ERROR(arena_.Allocate({&frequencies_}));
   for (int32_t i = 0; i < frequencies_.rows; ++i) {
     const std::vector<float> row =
-        RopeFrequencies(config.ropes[i], config.rotary_dim, context);
-    backend_.Upload(row.data(), pairs * sizeof(float), frequencies_.Row(i));
+        RopeFrequencies(config.ropes[i], config.rotary_dim);
+    backend_.Upload(row.data(), width * sizeof(float), frequencies_.Row(i));
     QUIRE_RETURN_IF_ERROR(backend_.Wait());
   }
   return absl::OkStatus();
@@ -64,6 +64,7 @@ void AttentionBlock::BeginStep(const DecoderInputs& inputs) {
   for (int32_t i = 0; i < frequencies_.rows; ++i) {
     backend_.Rotations({.positions = inputs.positions,
                         .frequencies = frequencies_.Row(i),
+                        .sets = inputs.rope_sets,
                         .scale = model_.config.ropes[i].amplitude,
                         .out = RotationsOf(i)});
   }

@@ -18,7 +18,6 @@ class AttentionBlock {
   AttentionBlock(const Model& model, kernels::Backend& backend)
       : model_(model), backend_(backend), arena_(backend) {}
 
-  // `limits.kv_len`, the longest sequence, also fixes LongRoPE's factors.
   absl::Status Allocate(const kernels::OperandLimits& limits);
 
   void BeginStep(const DecoderInputs& inputs);
@@ -32,7 +31,7 @@ class AttentionBlock {
   kernels::MatrixView OutputRows(const DecoderInputs& inputs);
 
  private:
-  absl::Status UploadFrequencies(int32_t context);
+  absl::Status UploadFrequencies();
 
   void StorePlain(const LayerWeights& weights, kernels::RopeStoreParams params);
   void StoreLatent(const LayerWeights& weights,
@@ -48,7 +47,7 @@ class AttentionBlock {
   const Model& model_;
   kernels::Backend& backend_;
   MatrixArena arena_;
-  kernels::MatrixView frequencies_;  // A row a RoPE.
+  kernels::MatrixView frequencies_;  // A row a RoPE: its RopeFrequencies().
   int32_t num_tokens_ = 0;
 
   // One row a token.

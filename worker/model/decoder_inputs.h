@@ -38,6 +38,8 @@ struct DecoderInputs {
   int32_t num_tokens = 0;
   const int32_t* token_ids = nullptr;  // [num_tokens]
   const int32_t* positions = nullptr;  // [num_tokens]
+  // [num_tokens]: 1 for LongRoPE's long factors, else 0.
+  const int32_t* rope_sets = nullptr;
   std::vector<GroupInputs> groups;
   // The rows whose logits are wanted, in ascending order. There may be none.
   int32_t num_outputs = 0;

@@ -46,13 +46,9 @@ struct YarnScaling {
   bool operator==(const YarnScaling&) const = default;
 };
 
-// Slows each rotation by a factor of its own. The long ones are for a server
-// whose context is longer than the original.
+// Slows each rotation by a factor of its own. A sequence that is longer than
+// the original context takes the long ones, at all its positions.
 struct LongRopeScaling {
-  bool IsLong(int32_t context) const {
-    return context > original_max_positions;
-  }
-
   std::vector<float> short_factors;
   std::vector<float> long_factors;
   int32_t original_max_positions = 0;

@@ -34,6 +34,7 @@ struct Loaded {
   std::string number_types;
   std::string device_kind;
   int32_t max_batch_tokens = 0;
+  int32_t short_rope_length = 0;
   std::string device;
   int64_t weight_bytes = 0;
   int64_t kv_bytes_per_block = 0;

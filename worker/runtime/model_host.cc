@@ -11,6 +11,7 @@
 #include "common/text.h"
 #include "worker/model/checkpoint.h"
 #include "worker/model/kv_scales.h"
+#include "worker/model/rope.h"
 
 namespace quire::worker {
 namespace {
@@ -49,18 +50,6 @@ absl::Status CheckSettings(const Welcome& welcome, const ModelConfig& config) {
   return absl::OkStatus();
 }
 
-void LogLongRope(const ModelConfig& config, int32_t context) {
-  for (const RopeConfig& rope : config.ropes) {
-    const auto* scaling = std::get_if<LongRopeScaling>(&rope.scaling);
-    if (scaling == nullptr) continue;
-    LogInfo(
-        "LongRoPE uses its {} factors; the short ones are for a "
-        "--max-model-len of up to {}",
-        scaling->IsLong(context) ? "long" : "short",
-        scaling->original_max_positions);
-  }
-}
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<ModelHost>> ModelHost::Create(
@@ -87,7 +76,6 @@ absl::StatusOr<Loaded> ModelHost::Load(Welcome welcome) {
   // A GPU that has faulted stays so until the process ends.
   QUIRE_RETURN_IF_ERROR(backend_->Wait());
   options_ = OptionsFor(welcome);
-  if (rank_ == 0) LogLongRope(config_, options_.max_model_len);
   if (device_.cuda && prepared_for_ != welcome) {
     QUIRE_RETURN_IF_ERROR(PrepareGpu());
     prepared_for_ = welcome;
@@ -214,6 +202,7 @@ Loaded ModelHost::Describe() const {
               NameOf(types_.product), NameOf(types_.kv)),
           .device_kind = device_.cuda ? "cuda" : "cpu",
           .max_batch_tokens = options_.max_batch_tokens,
+          .short_rope_length = ShortRopeLength(config_),
           .device = backend_->Describe(),
           .weight_bytes = model_->weights.bytes,
           .kv_bytes_per_block = options_.kv.BlockBytes(),

@@ -110,6 +110,7 @@ void Encode(const Loaded& loaded, wire::Loaded* out) {
   out->set_number_types(loaded.number_types);
   out->set_device_kind(loaded.device_kind);
   out->set_max_batch_tokens(loaded.max_batch_tokens);
+  out->set_short_rope_length(loaded.short_rope_length);
   out->set_device(loaded.device);
   out->set_weight_bytes(loaded.weight_bytes);
   out->set_kv_bytes_per_block(loaded.kv_bytes_per_block);

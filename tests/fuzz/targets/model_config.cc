@@ -23,11 +23,8 @@ void CheckNumbers(const ModelConfig& config) {
   }
   for (const RopeConfig& rope : config.ropes) {
     QUIRE_CHECK(std::isfinite(rope.amplitude * rope.amplitude));
-    for (const int32_t context : {1, config.max_positions}) {
-      for (const float frequency :
-           RopeFrequencies(rope, config.rotary_dim, context)) {
-        QUIRE_CHECK(std::isfinite(frequency * context));
-      }
+    for (const float frequency : RopeFrequencies(rope, config.rotary_dim)) {
+      QUIRE_CHECK(std::isfinite(frequency * config.max_positions));
     }
   }
 }

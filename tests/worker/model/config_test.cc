@@ -337,6 +337,20 @@ TEST(ConfigTest, RefusesByNameWhatItCannotCompute) {
       {{{"rope_scaling", longrope(Factors(16))},
         {"original_max_position_embeddings", "1"}},
        "original_max_position_embeddings must be above 1"},
+      {{{"model_type", gemma},
+        {"rope_scaling", R"({"factor":4})"},
+        {"rope_parameters",
+         R"({"full_attention":{"rope_type":"linear","factor":8}})"}},
+       "rope_scaling disagrees with rope_parameters.full_attention"},
+      {{{"model_type", gemma},
+        {"head_dim", "2"},
+        {"rope_parameters",
+         R"({"full_attention":{"rope_type":"longrope","short_factor":[1],
+                               "long_factor":[2]},
+             "sliding_attention":{"rope_type":"longrope","short_factor":[1],
+                                  "long_factor":[2],
+                                  "original_max_position_embeddings":8}})"}},
+       "both LongRoPEs one original_max_position_embeddings"},
       {{{"model_type", phi}, {"partial_rotary_factor", "0.1"}}, "whole pairs"},
       {{{"model_type", phi}, {"partial_rotary_factor", "2"}}, "whole pairs"},
       {{{"model_type", deepseek}, {"norm_topk_prob", "true"}},
@@ -366,8 +380,8 @@ TEST(ConfigTest, RefusesByNameWhatItCannotCompute) {
 
 TEST(RopeTest, Llama3SlowsLongWavesAndBlendsBetween) {
   const auto frequencies =
-      RopeFrequencies({5e5, Llama3Scaling{32, 1, 4, 8192}}, 64, 8192);
-  ASSERT_EQ(frequencies.size(), 32);
+      RopeFrequencies({5e5, Llama3Scaling{32, 1, 4, 8192}}, 64);
+  ASSERT_EQ(frequencies.size(), kRopeSets * 32);
   for (int i = 0; i < 32; ++i) {
     const double plain = std::pow(5e5, -i / 32.0);
     const double turns = 8192 * plain / (2 * std::numbers::pi);
@@ -400,7 +414,7 @@ TEST(RopeTest, YarnFollowsItsOptions) {
     SCOPED_TRACE(ToJson(each.fields));
     ASSERT_OK_AND_ASSIGN(const ModelConfig config,
                          With({{"rope_parameters", ToJson(each.fields)}}));
-    const auto frequencies = RopeFrequencies(config.ropes.at(0), 16, 4096);
+    const auto frequencies = RopeFrequencies(config.ropes.at(0), 16);
     for (int i = 0; i < 4; ++i) {
       EXPECT_FLOAT_EQ(frequencies.at(2 + i), each.frequencies[i]);
     }
