@@ -76,6 +76,10 @@ struct RopeStoreParams {
   KvCacheView cache;
   // [tokens]: block * block_size + offset, or -1 to store nothing.
   const int64_t* cache_slots = nullptr;
+  // If not null, it gains 1 for each element beyond the range of an f16 or FP8
+  // cache (kernels/kv_range.h). f16 then stores NaN: an infinite key could get
+  // a weight of 0 or meet a soft cap, and give a wrong result that is finite.
+  uint64_t* saturated = nullptr;
 };
 
 // RopeStore for a latent cache. It rotates the interleaved pairs of the last
@@ -92,6 +96,7 @@ struct LatentStoreParams {
   MatrixView rotations;  // [tokens, rotary_key_dim]
   KvCacheView cache;
   const int64_t* cache_slots = nullptr;  // As RopeStore's.
+  uint64_t* saturated = nullptr;         // Likewise.
 };
 
 enum class ActivationKind : uint8_t {

@@ -58,6 +58,16 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} fails {{ $value | humanizePercentage }} of requests."
 
+      # Calibrated FP8 scales clip a rare outlier, which does little harm.
+      - alert: QuireKvSaturated
+        expr: |
+          rate(quire_kv_saturated_values_total[5m])
+            > rate(quire_prompt_tokens_total[5m]) + rate(quire_generated_tokens_total[5m])
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Keys or values on {{ $labels.instance }} are beyond the range of --kv-dtype."
+
   - name: quire-capacity
     rules:
       - alert: QuireOverloaded

@@ -162,6 +162,23 @@ tests:
           - exp_labels: {instance: bad, severity: warning}
             exp_annotations: {summary: Requests queue for KV memory on bad.}
 
+  - name: QuireKvSaturated
+    interval: 1m
+    input_series:
+      - {series: 'quire_kv_saturated_values_total{instance="bad"}', values: 0+1200x15}
+      - {series: 'quire_prompt_tokens_total{instance="bad"}', values: 0+600x15}
+      - {series: 'quire_generated_tokens_total{instance="bad"}', values: 0+400x15}
+      - {series: 'quire_kv_saturated_values_total{instance="well"}', values: 0+800x15}
+      - {series: 'quire_prompt_tokens_total{instance="well"}', values: 0+600x15}
+      - {series: 'quire_generated_tokens_total{instance="well"}', values: 0+400x15}
+    alert_rule_test:
+      - {alertname: QuireKvSaturated, eval_time: 4m}
+      - alertname: QuireKvSaturated
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: warning}
+            exp_annotations: {summary: Keys or values on bad are beyond the range of --kv-dtype.}
+
   - name: QuireRecomputing
     interval: 1m
     input_series:

@@ -1,9 +1,11 @@
 #include "kernels/cpu/row_kernels.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 
 #include "kernels/cpu/kv_tiles.h"
+#include "kernels/kv_range.h"
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE
@@ -86,26 +88,39 @@ void NormAndRotate(const RopeStoreParams& params, int row, const float* norm,
   }
 }
 
+// `saturated` is as in RopeStoreParams.
 template <DType kDType>
-void RoundHead(const float* from, int size, float scale, Stored<kDType>* to) {
+void RoundHead(const float* from, int size, float scale, uint64_t* saturated,
+               Stored<kDType>* to) {
   for (int d = 0; d < size; d += kLanes) {
     Floats x = LoadUpTo(from + d, size - d);
     if constexpr (kDType == DType::kFp8) x = hn::Div(x, hn::Set(kF32, scale));
+    if constexpr (HasNarrowRange(kDType)) {
+      const auto beyond = hn::Gt(hn::Abs(x), hn::Set(kF32, RangeOf(kDType)));
+      if (HWY_UNLIKELY(!hn::AllFalse(kF32, beyond)) && saturated != nullptr) {
+        std::atomic_ref(*saturated)
+            .fetch_add(hn::CountTrue(kF32, beyond), std::memory_order_relaxed);
+        if constexpr (kDType == DType::kF16) {
+          x = hn::IfThenElse(beyond, hn::Set(kF32, NAN), x);
+        }
+      }
+    }
     StoreAs<kDType>(x, to + d);
   }
 }
 
 void StoreToken(const KvCacheView& cache, int64_t slot, const MatrixView& k,
-                const MatrixView& v, int row) {
+                const MatrixView& v, int row, uint64_t* saturated = nullptr) {
   const int size = cache.shape.head_dim;
   WithKvDType(cache.shape.dtype, [&](auto dtype) {
     Stored<dtype()> key[kMaxKeyDim];
     Stored<dtype()> value[kMaxHeadDim];
     for (int head = 0; head < cache.shape.kv_heads; ++head) {
-      RoundHead<dtype()>(k.Row(row) + head * size, size, cache.k_scale, key);
+      RoundHead<dtype()>(k.Row(row) + head * size, size, cache.k_scale,
+                         saturated, key);
       if (!cache.shape.latent()) {
         RoundHead<dtype()>(v.Row(row) + head * size, size, cache.v_scale,
-                           value);
+                           saturated, value);
       }
       StoreKvHead(cache, slot, head, key, value);
     }
@@ -143,7 +158,7 @@ void RopeStoreRow(const RopeStoreParams& params, int row) {
   for (int col = 0; col < params.k.cols; col += shape.head_dim) {
     NormAndRotate(params, row, params.k_norm, params.k.Row(row) + col);
   }
-  StoreToken(params.cache, slot, params.k, params.v, row);
+  StoreToken(params.cache, slot, params.k, params.v, row, params.saturated);
 }
 
 // Every activation is x times this gate.
@@ -220,7 +235,7 @@ void LatentStoreRow(const LatentStoreParams& params, int row) {
             nullptr, k);
   RotateInterleaved(k + shape.latent_dim, rotation, rotary,
                     k + shape.latent_dim);
-  StoreToken(params.cache, slot, params.k, {}, row);
+  StoreToken(params.cache, slot, params.k, {}, row, params.saturated);
 }
 
 void SoftCapRow(const SoftCapParams& params, int row) {

@@ -34,10 +34,12 @@ __device__ KeyTarget<T> FindKey(const LatentArguments& arguments) {
   const int block = arguments.block_size.Quotient(slot);
   const int token = arguments.block_size.Remainder(slot);
   const DType dtype = cache.shape.dtype;
+  uint64_t* const saturated = arguments.params.saturated;
   return {HeadTarget<T>::At(cache.keys, dtype, cache.Offset(block, token, 0),
-                            cache.k_scale),
+                            cache.k_scale, saturated),
           HeadTarget<T>::At(cache.rotary_keys, dtype,
-                            cache.RotaryOffset(block, token), cache.k_scale)};
+                            cache.RotaryOffset(block, token), cache.k_scale,
+                            saturated)};
 }
 
 template <typename T>

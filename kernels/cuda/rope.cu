@@ -68,7 +68,7 @@ __device__ Head<T> FindHead(const RopeArguments& arguments, int token,
         is_key ? cache.keys : cache.values, cache.shape.dtype,
         cache.Offset(arguments.block_size.Quotient(slot),
                      arguments.block_size.Remainder(slot), head),
-        is_key ? cache.k_scale : cache.v_scale);
+        is_key ? cache.k_scale : cache.v_scale, params.saturated);
   }
   const T* const row =
       is_key ? RowOf<T>(params.k, token) : RowOf<T>(params.v, token);

@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "kernels/kv_range.h"
+
 namespace quire::kernels {
 namespace {
 
@@ -68,17 +70,25 @@ std::pair<void*, int64_t> KeyElement(const KvCacheView& cache, Slot slot,
           cache.RotaryOffset(slot.block, slot.token) + d - first_rotary};
 }
 
+// `saturated` is as in RopeStoreParams.
 void StoreToken(const KvCacheView& cache, Slot slot, const MatrixView& k,
-                const MatrixView& v, int row) {
+                const MatrixView& v, int row, uint64_t* saturated = nullptr) {
   const KvShape& shape = cache.shape;
+  const auto store = [&](float value, void* data, int64_t index) {
+    if (saturated != nullptr && HasNarrowRange(shape.dtype) &&
+        std::abs(value) > RangeOf(shape.dtype)) {
+      ++*saturated;
+      if (shape.dtype == DType::kF16) value = NAN;
+    }
+    StoreElement(value, data, shape.dtype, index);
+  };
   for (int head = 0; head < shape.kv_heads; ++head) {
     for (int d = 0; d < shape.head_dim; ++d) {
       const int col = head * shape.head_dim + d;
       const auto [data, index] = KeyElement(cache, slot, head, d);
-      StoreElement(k.Row(row)[col] / cache.k_scale, data, shape.dtype, index);
+      store(k.Row(row)[col] / cache.k_scale, data, index);
       if (shape.latent()) continue;
-      StoreElement(v.Row(row)[col] / cache.v_scale, cache.values, shape.dtype,
-                   index);
+      store(v.Row(row)[col] / cache.v_scale, cache.values, index);
     }
   }
 }
@@ -223,7 +233,7 @@ void ReferenceRopeStore(const RopeStoreParams& params) {
       NormAndRotate(params, row, params.k_norm, params.k.Row(row) + col);
     }
     StoreToken(params.cache, SlotAt(shape, params.cache_slots[row]), params.k,
-               params.v, row);
+               params.v, row, params.saturated);
   }
 }
 
@@ -257,7 +267,7 @@ void ReferenceLatentStore(const LatentStoreParams& params) {
     }
     rotate(k + shape.latent_dim, k + shape.latent_dim);
     StoreToken(params.cache, SlotAt(shape, params.cache_slots[row]), params.k,
-               {}, row);
+               {}, row, params.saturated);
   }
 }
 

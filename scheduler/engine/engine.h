@@ -76,6 +76,8 @@ struct EngineStatus {
   std::vector<RankStatus> ranks;  // By rank.
   int64_t recoveries = 0;         // Epochs that served, after the first.
   SchedulerStats stats;
+  // Elements of K and V beyond the range of the cache's type, over all ranks.
+  uint64_t saturated_kv = 0;
 };
 
 // Thread-safe. No method but Shutdown waits for the engine thread or a worker.

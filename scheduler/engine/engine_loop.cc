@@ -184,6 +184,17 @@ absl::Status EngineLoop::OnResult(StepResult result) {
   return absl::OkStatus();
 }
 
+void EngineLoop::OnSaturatedKv(uint64_t count) {
+  constexpr double kPeriodSeconds = 600;
+  status_.saturated_kv += count;
+  if (Clock::now() < next_saturation_log_) return;
+  next_saturation_log_ = SecondsFromNow(kPeriodSeconds);
+  LogLine(LogLevel::kWarning,
+          "keys or values saturated the KV cache's type, so answers may be "
+          "wrong or fail; --kv-dtype bf16 holds them",
+          {{"saturated_values", status_.saturated_kv}});
+}
+
 void EngineLoop::OnEpochEnded() {
   scheduler_->EndEpoch();
   steps_in_flight_.clear();

@@ -30,6 +30,7 @@ class EngineLoop final : private WorkerGroup::Observer {
  private:
   void OnServing(uint64_t epoch, const Limits& limits) override;
   absl::Status OnResult(StepResult result) override;
+  void OnSaturatedKv(uint64_t count) override;
   void OnEpochEnded() override;
   void OnFatalError(const absl::Status& error) override;
 
@@ -57,6 +58,7 @@ class EngineLoop final : private WorkerGroup::Observer {
   std::vector<std::function<void()>> answers_;
   Outage outage_;
   Time next_load_log_;
+  Time next_saturation_log_;
   absl::Status fatal_error_;
 };
 

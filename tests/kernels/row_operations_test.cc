@@ -244,6 +244,47 @@ TEST_P(RowOperationsTest, RopeStoreWritesItsSlotsAndNothingElse) {
   }
 }
 
+// A query, a key and a value of the same elements, which a rotation doubles in
+// the first two. The second row is padding.
+TEST_P(RowOperationsTest, RopeStoreCountsWhatItsCacheCannotHold) {
+  constexpr int kDim = 16;
+  const std::vector<float> head = {224, -240, 448, -480, 32768, -49152};
+  std::vector<float> rows(2 * 3 * kDim);
+  for (int i = 0; i < 2 * 3; ++i)
+    std::copy(head.begin(), head.end(), rows.begin() + i * kDim);
+  std::vector<float> doubling(2 * kDim);
+  std::fill_n(doubling.begin(), kDim / 2, 2);
+
+  for (const DType dtype : GetParam().kv_dtypes) {
+    SCOPED_TRACE(NameOf(dtype));
+    const MatrixView qkv = device_.PutActivations(rows, 3 * kDim);
+    const MatrixView cache =
+        device_.PutMatrix(std::vector<float>(2 * kDim), kDim, dtype);
+    uint64_t* const saturated = device_.Put(std::vector<uint64_t>{100});
+    device_->RopeStore({.q = qkv.Cols(0, kDim),
+                        .k = qkv.Cols(kDim, kDim),
+                        .v = qkv.Cols(2 * kDim, kDim),
+                        .rotations = device_.PutMatrix(doubling, kDim),
+                        .cache = {.keys = cache.data,
+                                  .values = cache.Rows(1, 1).data,
+                                  .shape = {dtype, 1, 1, kDim}},
+                        .cache_slots = device_.Put(std::vector<int64_t>{0, -1}),
+                        .saturated = saturated});
+    const uint64_t count = device_.Get(saturated, 1)[0] - 100;
+    const float last_key = device_.GetMatrix(cache)[5];
+    if (dtype == DType::kFp8) {
+      EXPECT_EQ(count, 5 + 3);
+      EXPECT_EQ(last_key, -448);
+    } else if (dtype == DType::kF16) {
+      EXPECT_EQ(count, 2);
+      EXPECT_TRUE(std::isnan(last_key));
+    } else {
+      EXPECT_EQ(count, 0);
+      EXPECT_EQ(last_key, -98304);
+    }
+  }
+}
+
 TEST_P(RowOperationsTest, RopeStoreReachesOffsetsBeyond32Bits) {
   // Only the last block of the cache exists: two keys, then two values.
   constexpr int kDim = 8;

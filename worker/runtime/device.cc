@@ -168,11 +168,10 @@ NumberTypes ChooseNumberTypes(const DeviceOptions& options, DType checkpoint) {
       checkpoint == DType::kBf16 && kernels::HasBf16Dot(options.simd);
   const DType product =
       options.dtype.value_or(native_bf16 ? DType::kBf16 : DType::kF32);
-  // f16 is finer, but a model trained in bf16 may overflow it.
-  DType kv = checkpoint == DType::kBf16 || product == DType::kBf16
-                 ? DType::kBf16
-                 : DType::kF16;
-  if (options.dtype == DType::kF32) kv = DType::kF32;
+  // The cache needs the checkpoint's range: only a model that was made in f16
+  // is known to fit that type.
+  DType kv = options.dtype.value_or(checkpoint);
+  if (kv == DType::kF16 && checkpoint == DType::kBf16) kv = DType::kBf16;
   return {.product = product, .kv = options.kv_dtype.value_or(kv)};
 }
 

@@ -6,6 +6,7 @@
 
 #include "common/rounding.h"
 #include "common/status.h"
+#include "kernels/kv_range.h"
 
 namespace quire::worker {
 namespace {
@@ -71,6 +72,10 @@ absl::StatusOr<KvPool> KvPool::Create(const KvLayout& layout,
 
   KvPool pool;
   pool.memory_ = *std::move(memory);
+  if (kernels::HasNarrowRange(layout.shape.dtype)) {
+    QUIRE_ASSIGN_OR_RETURN(pool.saturated_, backend.Allocate(sizeof(uint64_t)));
+    QUIRE_RETURN_IF_ERROR(pool.ClearSaturated(backend));
+  }
   for (int32_t group = 0; group < std::ssize(layout.groups.layers); ++group) {
     const std::vector<int32_t>& layers = layout.groups.layers[group];
     if (layers.back() >= std::ssize(pool.caches_)) {
@@ -81,10 +86,17 @@ absl::StatusOr<KvPool> KvPool::Create(const KvLayout& layout,
       pool.caches_[layers[i]] = {
           .view = backend.ViewKvCache(layout.shape, base, layout.BlockBytes()),
           .group = group,
-          .first_of_group = i == 0};
+          .first_of_group = i == 0,
+          .saturated = kernels::DataOf<uint64_t>(pool.saturated_)};
     }
   }
   return pool;
+}
+
+absl::Status KvPool::ClearSaturated(kernels::Backend& backend) {
+  const uint64_t zero = 0;
+  if (saturated_) backend.Upload(&zero, sizeof(zero), saturated_.get());
+  return backend.Wait();
 }
 
 }  // namespace quire::worker

@@ -46,10 +46,19 @@ class KvPool {
   // One a layer.
   std::span<const LayerCache> caches() const { return caches_; }
 
+  // In back-end memory: how many keys' and values' elements have been beyond
+  // the range of the cache's type. Null if none can be.
+  const uint64_t* saturated() const {
+    return kernels::DataOf<uint64_t>(saturated_);
+  }
+  // Sets that count to 0, and waits for the back end.
+  absl::Status ClearSaturated(kernels::Backend& backend);
+
  private:
   KvPool() = default;
 
   kernels::Buffer memory_;
+  kernels::Buffer saturated_;
   std::vector<LayerCache> caches_;
 };
 

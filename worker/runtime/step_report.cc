@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
+#include "fmt/core.h"
+
 namespace quire::worker {
 namespace {
 
+using kernels::DType;
 using kernels::SampleReport;
 
 PositionLogprobs LogprobsOf(const SampleReport& report) {
@@ -23,6 +26,23 @@ SampledOutputs SampledOutputs::At(std::byte* memory, int32_t count) {
           reinterpret_cast<SampleReport*>(memory + count * sizeof(TokenId))};
 }
 
+std::string NotFiniteError(DType product, DType kv) {
+  std::string_view advice;
+  if (product == DType::kF16) {
+    advice =
+        "; if an activation, key or value passed f16's range of 65504, serve "
+        "the model with --dtype bf16 and --kv-dtype bf16";
+  } else if (kv == DType::kF16) {
+    advice =
+        "; if a key or value passed f16's range of 65504, serve the model with "
+        "--kv-dtype bf16";
+  }
+  return fmt::format(
+      "the model's logits for this sequence are not finite under --dtype {} "
+      "and --kv-dtype {}{}",
+      NameOf(product), NameOf(kv), advice);
+}
+
 void StepReport::Expect(const StepPlan& plan, const SlotTable& slots) {
   owners_.clear();
   for (const Chunk& chunk : plan.chunks) {
@@ -37,25 +57,27 @@ void StepReport::Expect(const StepPlan& plan, const SlotTable& slots) {
   }
 }
 
-std::vector<SlotResult> StepReport::Read(const SampledOutputs& outputs) const {
+std::vector<SlotResult> StepReport::Read(
+    const SampledOutputs& outputs, std::string_view not_finite_error) const {
   std::vector<SlotResult> results;
   results.reserve(owners_.size());
   int32_t first = 0;
   for (const Owner& owner : owners_) {
     const int32_t end = first + owner.outputs.count();
-    results.push_back(
-        owner.ResultOf(outputs.reports + first, outputs.tokens[end - 1]));
+    results.push_back(owner.ResultOf(
+        outputs.reports + first, outputs.tokens[end - 1], not_finite_error));
     first = end;
   }
   return results;
 }
 
-SlotResult StepReport::Owner::ResultOf(const SampleReport* reports,
-                                       TokenId token) const {
+SlotResult StepReport::Owner::ResultOf(
+    const SampleReport* reports, TokenId token,
+    std::string_view not_finite_error) const {
   SlotResult result = {.slot = slot, .generation = generation};
   if (!std::all_of(reports, reports + outputs.count(),
                    [](const SampleReport& report) { return report.finite; })) {
-    result.error = "the model's logits for this sequence are not finite";
+    result.error = not_finite_error;
     return result;
   }
   if (outputs.scored > 0) result.prompt_logprobs_start = first_position + 1;

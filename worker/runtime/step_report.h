@@ -3,6 +3,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "common/step.h"
@@ -24,6 +26,9 @@ struct SampledOutputs {
   kernels::SampleReport* reports = nullptr;
 };
 
+// Why a sequence whose logits are not finite fails, with the flags to change.
+std::string NotFiniteError(kernels::DType product, kernels::DType kv);
+
 // Remembers whose a step's outputs are. The slots themselves have moved on by
 // the time that they arrive.
 class StepReport {
@@ -32,13 +37,14 @@ class StepReport {
   void Expect(const StepPlan& plan, const SlotTable& slots);
 
   // `outputs` are in host memory.
-  std::vector<SlotResult> Read(const SampledOutputs& outputs) const;
+  std::vector<SlotResult> Read(const SampledOutputs& outputs,
+                               std::string_view not_finite_error) const;
 
  private:
   struct Owner {
     // `reports` are the chunk's; `token` is that of the last of them.
-    SlotResult ResultOf(const kernels::SampleReport* reports,
-                        TokenId token) const;
+    SlotResult ResultOf(const kernels::SampleReport* reports, TokenId token,
+                        std::string_view not_finite_error) const;
 
     SlotId slot = 0;
     uint32_t generation = 0;

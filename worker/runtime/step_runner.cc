@@ -52,6 +52,8 @@ absl::StatusOr<std::unique_ptr<StepRunner>> StepRunner::Create(
       runner->RecordGraphs(
           std::min(options.graph_rows, runner->slots_.limits().max_chunks())),
       "capturing graphs (--no-cuda-graphs does without)"));
+  // The warm-up's token is no request's.
+  QUIRE_RETURN_IF_ERROR(runner->pool_.ClearSaturated(backend));
   runner->last_finish_ = Clock::now();
   return runner;
 }
@@ -83,18 +85,20 @@ absl::StatusOr<std::unique_ptr<StepRunner>> StepRunner::Build(
       auto pool, KvPool::Create(options.kv, limits.num_blocks, backend));
   QUIRE_ASSIGN_OR_RETURN(auto slot_memory, SlotMemory::Create(limits, backend));
   std::unique_ptr<StepRunner> runner(new StepRunner(
-      options.epoch, limits, model.shard.rank == 0, backend, collective,
+      options, limits, model.shard.rank == 0, backend, collective,
       std::move(decoder), std::move(pool), std::move(slot_memory)));
   QUIRE_RETURN_IF_ERROR(runner->Allocate());
   return runner;
 }
 
-StepRunner::StepRunner(uint64_t epoch, const StepLimits& limits, bool samples,
-                       kernels::Backend& backend,
+StepRunner::StepRunner(const EpochOptions& options, const StepLimits& limits,
+                       bool samples, kernels::Backend& backend,
                        kernels::Collective& collective, Decoder decoder,
                        KvPool pool, SlotMemory slot_memory)
-    : epoch_(epoch),
+    : epoch_(options.epoch),
       samples_(samples),
+      not_finite_error_(
+          NotFiniteError(options.product_dtype, options.kv.shape.dtype)),
       backend_(backend),
       collective_(collective),
       decoder_(std::move(decoder)),
@@ -112,6 +116,10 @@ absl::Status StepRunner::Allocate() {
     QUIRE_ASSIGN_OR_RETURN(flight.upload,
                            backend_.AllocateStaging(batch_.staging_bytes()));
     QUIRE_ASSIGN_OR_RETURN(flight.download, backend_.AllocateStaging(bytes));
+    if (pool_.saturated() != nullptr) {
+      QUIRE_ASSIGN_OR_RETURN(flight.saturated,
+                             backend_.AllocateStaging(sizeof(uint64_t)));
+    }
     QUIRE_ASSIGN_OR_RETURN(flight.end, backend_.NewMark());
   }
   return batch_.Allocate();
@@ -188,6 +196,10 @@ absl::Status StepRunner::Submit(const StepPlan& plan, Flight& flight) {
     backend_.Download(outputs_.get(), SampledOutputs::Bytes(shape.outputs),
                       flight.download.get());
   }
+  if (flight.saturated) {
+    backend_.Download(pool_.saturated(), sizeof(uint64_t),
+                      flight.saturated.get());
+  }
   flight.end->Set();
 
   flight.num_outputs = shape.outputs;
@@ -236,14 +248,22 @@ absl::StatusOr<std::optional<StepResult>> StepRunner::TakeResult() {
   const auto began = std::max(flight.launched, last_finish_);
   const auto now = Clock::now();
   constexpr std::chrono::microseconds kMicro(1);
-  StepResult result = {.epoch = epoch_,
-                       .step = taken_++,
-                       .slots = flight.report.Read(SampledOutputs::At(
-                           flight.download.get(), flight.num_outputs)),
-                       .idle_micros = (began - last_finish_) / kMicro,
-                       .busy_micros = (now - began) / kMicro};
+  StepResult result = {
+      .epoch = epoch_,
+      .step = taken_++,
+      .slots = flight.report.Read(
+          SampledOutputs::At(flight.download.get(), flight.num_outputs),
+          not_finite_error_),
+      .idle_micros = (began - last_finish_) / kMicro,
+      .busy_micros = (now - began) / kMicro};
   last_finish_ = now;
+  if (flight.saturated)
+    saturated_ = *kernels::DataOf<uint64_t>(flight.saturated);
   return result;
+}
+
+uint64_t StepRunner::TakeSaturatedKv() {
+  return saturated_ - std::exchange(saturated_taken_, saturated_);
 }
 
 }  // namespace quire::worker

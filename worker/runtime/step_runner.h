@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "common/step.h"
@@ -24,6 +25,7 @@ namespace quire::worker {
 struct EpochOptions {
   uint64_t epoch = 0;
   KvLayout kv;
+  kernels::DType product_dtype = kernels::DType::kF32;  // For errors to name.
   int32_t num_blocks = 0;
   int32_t max_model_len = 0;
   int32_t max_seqs = 0;
@@ -71,6 +73,10 @@ class StepRunner {
   // wait. Only rank 0's result has slots.
   absl::StatusOr<std::optional<StepResult>> TakeResult();
 
+  // How many elements of K and V were beyond the range of the cache's type, in
+  // the steps whose results have been taken since the last call.
+  uint64_t TakeSaturatedKv();
+
   int in_flight() const { return static_cast<int>(launched_ - taken_); }
   int64_t num_graphs() const { return std::ssize(graphs_); }
   int64_t replayed_steps() const { return replayed_steps_; }
@@ -83,15 +89,17 @@ class StepRunner {
   struct Flight {
     kernels::Buffer upload;
     kernels::Buffer download;
+    kernels::Buffer saturated;  // The pool's count, if it has one.
     std::unique_ptr<kernels::Mark> end;
     int32_t num_outputs = 0;  // Padding included.
     StepReport report;
     Clock::time_point launched;
   };
 
-  StepRunner(uint64_t epoch, const StepLimits& limits, bool samples,
-             kernels::Backend& backend, kernels::Collective& collective,
-             Decoder decoder, KvPool pool, SlotMemory slot_memory);
+  StepRunner(const EpochOptions& options, const StepLimits& limits,
+             bool samples, kernels::Backend& backend,
+             kernels::Collective& collective, Decoder decoder, KvPool pool,
+             SlotMemory slot_memory);
 
   static absl::StatusOr<std::unique_ptr<StepRunner>> Build(
       const EpochOptions& options, const Model& model,
@@ -108,6 +116,7 @@ class StepRunner {
 
   const uint64_t epoch_;
   const bool samples_;  // Whether this is rank 0.
+  const std::string not_finite_error_;
   kernels::Backend& backend_;
   kernels::Collective& collective_;
   Decoder decoder_;
@@ -122,6 +131,9 @@ class StepRunner {
   uint64_t launched_ = 0;
   uint64_t taken_ = 0;
   int64_t replayed_steps_ = 0;
+  // The pool's count at the last result, and at the last TakeSaturatedKv().
+  uint64_t saturated_ = 0;
+  uint64_t saturated_taken_ = 0;
   Clock::time_point last_finish_;
 };
 

@@ -43,6 +43,9 @@ void AddKvMemory(const EngineStatus& status, Page& page) {
   page.Counter("quire_preemptions_total",
                "Times that a sequence lost its blocks to another.")
       .Add(stats.totals.preemptions);
+  page.Counter("quire_kv_saturated_values_total",
+               "Elements of keys and values beyond the range of --kv-dtype.")
+      .Add(status.saturated_kv);
 }
 
 void AddLoad(const SchedulerStats& stats, Page& page) {
@@ -65,7 +68,8 @@ void AddLoad(const SchedulerStats& stats, Page& page) {
   page.Counter("quire_generated_tokens_total", "Tokens generated.")
       .Add(totals.generated_tokens);
   page.Counter("quire_recomputed_tokens_total",
-               "Tokens computed again after a preemption or a recovery.")
+               "Tokens computed again after a preemption or a recovery, or "
+               "with LongRoPE's long factors.")
       .Add(totals.recomputed_tokens);
 }
 
