@@ -170,6 +170,10 @@ absl::Status WorkerGroup::HandleMember(int rank,
     ranks_[rank].free_memory_bytes = message.memory().free_bytes();
     return absl::OkStatus();
   }
+  if (message.has_saturated_kv()) {
+    observer_.OnSaturatedKv(message.saturated_kv().count());
+    return absl::OkStatus();
+  }
   if (message.has_alive()) {
     claims_[rank].NoteAnswer();
     return absl::OkStatus();

@@ -32,6 +32,8 @@ class WorkerGroup {
     virtual void OnServing(uint64_t epoch, const Limits& limits) = 0;
     // An error ends the epoch.
     virtual absl::Status OnResult(StepResult result) = 0;
+    // A rank had this many more KV elements beyond its cache's range.
+    virtual void OnSaturatedKv(uint64_t count) = 0;
     // An epoch that was serving has ended.
     virtual void OnEpochEnded() = 0;
     // These workers and flags can never serve.

@@ -80,11 +80,13 @@ void AttentionBlock::Store(int32_t layer, const MatrixView& normed,
     StoreLatent(weights, normed,
                 {.rotations = rotations,
                  .cache = WithScales(layer, cache),
-                 .cache_slots = group.cache_slots});
+                 .cache_slots = group.cache_slots,
+                 .saturated = cache.saturated});
   } else {
     StorePlain(weights, {.rotations = rotations,
                          .cache = WithScales(layer, cache),
-                         .cache_slots = group.cache_slots});
+                         .cache_slots = group.cache_slots,
+                         .saturated = cache.saturated});
   }
 }
 

@@ -25,6 +25,7 @@ struct LayerCache {
   kernels::KvCacheView view;
   int32_t group = 0;  // Whose block tables it uses.
   bool first_of_group = false;
+  uint64_t* saturated = nullptr;  // As in kernels::RopeStoreParams.
 };
 
 // What the layers of one group need to find a step's K and V.

@@ -143,6 +143,7 @@ EpochOptions ModelHost::OptionsFor(const Welcome& welcome) const {
                        .head_dim = config_.head_dim,
                        .latent_dim = config_.latent.dim},
              .groups = LayerGroups::Of(config_.layers)},
+      .product_dtype = types_.product,
       .max_model_len = welcome.max_model_len > 0 ? welcome.max_model_len
                                                  : config_.max_positions,
       .max_seqs = welcome.max_seqs,

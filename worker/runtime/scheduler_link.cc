@@ -177,6 +177,12 @@ class GrpcLink final : public SchedulerLink {
     Send(message);
   }
 
+  void ReportSaturatedKv(uint64_t count) override {
+    wire::WorkerMessage message;
+    message.mutable_saturated_kv()->set_count(count);
+    Send(message);
+  }
+
   bool HasPlan() override {
     const MutexLock lock(mutex_);
     return ended_ || !queue_.empty();

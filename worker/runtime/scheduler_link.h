@@ -41,6 +41,7 @@ class SchedulerLink : public Lifeline {
   virtual void ReportReady(const std::string& collective,
                            int64_t free_memory_bytes) = 0;
   virtual void ReportFreeMemory(int64_t bytes) = 0;
+  virtual void ReportSaturatedKv(uint64_t count) = 0;
   // Whether NextPlan() would return without waiting.
   virtual bool HasPlan() = 0;
   virtual absl::StatusOr<StepPlan> NextPlan() = 0;

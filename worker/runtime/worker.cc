@@ -162,6 +162,9 @@ class Worker {
       const bool has_room = runner.in_flight() < StepRunner::kMostInFlight;
       if (result) {
         vitals_.SetStepping(runner.in_flight() > 0);
+        if (const uint64_t count = runner.TakeSaturatedKv(); count > 0) {
+          link.ReportSaturatedKv(count);
+        }
         if (flags_.rank == 0) link.ReportResult(*result);
         if (Clock::now() < next_memory_report) continue;
         next_memory_report = Clock::now() + kMemoryPeriod;

@@ -162,9 +162,9 @@ TEST_F(WorkerTest, ReportsABadPlanAndRedialsWithItsWeights) {
   const Script first = [&](const Dialogue& d) {
     const wire::Loaded loaded = d.Welcome().loaded();
     EXPECT_EQ(loaded.max_model_len(), TinyModel::kMaxPositions);
-    EXPECT_EQ(loaded.number_types(), "dtype f32, kv f16");
+    EXPECT_EQ(loaded.number_types(), "dtype f32, kv f32");
     // Layers, K and V, tokens, kv-heads, head size, bytes.
-    EXPECT_EQ(loaded.kv_bytes_per_block(), 2 * 2 * 16 * 2 * 8 * 2);
+    EXPECT_EQ(loaded.kv_bytes_per_block(), 2 * 2 * 16 * 2 * 8 * 4);
     EXPECT_GT(loaded.kv_bytes_limit(), loaded.kv_bytes_default());
     EXPECT_GT(loaded.free_memory_bytes(), 0);
     tokens = TwoSteps(d);
@@ -297,7 +297,9 @@ TEST(DeviceTest, NumberTypesFollowFlagsCheckpointAndProcessor) {
       {{.simd = kNative}, kBf16, {kBf16, kBf16}},
       {{}, kBf16, {kF32, kBf16}},
       {{.simd = kNative}, kF16, {kF32, kF16}},
-      {{.simd = kNative}, kF32, {kF32, kF16}},
+      {{.simd = kNative}, kF32, {kF32, kF32}},
+      {{.dtype = kF16}, kF32, {kF16, kF16}},
+      {{.dtype = kF16}, kBf16, {kF16, kBf16}},
       {{.simd = kNative, .dtype = kF32}, kBf16, {kF32, kF32}},
       {{.dtype = kBf16}, kF32, {kBf16, kBf16}},
       {{.dtype = kF32, .kv_dtype = kF16}, kBf16, {kF32, kF16}},
