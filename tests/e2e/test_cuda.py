@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.e2e import test_kv_range as kv_range
 from tests.e2e.harness import api
 from tests.e2e.harness.gpu import SMALL_FLAGS, Gpus
 from tests.e2e.harness.parity import (
@@ -22,6 +23,7 @@ from tests.e2e.harness.parity import (
 from tests.e2e.harness.scoring import distance
 from tests.e2e.test_fp8 import FP8, scaled, scores
 from tests.support import expectations
+from tests.support.rope_variants import write_variant
 from tests.support.tiny_checkpoints import folder_digest, random_tokens
 
 pytestmark = pytest.mark.release_only
@@ -158,6 +160,29 @@ def test_a_graph_decodes_after_a_long_prompt(programs, models, gpus):
         errors = decode_errors(server, expected.cases[-1:])
     assert_errors_within_twice_bf16(errors, expected)
     assert max(map(abs, errors)) <= expectations.load_f16("qwen2").cases[-1].max_bound
+
+
+@pytest.mark.parametrize(("ranks", "graphs"), [(1, True), (2, False)])
+def test_longrope_mixes_short_and_long_sequences(programs, gpus, tmp_path, ranks, graphs):
+    """One stays short, one crosses the original context, and one is long."""
+    model, expected = write_variant("longrope-phi3", tmp_path), expectations.load("longrope-phi3")
+    with parity_server(programs, model, gpus, "bf16", ranks, graphs) as server:
+        errors = decode_errors(server, [expected.cases[index] for index in (0, 1, 4)])
+        assert_errors_within_twice_bf16(errors, expected)
+
+
+def test_every_rank_counts_saturation_in_graphs_too(programs, models, gpus, tmp_path):
+    require(gpus, 2)
+    model = kv_range.with_huge_last_values(models, tmp_path)
+    with programs.serve(model, *CUDA, *SMALL_FLAGS, *FP8, "--tp", 2, env=gpus.env()) as server:
+        kv_range.assert_counts_each_element(server)
+
+
+def test_an_overflow_of_f16_names_both_flags(programs, models, gpus, tmp_path):
+    model = kv_range.with_a_few_huge_keys(models, tmp_path)
+    with programs.serve(model, *CUDA, *SMALL_FLAGS, "--dtype", "f16", env=gpus.env()) as server:
+        assert "--dtype bf16 and --kv-dtype bf16" in kv_range.failure(server)
+        assert kv_range.saturated(server) > 0
 
 
 def test_an_fp8_cache_with_scales_is_as_good_as_the_cpus(programs, models, gpus, tmp_path):
