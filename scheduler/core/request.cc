@@ -2,11 +2,18 @@
 
 #include <algorithm>
 #include <iterator>
+#include <string_view>
 
 #include "common/rounding.h"
 #include "common/status.h"
 
 namespace quire::scheduler {
+namespace {
+
+// OpenAI's words, on which clients such as LiteLLM match.
+constexpr std::string_view kTooLong = "This model's maximum context length is";
+
+}  // namespace
 
 int32_t Limits::max_length() const {
   const auto fits = [this](int64_t count) {
@@ -43,17 +50,17 @@ absl::Status CheckRequest(const TokenRequest& request, const Limits& limits) {
   }
   const int64_t length = std::ssize(request.prompt);
   if (length == 0) return InvalidArgument("the prompt has no tokens");
-  if (length >= limits.max_model_len) {
+  if (const int32_t most = limits.max_length(); length >= most) {
+    const std::string place =
+        length >= limits.max_model_len
+            ? fmt::format("context of {} tokens (max_model_len)",
+                          limits.max_model_len)
+            : fmt::format("KV pool of {} tokens (--kv-memory, --num-blocks)",
+                          most);
     return InvalidArgument(
-        "the prompt has {} tokens, which leaves no room for output in the "
-        "context of {} tokens (max_model_len)",
-        length, limits.max_model_len);
-  }
-  if (length >= limits.max_length()) {
-    return InvalidArgument(
-        "the prompt has {} tokens, which leaves no room for output in the KV "
-        "pool of {} tokens (--kv-memory, --num-blocks)",
-        length, limits.max_length());
+        "{} {} tokens. However, the prompt has {} tokens, which leaves no room "
+        "for output in the {}.",
+        kTooLong, most, length, place);
   }
   for (const TokenId token : request.prompt) {
     if (!limits.InVocabulary(token)) {
@@ -63,6 +70,11 @@ absl::Status CheckRequest(const TokenRequest& request, const Limits& limits) {
     }
   }
   return absl::OkStatus();
+}
+
+bool IsPromptTooLong(const absl::Status& error) {
+  return absl::IsInvalidArgument(error) &&
+         MessageOf(error).starts_with(kTooLong);
 }
 
 }  // namespace quire::scheduler
