@@ -1,0 +1,45 @@
+// What becomes of each field of a request in the shape of OpenAI's API. One
+// table covers the fields of OpenAI, vLLM, llama.cpp, TGI and SGLang, so that
+// no request means less to Quire than to its sender without a word.
+
+#ifndef QUIRE_COMMON_REQUEST_FIELDS_H_
+#define QUIRE_COMMON_REQUEST_FIELDS_H_
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/json_tree.h"
+
+namespace quire {
+
+enum class Endpoint { kText = 1, kChat = 2, kTokenize = 4, kDetokenize = 8 };
+
+// A field that came under another server's name. Both views are of constants.
+struct FieldAlias {
+  std::string_view given;
+  std::string_view served;
+};
+
+struct ServedFields {
+  Json body;  // Under Quire's names, without those that are not set.
+  std::vector<FieldAlias> aliases;
+  // Fields that have no effect, and that the sender should be told of.
+  std::vector<std::string> ignored;
+};
+
+// Sorts the fields of `body`, which is an object. A field that would change the
+// answer elsewhere and that Quire lacks is an error that starts with its name,
+// unless its value asks for nothing. The caller checks the values that remain.
+absl::StatusOr<ServedFields> SelectFields(Json body, Endpoint endpoint);
+
+// Whether the table has this name, for any endpoint.
+bool IsKnownField(std::string_view name);
+
+// The same rule for the fields inside a chat's list of tools.
+absl::Status CheckTools(const Json& tools);
+
+}  // namespace quire
+
+#endif  // QUIRE_COMMON_REQUEST_FIELDS_H_
