@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "common/json_tree.h"
+#include "common/request_fields.h"
 #include "common/status.h"
 #include "scheduler/api/sampling_options.h"
 
@@ -32,6 +33,7 @@ absl::StatusOr<ChatInput> ParseChat(const ChatPrompt& chat) {
                          ParseIfGiven(chat.kwargs, "chat_template_kwargs"));
   QUIRE_RETURN_IF_ERROR(
       CheckChatSize(SizeOf(input.messages), SizeOf(input.tools)));
+  QUIRE_RETURN_IF_ERROR(CheckTools(input.tools));
   input.add_generation_prompt =
       chat.add_generation_prompt.value_or(!chat.continue_final_message);
   input.continue_final_message = chat.continue_final_message;
