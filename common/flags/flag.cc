@@ -138,7 +138,8 @@ Flag ListFlag(std::string name, std::string help,
                 target->push_back(text);
                 return true;
               },
-          .get = [] { return std::string(); }};
+          .get = [] { return std::string(); },
+          .get_all = [target] { return *target; }};
 }
 
 Flag ChoiceFlag(std::string name, std::string help,

@@ -23,6 +23,8 @@ struct Flag {
   std::function<bool(const std::string&)> set;
   // The value as `set` takes it, or empty if there is none to show.
   std::function<std::string()> get;
+  // Only of a flag that may be repeated: every value that it has been given.
+  std::function<std::vector<std::string>()> get_all;
   bool required = false;
   std::vector<std::string> excludes;  // Flags that cannot go with this one.
 

@@ -4,6 +4,8 @@
 #include <limits>
 #include <utility>
 
+#include "common/origin.h"
+
 namespace quire {
 namespace {
 
@@ -34,6 +36,35 @@ Flag SecondsFlag(const NumberSpec& spec, double* target) {
 Flag WorkerSecretFlag(std::string* file) {
   return TextFlag("--worker-secret-file", "FILE",
                   "What a worker needs to join [QUIRE_WORKER_SECRET]", file);
+}
+
+// A repeated flag that takes only what is `valid`.
+Flag Checked(Flag flag, std::string value_name, std::string expected,
+             bool (*valid)(const std::string&)) {
+  flag.value_name = std::move(value_name);
+  flag.expected = std::move(expected);
+  flag.set = [valid, set = std::move(flag.set)](const std::string& text) {
+    return valid(text) && set(text);
+  };
+  return flag;
+}
+
+Flag CorsOriginFlag(std::vector<std::string>* origins) {
+  return Checked(
+      ListFlag("--cors-origin", "Let this origin's pages call; may be repeated",
+               origins),
+      "ORIGIN", "an origin with no path, such as http://localhost:3000, or *",
+      [](const std::string& text) {
+        return text == "*" || ParseOrigin(text).has_value();
+      });
+}
+
+Flag AllowedHostFlag(std::vector<std::string>* hosts) {
+  return Checked(
+      ListFlag("--allowed-host",
+               "A name that pages reach it by; may be repeated", hosts),
+      "NAME", "a host's name, such as quire.example.com",
+      [](const std::string& text) { return ParseAuthority(text).has_value(); });
 }
 
 Command CommandOf(SchedulerCommandLine* line) {
@@ -96,6 +127,13 @@ Arguments ChangedArguments(CommandLine* values) {
     for (size_t f = 0; f < command.groups[g].flags.size(); ++f) {
       const Flag& flag = command.groups[g].flags[f];
       if (flag.positional()) continue;
+      if (flag.get_all) {
+        for (std::string& value : flag.get_all()) {
+          arguments.push_back(flag.name);
+          arguments.push_back(std::move(value));
+        }
+        continue;
+      }
       if (flag.get() == defaults.groups[g].flags[f].get()) continue;
       arguments.push_back(flag.name);
       if (!flag.value_name.empty()) arguments.push_back(flag.get());
@@ -196,6 +234,9 @@ FlagGroup FlagsOf(SchedulerFlags* flags) {
        SwitchFlag("--trust-chat-text",
                   "Let users' and tools' text spell control tokens",
                   &flags->trust_chat_text),
+       TextFlag("--generation-config", "FILE",
+                "Settings of generation [the model's]",
+                &flags->generation_config),
        TextFlag("--trace", "FILE", "Write a timeline of steps, for Perfetto",
                 &flags->trace),
        NumberFlag({"--max-connections", "Most HTTP connections", 1, 1 << 24},
@@ -213,7 +254,9 @@ FlagGroup FlagsOf(SchedulerFlags* flags) {
        TextFlag("--tls-cert", "FILE",
                 "Serve clients over TLS, with this PEM chain",
                 &flags->tls_cert),
-       TextFlag("--tls-key", "FILE", "Its private key", &flags->tls_key)}};
+       TextFlag("--tls-key", "FILE", "Its private key", &flags->tls_key),
+       CorsOriginFlag(&flags->cors_origins),
+       AllowedHostFlag(&flags->allowed_hosts)}};
 }
 
 FlagGroup FlagsOf(WorkerFlags* flags) {

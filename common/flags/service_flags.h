@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "common/flags/command.h"
 #include "common/log.h"
@@ -41,7 +42,8 @@ struct SchedulerFlags {
   double outage_timeout_seconds = 120;
   double drain_timeout_seconds = 60;
   double stall_timeout_seconds = 60;
-  std::string chat_template;  // A file. Empty for the model's own.
+  std::string chat_template;      // A file. Empty for the model's own.
+  std::string generation_config;  // Likewise.
   bool trust_chat_text = false;
   std::string trace;                      // A file. Empty for no trace.
   int max_connections = 16384;            // Of HTTP clients.
@@ -52,6 +54,9 @@ struct SchedulerFlags {
   // PEM files, for both client ports. Empty for plaintext.
   std::string tls_cert;
   std::string tls_key;
+  // The web pages that may use the server: see scheduler/api/origin_policy.h.
+  std::vector<std::string> cors_origins;
+  std::vector<std::string> allowed_hosts;
   // The rest are for a scheduler that was started apart, and not in FlagsOf.
   std::string worker_secret_file;  // Empty for QUIRE_WORKER_SECRET.
   std::string worker_tls_cert;
