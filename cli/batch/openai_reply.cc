@@ -50,8 +50,7 @@ std::string TextToken(const std::string& bytes) {
 }
 
 Json TextLogprobs(const v1::Choice& choice) {
-  Json::Array tokens, logprobs, tops, offsets;
-  int64_t characters = 0;
+  Json::Array tokens, logprobs, tops;
   for (const v1::TokenLogprobs& token : choice.logprobs()) {
     Json top = Json::Object{};
     const auto add = [&top](const auto& scored) {
@@ -63,15 +62,13 @@ Json TextLogprobs(const v1::Choice& choice) {
     tokens.emplace_back(TextToken(token.token_bytes()));
     logprobs.emplace_back(LogprobOf(token.logprob()));
     tops.push_back(std::move(top));
-    offsets.emplace_back(characters);
-    for (const char byte : token.token_bytes()) {
-      characters += (byte & 0xC0) != 0x80 ? 1 : 0;
-    }
   }
-  return Json::Object{{"tokens", std::move(tokens)},
-                      {"token_logprobs", std::move(logprobs)},
-                      {"top_logprobs", std::move(tops)},
-                      {"text_offset", std::move(offsets)}};
+  return Json::Object{
+      {"tokens", std::move(tokens)},
+      {"token_logprobs", std::move(logprobs)},
+      {"top_logprobs", std::move(tops)},
+      {"text_offset", Json::Array(choice.text_offsets().begin(),
+                                  choice.text_offsets().end())}};
 }
 
 void AddReasoningAndCalls(const v1::Choice& choice, Json::Object* fields) {

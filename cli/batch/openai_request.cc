@@ -7,6 +7,7 @@
 #include <string_view>
 #include <utility>
 
+#include "common/request_fields.h"
 #include "common/status.h"
 #include "common/text.h"
 
@@ -16,20 +17,17 @@ namespace {
 using google::protobuf::Message;
 using Field = google::protobuf::FieldDescriptor;
 
-// These change no answer.
-constexpr auto kLabels = std::to_array<std::string_view>(
-    {"metadata", "model", "prompt_cache_key", "safety_identifier",
-     "service_tier", "store", "stream", "stream_options", "user"});
+// Served over HTTP, where they change no answer.
+constexpr auto kTransport =
+    std::to_array<std::string_view>({"model", "stream", "stream_options"});
 
-// Options that Quire or a batch lacks, with the JSON that asks for nothing.
+// Options that only a batch lacks, with the JSON that asks for nothing.
 constexpr auto kNeutralOnly =
     std::to_array<std::pair<std::string_view, std::string_view>>(
         {{"best_of", "1"},
          {"echo", "false"},
          {"parallel_tool_calls", "true"},
-         {"prompt_logprobs", "null"},
-         {"response_format", R"({"type":"text"})"},
-         {"suffix", R"("")"}});
+         {"return_tokens_as_token_ids", "false"}});
 
 absl::Status WrongType(const Json& value, std::string_view name,
                        std::string_view expected) {
@@ -230,12 +228,7 @@ absl::Status ReadTools(const Json& body, v1::Chat* chat) {
   }
   if (body["tools"].is_null()) return absl::OkStatus();
   QUIRE_ASSIGN_OR_RETURN(const auto* tools, ListOf(body["tools"], "tools"));
-  for (const Json& tool : *tools) {
-    if (tool["function"]["strict"].Dump() == "true") {
-      return InvalidArgument("tools with strict true are not supported");
-    }
-    chat->add_tools(tool.Dump());
-  }
+  for (const Json& tool : *tools) chat->add_tools(tool.Dump());
   return absl::OkStatus();
 }
 
@@ -264,7 +257,8 @@ absl::Status ReadSetting(const Json& body, const std::string& name,
   v1::GenerateRequest& request = result->request;
   v1::Sampling* const sampling = request.mutable_sampling();
   if (name == "prompt" || name == "messages" ||
-      std::find(kLabels.begin(), kLabels.end(), name) != kLabels.end()) {
+      std::find(kTransport.begin(), kTransport.end(), name) !=
+          kTransport.end()) {
     return absl::OkStatus();
   }
   for (const auto& [option, neutral] : kNeutralOnly) {
@@ -305,23 +299,26 @@ absl::Status ReadSetting(const Json& body, const std::string& name,
     const Field* const field = ScalarField(*owner, name);
     if (field != nullptr) return SetScalar(field, value, name, owner);
   }
-  result->unread_fields.push_back(name);
-  return absl::OkStatus();
+  return InvalidArgument("{} is not supported in a batch", name);
 }
 
 }  // namespace
 
-absl::StatusOr<OpenAiRequest> ReadOpenAiRequest(const Json& body,
+absl::StatusOr<OpenAiRequest> ReadOpenAiRequest(const Json& given,
                                                 const v1::Sampling& defaults) {
-  if (body.object() == nullptr) {
-    return WrongType(body, "a request", "an object");
+  if (given.object() == nullptr) {
+    return WrongType(given, "a request", "an object");
   }
-  const bool is_chat = !body["messages"].is_null();
-  if (is_chat != body["prompt"].is_null()) {
+  const bool is_chat = !given["messages"].is_null();
+  if (is_chat != given["prompt"].is_null()) {
     return InvalidArgument(R"(a request needs "prompt" or "messages"{})",
                            is_chat ? ", and not both" : "");
   }
-  OpenAiRequest result;
+  QUIRE_ASSIGN_OR_RETURN(
+      ServedFields served,
+      SelectFields(given, is_chat ? Endpoint::kChat : Endpoint::kText));
+  const Json& body = served.body;
+  OpenAiRequest result = {.unread_fields = std::move(served.ignored)};
   *result.request.mutable_sampling() = defaults;
   if (is_chat) {
     v1::Chat* const chat = result.request.mutable_chat();
@@ -331,7 +328,6 @@ absl::StatusOr<OpenAiRequest> ReadOpenAiRequest(const Json& body,
     QUIRE_RETURN_IF_ERROR(ReadPrompt(body["prompt"], &result.request));
   }
   for (const auto& [name, value] : *body.object()) {
-    if (value.is_null()) continue;
     QUIRE_RETURN_IF_ERROR(ReadSetting(body, name, value, &result));
   }
   return result;

@@ -18,10 +18,10 @@ struct OpenAiRequest {
   std::vector<std::string> unread_fields;  // For the caller to judge.
 };
 
-// `body` has a `prompt` or `messages`, and its settings replace those in
+// `given` has a `prompt` or `messages`, and its settings replace those in
 // `defaults`. Null means absent. Only types are checked here, since the server
 // checks values. Errors name the field.
-absl::StatusOr<OpenAiRequest> ReadOpenAiRequest(const Json& body,
+absl::StatusOr<OpenAiRequest> ReadOpenAiRequest(const Json& given,
                                                 const v1::Sampling& defaults);
 
 }  // namespace quire::cli

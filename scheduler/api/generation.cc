@@ -4,8 +4,6 @@
 #include <iterator>
 #include <utility>
 
-#include "fmt/core.h"
-
 namespace quire::scheduler {
 namespace {
 
@@ -16,8 +14,6 @@ void AppendTokens(ScoredTokens& from, ScoredTokens& to) {
 }
 
 }  // namespace
-
-std::string FormatRequestId(RequestId id) { return fmt::format("{:016x}", id); }
 
 void ReplyChoice::AddToolCall(ReplyToolCall call) {
   if (!tool_calls.empty() && tool_calls.back().index == call.index) {
@@ -44,6 +40,9 @@ void Reply::Append(Reply next) {
       choice.AddToolCall(std::move(call));
     }
     AppendTokens(piece.tokens, choice.tokens);
+    choice.text_offsets.insert(choice.text_offsets.end(),
+                               piece.text_offsets.begin(),
+                               piece.text_offsets.end());
     choice.finish_reason = piece.finish_reason;
   }
   AppendTokens(next.prompt, prompt);

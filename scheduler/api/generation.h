@@ -37,6 +37,7 @@ struct SamplingOptions {
   bool ignore_eos = false;
   bool skip_special_tokens = true;
   bool include_stop_str_in_output = false;
+  bool text_offsets = false;
 };
 
 // A conversation, unchecked, in the shapes of OpenAI's API. The first three
@@ -69,6 +70,7 @@ struct GenerationRequest {
   std::string session_id;
   bool echo = false;               // Asks for all of Acceptance.
   bool return_prompt_ids = false;  // Asks for Acceptance::prompt_ids.
+  std::string public_id;           // What the client and the log know it by.
 };
 
 struct TokenizeRequest {
@@ -83,14 +85,12 @@ struct DetokenizeRequest {
 
 // News that a request is valid and has been admitted.
 struct Acceptance {
-  RequestId request = 0;
   std::vector<TokenId> prompt_ids;
   // A text as it was given, a chat as it was rendered, or ids decoded.
   std::string prompt_text;
+  // With `text_offsets`: where each of `prompt_ids` is in that text.
+  std::vector<int32_t> prompt_offsets;
 };
-
-// As replies and logs spell it: 16 hex digits.
-std::string FormatRequestId(RequestId id);
 
 // kToolCalls is a stop after one or more tool calls.
 enum class FinishReason { kNone, kStop, kLength, kToolCalls };
@@ -125,6 +125,9 @@ struct ReplyChoice {
   std::string reasoning;
   std::vector<ReplyToolCall> tool_calls;  // In order of index, none twice.
   ScoredTokens tokens;
+  // If asked for, where each token is in the whole text. One may come in a
+  // later piece than its token.
+  std::vector<int32_t> text_offsets;
   FinishReason finish_reason = FinishReason::kNone;  // Until its last piece.
 };
 
@@ -142,7 +145,6 @@ struct Reply {
   // Joins on the piece that follows this one.
   void Append(Reply next);
 
-  RequestId request = 0;
   std::vector<ReplyChoice> choices;  // In order of index.
   // All but its first token, if logprobs were asked for; in the first piece.
   ScoredTokens prompt;

@@ -1,7 +1,11 @@
 #include "scheduler/api/listen_address.h"
 
 #include <arpa/inet.h>
+#include <netdb.h>
 #include <netinet/in.h>
+
+#include <array>
+#include <memory>
 
 #include "fmt/core.h"
 
@@ -19,6 +23,27 @@ bool IsLoopback(const std::string& host) {
     return ntohl(ipv4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
   }
   return host == "localhost" || host == "::1" || host == "[::1]";
+}
+
+bool ResolvesToLoopback(const std::string& host) {
+  const std::string name =
+      host.starts_with('[') ? host.substr(1, host.size() - 2) : host;
+  addrinfo* first = nullptr;
+  if (getaddrinfo(name.c_str(), nullptr, nullptr, &first) != 0) {
+    return IsLoopback(host);
+  }
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(first,
+                                                             freeaddrinfo);
+  for (const addrinfo* entry = first; entry != nullptr;
+       entry = entry->ai_next) {
+    std::array<char, NI_MAXHOST> address{};
+    if (getnameinfo(entry->ai_addr, entry->ai_addrlen, address.data(),
+                    address.size(), nullptr, 0, NI_NUMERICHOST) == 0 &&
+        IsLoopback(address.data())) {
+      return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace quire::scheduler

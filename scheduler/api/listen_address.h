@@ -12,6 +12,10 @@ std::string JoinHostPort(const std::string& host, int port);
 // "localhost" counts.
 bool IsLoopback(const std::string& host);
 
+// Whether a server that listens on `host`, which is looked up, may be on
+// loopback.
+bool ResolvesToLoopback(const std::string& host);
+
 }  // namespace quire::scheduler
 
 #endif  // QUIRE_SCHEDULER_API_LISTEN_ADDRESS_H_

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "fmt/core.h"
+#include "scheduler/api/public_ids.h"
 
 namespace quire::scheduler {
 namespace {
@@ -30,23 +30,35 @@ std::vector<TokenId> SpecialMarkers(const Tokenizer& tokenizer,
 ReplyBuilder::ReplyBuilder(const Tokenizer& tokenizer,
                            const SamplingOptions& options,
                            const TokenRequest& request,
-                           const OutputFormat& format)
+                           const OutputFormat& format,
+                           std::span<const std::string> model_stops)
     : texts_(tokenizer.texts()),
-      request_(request.id),
-      min_tokens_(request.sampling.min_tokens),
+      min_tokens_(options.min_tokens.value_or(0)),
       only_scoring_(options.max_tokens == 0),
       keep_stop_string_(options.include_stop_str_in_output),
       unfinished_(request.num_choices),
       usage_{.prompt_tokens = static_cast<int32_t>(request.prompt.size())} {
   const Detokenizer detokenizer(tokenizer, options.skip_special_tokens,
                                 request.prompt);
-  const StopStringFilter stops(options.stop);
+  std::vector<std::string> all_stops = options.stop;
+  all_stops.insert(all_stops.end(), model_stops.begin(), model_stops.end());
+  const StopStringFilter stops(all_stops);
+  StopStringFilter token_stops(model_stops);
+  size_t longest = 0;
+  for (const std::string& stop : model_stops)
+    longest = std::max(longest, stop.size());
+  for (const TokenId token :
+       std::span(request.prompt)
+           .last(std::min(longest, request.prompt.size()))) {
+    CompletesModelStop(token, /*may_stop=*/false, token_stops);
+  }
   const bool has_markup = format.reasoning || format.starts_in_reasoning ||
                           format.tool_calls != ToolCallStyle::kNone;
   if (has_markup) markers_ = SpecialMarkers(tokenizer, format);
   choices_.reserve(request.num_choices);
   for (int32_t i = 0; i < request.num_choices; ++i) {
-    choices_.push_back({detokenizer, stops});
+    choices_.push_back({detokenizer, stops, token_stops});
+    if (options.text_offsets) choices_.back().offsets.emplace();
     if (has_markup) choices_.back().parser.emplace(format);
   }
   if (options.prompt_logprobs && !request.prompt.empty()) {
@@ -66,6 +78,8 @@ void ReplyBuilder::Add(ChoiceOutput& output) {
   bool stopped = !only_scoring_ && AddTokens(output, piece.tokens, text);
   choice.finished = stopped || output.ending != Ending::kNone;
   if (choice.finished && !stopped) stopped = FlushText(choice, text);
+  if (choice.offsets)
+    choice.offsets->Release(text, choice.finished, piece.text_offsets);
   Parse(text, choice, piece);
   if (!choice.finished) return;
 
@@ -80,10 +94,7 @@ void ReplyBuilder::Add(ChoiceOutput& output) {
   if (--unfinished_ == 0) pending_.usage = usage_;
 }
 
-Reply ReplyBuilder::Take() {
-  pending_.request = request_;
-  return std::exchange(pending_, {});
-}
+Reply ReplyBuilder::Take() { return std::exchange(pending_, {}); }
 
 bool ReplyBuilder::AddTokens(ChoiceOutput& output, ScoredTokens& taken,
                              std::string& text) {
@@ -97,8 +108,14 @@ bool ReplyBuilder::AddTokens(ChoiceOutput& output, ScoredTokens& taken,
     }
     const bool is_stop_token =
         output.ending == Ending::kStopToken && i + 1 == output.tokens.size();
-    if (!is_stop_token &&
-        Filter(Spell(output.tokens[i], choice), choice, text)) {
+    if (choice.offsets) choice.offsets->StartToken(choice.detokenizer);
+    if (is_stop_token) break;
+    const std::string characters = Spell(output.tokens[i], choice);
+    if (choice.offsets) choice.offsets->AddDecoded(characters);
+    if (Filter(characters, choice, text)) return true;
+    if (CompletesModelStop(output.tokens[i], choice.num_tokens >= min_tokens_,
+                           choice.token_stops)) {
+      FlushText(choice, text);
       return true;
     }
   }
@@ -126,6 +143,14 @@ bool ReplyBuilder::Filter(std::string_view characters, Choice& choice,
   return false;
 }
 
+bool ReplyBuilder::CompletesModelStop(TokenId token, bool may_stop,
+                                      StopStringFilter& token_stops) const {
+  std::string ignored;
+  return !texts_.IsSkipped(token, /*skip_special=*/false) &&
+         token_stops.Add(texts_.Bytes(token, /*is_first=*/false), may_stop,
+                         ignored);
+}
+
 std::string ReplyBuilder::Spell(TokenId token, Choice& choice) const {
   std::string characters;
   if (std::find(markers_.begin(), markers_.end(), token) == markers_.end()) {
@@ -149,13 +174,8 @@ void ReplyBuilder::Parse(const std::string& text, Choice& choice,
   piece.text += parsed.content;
   piece.reasoning += parsed.reasoning;
   for (ToolCallPiece& call : parsed.tool_calls) {
-    std::string id;
-    if (!call.name.empty()) {
-      id = fmt::format("call_{}_{}_{}", FormatRequestId(request_), piece.index,
-                       call.index);
-    }
     piece.AddToolCall({.index = call.index,
-                       .id = std::move(id),
+                       .id = call.name.empty() ? "" : "call_" + RandomId(),
                        .name = std::move(call.name),
                        .arguments = std::move(call.arguments)});
   }

@@ -3,11 +3,13 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "scheduler/api/generation.h"
+#include "scheduler/api/text_offsets.h"
 #include "scheduler/core/request.h"
 #include "scheduler/text/detokenizer.h"
 #include "scheduler/text/output_parser.h"
@@ -22,9 +24,11 @@ namespace quire::scheduler {
 // tokenizer must outlive it. Not thread-safe.
 class ReplyBuilder {
  public:
-  // `request` was resolved from `options`.
+  // `request` was resolved from `options`. `model_stops` are the model's own
+  // stop strings.
   ReplyBuilder(const Tokenizer& tokenizer, const SamplingOptions& options,
-               const TokenRequest& request, const OutputFormat& format);
+               const TokenRequest& request, const OutputFormat& format,
+               std::span<const std::string> model_stops);
 
   bool HasFinished(int32_t choice) const { return choices_[choice].finished; }
   bool done() const { return unfinished_ == 0; }
@@ -43,7 +47,11 @@ class ReplyBuilder {
   struct Choice {
     Detokenizer detokenizer;
     StopStringFilter stops;
-    std::optional<OutputParser> parser;  // If there is markup to look for.
+    // The model's stop strings again, in every token's bytes. As in
+    // transformers, they may hold special tokens, and may start in the prompt.
+    StopStringFilter token_stops;
+    std::optional<OutputOffsets> offsets;  // If asked for.
+    std::optional<OutputParser> parser;    // If there is markup to look for.
     int32_t num_tokens = 0;
     bool finished = false;
   };
@@ -54,11 +62,14 @@ class ReplyBuilder {
   bool Filter(std::string_view characters, Choice& choice,
               std::string& text) const;
 
+  // Whether `token` completes one of the model's stop strings.
+  bool CompletesModelStop(TokenId token, bool may_stop,
+                          StopStringFilter& token_stops) const;
   std::string Spell(TokenId token, Choice& choice) const;
   void Parse(const std::string& text, Choice& choice, ReplyChoice& piece) const;
 
   const TokenTexts& texts_;
-  RequestId request_;
+  // The request's own. The model's minimum holds back only stop tokens.
   int32_t min_tokens_;
   bool only_scoring_;  // The engine makes one token, which nobody wants.
   bool keep_stop_string_;

@@ -7,6 +7,7 @@
 #include "common/status.h"
 #include "scheduler/api/reply_builder.h"
 #include "scheduler/api/request_record.h"
+#include "scheduler/api/text_offsets.h"
 #include "scheduler/text/utf8.h"
 
 namespace quire::scheduler {
@@ -58,8 +59,8 @@ size_t InputBytes(const GenerationRequest& request) {
 }  // namespace
 
 struct RequestPath::Generation {
-  Generation(RequestId request, Metrics* metrics)
-      : id(request), record(request, metrics) {}
+  Generation(RequestId request, std::string public_id, Metrics* metrics)
+      : id(request), record(std::move(public_id), metrics) {}
 
   // On the output thread, so that it comes before the first piece.
   void Announce() {
@@ -84,7 +85,6 @@ RequestPath::RequestPath(Engine& engine, const Tokenizer& tokenizer,
       tokenizer_(tokenizer),
       options_(std::move(options)),
       encoder_(tokenizer, options_.chat_template, options_.trust_chat_text),
-      next_id_(Entropy() >> 1),  // So that ids differ from run to run.
       random_(Entropy()),
       short_inputs_(kMaxWaitingInputBytes),
       long_inputs_(kMaxWaitingInputBytes),
@@ -94,7 +94,8 @@ RequestId RequestPath::Generate(GenerationRequest request,
                                 Callback<Reply> on_reply,
                                 std::function<void(Acceptance)> on_accepted) {
   const RequestId id = next_id_++;
-  const auto generation = std::make_shared<Generation>(id, options_.metrics);
+  const auto generation =
+      std::make_shared<Generation>(id, request.public_id, options_.metrics);
   generation->on_reply = std::move(on_reply);
   generation->on_accepted = std::move(on_accepted);
   generation->stream = request.stream;
@@ -119,8 +120,9 @@ void RequestPath::Cancel(RequestId id) {
   if (Close(id, absl::CancelledError())) engine_.Cancel(id);
 }
 
-void RequestPath::CountRefusal(const absl::Status& reason) {
-  RequestRecord(next_id_++, options_.metrics).End(reason);
+void RequestPath::CountRefusal(std::string public_id,
+                               const absl::Status& reason) {
+  RequestRecord(std::move(public_id), options_.metrics).End(reason);
 }
 
 void RequestPath::Tokenize(Prompt prompt,
@@ -212,6 +214,10 @@ absl::Status RequestPath::CheckExtensions(
       CheckLength("cache_salt", request.cache_salt, kMaxSaltBytes));
   QUIRE_RETURN_IF_ERROR(
       CheckLength("session_id", request.session_id, kMaxSessionIdBytes));
+  if (request.sampling.text_offsets &&
+      std::holds_alternative<ChatPrompt>(request.prompt)) {
+    return InvalidArgument("text_offsets is not supported in a chat");
+  }
   if (!request.session_id.empty() && !options_.has_sessions) {
     return FailedPrecondition(
         "session_id needs the prefix cache, which --no-prefix-cache turned "
@@ -252,6 +258,8 @@ absl::Status RequestPath::Admit(RequestId id, GenerationRequest request) {
       TokenRequest resolved,
       ResolveOptions(request.sampling, options_.defaults, limits->vocab_size,
                      generation->fresh_seed, request.echo));
+  const bool has_text =
+      !std::holds_alternative<std::vector<TokenId>>(request.prompt);
   QUIRE_ASSIGN_OR_RETURN(
       EncodedPrompt prompt,
       encoder_.Encode(std::move(request.prompt), request.add_special_tokens));
@@ -260,22 +268,29 @@ absl::Status RequestPath::Admit(RequestId id, GenerationRequest request) {
   resolved.priority = request.priority;
   resolved.cache_salt = std::move(request.cache_salt);
   resolved.session_id = std::move(request.session_id);
+  ApplyDefaultLengths(request.sampling, options_.defaults, resolved);
   generation->record.SetRequest(resolved);
   // The engine checks again, but by then an overlong prompt has been copied.
   QUIRE_RETURN_IF_ERROR(CheckRequest(resolved, *limits));
 
   generation->builder.emplace(tokenizer_, request.sampling, resolved,
-                              prompt.format);
+                              prompt.format, options_.defaults.stop_strings);
   Acceptance& acceptance = generation->acceptance;
-  acceptance.request = id;
   if (request.echo || request.return_prompt_ids) {
     acceptance.prompt_ids = resolved.prompt;
   }
   if (request.echo) {
     acceptance.prompt_text =
-        prompt.text.empty()
-            ? tokenizer_.Decode(resolved.prompt, /*skip_special_tokens=*/false)
-            : std::move(prompt.text);
+        has_text
+            ? std::move(prompt.text)
+            : tokenizer_.Decode(resolved.prompt, /*skip_special_tokens=*/false);
+  }
+  if (request.echo && request.sampling.text_offsets) {
+    acceptance.prompt_offsets =
+        has_text ? OffsetsInSource(tokenizer_, resolved.prompt,
+                                   acceptance.prompt_text,
+                                   request.add_special_tokens.value_or(true))
+                 : OffsetsInDecoded(tokenizer_, resolved.prompt);
   }
   return Submit(*generation, std::move(resolved));
 }

@@ -16,6 +16,7 @@
 #include "absl/status/statusor.h"
 #include "common/mutex.h"
 #include "scheduler/api/generation.h"
+#include "scheduler/api/ignored_fields.h"
 #include "scheduler/api/prompt_encoder.h"
 #include "scheduler/api/sampling_options.h"
 #include "scheduler/api/task_queue.h"
@@ -74,7 +75,10 @@ class RequestPath {
 
   // Counts, and logs, a generation request that was turned away before it came
   // here: a wrong key, or a body that does not parse. Only the code is used.
-  void CountRefusal(const absl::Status& reason);
+  void CountRefusal(std::string public_id, const absl::Status& reason);
+
+  // For both protocols, so that a name is logged once.
+  IgnoredFields& ignored_fields() { return ignored_fields_; }
 
   // The ids that Generate would use, at any length.
   void Tokenize(Prompt prompt, std::optional<bool> add_special_tokens,
@@ -133,7 +137,8 @@ class RequestPath {
   const Tokenizer& tokenizer_;
   const RequestPathOptions options_;
   const PromptEncoder encoder_;
-  std::atomic<RequestId> next_id_;
+  IgnoredFields ignored_fields_;
+  std::atomic<RequestId> next_id_ = 1;  // Never shown to a client.
   std::atomic<bool> draining_ = false;
 
   mutable Mutex mutex_;

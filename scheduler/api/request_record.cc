@@ -50,7 +50,7 @@ void RequestRecord::Report(Outcome outcome, absl::StatusCode code) {
   const MutexLock lock(mutex_);
   LogLine(outcome == Outcome::kFailed ? LogLevel::kWarning : LogLevel::kInfo,
           "request ended",
-          {{"request_id", FormatRequestId(id_)},
+          {{"request_id", public_id_},
            {"reason", NameOf(outcome)},
            {"status", absl::StatusCodeToString(code)},
            {"prompt_tokens", usage_.prompt_tokens},

@@ -4,6 +4,8 @@
 #include <chrono>
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -21,7 +23,8 @@ class RequestRecord {
   using Clock = std::chrono::steady_clock;
 
   // `metrics` may be null, and otherwise must outlive it.
-  RequestRecord(RequestId id, Metrics* metrics) : id_(id), metrics_(metrics) {}
+  RequestRecord(std::string public_id, Metrics* metrics)
+      : public_id_(std::move(public_id)), metrics_(metrics) {}
 
   // Call it before Add.
   void SetRequest(const TokenRequest& request);
@@ -40,7 +43,7 @@ class RequestRecord {
  private:
   void Report(Outcome outcome, absl::StatusCode code);
 
-  const RequestId id_;
+  const std::string public_id_;
   Metrics* const metrics_;
   const Clock::time_point arrival_ = Clock::now();
 

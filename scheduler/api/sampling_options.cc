@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <filesystem>
+#include <limits>
 #include <optional>
 #include <string>
 #include <type_traits>
+#include <vector>
 
-#include "common/json.h"
 #include "common/sampling_limits.h"
 #include "common/status.h"
 #include "scheduler/text/utf8.h"
@@ -34,31 +34,16 @@ absl::Status CheckRange(
                          lowest, highest);
 }
 
-absl::Status CheckKnobs(const SamplingKnobs& knobs) {
-  absl::Status status = CheckRange("temperature", knobs.temperature, 0);
-  status.Update(CheckRange("top_k", knobs.top_k, -1));
-  status.Update(CheckRange("top_p", knobs.top_p, 0, 1));
-  status.Update(CheckRange("min_p", knobs.min_p, 0, 1));
-  status.Update(CheckRange("presence_penalty", knobs.presence_penalty, -2, 2));
-  status.Update(
-      CheckRange("frequency_penalty", knobs.frequency_penalty, -2, 2));
-  if (!std::isfinite(knobs.repetition_penalty) ||
-      knobs.repetition_penalty <= 0) {
-    status.Update(InvalidArgument(
-        "repetition_penalty is {}; it must be finite, and above 0",
-        knobs.repetition_penalty));
-  }
-  return status;
-}
-
 absl::StatusOr<SamplingKnobs> ResolveKnobs(const SamplingOptions& options,
                                            const SamplingKnobs& defaults,
                                            uint64_t fresh_seed) {
   SamplingKnobs knobs = {
       .repetition_penalty =
           options.repetition_penalty.value_or(defaults.repetition_penalty),
-      .presence_penalty = options.presence_penalty.value_or(0),
-      .frequency_penalty = options.frequency_penalty.value_or(0),
+      .presence_penalty =
+          options.presence_penalty.value_or(defaults.presence_penalty),
+      .frequency_penalty =
+          options.frequency_penalty.value_or(defaults.frequency_penalty),
       .temperature = options.temperature.value_or(defaults.temperature),
       .top_k = options.top_k.value_or(defaults.top_k),
       .top_p = options.top_p.value_or(defaults.top_p),
@@ -67,19 +52,6 @@ absl::StatusOr<SamplingKnobs> ResolveKnobs(const SamplingOptions& options,
   QUIRE_RETURN_IF_ERROR(CheckKnobs(knobs));
   knobs.top_k = std::max(knobs.top_k, 0);
   return knobs;
-}
-
-absl::Status CheckStopStrings(std::span<const std::string> stops) {
-  QUIRE_RETURN_IF_ERROR(CheckCount("stop", stops.size(), kMaxStopStrings));
-  for (const std::string& stop : stops) {
-    if (stop.empty() || stop.size() > kMaxStopStringBytes) {
-      return InvalidArgument(
-          "stop has a string of {} bytes; each must have from 1 to {}",
-          stop.size(), kMaxStopStringBytes);
-    }
-    QUIRE_RETURN_IF_ERROR(WithContext(CheckUtf8(stop), "stop"));
-  }
-  return absl::OkStatus();
 }
 
 // Sorted, with none twice.
@@ -124,6 +96,28 @@ absl::StatusOr<std::vector<LogitBias>> ResolveLogitBias(
   return biases;
 }
 
+// Adds the model's own to a request's `biases`, which are in order of token.
+absl::Status AddModelBiases(std::span<const LogitBias> model,
+                            int32_t vocab_size,
+                            std::vector<LogitBias>& biases) {
+  const auto num_given = std::ssize(biases);
+  for (const LogitBias& entry : model) {
+    if (entry.token < 0 || entry.token >= vocab_size) continue;
+    const auto end = biases.begin() + num_given;
+    const auto given = std::partition_point(
+        biases.begin(), end,
+        [&](LogitBias other) { return other.token < entry.token; });
+    if (given != end && given->token == entry.token) {
+      // Next to a ban, a request's bias is lost in rounding.
+      given->bias += entry.bias;
+    } else {
+      biases.push_back(entry);
+    }
+  }
+  return CheckCount("logit_bias with the model's own biases", biases.size(),
+                    kMaxLogitBiases);
+}
+
 absl::StatusOr<int32_t> ResolveLogprobs(std::string_view field,
                                         std::optional<int32_t> count,
                                         int32_t vocab_size) {
@@ -132,13 +126,12 @@ absl::StatusOr<int32_t> ResolveLogprobs(std::string_view field,
   return std::min(*count, vocab_size);
 }
 
-absl::Status ResolveCounts(const SamplingOptions& options,
-                           int32_t default_max_tokens, bool echo,
+absl::Status ResolveCounts(const SamplingOptions& options, bool echo,
                            TokenRequest& request) {
   const int32_t min_tokens = options.min_tokens.value_or(0);
   request.sampling.min_tokens = min_tokens;
   request.max_tokens =
-      options.max_tokens.value_or(std::max(default_max_tokens, min_tokens));
+      options.max_tokens.value_or(std::numeric_limits<int32_t>::max());
   request.num_choices = options.n.value_or(1);
   QUIRE_RETURN_IF_ERROR(CheckRange("n", request.num_choices, 1, kMaxChoices));
   const bool may_score = echo || options.prompt_logprobs.has_value();
@@ -151,60 +144,7 @@ absl::Status ResolveCounts(const SamplingOptions& options,
   return absl::OkStatus();
 }
 
-// From an id or a list of them.
-absl::StatusOr<std::vector<TokenId>> ReadEosTokens(const JsonValue& config) {
-  const JsonValue field = config["eos_token_id"];
-  std::vector<TokenId> tokens;
-  if (field.missing()) return tokens;
-  for (const JsonValue& entry : field.Elements().value_or(std::vector{field})) {
-    QUIRE_ASSIGN_OR_RETURN(const TokenId token, entry.As<TokenId>());
-    tokens.push_back(token);
-  }
-  return tokens;
-}
-
-absl::StatusOr<GenerationDefaults> ReadGenerationConfig(
-    const std::filesystem::path& path) {
-  QUIRE_ASSIGN_OR_RETURN(const JsonValue json, JsonValue::Load(path));
-  if (!json.is_object()) return json.Error("must hold an object");
-  GenerationDefaults defaults;
-  SamplingKnobs& knobs = defaults.knobs;
-  for (const auto& [name, knob] :
-       {std::pair("temperature", &knobs.temperature),
-        std::pair("top_p", &knobs.top_p), std::pair("min_p", &knobs.min_p),
-        std::pair("repetition_penalty", &knobs.repetition_penalty)}) {
-    QUIRE_ASSIGN_OR_RETURN(*knob, json[name].AsOr<double>(*knob));
-  }
-  QUIRE_ASSIGN_OR_RETURN(knobs.top_k, json["top_k"].AsOr(knobs.top_k));
-  QUIRE_ASSIGN_OR_RETURN(const bool do_sample, json["do_sample"].AsOr(true));
-  if (!do_sample) knobs.temperature = 0;
-  QUIRE_ASSIGN_OR_RETURN(defaults.max_tokens,
-                         json["max_new_tokens"].AsOr(defaults.max_tokens));
-  QUIRE_ASSIGN_OR_RETURN(defaults.eos_tokens, ReadEosTokens(json));
-
-  absl::Status status = CheckKnobs(knobs);
-  status.Update(CheckRange("max_new_tokens", defaults.max_tokens, 1));
-  QUIRE_RETURN_IF_ERROR(WithContext(status, path.string()));
-  return defaults;
-}
-
 }  // namespace
-
-absl::StatusOr<GenerationDefaults> GenerationDefaults::Load(ModelFiles& files) {
-  GenerationDefaults defaults;
-  QUIRE_ASSIGN_OR_RETURN(const auto path, files.Find("generation_config.json"));
-  if (path) {
-    QUIRE_ASSIGN_OR_RETURN(defaults, ReadGenerationConfig(*path));
-  }
-  if (defaults.eos_tokens.empty()) {
-    QUIRE_ASSIGN_OR_RETURN(const auto config_path,
-                           files.Require("config.json"));
-    QUIRE_ASSIGN_OR_RETURN(const JsonValue config,
-                           JsonValue::Load(config_path));
-    QUIRE_ASSIGN_OR_RETURN(defaults.eos_tokens, ReadEosTokens(config));
-  }
-  return defaults;
-}
 
 absl::StatusOr<TokenRequest> ResolveOptions(const SamplingOptions& options,
                                             const GenerationDefaults& defaults,
@@ -212,13 +152,14 @@ absl::StatusOr<TokenRequest> ResolveOptions(const SamplingOptions& options,
                                             uint64_t fresh_seed, bool echo) {
   TokenRequest request;
   SamplingParams& sampling = request.sampling;
-  QUIRE_RETURN_IF_ERROR(
-      ResolveCounts(options, defaults.max_tokens, echo, request));
-  QUIRE_RETURN_IF_ERROR(CheckStopStrings(options.stop));
+  QUIRE_RETURN_IF_ERROR(ResolveCounts(options, echo, request));
+  QUIRE_RETURN_IF_ERROR(CheckStopStrings("stop", options.stop));
   QUIRE_ASSIGN_OR_RETURN(sampling.knobs,
                          ResolveKnobs(options, defaults.knobs, fresh_seed));
   QUIRE_ASSIGN_OR_RETURN(sampling.logit_bias,
                          ResolveLogitBias(options.logit_bias, vocab_size));
+  QUIRE_RETURN_IF_ERROR(
+      AddModelBiases(defaults.logit_bias, vocab_size, sampling.logit_bias));
   QUIRE_ASSIGN_OR_RETURN(
       sampling.stop_tokens,
       ResolveStopTokens(options, defaults.eos_tokens, vocab_size));
@@ -229,6 +170,55 @@ absl::StatusOr<TokenRequest> ResolveOptions(const SamplingOptions& options,
       sampling.prompt_logprobs,
       ResolveLogprobs("prompt_logprobs", options.prompt_logprobs, vocab_size));
   return request;
+}
+
+void ApplyDefaultLengths(const SamplingOptions& options,
+                         const GenerationDefaults& defaults,
+                         TokenRequest& request) {
+  const auto prompt_length = static_cast<int32_t>(request.prompt.size());
+  // A prompt that is already past `max_length` is limited by the context alone.
+  std::optional<int32_t> most = defaults.max_new_tokens;
+  if (!most && defaults.max_length && *defaults.max_length > prompt_length) {
+    most = *defaults.max_length - prompt_length;
+  }
+  if (most && !options.max_tokens) {
+    request.max_tokens = std::max(*most, request.sampling.min_tokens);
+  }
+  if (options.min_tokens) return;
+  const int32_t least = defaults.min_new_tokens.value_or(
+      std::max(defaults.min_length, prompt_length) - prompt_length);
+  request.sampling.min_tokens = std::min(least, request.max_tokens);
+}
+
+absl::Status CheckKnobs(const SamplingKnobs& knobs) {
+  absl::Status status = CheckRange("temperature", knobs.temperature, 0);
+  status.Update(CheckRange("top_k", knobs.top_k, -1));
+  status.Update(CheckRange("top_p", knobs.top_p, 0, 1));
+  status.Update(CheckRange("min_p", knobs.min_p, 0, 1));
+  status.Update(CheckRange("presence_penalty", knobs.presence_penalty, -2, 2));
+  status.Update(
+      CheckRange("frequency_penalty", knobs.frequency_penalty, -2, 2));
+  if (!std::isfinite(knobs.repetition_penalty) ||
+      knobs.repetition_penalty <= 0) {
+    status.Update(InvalidArgument(
+        "repetition_penalty is {}; it must be finite, and above 0",
+        knobs.repetition_penalty));
+  }
+  return status;
+}
+
+absl::Status CheckStopStrings(std::string_view field,
+                              std::span<const std::string> stops) {
+  QUIRE_RETURN_IF_ERROR(CheckCount(field, stops.size(), kMaxStopStrings));
+  for (const std::string& stop : stops) {
+    if (stop.empty() || stop.size() > kMaxStopStringBytes) {
+      return InvalidArgument(
+          "{} has a string of {} bytes; each must have from 1 to {}", field,
+          stop.size(), kMaxStopStringBytes);
+    }
+    QUIRE_RETURN_IF_ERROR(WithContext(CheckUtf8(stop), field));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status CheckCount(std::string_view field, size_t count, size_t most) {

@@ -5,29 +5,17 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <span>
+#include <string>
 #include <string_view>
-#include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/hub/model_files.h"
 #include "common/sampling_params.h"
 #include "scheduler/api/generation.h"
+#include "scheduler/api/generation_defaults.h"
 #include "scheduler/core/request.h"
 
 namespace quire::scheduler {
-
-// What the model's files say for the fields that a request leaves unset.
-struct GenerationDefaults {
-  // Reads generation_config.json, if there is one, and takes end-of-sequence
-  // ids from config.json if it has none.
-  static absl::StatusOr<GenerationDefaults> Load(ModelFiles& files);
-
-  SamplingKnobs knobs;
-  int32_t max_tokens = std::numeric_limits<int32_t>::max();
-  std::vector<TokenId> eos_tokens;
-};
 
 // Checks every field of `options`, with errors that name it, and fills in the
 // defaults. The request's id and prompt are left to the caller. A `max_tokens`
@@ -37,6 +25,19 @@ absl::StatusOr<TokenRequest> ResolveOptions(const SamplingOptions& options,
                                             int32_t vocab_size,
                                             uint64_t fresh_seed,
                                             bool echo = false);
+
+// Applies the model's limits on length where `options` sets none. `request` is
+// from ResolveOptions, and has been given its prompt.
+void ApplyDefaultLengths(const SamplingOptions& options,
+                         const GenerationDefaults& defaults,
+                         TokenRequest& request);
+
+// InvalidArgument, naming the knob, for one that is out of range.
+absl::Status CheckKnobs(const SamplingKnobs& knobs);
+
+// InvalidArgument, naming `field`, for too many strings or a bad one.
+absl::Status CheckStopStrings(std::string_view field,
+                              std::span<const std::string> stops);
 
 // InvalidArgument, naming `field`, for a list with too many entries.
 absl::Status CheckCount(std::string_view field, size_t count, size_t most);

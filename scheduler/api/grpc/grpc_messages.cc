@@ -1,5 +1,6 @@
 #include "scheduler/api/grpc/grpc_messages.h"
 
+#include <algorithm>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -24,6 +25,34 @@ absl::Status Parse(const std::string& bytes, std::string_view string_fields,
   return InvalidArgument(
       "the request is not a well-formed {}{}{}", type,
       string_fields.empty() ? "" : ", or has invalid UTF-8 in ", string_fields);
+}
+
+// `prefix` is the message's place in the request.
+void ListUnknownFields(const google::protobuf::Message& message,
+                       const std::string& prefix, UnknownFields& unknown) {
+  constexpr size_t kMaxListed = 256;
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
+  const auto& extra = reflection.GetUnknownFields(message);
+  for (int i = 0; i < extra.field_count() && unknown.size() < kMaxListed; ++i) {
+    std::string name = fmt::format("{}{}", prefix, extra.field(i).number());
+    if (std::find(unknown.begin(), unknown.end(), name) == unknown.end()) {
+      unknown.push_back(std::move(name));
+    }
+  }
+  std::vector<const google::protobuf::FieldDescriptor*> fields;
+  reflection.ListFields(message, &fields);
+  for (const google::protobuf::FieldDescriptor* field : fields) {
+    if (field->message_type() == nullptr || field->is_map()) continue;
+    const std::string inner = fmt::format("{}{}.", prefix, field->name());
+    if (!field->is_repeated()) {
+      ListUnknownFields(reflection.GetMessage(message, field), inner, unknown);
+      continue;
+    }
+    for (int i = 0; i < reflection.FieldSize(message, field); ++i) {
+      ListUnknownFields(reflection.GetRepeatedMessage(message, field, i), inner,
+                        unknown);
+    }
+  }
 }
 
 Serialized Serialize(const google::protobuf::MessageLite& message) {
@@ -58,7 +87,8 @@ SamplingOptions ToOptions(const v1::Sampling& in) {
       .ignore_eos = in.ignore_eos(),
       .skip_special_tokens =
           !in.has_skip_special_tokens() || in.skip_special_tokens(),
-      .include_stop_str_in_output = in.include_stop_str_in_output()};
+      .include_stop_str_in_output = in.include_stop_str_in_output(),
+      .text_offsets = in.text_offsets()};
   options.stop.assign(in.stop().begin(), in.stop().end());
   options.stop_token_ids.assign(in.stop_token_ids().begin(),
                                 in.stop_token_ids().end());
@@ -165,6 +195,8 @@ void FillChoice(const ReplyChoice& choice, const RequestPath& path,
   out.mutable_token_ids()->Add(choice.tokens.ids.begin(),
                                choice.tokens.ids.end());
   AddLogprobs(choice.tokens, path, *out.mutable_logprobs());
+  out.mutable_text_offsets()->Add(choice.text_offsets.begin(),
+                                  choice.text_offsets.end());
   out.set_finish_reason(ToProto(choice.finish_reason));
   if (!choice.reasoning.empty()) out.set_reasoning_content(choice.reasoning);
   for (const ReplyToolCall& call : choice.tool_calls) {
@@ -203,8 +235,8 @@ void AddRank(const RankStatus& rank, v1::GetStatusResponse& status) {
 
 }  // namespace
 
-absl::StatusOr<GenerationRequest> ParseGenerateRequest(
-    const std::string& bytes) {
+absl::StatusOr<GenerationRequest> ParseGenerateRequest(const std::string& bytes,
+                                                       UnknownFields& unknown) {
   v1::GenerateRequest in;
   QUIRE_RETURN_IF_ERROR(
       Parse(bytes, "prompt, chat, stop, cache_salt or session_id", in));
@@ -225,10 +257,12 @@ absl::StatusOr<GenerationRequest> ParseGenerateRequest(
   } else {
     return InvalidArgument("the request has no prompt, tokens or chat");
   }
+  ListUnknownFields(in, "", unknown);
   return request;
 }
 
-absl::StatusOr<TokenizeRequest> ParseTokenizeRequest(const std::string& bytes) {
+absl::StatusOr<TokenizeRequest> ParseTokenizeRequest(const std::string& bytes,
+                                                     UnknownFields& unknown) {
   v1::TokenizeRequest in;
   QUIRE_RETURN_IF_ERROR(Parse(bytes, "prompt or chat", in));
   TokenizeRequest request = {
@@ -241,21 +275,24 @@ absl::StatusOr<TokenizeRequest> ParseTokenizeRequest(const std::string& bytes) {
   } else {
     return InvalidArgument("the request has no prompt or chat");
   }
+  ListUnknownFields(in, "", unknown);
   return request;
 }
 
 absl::StatusOr<DetokenizeRequest> ParseDetokenizeRequest(
-    const std::string& bytes) {
+    const std::string& bytes, UnknownFields& unknown) {
   v1::DetokenizeRequest in;
   QUIRE_RETURN_IF_ERROR(Parse(bytes, "", in));
+  ListUnknownFields(in, "", unknown);
   return DetokenizeRequest{{in.token_ids().begin(), in.token_ids().end()},
                            in.skip_special_tokens()};
 }
 
-absl::StatusOr<std::string> ParseReleaseSessionRequest(
-    const std::string& bytes) {
+absl::StatusOr<std::string> ParseReleaseSessionRequest(const std::string& bytes,
+                                                       UnknownFields& unknown) {
   v1::ReleaseSessionRequest in;
   QUIRE_RETURN_IF_ERROR(Parse(bytes, "session_id", in));
+  ListUnknownFields(in, "", unknown);
   return in.session_id();
 }
 
@@ -265,9 +302,10 @@ absl::StatusOr<std::string> ParseHealthRequest(const std::string& bytes) {
   return in.service();
 }
 
-Serialized SerializeReply(const Reply& reply, const RequestPath& path) {
+Serialized SerializeReply(const Reply& reply, const std::string& request_id,
+                          const RequestPath& path) {
   v1::GenerateResponse out;
-  out.set_request_id(FormatRequestId(reply.request));
+  out.set_request_id(request_id);
   for (const ReplyChoice& choice : reply.choices) {
     FillChoice(choice, path, *out.add_choices());
   }
@@ -301,7 +339,7 @@ Serialized SerializeStatus(const EngineStatus& status,
   out.set_has_chat_template(facts.has_chat_template);
   out.set_ready(status.ready);
   out.set_vocab_size(status.limits.vocab_size);
-  out.set_max_model_len(status.limits.max_model_len);
+  out.set_max_model_len(status.limits.max_length());
   out.set_max_length(status.limits.max_length());
   out.set_collective(status.collective);
   for (const RankStatus& rank : status.ranks) AddRank(rank, out);

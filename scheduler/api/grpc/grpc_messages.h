@@ -23,20 +23,25 @@ struct ServerFacts {
 
 enum class Health { kServing, kNotServing, kUnknownService };
 
-absl::StatusOr<GenerationRequest> ParseGenerateRequest(
-    const std::string& bytes);
-absl::StatusOr<TokenizeRequest> ParseTokenizeRequest(const std::string& bytes);
+// Fields that a newer inference.proto may have, by number: "sampling.21".
+using UnknownFields = std::vector<std::string>;
+
+absl::StatusOr<GenerationRequest> ParseGenerateRequest(const std::string& bytes,
+                                                       UnknownFields& unknown);
+absl::StatusOr<TokenizeRequest> ParseTokenizeRequest(const std::string& bytes,
+                                                     UnknownFields& unknown);
 absl::StatusOr<DetokenizeRequest> ParseDetokenizeRequest(
-    const std::string& bytes);
+    const std::string& bytes, UnknownFields& unknown);
 // Gives the session's id.
-absl::StatusOr<std::string> ParseReleaseSessionRequest(
-    const std::string& bytes);
+absl::StatusOr<std::string> ParseReleaseSessionRequest(const std::string& bytes,
+                                                       UnknownFields& unknown);
 // Gives the name of the service.
 absl::StatusOr<std::string> ParseHealthRequest(const std::string& bytes);
 
 // These fail on a message that is too large for Protocol Buffers.
 using Serialized = absl::StatusOr<std::string>;
-Serialized SerializeReply(const Reply& reply, const RequestPath& path);
+Serialized SerializeReply(const Reply& reply, const std::string& request_id,
+                          const RequestPath& path);
 Serialized SerializeTokens(const std::vector<TokenId>& tokens);
 Serialized SerializeText(const std::string& text);
 Serialized SerializeStatus(const EngineStatus& status,

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cmath>
 #include <limits>
+#include <optional>
 #include <string_view>
 #include <unordered_map>
 #include <utility>
@@ -20,6 +21,7 @@
 #include "scheduler/api/grpc/grpc_calls.h"
 #include "scheduler/api/grpc/grpc_messages.h"
 #include "scheduler/api/listen_address.h"
+#include "scheduler/api/public_ids.h"
 
 namespace quire::scheduler {
 namespace {
@@ -43,11 +45,22 @@ auto Answering(const std::shared_ptr<UnaryCall>& call, Serializer serialize) {
   };
 }
 
-std::string_view AuthorizationOf(const Context& context) {
+std::optional<std::string_view> MetadataOf(const Context& context,
+                                           const char* key) {
   const auto& metadata = context.client_metadata();
-  const auto found = metadata.find("authorization");
-  if (found == metadata.end()) return {};
-  return {found->second.data(), found->second.size()};
+  const auto found = metadata.find(key);
+  if (found == metadata.end()) return std::nullopt;
+  return std::string_view(found->second.data(), found->second.size());
+}
+
+// Gives the call's id, and sends it back. Replies have trailing metadata only,
+// because a client does not retry a refused call that has sent initial
+// metadata.
+std::string Identify(Context& context) {
+  constexpr char kKey[] = "x-request-id";
+  std::string id = PublicRequestId(MetadataOf(context, kKey).value_or(""));
+  context.AddTrailingMetadata(kKey, id);
+  return id;
 }
 
 using RawInference = Inference::WithRawCallbackMethod_Generate<
@@ -65,6 +78,7 @@ class InferenceService final : public RawInference {
       : path_(path),
         watchdog_(watchdog),
         api_key_(options.api_key),
+        origins_(options.origins),
         facts_{options.model_name, options.http_address,
                path.has_chat_template()} {}
 
@@ -72,18 +86,20 @@ class InferenceService final : public RawInference {
 
   grpc::ServerUnaryReactor* Generate(Context* context, const Buffer* request,
                                      Buffer* response) override {
+    const std::string id = Identify(*context);
     const auto call = UnaryCall::Start(context, watchdog_, response);
-    StartGenerating(*context, *request, /*stream=*/false, *call,
-                    Answering(call, ReplySerializer()));
+    StartGenerating(*context, *request, id, /*stream=*/false, *call,
+                    Answering(call, ReplySerializer(id)));
     return call.get();
   }
 
   WriteReactor* GenerateStream(Context* context,
                                const Buffer* request) override {
+    const std::string id = Identify(*context);
     const auto call = StreamCall<Reply>::Start(
-        context, watchdog_, ReplySerializer(),
+        context, watchdog_, ReplySerializer(id),
         [](Reply& earlier, Reply later) { earlier.Append(std::move(later)); });
-    StartGenerating(*context, *request, /*stream=*/true, *call,
+    StartGenerating(*context, *request, id, /*stream=*/true, *call,
                     [call](absl::StatusOr<Reply> piece) {
                       if (!piece.ok()) return call->Fail(piece.status());
                       const bool is_last = piece->usage.has_value();
@@ -94,6 +110,7 @@ class InferenceService final : public RawInference {
 
   grpc::ServerUnaryReactor* Tokenize(Context* context, const Buffer* request,
                                      Buffer* response) override {
+    Identify(*context);
     const auto call = UnaryCall::Start(context, watchdog_, response);
     if (auto parsed = Read(*context, *request, ParseTokenizeRequest);
         parsed.ok()) {
@@ -107,6 +124,7 @@ class InferenceService final : public RawInference {
 
   grpc::ServerUnaryReactor* Detokenize(Context* context, const Buffer* request,
                                        Buffer* response) override {
+    Identify(*context);
     const auto call = UnaryCall::Start(context, watchdog_, response);
     if (auto parsed = Read(*context, *request, ParseDetokenizeRequest);
         parsed.ok()) {
@@ -121,6 +139,7 @@ class InferenceService final : public RawInference {
   grpc::ServerUnaryReactor* ReleaseSession(Context* context,
                                            const Buffer* request,
                                            Buffer* response) override {
+    Identify(*context);
     const auto call = UnaryCall::Start(context, watchdog_, response);
     if (auto id = Read(*context, *request, ParseReleaseSessionRequest);
         id.ok()) {
@@ -137,38 +156,57 @@ class InferenceService final : public RawInference {
   grpc::ServerUnaryReactor* GetStatus(Context* context,
                                       const Buffer* /*request*/,
                                       Buffer* response) override {
+    Identify(*context);
     const auto call = UnaryCall::Start(context, watchdog_, response);
-    const absl::Status allowed = api_key_.Check(AuthorizationOf(*context));
+    const absl::Status allowed = CheckAccess(*context);
     call->Answer(allowed.ok() ? SerializeStatus(path_.GetStatus(), facts_)
                               : allowed);
     return call.get();
   }
 
  private:
-  StreamCall<Reply>::Serializer ReplySerializer() const {
-    return [this](const Reply& reply) { return SerializeReply(reply, path_); };
+  StreamCall<Reply>::Serializer ReplySerializer(const std::string& id) const {
+    return [this, id](const Reply& reply) {
+      return SerializeReply(reply, id, path_);
+    };
+  }
+
+  absl::Status CheckAccess(const Context& context) const {
+    // Over TLS a browser speaks HTTP/2, and so a page can post to this port.
+    if (const auto origin = MetadataOf(context, "origin")) {
+      QUIRE_RETURN_IF_ERROR(origins_.Check(*origin, /*host=*/""));
+    }
+    return api_key_.Check(MetadataOf(context, "authorization").value_or(""));
   }
 
   // Nothing of a stranger's is parsed.
   template <typename T>
-  absl::StatusOr<T> Read(const Context& context, const Buffer& request,
-                         absl::StatusOr<T> (*parse)(const std::string&)) const {
-    QUIRE_RETURN_IF_ERROR(api_key_.Check(AuthorizationOf(context)));
-    return parse(ToBytes(request));
+  absl::StatusOr<T> Read(Context& context, const Buffer& request,
+                         absl::StatusOr<T> (*parse)(const std::string&,
+                                                    UnknownFields&)) const {
+    QUIRE_RETURN_IF_ERROR(CheckAccess(context));
+    UnknownFields unknown;
+    absl::StatusOr<T> parsed = parse(ToBytes(request), unknown);
+    if (!unknown.empty()) {
+      context.AddTrailingMetadata("x-ignored-fields",
+                                  path_.ignored_fields().Report(unknown));
+    }
+    return parsed;
   }
 
   template <typename CallType>
-  void StartGenerating(const Context& context, const Buffer& request,
-                       bool stream, CallType& call,
-                       RequestPath::Callback<Reply> on_reply) {
+  void StartGenerating(Context& context, const Buffer& request,
+                       const std::string& public_id, bool stream,
+                       CallType& call, RequestPath::Callback<Reply> on_reply) {
     auto parsed = Read(context, request, ParseGenerateRequest);
     if (!parsed.ok()) {
-      path_.CountRefusal(parsed.status());
+      path_.CountRefusal(public_id, parsed.status());
       return call.Fail(parsed.status());
     }
     ++open_generations_;
     call.set_on_done([this] { --open_generations_; });
     parsed->stream = stream;
+    parsed->public_id = public_id;
     const RequestId id =
         path_.Generate(*std::move(parsed), std::move(on_reply));
     call.set_on_cancel([this, id] { path_.Cancel(id); });
@@ -177,6 +215,7 @@ class InferenceService final : public RawInference {
   RequestPath& path_;
   StallWatchdog& watchdog_;
   const ApiKey api_key_;
+  const OriginPolicy origins_;
   const ServerFacts facts_;
   std::atomic<int> open_generations_ = 0;
 };

@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "common/crypto/tls_identity.h"
 #include "scheduler/api/api_key.h"
+#include "scheduler/api/origin_policy.h"
 #include "scheduler/api/request_path.h"
 
 namespace quire::scheduler {
@@ -19,6 +20,7 @@ struct GrpcServerOptions {
   std::string model_name;
   std::string http_address;  // For GetStatus to report.
   ApiKey api_key;            // Health and reflection need none.
+  OriginPolicy origins;
   std::optional<TlsIdentity> tls;
   // When to ask a client to reconnect; its open calls go on. 0 for never.
   double max_connection_age_seconds = 0;

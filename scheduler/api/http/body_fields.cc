@@ -70,13 +70,16 @@ BodyFields::BodyFields(std::string_view body) {
   } else if (parsed->object() == nullptr) {
     Refuse(kSource, "must be a JSON object");
   } else {
-    body_ = *std::move(parsed);
+    fields_.body = *std::move(parsed);
   }
 }
 
-const Json& BodyFields::operator[](std::string_view name) {
-  names_.push_back(name);
-  return body_[name];
+void BodyFields::Select(Endpoint endpoint) {
+  if (!status_.ok()) return;
+  absl::StatusOr<ServedFields> served =
+      SelectFields(std::exchange(fields_.body, {}), endpoint);
+  Fail(served.status());
+  if (served.ok()) fields_ = *std::move(served);
 }
 
 template <typename T>

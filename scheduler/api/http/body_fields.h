@@ -8,6 +8,7 @@
 
 #include "absl/status/status.h"
 #include "common/json_tree.h"
+#include "common/request_fields.h"
 
 namespace quire::scheduler::http {
 
@@ -17,8 +18,13 @@ class BodyFields {
  public:
   explicit BodyFields(std::string_view body);
 
-  // Null if absent. `name` must be a constant.
-  const Json& operator[](std::string_view name);
+  // Keeps only the fields that `endpoint` serves. Call it before reading any.
+  void Select(Endpoint endpoint);
+
+  // Null if absent.
+  const Json& operator[](std::string_view name) const {
+    return fields_.body[name];
+  }
 
   // T is bool, int32_t, int64_t, float or std::string. Nothing for a null, or
   // after an error that names the value.
@@ -42,13 +48,13 @@ class BodyFields {
 
   const absl::Status& status() const { return status_; }
 
-  // The fields that have been asked for.
-  const std::vector<std::string_view>& names() const { return names_; }
+  // What Select found.
+  const std::vector<FieldAlias>& aliases() const { return fields_.aliases; }
+  const std::vector<std::string>& ignored() const { return fields_.ignored; }
 
  private:
-  Json body_;
+  ServedFields fields_;
   absl::Status status_;
-  std::vector<std::string_view> names_;
 };
 
 }  // namespace quire::scheduler::http

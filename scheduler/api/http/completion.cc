@@ -65,11 +65,11 @@ int64_t EchoedEntriesPerToken(const CompletionRequest& request) {
 class Completion : public std::enable_shared_from_this<Completion> {
  public:
   Completion(const CompletionContext& context, const CompletionRequest& request,
-             std::vector<std::string_view> fields,
+             std::vector<FieldAlias> aliases,
              std::shared_ptr<Exchange> exchange)
       : path_(context.path),
         exchange_(std::move(exchange)),
-        fields_(std::move(fields)),
+        aliases_(std::move(aliases)),
         stream_(request.format.stream),
         echoed_per_token_(EchoedEntriesPerToken(request)),
         all_echoed_entries_(context.echoed_entries),
@@ -78,6 +78,7 @@ class Completion : public std::enable_shared_from_this<Completion> {
                        : nullptr),
         requests_(path_),
         writer_({.format = request.format,
+                 .request_id = request.settings.public_id,
                  .model = context.model,
                  .created = std::time(nullptr),
                  .num_prompts = request.prompts.size(),
@@ -136,8 +137,7 @@ class Completion : public std::enable_shared_from_this<Completion> {
     exchange_->StartStream(
         {.content_type = "text/event-stream",
          // The last keeps nginx from holding events back.
-         .headers = RequestIdHeader() +
-                    "Cache-Control: no-cache\r\nX-Accel-Buffering: no\r\n"});
+         .headers = "Cache-Control: no-cache\r\nX-Accel-Buffering: no\r\n"});
     std::string events;
     for (size_t i = 0; i < held_.size(); ++i) {
       writer_.WritePiece(i, std::exchange(held_[i], {}), events);
@@ -181,23 +181,26 @@ class Completion : public std::enable_shared_from_this<Completion> {
     }
     held_[prompt].Append(*std::move(piece));
     if (unfinished_ > 0) return;
-    exchange_->Respond({.body = writer_.WriteWhole(std::move(held_)),
-                        .headers = RequestIdHeader()});
+    exchange_->Respond({.body = writer_.WriteWhole(std::move(held_))});
   }
 
   // An error about one prompt of a list should say which.
   absl::Status NamingPrompt(size_t prompt, const absl::Status& error) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    if (held_.size() == 1 || !MessageOf(error).starts_with("the prompt ")) {
-      return error;
+    if (held_.size() == 1) return error;
+    if (IsPromptTooLong(error)) {
+      // At the end, since clients match on how this message starts.
+      return InvalidArgument("{} This is prompt[{}].", MessageOf(error),
+                             prompt);
     }
+    if (!MessageOf(error).starts_with("the prompt ")) return error;
     return WithContext(error, fmt::format("prompt[{}]", prompt));
   }
 
   void Fail(const absl::Status& error) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     failed_ = true;
     requests_.Cancel();
-    Response response = ErrorResponse(error, fields_);
+    Response response = ErrorResponse(error, aliases_);
     if (!is_streaming()) return exchange_->Respond(std::move(response));
     std::string events;
     WriteEvent(response.body, events);
@@ -209,14 +212,9 @@ class Completion : public std::enable_shared_from_this<Completion> {
     return stream_ && unaccepted_ == 0;
   }
 
-  std::string RequestIdHeader() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    return fmt::format("X-Request-Id: {}\r\n",
-                       FormatRequestId(writer_.request()));
-  }
-
   RequestPath& path_;
   const std::shared_ptr<Exchange> exchange_;
-  const std::vector<std::string_view> fields_;
+  const std::vector<FieldAlias> aliases_;
   const bool stream_;
   const int64_t echoed_per_token_;
   const std::shared_ptr<std::atomic<int64_t>> all_echoed_entries_;
@@ -237,11 +235,10 @@ class Completion : public std::enable_shared_from_this<Completion> {
 }  // namespace
 
 void StartCompletion(const CompletionContext& context,
-                     CompletionRequest request,
-                     std::vector<std::string_view> fields,
+                     CompletionRequest request, std::vector<FieldAlias> aliases,
                      std::shared_ptr<Exchange> exchange) {
   const auto completion = std::make_shared<Completion>(
-      context, request, std::move(fields), std::move(exchange));
+      context, request, std::move(aliases), std::move(exchange));
   completion->Start(std::move(request));
 }
 

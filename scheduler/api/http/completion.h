@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <memory>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "scheduler/api/http/exchange.h"
@@ -27,11 +26,9 @@ struct CompletionContext {
 
 // Generates from each of the request's prompts, and answers `exchange`. Nothing
 // is sent until every prompt has been admitted. The first error, or the
-// client's leaving, stops them all. `fields` are the names that errors may
-// cite.
+// client's leaving, stops them all. Errors cite fields by their `aliases`.
 void StartCompletion(const CompletionContext& context,
-                     CompletionRequest request,
-                     std::vector<std::string_view> fields,
+                     CompletionRequest request, std::vector<FieldAlias> aliases,
                      std::shared_ptr<Exchange> exchange);
 
 }  // namespace quire::scheduler::http

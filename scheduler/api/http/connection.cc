@@ -148,8 +148,8 @@ bool Connection::Parse() {
       break;
     case RequestReader::Progress::kWhole: {
       Request request = std::move(reader_->request());
-      all_.handler.Handle(std::move(request),
-                          StartResponse(/*request_is_whole=*/true));
+      auto exchange = StartResponse(request, /*request_is_whole=*/true);
+      all_.handler.Handle(std::move(request), std::move(exchange));
       break;
     }
     case RequestReader::Progress::kRefused:
@@ -207,7 +207,7 @@ void Connection::ScreenHead() {
   Request& head = reader_->request();
   head.over_connection_limit = is_extra_;
   if (std::optional<Response> refusal = all_.handler.Screen(head)) {
-    StartResponse(!reader_->has_body())->Respond(*std::move(refusal));
+    StartResponse(head, !reader_->has_body())->Respond(*std::move(refusal));
   } else if (reader_->has_body() && reader_->expects_continue()) {
     output_ += kContinue;
   }
@@ -238,7 +238,10 @@ void Connection::CheckArrival() {
   RefuseUnread(ErrorResponse(408, "the request is arriving too slowly"));
 }
 
-std::shared_ptr<Exchange> Connection::StartResponse(bool request_is_whole) {
+std::shared_ptr<Exchange> Connection::StartResponse(const Request& head,
+                                                    bool request_is_whole) {
+  // First, since `head` may be the reader's.
+  const std::string headers = all_.handler.HeadersFor(head);
   state_ = State::kResponding;
   framing_ = reader_->framing();
   if (!request_is_whole || is_extra_) framing_.keep_alive = false;
@@ -254,11 +257,13 @@ std::shared_ptr<Exchange> Connection::StartResponse(bool request_is_whole) {
         socket_->Post([self = shared_from_this()] { self->Advance(); });
       },
       all_.limits.max_unsent_bytes);
+  exchange_->AddHeaders(headers);
   return exchange_;
 }
 
 void Connection::RefuseUnread(Response refusal) {
-  StartResponse(/*request_is_whole=*/false)->Respond(std::move(refusal));
+  StartResponse(reader_->request(), /*request_is_whole=*/false)
+      ->Respond(std::move(refusal));
 }
 
 void Connection::FinishResponse() {

@@ -21,7 +21,10 @@ class Handler {
  public:
   virtual ~Handler() = default;
 
-  // May refuse a request before its body is read.
+  // Header lines for every response. `head` may be incomplete, if it was bad.
+  virtual std::string HeadersFor(const Request& /*head*/) const { return ""; }
+
+  // May answer a request before its body is read.
   virtual std::optional<Response> Screen(const Request& head) = 0;
 
   virtual void Handle(Request request, std::shared_ptr<Exchange> exchange) = 0;
@@ -95,7 +98,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void CountArrivingBody();
   void CheckArrival();
   // Ends the reading of a request. Only a whole one can be followed by another.
-  std::shared_ptr<Exchange> StartResponse(bool request_is_whole);
+  std::shared_ptr<Exchange> StartResponse(const Request& head,
+                                          bool request_is_whole);
   void RefuseUnread(Response refusal);
   void FinishResponse();
   void ReleaseRequest();

@@ -2,9 +2,15 @@
 
 namespace quire::scheduler::http {
 
+void Exchange::AddHeaders(std::string_view lines) {
+  const MutexLock lock(mutex_);
+  headers_ += lines;
+}
+
 void Exchange::Start(Response response, bool streamed) {
   const MutexLock lock(mutex_);
   if (!wake_ || std::exchange(started_, true)) return;
+  response.headers += std::exchange(headers_, {});
   output_ = {
       .start = std::move(response), .streamed = streamed, .ended = !streamed};
   Wake();

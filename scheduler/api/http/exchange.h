@@ -17,7 +17,13 @@ namespace quire::scheduler::http {
 struct Request {
   std::string method;
   std::string target;  // As it was sent: escaped, and with any query.
+  std::string id;      // From X-Request-Id, or new. It is safe in a header.
   std::string authorization;
+  std::string host;
+  // What a browser says of the page that sent it, and of a preflight.
+  std::optional<std::string> origin;
+  bool has_requested_method = false;
+  std::string requested_headers;
   std::string body;
   // Whether its connection came when the server already had all that it takes.
   bool over_connection_limit = false;
@@ -27,7 +33,7 @@ struct Response {
   int status = 200;
   std::string body;
   std::string_view content_type = "application/json";  // A constant.
-  // Further header lines, each with its CRLF. Never text from a client.
+  // Further header lines, each with its CRLF. A client's text must be escaped.
   std::string headers;
 };
 
@@ -47,6 +53,9 @@ class Exchange {
   // more while `max_unsent_bytes` wait has overflowed.
   Exchange(std::function<void()> wake, size_t max_unsent_bytes)
       : max_unsent_bytes_(max_unsent_bytes), wake_(std::move(wake)) {}
+
+  // Header lines for the response, whatever it turns out to be.
+  void AddHeaders(std::string_view lines);
 
   // Either the whole response,
   void Respond(Response response) { Start(std::move(response), false); }
@@ -73,6 +82,7 @@ class Exchange {
   mutable Mutex mutex_;
   std::function<void()> wake_ ABSL_GUARDED_BY(mutex_);  // Null once detached.
   std::function<void()> on_abandoned_ ABSL_GUARDED_BY(mutex_);
+  std::string headers_ ABSL_GUARDED_BY(mutex_);
   Output output_ ABSL_GUARDED_BY(mutex_);
   bool started_ ABSL_GUARDED_BY(mutex_) = false;
   bool woken_ ABSL_GUARDED_BY(mutex_) = false;  // Since the last Take.

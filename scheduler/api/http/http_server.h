@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "common/crypto/tls_identity.h"
 #include "scheduler/api/api_key.h"
+#include "scheduler/api/origin_policy.h"
 #include "scheduler/api/request_path.h"
 
 namespace quire::scheduler {
@@ -26,6 +27,7 @@ struct HttpServerOptions {
   // What the engine's queue holds, and so the most choices of one request.
   int64_t max_sequences = std::numeric_limits<int64_t>::max();
   ApiKey api_key;  // Probes and /metrics need none.
+  OriginPolicy origins;
   std::optional<TlsIdentity> tls;
   // Gives the body of /metrics, on the server's threads. It must not block.
   std::function<std::string()> scrape;

@@ -11,11 +11,6 @@ std::string NameById(TokenId token) {
   return fmt::format("token_id:{}", token);
 }
 
-int64_t CountCharacterStarts(const std::string& bytes) {
-  return std::count_if(bytes.begin(), bytes.end(),
-                       [](char byte) { return (byte & 0xC0) != 0x80; });
-}
-
 }  // namespace
 
 void ListScoredTokens(const ScoredTokens& tokens,
@@ -26,7 +21,7 @@ void ListScoredTokens(const ScoredTokens& tokens,
 }
 
 void LogprobsWriter::WriteForText(std::span<const ScoredToken> tokens,
-                                  int64_t& text_offset,
+                                  std::span<const int32_t> text_offsets,
                                   JsonWriter& json) const {
   json.OpenObject().Key("tokens").OpenArray();
   for (const ScoredToken& token : tokens) json.String(NameForText(token.id));
@@ -36,12 +31,7 @@ void LogprobsWriter::WriteForText(std::span<const ScoredToken> tokens,
   }
   json.CloseArray().Key("top_logprobs").OpenArray();
   for (const ScoredToken& token : tokens) WriteTopForText(token, json);
-  json.CloseArray().Key("text_offset").OpenArray();
-  for (const ScoredToken& token : tokens) {
-    json.Integer(text_offset);
-    text_offset += CountCharacterStarts(spell_(token.id).bytes);
-  }
-  json.CloseArray().CloseObject();
+  json.CloseArray().Key("text_offset").Integers(text_offsets).CloseObject();
 }
 
 void LogprobsWriter::WriteForChat(std::span<const ScoredToken> tokens,

@@ -33,9 +33,9 @@ class LogprobsWriter {
   LogprobsWriter(Speller spell, bool tokens_as_ids)
       : spell_(std::move(spell)), tokens_as_ids_(tokens_as_ids) {}
 
-  // Parallel lists. `text_offset` counts the characters of earlier tokens, and
-  // moves past these.
-  void WriteForText(std::span<const ScoredToken> tokens, int64_t& text_offset,
+  // Parallel lists. `text_offsets` has one entry a token.
+  void WriteForText(std::span<const ScoredToken> tokens,
+                    std::span<const int32_t> text_offsets,
                     JsonWriter& json) const;
 
   // An object a token. Each must have scores.

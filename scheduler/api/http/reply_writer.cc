@@ -3,6 +3,8 @@
 #include <span>
 #include <utility>
 
+#include "scheduler/api/text_offsets.h"
+
 namespace quire::scheduler::http {
 namespace {
 
@@ -61,15 +63,14 @@ ReplyWriter::ReplyWriter(Options options)
       created_(options.created),
       choices_per_prompt_(options.choices_per_prompt),
       logprobs_(std::move(options.spell), options.format.tokens_as_ids),
+      id_((format_.chat ? "chatcmpl-" : "cmpl-") + options.request_id),
       prompts_(options.num_prompts) {}
 
 void ReplyWriter::Accept(size_t prompt, Acceptance acceptance) {
-  if (prompt == 0) {
-    id_ = (format_.chat ? "chatcmpl-" : "cmpl-") +
-          FormatRequestId(acceptance.request);
-  }
+  const int32_t echoed_characters = CountCharacters(acceptance.prompt_text);
   // Only now is the number of choices known to be within its limit.
   prompts_[prompt] = {.acceptance = std::move(acceptance),
+                      .echoed_characters = echoed_characters,
                       .choices = std::vector<ChoiceState>(choices_per_prompt_)};
 }
 
@@ -163,7 +164,14 @@ void ReplyWriter::WriteChoice(size_t prompt, const ReplyChoice& choice,
   } else {
     json.Key("text").String(choice.text);
   }
-  WriteLogprobs(state, choice, is_first, json.Key("logprobs"));
+  json.Key("logprobs");
+  if (!format_.logprobs) {
+    json.Null();
+  } else if (format_.chat) {
+    WriteChatLogprobs(choice, json);
+  } else {
+    WriteTextLogprobs(state, choice, is_first, json);
+  }
   json.Key("finish_reason").StringOrNull(NameOf(choice.finish_reason));
   if (format_.token_ids) {
     if (!format_.chat && is_first) {
@@ -196,21 +204,38 @@ void ReplyWriter::WriteMessage(const ReplyChoice& choice, bool is_first,
   json.CloseObject();
 }
 
-void ReplyWriter::WriteLogprobs(PromptState& prompt, const ReplyChoice& choice,
-                                bool is_first, JsonWriter& json) const {
-  if (!format_.logprobs) {
-    json.Null();
-    return;
-  }
+void ReplyWriter::WriteChatLogprobs(const ReplyChoice& choice,
+                                    JsonWriter& json) const {
   std::vector<ScoredToken> tokens;
+  ListScoredTokens(choice.tokens, tokens);
+  logprobs_.WriteForChat(tokens, json);
+}
+
+void ReplyWriter::WriteTextLogprobs(PromptState& prompt,
+                                    const ReplyChoice& choice, bool is_first,
+                                    JsonWriter& json) const {
+  std::vector<ScoredToken> tokens;
+  std::vector<int32_t> offsets;
   if (format_.echo && is_first) {
     tokens.push_back({.id = prompt.acceptance.prompt_ids.front()});
     ListScoredTokens(prompt.scores, tokens);
+    offsets = prompt.acceptance.prompt_offsets;
   }
+  ScoredTokens& unplaced = prompt.choices[choice.index].unplaced;
+  ListScoredTokens(unplaced, tokens);
   ListScoredTokens(choice.tokens, tokens);
-  if (format_.chat) return logprobs_.WriteForChat(tokens, json);
-  logprobs_.WriteForText(tokens, prompt.choices[choice.index].text_offset,
+  for (const int32_t offset : choice.text_offsets) {
+    offsets.push_back(prompt.echoed_characters + offset);
+  }
+  logprobs_.WriteForText(std::span(tokens).first(offsets.size()), offsets,
                          json);
+
+  ScoredTokens rest;
+  for (const ScoredToken& token : std::span(tokens).subspan(offsets.size())) {
+    rest.ids.push_back(token.id);
+    rest.logprobs.push_back(*token.scores);
+  }
+  unplaced = std::move(rest);
 }
 
 }  // namespace quire::scheduler::http

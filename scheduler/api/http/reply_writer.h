@@ -24,6 +24,7 @@ class ReplyWriter {
  public:
   struct Options {
     ReplyFormat format;
+    std::string request_id;
     std::string model;
     int64_t created = 0;  // Unix time.
     size_t num_prompts = 1;
@@ -35,8 +36,6 @@ class ReplyWriter {
 
   // Every prompt must be accepted before anything is written.
   void Accept(size_t prompt, Acceptance acceptance);
-  // The first prompt's.
-  RequestId request() const { return prompts_[0].acceptance.request; }
 
   // Either one whole reply for each prompt,
   std::string WriteWhole(std::vector<Reply> replies);
@@ -48,11 +47,13 @@ class ReplyWriter {
   struct ChoiceState {
     bool started = false;
     int32_t tokens = 0;
-    int64_t text_offset = 0;
+    // Of a text: tokens whose logprobs wait for their offsets.
+    ScoredTokens unplaced;
   };
 
   struct PromptState {
     Acceptance acceptance;
+    int32_t echoed_characters = 0;
     ScoredTokens scores;  // Of all but its first token.
     std::vector<ChoiceState> choices;
   };
@@ -64,15 +65,16 @@ class ReplyWriter {
   void WriteChoice(size_t prompt, const ReplyChoice& choice, JsonWriter& json);
   void WriteMessage(const ReplyChoice& choice, bool is_first,
                     JsonWriter& json) const;
-  void WriteLogprobs(PromptState& prompt, const ReplyChoice& choice,
-                     bool is_first, JsonWriter& json) const;
+  void WriteChatLogprobs(const ReplyChoice& choice, JsonWriter& json) const;
+  void WriteTextLogprobs(PromptState& prompt, const ReplyChoice& choice,
+                         bool is_first, JsonWriter& json) const;
 
   const ReplyFormat format_;
   const std::string model_;
   const int64_t created_;
   const int32_t choices_per_prompt_;
   const LogprobsWriter logprobs_;
-  std::string id_;
+  const std::string id_;
   std::vector<PromptState> prompts_;
   Usage usage_;  // Of the prompts that have ended.
 };

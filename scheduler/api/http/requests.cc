@@ -8,7 +8,6 @@
 #include "common/sampling_limits.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "scheduler/api/http/unsupported_options.h"
 
 namespace quire::scheduler::http {
 namespace {
@@ -20,10 +19,6 @@ constexpr size_t kMaxQuotedBytes = 200;
 
 bool IsSet(BodyFields& body, std::string_view name) {
   return body.Get<bool>(name).value_or(false);
-}
-
-bool IsTrue(const Json& value) {
-  return value.boolean() != nullptr && *value.boolean();
 }
 
 // The field, unless it is neither null nor an object.
@@ -88,9 +83,6 @@ ReplyFormat ReadFormat(BodyFields& body) {
         .Convert<bool>(options[key], fmt::format("stream_options.{}", key))
         .value_or(false);
   };
-  if (stream_option("include_obfuscation")) {
-    body.Refuse("stream_options.include_obfuscation", "is not supported");
-  }
   return {.stream = IsSet(body, "stream"),
           .echo = IsSet(body, "echo"),
           .token_ids = IsSet(body, "return_token_ids"),
@@ -100,8 +92,8 @@ ReplyFormat ReadFormat(BodyFields& body) {
 }
 
 // What texts and chats share.
-CompletionRequest ReadCompletion(BodyFields& body) {
-  RefuseUnsupportedOptions(body);
+CompletionRequest ReadCompletion(BodyFields& body, Endpoint endpoint) {
+  body.Select(endpoint);
   const ReplyFormat format = ReadFormat(body);
   CompletionRequest request = {
       .settings =
@@ -169,16 +161,6 @@ std::string ReadTools(BodyFields& body) {
   }
   // A model that saw them might write a call all the same.
   if (mode == "none" || tools.array()->empty()) return "";
-  for (const Json& tool : *tools.array()) {
-    const std::string* type = tool["type"].string();
-    if (type != nullptr && *type != "function") {
-      body.Refuse("tools", "of a type other than function are not supported");
-    } else if (IsTrue(tool["function"]["strict"])) {
-      body.Refuse("tools",
-                  "with strict true are not supported: output cannot be "
-                  "constrained");
-    }
-  }
   return tools.Dump();
 }
 
@@ -188,11 +170,13 @@ ChatPrompt ReadChat(BodyFields& body) {
     body.RefuseType(messages, "messages", "a list");
   }
   const Json& kwargs = ReadObject(body, "chat_template_kwargs");
-  return {.messages = messages.Dump(),
-          .tools = ReadTools(body),
-          .kwargs = kwargs.is_null() ? "" : kwargs.Dump(),
-          .add_generation_prompt = body.Get<bool>("add_generation_prompt"),
-          .continue_final_message = IsSet(body, "continue_final_message")};
+  return {
+      .messages = messages.Dump(),
+      .tools = ReadTools(body),
+      .kwargs = kwargs.is_null() ? "" : kwargs.Dump(),
+      .add_generation_prompt = body.Get<bool>("add_generation_prompt"),
+      .continue_final_message = IsSet(body, "continue_final_message"),
+      .parse_tool_calls = body.Get<bool>("parse_tool_calls").value_or(true)};
 }
 
 std::optional<int32_t> ReadChatLogprobs(BodyFields& body) {
@@ -210,7 +194,7 @@ std::optional<int32_t> ReadChatLogprobs(BodyFields& body) {
 }  // namespace
 
 CompletionRequest ReadTextCompletion(BodyFields& body) {
-  CompletionRequest request = ReadCompletion(body);
+  CompletionRequest request = ReadCompletion(body, Endpoint::kText);
   request.prompts = ReadPrompts(body);
   if (request.prompts.size() > 1 && !request.settings.session_id.empty()) {
     body.Refuse("session_id", "goes with a single prompt");
@@ -221,11 +205,12 @@ CompletionRequest ReadTextCompletion(BodyFields& body) {
   sampling.logprobs = body.Get<int32_t>("logprobs");
   if (request.format.echo) sampling.prompt_logprobs = sampling.logprobs;
   request.format.logprobs = sampling.logprobs.has_value();
+  sampling.text_offsets = request.format.logprobs;
   return request;
 }
 
 CompletionRequest ReadChatCompletion(BodyFields& body) {
-  CompletionRequest request = ReadCompletion(body);
+  CompletionRequest request = ReadCompletion(body, Endpoint::kChat);
   request.prompts.emplace_back(ReadChat(body));
   request.settings.sampling.logprobs = ReadChatLogprobs(body);
   ReplyFormat& format = request.format;
@@ -238,7 +223,7 @@ CompletionRequest ReadChatCompletion(BodyFields& body) {
 }
 
 TokenizeRequest ReadTokenize(BodyFields& body) {
-  RefuseUnsupportedOptions(body);
+  body.Select(Endpoint::kTokenize);
   TokenizeRequest request = {.add_special_tokens =
                                  body.Get<bool>("add_special_tokens")};
   std::optional<std::string> text = body.Get<std::string>("prompt");
@@ -253,6 +238,7 @@ TokenizeRequest ReadTokenize(BodyFields& body) {
 }
 
 DetokenizeRequest ReadDetokenize(BodyFields& body) {
+  body.Select(Endpoint::kDetokenize);
   const Json& tokens = body["tokens"];
   if (tokens.is_null()) body.RefuseType(tokens, "tokens", "a list");
   return {.tokens = body.ConvertList<TokenId>(tokens, "tokens"),

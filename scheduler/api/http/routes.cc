@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/status.h"
+#include "scheduler/api/http/cors.h"
 #include "scheduler/api/http/errors.h"
 #include "scheduler/engine/metrics/metrics.h"
 
@@ -116,9 +117,28 @@ Routes::Routes(const HttpServerOptions& options, RequestPath& path)
 // A completion may hold the queue for longer.
 Routes::~Routes() { context_.bulk_work->Close(); }
 
+std::string Routes::HeadersFor(const Request& head) const {
+  return fmt::format("X-Request-Id: {}\r\n{}", head.id,
+                     CorsHeaders(head, options_.origins));
+}
+
 std::optional<Response> Routes::Screen(const Request& head) {
   const std::string_view path = PathOf(head.target);
   const Route* const route = Find(path);
+  const auto refuse = [&](const absl::Status& error) {
+    if (route != nullptr && route->kind == Kind::kGeneration &&
+        head.method == route->method) {
+      path_.CountRefusal(head.id, error);
+    }
+    return ErrorResponse(error);
+  };
+  if (head.origin) {
+    const absl::Status allowed =
+        options_.origins.Check(*head.origin, head.host);
+    if (!allowed.ok()) return refuse(allowed);
+    // For any path, so that the page can go on to read a 404.
+    if (IsPreflight(head)) return PreflightResponse(head);
+  }
   if (route == nullptr) {
     return ErrorResponse(
         NotFound("there is no page {}; the API has /v1/models, /v1/completions "
@@ -141,8 +161,7 @@ std::optional<Response> Routes::Screen(const Request& head) {
         Unavailable("the server has too many connections (--max-connections)"));
   }
   if (status.ok()) return std::nullopt;
-  if (route->kind == Kind::kGeneration) path_.CountRefusal(status);
-  return ErrorResponse(status);
+  return refuse(status);
 }
 
 void Routes::Handle(Request request, std::shared_ptr<Exchange> exchange) {
@@ -151,6 +170,7 @@ void Routes::Handle(Request request, std::shared_ptr<Exchange> exchange) {
   const size_t bytes = request.body.size();
   const auto call = std::make_shared<const Call>(
       Call{.id = Unescaped(path.substr(route.path.size())),
+           .request_id = std::move(request.id),
            .body = std::move(request.body),
            .exchange = std::move(exchange),
            .is_generation = route.kind == Kind::kGeneration});
@@ -172,7 +192,8 @@ void Routes::Complete(const Call& call,
   CompletionRequest request = read(body);
   body.Fail(CheckListFits(request, options_.max_sequences));
   if (!Check(body, call)) return;
-  StartCompletion(context_, std::move(request), body.names(), call.exchange);
+  request.settings.public_id = call.request_id;
+  StartCompletion(context_, std::move(request), body.aliases(), call.exchange);
 }
 
 void Routes::Tokenize(const Call& call) {
@@ -181,11 +202,11 @@ void Routes::Tokenize(const Call& call) {
   if (!Check(body, call)) return;
   path_.Tokenize(
       std::move(request.prompt), request.add_special_tokens,
-      [exchange = call.exchange, fields = body.names(),
-       context_length = path_.GetStatus().limits.max_model_len](
+      [exchange = call.exchange, aliases = body.aliases(),
+       context_length = path_.GetStatus().limits.max_length()](
           const absl::StatusOr<std::vector<TokenId>>& tokens) {
         if (!tokens.ok()) {
-          return exchange->Respond(ErrorResponse(tokens.status(), fields));
+          return exchange->Respond(ErrorResponse(tokens.status(), aliases));
         }
         RespondWithObject(*exchange, [&](JsonWriter& json) {
           json.Key("count").Integer(std::ssize(*tokens));
@@ -218,9 +239,8 @@ void Routes::ListModels(const Call& call) {
 }
 
 void Routes::GetModel(const Call& call) {
-  constexpr std::array<std::string_view, 1> kFields = {"model"};
   const absl::Status status = CheckModel(call.id, options_.model_name);
-  if (!status.ok()) return Refuse(call, status, kFields);
+  if (!status.ok()) return Refuse(call, status);
   RespondWithObject(*call.exchange,
                     [&](JsonWriter& json) { WriteModel(json); });
 }
@@ -254,22 +274,27 @@ void Routes::Metrics(const Call& call) {
 }
 
 void Routes::Refuse(const Call& call, const absl::Status& error,
-                    std::span<const std::string_view> fields) const {
-  if (call.is_generation) path_.CountRefusal(error);
-  call.exchange->Respond(ErrorResponse(error, fields));
+                    std::span<const FieldAlias> aliases) const {
+  if (call.is_generation) path_.CountRefusal(call.request_id, error);
+  call.exchange->Respond(ErrorResponse(error, aliases));
 }
 
 bool Routes::Check(BodyFields& body, const Call& call) const {
+  if (!body.ignored().empty()) {
+    call.exchange->AddHeaders(
+        fmt::format("X-Ignored-Fields: {}\r\n",
+                    path_.ignored_fields().Report(body.ignored())));
+  }
   body.Fail(CheckModel(body.Get<std::string>("model").value_or(""),
                        options_.model_name));
-  if (!body.status().ok()) Refuse(call, body.status(), body.names());
+  if (!body.status().ok()) Refuse(call, body.status(), body.aliases());
   return body.status().ok();
 }
 
 void Routes::WriteModel(JsonWriter& json) const {
   json.Key("id").String(options_.model_name).Key("object").String("model");
   json.Key("created").Integer(start_time_).Key("owned_by").String("quire");
-  json.Key("max_model_len").Integer(path_.GetStatus().limits.max_model_len);
+  json.Key("max_model_len").Integer(path_.GetStatus().limits.max_length());
 }
 
 }  // namespace quire::scheduler::http

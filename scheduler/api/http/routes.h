@@ -26,6 +26,7 @@ class Routes final : public Handler {
 
   void SetServing(bool serving) { serving_ = serving; }
 
+  std::string HeadersFor(const Request& head) const override;
   std::optional<Response> Screen(const Request& head) override;
   void Handle(Request request, std::shared_ptr<Exchange> exchange) override;
 
@@ -35,6 +36,7 @@ class Routes final : public Handler {
   struct Call {
     // The rest of the path, unescaped, on a route that has one.
     std::string id;
+    std::string request_id;
     std::string body;
     std::shared_ptr<Exchange> exchange;
     bool is_generation = false;
@@ -56,7 +58,7 @@ class Routes final : public Handler {
 
   void Complete(const Call& call, CompletionRequest (*read)(BodyFields&));
   void Refuse(const Call& call, const absl::Status& error,
-              std::span<const std::string_view> fields = {}) const;
+              std::span<const FieldAlias> aliases = {}) const;
   // Whether all that was read is in order. If not, it answers the call.
   bool Check(BodyFields& body, const Call& call) const;
   void WriteModel(JsonWriter& json) const;

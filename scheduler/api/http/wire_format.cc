@@ -11,6 +11,7 @@
 #include "common/text.h"
 #include "fmt/core.h"
 #include "scheduler/api/http/errors.h"
+#include "scheduler/api/public_ids.h"
 
 namespace quire::scheduler::http {
 namespace {
@@ -18,6 +19,11 @@ namespace {
 namespace beast = boost::beast;
 using beast::error_code;
 using beast::http::field;
+
+// A header that is repeated means a list of its values.
+void AddToList(std::string_view value, std::string& list) {
+  list.append(list.empty() ? "" : ", ").append(value);
+}
 
 // Beast's own message parser would store every header, and reserve whatever
 // size a client announces.
@@ -29,6 +35,7 @@ class BeastReader final
       : max_head_bytes_(max_head_bytes), max_body_bytes_(max_body_bytes) {
     header_limit(static_cast<uint32_t>(max_head_bytes));
     body_limit(max_body_bytes);
+    request_.id = RandomId();
   }
 
   Progress Read(std::string_view& bytes) override {
@@ -101,11 +108,22 @@ class BeastReader final
     framing_ = {.http_1_0 = version == 10, .head_only = method == "HEAD"};
   }
 
-  void on_field_impl(field name, beast::string_view /*spelling*/,
+  void on_field_impl(field name, beast::string_view spelling,
                      beast::string_view value, error_code& /*error*/) override {
     if (is_header_done()) return;  // A trailer.
     if (name == field::authorization) {
       request_.authorization = value;
+    } else if (name == field::host) {
+      AddToList(value, request_.host);
+    } else if (name == field::origin) {
+      AddToList(value,
+                request_.origin ? *request_.origin : request_.origin.emplace());
+    } else if (name == field::access_control_request_method) {
+      request_.has_requested_method = true;
+    } else if (name == field::access_control_request_headers) {
+      AddToList(value, request_.requested_headers);
+    } else if (beast::iequals(spelling, "x-request-id")) {
+      request_.id = PublicRequestId(value);
     } else if (name == field::expect && beast::iequals(value, "100-continue")) {
       expects_continue_ = !framing_.http_1_0;
     } else if (name == field::expect) {

@@ -25,8 +25,11 @@ absl::StatusOr<GenerationDefaults> LoadDefaults(
 
 absl::StatusOr<TokenRequest> Resolve(const SamplingOptions& options,
                                      const GenerationDefaults& defaults = {}) {
-  return ResolveOptions(options, defaults, /*vocab_size=*/320,
-                        /*fresh_seed=*/9);
+  QUIRE_ASSIGN_OR_RETURN(TokenRequest request,
+                         ResolveOptions(options, defaults, /*vocab_size=*/320,
+                                        /*fresh_seed=*/9));
+  ApplyDefaultLengths(options, defaults, request);
+  return request;
 }
 
 TEST(SamplingOptionsTest, TakesUnsetFieldsFromTheModelAndKeepsZeros) {
@@ -234,7 +237,7 @@ TEST_F(RequestPathTest, OneFailedChoiceEndsItsRequestAlone) {
        {.request = other, .tokens = {'b'}, .ending = Ending::kLength}});
   EXPECT_TRUE(FailsWith(pieces_.Take(), "not finite"));
   EXPECT_EQ(engine_.cancelled.Take(), failing);
-  EXPECT_EQ(pieces_.Take()->request, other);
+  EXPECT_EQ(pieces_.Take()->choices[0].text, "b");
 }
 
 TEST_F(RequestPathTest, NeverSubmitsARequestCancelledWhileItWaits) {
@@ -334,7 +337,6 @@ TEST_F(RequestPathTest, AnnouncesAcceptanceWithoutWaitingForAToken) {
 
   const RequestId id = send({.prompt = "hi", .echo = true});
   const Acceptance acceptance = accepted.Take();
-  EXPECT_EQ(acceptance.request, id);
   EXPECT_EQ(acceptance.prompt_ids, (Ids{kBos, 'h', 'i'}));
   EXPECT_EQ(acceptance.prompt_text, "hi");
   Emit(id, {'a'}, Ending::kLength);
@@ -417,7 +419,7 @@ TEST_F(RequestPathTest, CountsEveryEndingOnce) {
   const RequestId cancelled = Start({});
   for (const RequestId id : {cancelled, cancelled, stopped, failed})
     path_.Cancel(id);
-  path_.CountRefusal(ResourceExhausted("too many connections"));
+  path_.CountRefusal("refused", ResourceExhausted("too many connections"));
   Start({});
   path_.Shutdown();
 

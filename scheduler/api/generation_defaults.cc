@@ -1,0 +1,250 @@
+#include "scheduler/api/generation_defaults.h"
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <map>
+#include <string_view>
+#include <utility>
+
+#include "common/json.h"
+#include "common/sampling_limits.h"
+#include "common/status.h"
+#include "scheduler/api/sampling_options.h"
+
+namespace quire::scheduler {
+namespace {
+
+// When transformers acts on a setting.
+enum class When { kAlways, kSampling, kNotSampling };
+
+struct Unsupported {
+  std::string_view name;
+  // Besides false and an empty list, the value that asks for nothing.
+  std::optional<double> neutral;
+  When when = When::kAlways;
+};
+
+// With those that are read below, these are all the settings that change what
+// `generate` writes. The rest tune one of these (length_penalty needs
+// num_beams), or only its speed and what it returns beside the tokens.
+constexpr auto kUnsupported = std::to_array<Unsupported>({
+    {"begin_suppress_tokens"},
+    {"constraints"},
+    {"dola_layers"},
+    {"encoder_no_repeat_ngram_size", 0},
+    {"encoder_repetition_penalty", 1},
+    {"epsilon_cutoff", 0, When::kSampling},
+    {"eta_cutoff", 0, When::kSampling},
+    {"exponential_decay_length_penalty"},
+    {"force_bos_token_to_be_generated"},
+    {"force_words_ids"},
+    {"forced_bos_token_id"},
+    {"forced_eos_token_id"},
+    {"guidance_scale", 1},
+    {"max_time"},
+    {"no_repeat_ngram_size", 0},
+    {"num_beams", 1},
+    {"num_return_sequences", 1},
+    {"penalty_alpha", 0, When::kNotSampling},
+    {"token_healing"},
+    {"top_h", std::nullopt, When::kSampling},
+    {"typical_p", 1, When::kSampling},
+    {"watermarking_config"},
+});
+
+// transformers' own default, which older versions wrote into every config.json.
+constexpr int32_t kPlaceholderMaxLength = 20;
+
+// A file of settings. In config.json, those of the model's text part fill in
+// for any that the top level lacks.
+class Settings {
+ public:
+  static absl::StatusOr<Settings> Load(const std::filesystem::path& path) {
+    QUIRE_ASSIGN_OR_RETURN(JsonValue json, JsonValue::Load(path));
+    if (!json.is_object()) return json.Error("must hold an object");
+    return Settings(path.string(), std::move(json));
+  }
+
+  const std::string& path() const { return path_; }
+
+  JsonValue operator[](std::string_view name) const {
+    if (!json_[name].missing()) return json_[name];
+    for (const char* part : {"decoder", "generator"}) {
+      if (json_[part].is_object()) return json_[part][name];
+    }
+    return json_["text_config"][name];
+  }
+
+ private:
+  Settings(std::string path, JsonValue json)
+      : path_(std::move(path)), json_(std::move(json)) {}
+
+  std::string path_;
+  JsonValue json_;
+};
+
+absl::Status Refusal(const JsonValue& setting, std::string_view problem) {
+  return setting.Error(fmt::format(
+      "{}. To serve the model without it, pass --generation-config with a copy "
+      "of the file that leaves it out",
+      problem));
+}
+
+bool AsksForNothing(const JsonValue& value, std::optional<double> neutral) {
+  if (value.missing() || (value.is_array() && value.size() == 0)) return true;
+  if (const auto number = value.As<double>(); number.ok()) {
+    return *number == neutral;
+  }
+  return !value.As<bool>().value_or(true);
+}
+
+absl::Status CheckSupported(const Settings& settings) {
+  const JsonValue do_sample = settings["do_sample"];
+  for (const auto& [name, neutral, when] : kUnsupported) {
+    // If the file does not say, Quire samples and transformers does not.
+    const When mode = do_sample.As<bool>().value_or(false) ? When::kSampling
+                                                           : When::kNotSampling;
+    const bool applies =
+        when == When::kAlways || when == mode || do_sample.missing();
+    if (applies && !AsksForNothing(settings[name], neutral)) {
+      return Refusal(settings[name], "is not supported");
+    }
+  }
+  const JsonValue cache = settings["cache_implementation"];
+  if (cache.As<std::string>().value_or("") == "quantized") {
+    return Refusal(cache, "of \"quantized\" is not supported (see --kv-dtype)");
+  }
+  return absl::OkStatus();
+}
+
+// The elements of a list, or the one value that stands in for a list.
+std::vector<JsonValue> OneOrMany(const JsonValue& value) {
+  if (value.missing()) return {};
+  return value.Elements().value_or(std::vector{value});
+}
+
+template <typename T>
+absl::StatusOr<std::vector<T>> ReadList(const JsonValue& value) {
+  std::vector<T> list;
+  for (const JsonValue& entry : OneOrMany(value)) {
+    QUIRE_ASSIGN_OR_RETURN(list.emplace_back(), entry.As<T>());
+  }
+  return list;
+}
+
+// The sampler biases a token wherever it comes, and not only after others.
+absl::StatusOr<TokenId> ReadSingleToken(const JsonValue& sequence) {
+  QUIRE_ASSIGN_OR_RETURN(const auto tokens, ReadList<TokenId>(sequence));
+  if (tokens.size() == 1) return tokens.front();
+  return Refusal(sequence, "is not supported except as a single token");
+}
+
+absl::StatusOr<std::vector<LogitBias>> ReadBiases(
+    const Settings& settings, const std::vector<TokenId>& eos_tokens) {
+  constexpr double kBanned = GenerationDefaults::kBanned;
+  std::map<TokenId, double> biases;
+  for (const JsonValue& entry : OneOrMany(settings["sequence_bias"])) {
+    const std::vector<JsonValue> pair = OneOrMany(entry);
+    if (pair.size() != 2) {
+      return Refusal(entry, "is not supported except as [[token], bias]");
+    }
+    QUIRE_ASSIGN_OR_RETURN(const TokenId token, ReadSingleToken(pair[0]));
+    QUIRE_ASSIGN_OR_RETURN(const double bias, pair[1].As<double>());
+    // Written so that NaN bans the token.
+    biases[token] = bias > kBanned ? std::min(bias, -kBanned) : kBanned;
+  }
+  for (const JsonValue& word : OneOrMany(settings["bad_words_ids"])) {
+    QUIRE_ASSIGN_OR_RETURN(const TokenId token, ReadSingleToken(word));
+    // transformers never counts the end of the sequence as a bad word.
+    if (std::count(eos_tokens.begin(), eos_tokens.end(), token) == 0) {
+      biases[token] = kBanned;
+    }
+  }
+  QUIRE_ASSIGN_OR_RETURN(const auto suppressed,
+                         ReadList<TokenId>(settings["suppress_tokens"]));
+  for (const TokenId token : suppressed) biases[token] = kBanned;
+
+  std::vector<LogitBias> list;
+  list.reserve(biases.size());
+  for (const auto& [token, bias] : biases) {
+    list.push_back({token, static_cast<float>(bias)});
+  }
+  return list;
+}
+
+absl::Status ReadKnobs(const Settings& settings, SamplingKnobs& knobs) {
+  // transformers lacks the last two, but vLLM reads them from this file.
+  for (const auto& [name, knob] :
+       {std::pair("temperature", &knobs.temperature),
+        std::pair("top_p", &knobs.top_p), std::pair("min_p", &knobs.min_p),
+        std::pair("repetition_penalty", &knobs.repetition_penalty),
+        std::pair("presence_penalty", &knobs.presence_penalty),
+        std::pair("frequency_penalty", &knobs.frequency_penalty)}) {
+    QUIRE_ASSIGN_OR_RETURN(*knob, settings[name].AsOr<double>(*knob));
+  }
+  QUIRE_ASSIGN_OR_RETURN(knobs.top_k, settings["top_k"].AsOr(knobs.top_k));
+  QUIRE_ASSIGN_OR_RETURN(const bool do_sample,
+                         settings["do_sample"].AsOr(true));
+  if (!do_sample) knobs.temperature = 0;
+  return WithContext(CheckKnobs(knobs), settings.path());
+}
+
+absl::StatusOr<std::optional<int32_t>> ReadLength(const JsonValue& value,
+                                                  int32_t lowest) {
+  if (value.missing()) return std::nullopt;
+  QUIRE_ASSIGN_OR_RETURN(const int32_t length, value.As<int32_t>());
+  if (length >= lowest) return length;
+  return value.Error(
+      fmt::format("is {}; it must be {} or more", length, lowest));
+}
+
+absl::Status ReadLengths(const Settings& settings,
+                         GenerationDefaults& defaults) {
+  QUIRE_ASSIGN_OR_RETURN(defaults.max_new_tokens,
+                         ReadLength(settings["max_new_tokens"], 1));
+  QUIRE_ASSIGN_OR_RETURN(defaults.min_new_tokens,
+                         ReadLength(settings["min_new_tokens"], 0));
+  QUIRE_ASSIGN_OR_RETURN(defaults.min_length, settings["min_length"].AsOr(0));
+  QUIRE_ASSIGN_OR_RETURN(const int32_t max_length,
+                         settings["max_length"].AsOr(kPlaceholderMaxLength));
+  if (max_length != kPlaceholderMaxLength) defaults.max_length = max_length;
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<GenerationDefaults> GenerationDefaults::Load(
+    ModelFiles& files, const std::string& replacement) {
+  QUIRE_ASSIGN_OR_RETURN(const auto config_path, files.Require("config.json"));
+  QUIRE_ASSIGN_OR_RETURN(const Settings config, Settings::Load(config_path));
+  std::optional<std::filesystem::path> path = replacement;
+  if (replacement.empty()) {
+    QUIRE_ASSIGN_OR_RETURN(path, files.Find("generation_config.json"));
+  }
+  Settings settings = config;
+  if (path) {
+    QUIRE_ASSIGN_OR_RETURN(settings, Settings::Load(*path));
+  }
+
+  GenerationDefaults defaults;
+  QUIRE_RETURN_IF_ERROR(ReadKnobs(settings, defaults.knobs));
+  QUIRE_RETURN_IF_ERROR(ReadLengths(settings, defaults));
+  QUIRE_RETURN_IF_ERROR(CheckSupported(settings));
+  const JsonValue eos = settings["eos_token_id"];
+  QUIRE_ASSIGN_OR_RETURN(
+      defaults.eos_tokens,
+      ReadList<TokenId>(OneOrMany(eos).empty() ? config["eos_token_id"] : eos));
+  QUIRE_ASSIGN_OR_RETURN(defaults.stop_strings,
+                         ReadList<std::string>(settings["stop_strings"]));
+  QUIRE_ASSIGN_OR_RETURN(defaults.logit_bias,
+                         ReadBiases(settings, defaults.eos_tokens));
+  absl::Status status = CheckStopStrings("stop_strings", defaults.stop_strings);
+  status.Update(
+      CheckCount("suppress_tokens with bad_words_ids and sequence_bias",
+                 defaults.logit_bias.size(), kMaxLogitBiases));
+  QUIRE_RETURN_IF_ERROR(WithContext(status, settings.path()));
+  return defaults;
+}
+
+}  // namespace quire::scheduler

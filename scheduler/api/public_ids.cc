@@ -1,0 +1,26 @@
+#include "scheduler/api/public_ids.h"
+
+#include <unistd.h>
+
+#include <cstdint>
+
+#include "common/status.h"
+#include "common/text.h"
+#include "scheduler/api/header_text.h"
+
+namespace quire::scheduler {
+
+std::string RandomId() {
+  uint64_t bits = 0;
+  QUIRE_CHECK(getentropy(&bits, sizeof bits) == 0);
+  return fmt::format("{:016x}", bits);
+}
+
+std::string PublicRequestId(std::string_view given) {
+  // Even if all of it is escaped, it fits a proxy's buffer for headers.
+  constexpr size_t kMaxBytes = 512;
+  given = Trimmed(given.substr(0, kMaxBytes));
+  return given.empty() ? RandomId() : HeaderText(given, kMaxBytes);
+}
+
+}  // namespace quire::scheduler

@@ -1,0 +1,192 @@
+#include "scheduler/api/text_offsets.h"
+
+#include <algorithm>
+#include <iterator>
+#include <optional>
+#include <string>
+
+#include "scheduler/text/utf8.h"
+
+namespace quire::scheduler {
+namespace {
+
+// The most characters that normalising joins into one.
+constexpr int kMaxComposed = 8;
+
+bool IsSpace(char byte) {
+  return byte == ' ' || (byte >= '\t' && byte <= '\r');
+}
+
+size_t CountLeadingSpaces(std::string_view text) {
+  return std::min(text.find_first_not_of(' '), text.size());
+}
+
+std::string_view BytesOf(const Tokenizer& tokenizer, TokenId token) {
+  const TokenTexts& texts = tokenizer.texts();
+  if (texts.IsSkipped(token, /*skip_special=*/false)) return {};
+  return texts.Bytes(token, /*is_first=*/false);
+}
+
+std::vector<TokenId> Encoded(const Tokenizer& tokenizer, std::string_view text,
+                             bool add_special_tokens) {
+  return tokenizer.Encode(text, add_special_tokens)
+      .value_or(std::vector<TokenId>());
+}
+
+// How many tokens the tokenizer adds before any text.
+size_t CountAddedBefore(const Tokenizer& tokenizer) {
+  const std::vector<TokenId> bare = Encoded(tokenizer, "a", false);
+  const std::vector<TokenId> whole = Encoded(tokenizer, "a", true);
+  return std::search(whole.begin(), whole.end(), bare.begin(), bare.end()) -
+         whole.begin();
+}
+
+// Walks a text and what its tokens spell side by side.
+class Aligner {
+ public:
+  // The first `num_added` tokens are not from the text.
+  Aligner(const Tokenizer& tokenizer, std::span<const TokenId> tokens,
+          size_t num_added, std::string_view text)
+      : tokenizer_(tokenizer), text_(text) {
+    for (size_t i = 0; i < tokens.size(); ++i) {
+      starts_.push_back(spelled_.size());
+      if (i >= num_added) spelled_ += BytesOf(tokenizer, tokens[i]);
+    }
+    encodes_left_ = kMaxComposed * spelled_.size();
+  }
+
+  std::vector<int32_t> Run() && {
+    while (!text_.empty()) Advance(NextMatch());
+    offsets_.resize(starts_.size(), characters_);
+    return std::move(offsets_);
+  }
+
+ private:
+  // The bytes at the front of each side that stand for each other.
+  struct Match {
+    size_t spelled = 0;
+    size_t text = 0;
+  };
+
+  std::string_view rest() const {
+    return std::string_view(spelled_).substr(position_);
+  }
+
+  Match NextMatch() {
+    if (HasAddedSpace()) return {.spelled = 1};
+    const size_t size = CharacterSize(text_.front());
+    if (rest().starts_with(text_.substr(0, size))) return {size, size};
+    if (const std::optional<Match> match = MatchNormalised()) return *match;
+    // The character was swallowed, or is in a long run of combining marks. The
+    // two sides meet again at the next ASCII character, if not before.
+    const size_t unmatched = rest().empty() ? 0 : CharacterSize(rest().front());
+    if (unmatched < 2 || IsSpace(text_.front())) return {.text = size};
+    return {.spelled = std::min(unmatched, rest().size())};
+  }
+
+  // Whether a space is spelled next that the text lacks, such as one that the
+  // tokenizer put before a word. Of a run, it is the first that was added.
+  bool HasAddedSpace() const {
+    if (!rest().starts_with(' ')) return false;
+    if (position_ > 0 && spelled_[position_ - 1] == ' ')
+      return !text_.starts_with(' ');
+    const size_t run = CountLeadingSpaces(rest());
+    return CountLeadingSpaces(text_.substr(0, run)) < run;
+  }
+
+  // The fewest characters that the tokenizer turns into what is spelled next.
+  std::optional<Match> MatchNormalised() {
+    // White space is swallowed, as beside some added tokens, but never joined.
+    if (IsSpace(text_.front())) return std::nullopt;
+    size_t size = 0;
+    for (int i = 0; i < kMaxComposed && size < text_.size(); ++i) {
+      if (encodes_left_ == 0) break;
+      --encodes_left_;
+      size += CharacterSize(text_[size]);
+      std::string normal;
+      for (const TokenId token :
+           Encoded(tokenizer_, text_.substr(0, size), false)) {
+        normal += BytesOf(tokenizer_, token);
+      }
+      normal.erase(0, CountLeadingSpaces(normal));
+      if (rest().starts_with(normal)) return Match{normal.size(), size};
+    }
+    return std::nullopt;
+  }
+
+  void Advance(Match match) {
+    const int32_t after =
+        characters_ + CountCharacters(text_.substr(0, match.text));
+    while (offsets_.size() < starts_.size() && match.spelled > 0 &&
+           starts_[offsets_.size()] < position_ + match.spelled) {
+      offsets_.push_back(starts_[offsets_.size()] > position_ ? after
+                                                              : characters_);
+    }
+    position_ += match.spelled;
+    text_.remove_prefix(match.text);
+    characters_ = after;
+  }
+
+  const Tokenizer& tokenizer_;
+  std::string_view text_;   // What is left of it.
+  int32_t characters_ = 0;  // Before `text_`.
+  std::string spelled_;
+  size_t position_ = 0;         // In `spelled_`.
+  std::vector<size_t> starts_;  // Of each token, in `spelled_`.
+  // A vast text may have few tokens, and must not cost an encoding a character.
+  size_t encodes_left_ = 0;
+  std::vector<int32_t> offsets_;
+};
+
+}  // namespace
+
+int32_t CountCharacters(std::string_view text) {
+  return static_cast<int32_t>(std::count_if(
+      text.begin(), text.end(), [](char c) { return (c & 0xC0) != 0x80; }));
+}
+
+void OutputOffsets::StartToken(const Detokenizer& detokenizer) {
+  std::string unfinished;
+  Detokenizer(detokenizer).Flush(unfinished);
+  held_.push_back(decoded_ + CountCharacters(unfinished));
+}
+
+void OutputOffsets::Release(std::string_view text, bool is_end,
+                            std::vector<int32_t>& offsets) {
+  released_ += CountCharacters(text);
+  const auto end =
+      is_end ? held_.end()
+             : std::upper_bound(held_.begin(), held_.end(), released_);
+  std::transform(
+      held_.begin(), end, std::back_inserter(offsets),
+      [this](int32_t offset) { return std::min(offset, released_); });
+  held_.erase(held_.begin(), end);
+}
+
+std::vector<int32_t> OffsetsInDecoded(const Tokenizer& tokenizer,
+                                      std::span<const TokenId> tokens) {
+  Detokenizer detokenizer(tokenizer, /*skip_special_tokens=*/false);
+  OutputOffsets follower;
+  std::string text;
+  for (const TokenId token : tokens) {
+    follower.StartToken(detokenizer);
+    const size_t before = text.size();
+    detokenizer.Add(token, text);
+    follower.AddDecoded(std::string_view(text).substr(before));
+  }
+  detokenizer.Flush(text);
+  std::vector<int32_t> offsets;
+  follower.Release(text, /*is_end=*/true, offsets);
+  return offsets;
+}
+
+std::vector<int32_t> OffsetsInSource(const Tokenizer& tokenizer,
+                                     std::span<const TokenId> tokens,
+                                     std::string_view text,
+                                     bool add_special_tokens) {
+  // Those that are added after the text are placed at its end anyway.
+  const size_t num_added = add_special_tokens ? CountAddedBefore(tokenizer) : 0;
+  return Aligner(tokenizer, tokens, num_added, text).Run();
+}
+
+}  // namespace quire::scheduler
