@@ -62,7 +62,9 @@ class Service {
     QUIRE_ASSIGN_OR_RETURN(const auto files,
                            ModelFiles::Open(model.model, model.revision));
     QUIRE_ASSIGN_OR_RETURN(std::string fingerprint, files->Fingerprint());
-    QUIRE_ASSIGN_OR_RETURN(auto defaults, GenerationDefaults::Load(*files));
+    QUIRE_ASSIGN_OR_RETURN(
+        auto defaults,
+        GenerationDefaults::Load(*files, flags_.generation_config));
     QUIRE_ASSIGN_OR_RETURN(const auto text_config,
                            TokenizerConfig::Load(*files));
     QUIRE_RETURN_IF_ERROR(LoadChatTemplate(*files, text_config));
@@ -87,10 +89,13 @@ class Service {
 
   absl::Status Serve() {
     FileDescriptor ready_fd(command_line_.ready_fd);
+    bool has_served = false;
     while (true) {
       const Phase phase = lifecycle_.Wait();
       if (phase == Phase::kDraining) Drain();
       if (phase >= Phase::kDraining) return lifecycle_.failure();
+      if (phase == Phase::kServing && !std::exchange(has_served, true))
+        WarnOfSmallPool();
       SetServing(phase == Phase::kServing);
       if (phase == Phase::kServing && ready_fd.valid()) {
         AnnounceReady(std::exchange(ready_fd, FileDescriptor()));
@@ -166,6 +171,11 @@ class Service {
   absl::Status StartServers() {
     const auto stall_timeout = std::chrono::ceil<std::chrono::milliseconds>(
         std::chrono::duration<double>(flags_.stall_timeout_seconds));
+    const OriginPolicy origins(
+        {.cors_origins = flags_.cors_origins,
+         .allowed_hosts = flags_.allowed_hosts,
+         .check_host = !api_key_.required() && ResolvesToLoopback(flags_.host),
+         .tls = tls_.has_value()});
     const HttpServerOptions http = {
         .host = flags_.host,
         .port = flags_.http_port,
@@ -174,6 +184,7 @@ class Service {
         .stall_timeout = stall_timeout,
         .max_sequences = int64_t{flags_.max_seqs} + flags_.max_waiting,
         .api_key = api_key_,
+        .origins = origins,
         .tls = tls_,
         .scrape = [this] { return metrics_.Scrape(path_->GetStatus()); }};
     QUIRE_ASSIGN_OR_RETURN(http_, HttpServer::Start(http, *path_));
@@ -183,6 +194,7 @@ class Service {
         .model_name = model_name_,
         .http_address = http_->address(),
         .api_key = api_key_,
+        .origins = origins,
         .tls = tls_,
         .max_connection_age_seconds = flags_.max_connection_age_seconds,
         .stall_timeout = stall_timeout};
@@ -191,6 +203,16 @@ class Service {
     LogInfo("listening for clients on {} and for workers on {}",
             grpc_->address(), engine_->worker_address());
     return absl::OkStatus();
+  }
+
+  void WarnOfSmallPool() const {
+    const Limits limits = engine_->GetLimits().value_or(Limits());
+    if (limits.max_length() == limits.max_model_len) return;
+    LogWarning(
+        "the KV pool limits a prompt and its output to {} tokens, though the "
+        "model's context is {}: raise --kv-memory or --num-blocks to use it "
+        "all",
+        limits.max_length(), limits.max_model_len);
   }
 
   void SetServing(bool serving) {
