@@ -221,12 +221,12 @@ absl::StatusOr<OpenAiRequest> BatchRows::ReadOpenAi(const Json& line) {
   }
   QUIRE_ASSIGN_OR_RETURN(OpenAiRequest asked,
                          ReadOpenAiRequest(body, options_.sampling));
-  if (!asked.unread_fields.empty()) {
-    return InvalidArgument("{} is not supported in a batch",
-                           QuotedStart(asked.unread_fields.front()));
+  for (const std::string& name : asked.unread_fields) {
+    NoteOnce(fmt::format("The field {} is ignored.", QuotedStart(name)));
   }
   NoteModel(body);
   v1::Sampling& sampling = *asked.request.mutable_sampling();
+  sampling.set_text_offsets(url == kTextUrl && sampling.has_logprobs());
   if (url == kTextUrl && !sampling.has_max_tokens()) {
     sampling.set_max_tokens(std::max(kOpenAiTextTokens, sampling.min_tokens()));
   }
