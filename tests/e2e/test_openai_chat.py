@@ -1,6 +1,7 @@
 """/v1/chat/completions through OpenAI's SDK, on a model that recites scripts."""
 
 import contextlib
+import itertools
 import json
 from dataclasses import dataclass
 
@@ -148,6 +149,15 @@ def test_reasoning_content_and_two_calls(chat):
     assert summary(chat.ask("all", tools=TOOLS)) == ("So.", "Wait.", calls, "tool_calls")
     only_one = chat.ask("all", tools=TOOLS, parallel_tool_calls=False)
     assert summary(only_one) == ("So.", "Wait.", calls[:1], "tool_calls")
+
+
+def test_the_ids_of_calls_share_nothing_with_the_requests_or_each_other(chat):
+    request = chat.cue("all", tools=TOOLS, extra_headers={"X-Request-Id": "again"})
+    replies = [chat.client.chat.completions.create(**request) for _ in range(2)]
+    calls = [call for reply in replies for call in reply.choices[0].message.tool_calls]
+    numbers = sorted(int(call.id.removeprefix("call_"), 16) for call in calls)
+    assert len(numbers) == 4
+    assert min(high - low for low, high in itertools.pairwise(numbers)) > 2**20
 
 
 def test_arguments_stream_as_they_are_made(chat):
