@@ -73,6 +73,7 @@ struct EngineStatus {
   bool ready = false;
   Limits limits;  // Sizes are 0 until first ready.
   std::string collective;
+  std::string number_types;
   std::vector<RankStatus> ranks;  // By rank.
   int64_t recoveries = 0;         // Epochs that served, after the first.
   SchedulerStats stats;

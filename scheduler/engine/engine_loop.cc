@@ -95,6 +95,7 @@ void EngineLoop::SubmitSteps() {
 void EngineLoop::Publish() {
   const bool was_ready = std::exchange(status_.ready, group_.serving());
   status_.collective = group_.collective();
+  status_.number_types = group_.number_types();
   status_.ranks = group_.ranks();
   std::vector<ChoiceOutput> outputs;
   if (scheduler_) {

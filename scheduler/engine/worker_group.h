@@ -62,6 +62,9 @@ class WorkerGroup {
   // Only while serving.
   int32_t max_batch_tokens() const { return shape_->max_batch_tokens; }
   const std::string& collective() const { return collective_; }
+  std::string number_types() const {
+    return shape_ ? shape_->number_types : "";
+  }
   const std::vector<RankStatus>& ranks() const { return ranks_; }
 
  private:

@@ -193,6 +193,7 @@ class Service {
         .port = flags_.grpc_port,
         .model_name = model_name_,
         .http_address = http_->address(),
+        .chat_template_identity = chat_template_->identity(),
         .api_key = api_key_,
         .origins = origins,
         .tls = tls_,

@@ -1,6 +1,6 @@
 quire_library(quire_scheduler_text
   PUBLIC quire_hub absl::flat_hash_map
-  PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc)
+  PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc quire_crypto)
 
 file(GLOB jinja_sources CONFIGURE_DEPENDS jinja/*.cc jinja/*.h)
 target_sources(quire_scheduler_text PRIVATE ${jinja_sources})

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "common/crypto/sha256.h"
 #include "common/status.h"
 #include "scheduler/text/chat_messages.h"
 #include "scheduler/text/chat_renderer.h"
@@ -162,6 +163,10 @@ struct ChatTemplate::Parts {
                            scheduler::Compile(files->standard, special_tokens));
     QUIRE_ASSIGN_OR_RETURN(tool_use,
                            scheduler::Compile(files->tool_use, special_tokens));
+    Sha256 digest;
+    digest.Add(files->standard->text);
+    if (files->tool_use) digest.Add(files->tool_use->text);
+    identity = digest.Finish();
     return absl::OkStatus();
   }
 
@@ -171,6 +176,7 @@ struct ChatTemplate::Parts {
   bool absent = false;
   std::optional<Compiled> standard;
   std::optional<Compiled> tool_use;
+  std::string identity;
 };
 
 ChatTemplate::ChatTemplate(std::unique_ptr<const Parts> parts)
@@ -215,6 +221,8 @@ ControlTokens ChatTemplate::FindControlTokens(
   }
   return {tokenizer, written};
 }
+
+const std::string& ChatTemplate::identity() const { return parts_->identity; }
 
 absl::StatusOr<RenderedChat> ChatTemplate::Render(
     const ChatInput& input, const ControlTokens* control) const {

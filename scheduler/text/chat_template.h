@@ -58,6 +58,9 @@ class ChatTemplate {
   // OK, or the InvalidArgument with which Render refuses every conversation.
   const absl::Status& usable() const;
 
+  // A digest of the template's text, or empty if it is not usable.
+  const std::string& identity() const;
+
   // Whether the model has no template at all, as a base model has none.
   bool absent() const;
 
