@@ -11,7 +11,10 @@
 
 namespace quire::scheduler {
 
+bool IsUnixSocket(const std::string& host) { return host.starts_with("unix:"); }
+
 std::string JoinHostPort(const std::string& host, int port) {
+  if (IsUnixSocket(host)) return host;
   const bool bare_ipv6 =
       host.find(':') != std::string::npos && !host.starts_with('[');
   return fmt::format("{}:{}", bare_ipv6 ? "[" + host + "]" : host, port);
@@ -22,7 +25,8 @@ bool IsLoopback(const std::string& host) {
   if (inet_pton(AF_INET, host.c_str(), &ipv4) == 1) {
     return ntohl(ipv4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
   }
-  return host == "localhost" || host == "::1" || host == "[::1]";
+  return IsUnixSocket(host) || host == "localhost" || host == "::1" ||
+         host == "[::1]";
 }
 
 bool ResolvesToLoopback(const std::string& host) {

@@ -5,7 +5,10 @@
 
 namespace quire::scheduler {
 
-// HOST:PORT, with brackets around an IPv6 address.
+// Whether `host` is unix:PATH.
+bool IsUnixSocket(const std::string& host);
+
+// HOST:PORT, with brackets around an IPv6 address. A Unix socket has no port.
 std::string JoinHostPort(const std::string& host, int port);
 
 // Whether only this machine can reach `host`. No name is looked up, so none but

@@ -187,12 +187,14 @@ class Service {
         .origins = origins,
         .tls = tls_,
         .scrape = [this] { return metrics_.Scrape(path_->GetStatus()); }};
-    QUIRE_ASSIGN_OR_RETURN(http_, HttpServer::Start(http, *path_));
+    if (!IsUnixSocket(flags_.host)) {
+      QUIRE_ASSIGN_OR_RETURN(http_, HttpServer::Start(http, *path_));
+    }
     const GrpcServerOptions grpc = {
         .host = flags_.host,
         .port = flags_.grpc_port,
         .model_name = model_name_,
-        .http_address = http_->address(),
+        .http_address = HttpAddress(),
         .chat_template_identity = chat_template_->identity(),
         .api_key = api_key_,
         .origins = origins,
@@ -200,7 +202,7 @@ class Service {
         .max_connection_age_seconds = flags_.max_connection_age_seconds,
         .stall_timeout = stall_timeout};
     QUIRE_ASSIGN_OR_RETURN(grpc_, GrpcServer::Start(grpc, *path_));
-    LogInfo("listening for HTTP clients on {}", http_->address());
+    if (http_) LogInfo("listening for HTTP clients on {}", http_->address());
     LogInfo("listening for clients on {} and for workers on {}",
             grpc_->address(), engine_->worker_address());
     return absl::OkStatus();
@@ -216,13 +218,15 @@ class Service {
         limits.max_length(), limits.max_model_len);
   }
 
+  std::string HttpAddress() const { return http_ ? http_->address() : ""; }
+
   void SetServing(bool serving) {
     if (grpc_) grpc_->SetServing(serving);
     if (http_) http_->SetServing(serving);
   }
 
   void AnnounceReady(const FileDescriptor& ready_fd) const {
-    const std::string line = grpc_->address() + " " + http_->address() + "\n";
+    const std::string line = grpc_->address() + " " + HttpAddress() + "\n";
     if (write(ready_fd.get(), line.data(), line.size()) < 0) {
       LogWarning("{}", MessageOf(ErrnoError("writing to --ready-fd")));
     }
@@ -231,7 +235,7 @@ class Service {
   // The ports stay open meanwhile, for probes, scrapes and clear refusals.
   void Drain() {
     path_->StartDraining();
-    http_->StartDraining();
+    if (http_) http_->StartDraining();
     SetServing(false);
     if (IsDrained()) return;
     LogLine(LogLevel::kInfo, "draining",
@@ -251,7 +255,7 @@ class Service {
   // A reply that is complete may still be on its way to a slow client.
   bool IsDrained() const {
     return path_->open_requests() == 0 && grpc_->open_generations() == 0 &&
-           http_->open_requests() == 0;
+           (!http_ || http_->open_requests() == 0);
   }
 
   const SchedulerCommandLine& command_line_;
