@@ -3,10 +3,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <array>
-#include <cerrno>
 #include <system_error>
 
+#include "common/open_file.h"
 #include "common/status.h"
 
 namespace quire {
@@ -16,21 +15,9 @@ FileDescriptor::~FileDescriptor() {
 }
 
 absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path) {
-  const std::string action = "cannot read " + path.string();
   const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file.valid()) return ErrnoError(action);
-  // Files in /proc report no size, so read to the end.
-  std::string bytes;
-  std::array<char, 1 << 16> piece;
-  while (true) {
-    const ssize_t count = read(file.get(), piece.data(), piece.size());
-    if (count == 0) return bytes;
-    if (count > 0) {
-      bytes.append(piece.data(), count);
-    } else if (errno != EINTR) {
-      return ErrnoError(action);
-    }
-  }
+  if (!file.valid()) return ErrnoError("cannot read " + path.string());
+  return ReadToEnd(file.get(), path.native());
 }
 
 bool IsFile(const std::filesystem::path& path) {
