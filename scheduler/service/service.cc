@@ -84,7 +84,9 @@ class Service {
       defaults.eos_tokens.push_back(*eos);
     }
     StartPath(std::move(defaults));
-    return StartServers();
+    QUIRE_RETURN_IF_ERROR(StartServers());
+    if (trace_) trace_->Start();
+    return absl::OkStatus();
   }
 
   absl::Status Serve() {
