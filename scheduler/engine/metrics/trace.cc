@@ -1,75 +1,35 @@
 #include "scheduler/engine/metrics/trace.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <cerrno>
 #include <chrono>
 #include <csignal>
 #include <cstdint>
-#include <string_view>
 #include <thread>
 #include <utility>
 #include <variant>
 #include <vector>
 
-#include "common/files.h"
 #include "common/log.h"
 #include "common/mutex.h"
 #include "common/status.h"
 #include "scheduler/engine/clock.h"
 #include "scheduler/engine/metrics/timeline.h"
+#include "scheduler/engine/metrics/trace_file.h"
 
 namespace quire::scheduler {
 namespace {
 
 constexpr auto kWriteInterval = std::chrono::milliseconds(100);
 constexpr size_t kMaxQueued = 16384;
-constexpr std::string_view kEnding = "\n]\n";
 
-// A JSON array that is closed after every append.
-class ArrayFile {
- public:
-  ArrayFile(std::string path, FileDescriptor file)
-      : path_(std::move(path)), file_(std::move(file)) {}
-
-  absl::Status Append(std::string text) {
-    if (text.empty()) return absl::OkStatus();
-    text += kEnding;
-    absl::Status status = WriteAtEnd(text);
-    if (status.ok()) {
-      size_ += static_cast<off_t>(text.size() - kEnding.size());
-    } else if (size_ > 0 && ftruncate(file_.get(), size_) == 0) {
-      // A full disk still has room for what was there before.
-      WriteAtEnd(kEnding).IgnoreError();
-    }
-    return status;
-  }
-
- private:
-  absl::Status WriteAtEnd(std::string_view text) const {
-    for (off_t offset = size_; !text.empty();) {
-      const ssize_t written =
-          pwrite(file_.get(), text.data(), text.size(), offset);
-      if (written < 0 && errno == EINTR) continue;
-      if (written <= 0) return ErrnoError("writing the trace " + path_);
-      text.remove_prefix(written);
-      offset += written;
-    }
-    return absl::OkStatus();
-  }
-
-  std::string path_;
-  FileDescriptor file_;
-  off_t size_ = 0;  // Without the ending.
-};
+bool Succeeded(const absl::Status& status) {
+  if (!status.ok()) LogWarning("{}; tracing stops", MessageOf(status));
+  return status.ok();
+}
 
 class TraceWriter final : public Trace {
  public:
-  TraceWriter(ArrayFile file, Timeline timeline)
-      : file_(std::move(file)),
-        timeline_(std::move(timeline)),
-        thread_([this] { Run(); }) {}
+  explicit TraceWriter(TraceFile file)
+      : file_(std::move(file)), timeline_(Clock::now()) {}
 
   ~TraceWriter() override {
     {
@@ -77,7 +37,13 @@ class TraceWriter final : public Trace {
       closed_ = true;
     }
     closing_.NotifyOne();
-    thread_.join();
+    if (thread_.joinable()) thread_.join();
+  }
+
+  void Start() override {
+    if (Succeeded(file_.MakeRoom()) && Succeeded(Write({}, 0))) {
+      thread_ = std::thread([this] { Run(); });
+    }
   }
 
   void RecordStep(const StepRecord& step,
@@ -128,10 +94,7 @@ class TraceWriter final : public Trace {
       const int64_t dropped = std::exchange(dropped_, 0);
       lock.Unlock();
 
-      if (const absl::Status status = Write(batch, dropped); !status.ok()) {
-        LogWarning("{}; tracing stops", MessageOf(status));
-        return;
-      }
+      if (!Succeeded(Write(batch, dropped))) return;
     }
   }
 
@@ -151,7 +114,7 @@ class TraceWriter final : public Trace {
   }
 
   // These two are the thread's alone.
-  ArrayFile file_;
+  TraceFile file_;
   Timeline timeline_;
 
   Mutex mutex_;  // Never held while writing.
@@ -160,21 +123,14 @@ class TraceWriter final : public Trace {
   int64_t dropped_ ABSL_GUARDED_BY(mutex_) = 0;
   bool closed_ ABSL_GUARDED_BY(mutex_) = false;
 
-  std::thread thread_;  // Last: it uses the rest.
+  std::thread thread_;
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Trace>> Trace::Open(const std::string& path) {
-  // Without O_NONBLOCK, a FIFO would hang here instead of being refused.
-  FileDescriptor descriptor(
-      open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NONBLOCK,
-           0644));
-  if (!descriptor.valid()) return ErrnoError("opening the trace " + path);
-  ArrayFile file(path, std::move(descriptor));
-  Timeline timeline(Clock::now());
-  QUIRE_RETURN_IF_ERROR(file.Append(timeline.TakeText()));
-  return std::make_unique<TraceWriter>(std::move(file), std::move(timeline));
+  QUIRE_ASSIGN_OR_RETURN(TraceFile file, TraceFile::Claim(path));
+  return std::make_unique<TraceWriter>(std::move(file));
 }
 
 }  // namespace quire::scheduler

@@ -18,11 +18,17 @@ namespace quire::scheduler {
 // says so.
 class Trace {
  public:
-  // Replaces the file. Errors name it.
+  // Claims the file, and changes nothing in it. Refuses one that another server
+  // is writing, or that holds anything but a trace. Errors name it.
   static absl::StatusOr<std::unique_ptr<Trace>> Open(const std::string& path);
 
   // Writes what is queued.
   virtual ~Trace() = default;
+
+  // Begins to write, from the first record. Call it once, when the server is
+  // sure of its ports. An earlier trace moves aside: t.json to t.1.json, or to
+  // the next free number. A failure to write is logged, and ends the tracing.
+  virtual void Start() = 0;
 
   // For the engine's `on_step`, with its statistics at that time.
   virtual void RecordStep(const StepRecord& step,

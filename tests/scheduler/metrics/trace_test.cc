@@ -62,11 +62,12 @@ TEST(TimelineTest, LaysOutStepsWithoutOverlap) {
   EXPECT_THAT(Spans(events, "KV blocks"), ElementsAre("100", "250"));
 }
 
-TEST(TraceTest, ReplacesTheFileAndWritesAllBeforeItCloses) {
+TEST(TraceTest, WritesAllBeforeItCloses) {
   const TempFolder folder;
-  const std::string path = folder.Write("trace", std::string(100'000, 'x'));
+  const std::string path = folder.path() / "trace";
   ASSERT_OK_AND_ASSIGN(auto trace, Trace::Open(path));
   trace->RecordReady(true);
+  trace->Start();
   for (int i = 0; i < 10; ++i) trace->RecordStep(Step(1, i, 0, 0, 0, 0), {});
   trace.reset();
   ASSERT_OK_AND_ASSIGN(const std::string text, ReadFile(path));
@@ -80,6 +81,7 @@ TEST(TraceTest, AccountsForEveryRecordOfAFlood) {
   const TempFolder folder;
   const std::string path = folder.path() / "trace";
   ASSERT_OK_AND_ASSIGN(auto trace, Trace::Open(path));
+  trace->Start();
   for (int i = 0; i < kRecords; ++i) trace->RecordReady(true);
   trace.reset();
   ASSERT_OK_AND_ASSIGN(const std::string text, ReadFile(path));

@@ -1,0 +1,40 @@
+#ifndef QUIRE_SCHEDULER_ENGINE_METRICS_TRACE_FILE_H_
+#define QUIRE_SCHEDULER_ENGINE_METRICS_TRACE_FILE_H_
+
+#include <sys/types.h>
+
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "common/files.h"
+
+namespace quire::scheduler {
+
+// The file of a trace: a JSON array that is closed after every append.
+class TraceFile {
+ public:
+  // As Trace::Open.
+  static absl::StatusOr<TraceFile> Claim(const std::string& path);
+
+  // Leaves the file empty. An earlier trace that has steps gets another name.
+  absl::Status MakeRoom();
+
+  absl::Status Append(std::string text);
+
+ private:
+  TraceFile(std::string path, FileDescriptor file, bool has_steps)
+      : path_(std::move(path)), file_(std::move(file)), has_steps_(has_steps) {}
+
+  absl::Status WriteAtEnd(std::string_view text) const;
+
+  std::string path_;
+  FileDescriptor file_;
+  bool has_steps_;  // Of an earlier server.
+  off_t size_ = 0;  // Without the ending.
+};
+
+}  // namespace quire::scheduler
+
+#endif  // QUIRE_SCHEDULER_ENGINE_METRICS_TRACE_FILE_H_
