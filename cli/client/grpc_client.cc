@@ -1,5 +1,6 @@
 #include "cli/client/grpc_client.h"
 
+#include <climits>
 #include <string_view>
 #include <unordered_map>
 #include <utility>
@@ -22,6 +23,9 @@ std::shared_ptr<grpc::Channel> Dial(const std::string& address,
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   // Notice soon that a server is back.
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
+  // A private server's socket may be cleaned from /tmp, and the connection
+  // outlasts that.
+  arguments.SetInt(GRPC_ARG_CLIENT_IDLE_TIMEOUT_MS, INT_MAX);
   return grpc::CreateCustomChannel(
       address,
       access.tls ? grpc::SslCredentials({.pem_root_certs = access.authorities})

@@ -2,7 +2,9 @@
 
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <cstdlib>
 #include <thread>
@@ -103,6 +105,20 @@ bool IsAboutAccess(const Flag& flag) {
   return flag.name.starts_with("--api-key") || flag.name.starts_with("--tls");
 }
 
+// As a user does who wants to scrape a private server's metrics.
+bool AsksForPorts(const SchedulerFlags& flags) {
+  return flags.grpc_port != 0 || flags.http_port != 0 ||
+         flags.host != SchedulerFlags().host;
+}
+
+absl::StatusOr<std::string> RandomKey() {
+  std::array<uint64_t, 2> bits{};
+  if (getentropy(bits.data(), sizeof(bits)) != 0) {
+    return ErrnoError("cannot draw a key");
+  }
+  return fmt::format("{:016x}{:016x}", bits[0], bits[1]);
+}
+
 }  // namespace
 
 ServerChoice::ServerChoice() {
@@ -143,13 +159,19 @@ int ServerChoice::Run(const ClientJob& job,
   if (address_.empty() && access_.uses_tls()) {
     return UsageError(command_name_, "--tls and --tls-ca need --server");
   }
-  const absl::StatusOr<Access> access = Access::Load(access_);
+  absl::StatusOr<Access> access = Access::Load(access_);
   if (!access.ok()) return ExitCodeOf(access.status());
   if (!address_.empty()) {
     return RunOnRunningServer(address_, *access, job, on_interrupt);
   }
   ServerFlags flags = private_server_;
   if (flags.model.model.empty()) flags.model.model = kDefaultModel;
+  flags.owner_only = !AsksForPorts(flags.scheduler);
+  if (!flags.owner_only && access->api_key.empty()) {
+    const absl::StatusOr<std::string> key = RandomKey();
+    if (!key.ok()) return ExitCodeOf(key.status());
+    access->api_key = *key;
+  }
   flags.scheduler.api_key = access->api_key;
   return RunOnPrivateServer(flags, *access, job, on_interrupt);
 }

@@ -40,13 +40,17 @@ absl::Status LocalServer::StartChildren(const ServerFlags& flags,
   ready_pipe_ = FileDescriptor(ends[0]);
   const FileDescriptor write_end(ends[1]);
 
-  const std::string address = "unix:" + socket_folder_->socket().string();
+  const std::string address =
+      "unix:" + socket_folder_->worker_socket().string();
   SchedulerCommandLine line{.model = flags.model,
                             .scheduler = flags.scheduler,
                             .worker_listen = address,
                             .ready_fd = write_end.get(),
                             .log_level = flags.log_level,
                             .log_format = flags.log_format};
+  if (flags.owner_only) {
+    line.scheduler.host = "unix:" + socket_folder_->client_socket().string();
+  }
   ChildSpec scheduler{.name = kScheduler,
                       .program = programs / kScheduler,
                       .inherited_fd = write_end.get()};
@@ -82,7 +86,8 @@ absl::StatusOr<std::optional<std::string>> LocalServer::WaitUntilReady() {
       ready_pipe_ = FileDescriptor();
     } else if (letter == '\n') {
       was_ready_ = true;
-      const size_t space = address.find(' ');
+      // A socket's path may have spaces too.
+      const size_t space = address.rfind(' ');
       if (space != std::string::npos) http_address_ = address.substr(space + 1);
       return address.substr(0, space);
     } else {

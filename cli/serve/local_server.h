@@ -23,6 +23,8 @@ struct ServerFlags {
   WorkerFlags worker;
   LogLevel log_level = LogLevel::kInfo;
   LogFormat log_format = LogFormat::kText;
+  // Serves clients on a socket that only this user can reach, and on no port.
+  bool owner_only = false;
 };
 
 // A scheduler and its workers as children of this process, joined by a socket
@@ -36,7 +38,7 @@ class LocalServer {
       const ServerFlags& flags, const std::filesystem::path& programs);
 
   // These two fail, having stopped the others, if a child ends for good.
-  // The gRPC HOST:PORT, or nothing if a stop signal comes first.
+  // The gRPC address, or nothing if a stop signal comes first.
   absl::StatusOr<std::optional<std::string>> WaitUntilReady();
   // Returns on a stop signal, or when `fd`, unless negative, can be read.
   absl::Status Watch(int fd = -1);
@@ -46,7 +48,7 @@ class LocalServer {
   // child ends badly.
   absl::Status Stop();
 
-  // Once ready.
+  // Once ready. Empty on a Unix socket.
   const std::string& http_address() const { return http_address_; }
   // The signal that ended the last wait, or 0.
   int stop_signal() const { return stop_signal_; }

@@ -90,6 +90,9 @@ ClientFlags ClientFlagsFor(const SchedulerFlags& flags) {
 std::string ReadyMessage(const ServerFlags& flags,
                          const std::string& grpc_address,
                          const std::string& http_address) {
+  if (http_address.empty()) {
+    return fmt::format("Quire is ready on {}\n", grpc_address);
+  }
   const ClientFlags client = ClientFlagsFor(flags.scheduler);
   const char* const scheme =
       flags.scheduler.tls_cert.empty() ? "http" : "https";

@@ -17,7 +17,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr char kPrefix[] = "quire-socket-";
-constexpr char kSocket[] = "workers";
+constexpr char kWorkerSocket[] = "workers";
+constexpr char kClientSocket[] = "clients";
 
 fs::path ParentFolder() {
   // A socket's whole path must fit in 107 bytes.
@@ -45,7 +46,8 @@ void RemoveAbandonedFolders(const fs::path& parent) {
     if (!path.filename().native().starts_with(kPrefix)) continue;
     const FileDescriptor folder = OpenFolder(path);
     if (folder.valid() && flock(folder.get(), LOCK_EX | LOCK_NB) == 0 &&
-        unlinkat(folder.get(), kSocket, 0) == 0) {
+        unlinkat(folder.get(), kWorkerSocket, 0) == 0) {
+      unlinkat(folder.get(), kClientSocket, 0);
       rmdir(path.c_str());
     }
   }
@@ -74,6 +76,8 @@ SocketFolder::~SocketFolder() {
   fs::remove_all(path_, ignored);
 }
 
-fs::path SocketFolder::socket() const { return path_ / kSocket; }
+fs::path SocketFolder::worker_socket() const { return path_ / kWorkerSocket; }
+
+fs::path SocketFolder::client_socket() const { return path_ / kClientSocket; }
 
 }  // namespace quire::cli

@@ -9,7 +9,7 @@
 
 namespace quire::cli {
 
-// A temporary folder for one Unix socket, which only this user can reach. It
+// A temporary folder for Unix sockets, which only this user can reach. It
 // goes away with this object or, if the process is killed, when another is
 // made.
 class SocketFolder {
@@ -20,8 +20,9 @@ class SocketFolder {
   SocketFolder& operator=(const SocketFolder&) = delete;
   ~SocketFolder();
 
-  // Where the socket is to be bound.
-  std::filesystem::path socket() const;
+  // Where the sockets are to be bound.
+  std::filesystem::path worker_socket() const;
+  std::filesystem::path client_socket() const;
 
  private:
   explicit SocketFolder(std::filesystem::path path);
