@@ -159,6 +159,33 @@ class GlooTransport final : public Transport {
     return absl::OkStatus();
   }
 
+  // Both ends of each connection as this rank sees them, a line for each.
+  std::string Ends() const {
+    std::string ends;
+    for (const Link& link : links_) {
+      ends += fmt::format("\n{} {}\n", EndOf(link.socket.get(), getsockname),
+                          EndOf(link.socket.get(), getpeername));
+    }
+    return ends;
+  }
+
+  // Takes every rank's Ends(). Gloo accepts whoever dials first, which on
+  // loopback may be any user of the host. Between hosts the ends may differ for
+  // good reasons, such as NAT.
+  absl::Status CheckPeers(const std::vector<std::string>& ends) const {
+    for (const Link& link : links_) {
+      const std::string own = EndOf(link.socket.get(), getsockname);
+      if (!own.starts_with("[127.") && !own.starts_with("[::1]")) continue;
+      const std::string mirrored =
+          fmt::format("\n{} {}\n", EndOf(link.socket.get(), getpeername), own);
+      if (ends[link.peer].find(mirrored) == std::string::npos) {
+        return Unavailable("the connection to rank {} does not lead to it",
+                           link.peer);
+      }
+    }
+    return absl::OkStatus();
+  }
+
   std::string_view name() const override { return "gloo"; }
   int64_t capacity() const override { return kBoxBytes; }
   void* Outbox() override { return &boxes_[rank_ * kBoxBytes]; }
@@ -236,6 +263,9 @@ absl::StatusOr<std::unique_ptr<Transport>> ConnectGloo(
   QUIRE_ASSIGN_OR_RETURN(const std::vector<std::string> addresses,
                          meeting.Share(transport->Addresses()));
   QUIRE_RETURN_IF_ERROR(meeting.Agree(transport->Connect(addresses)));
+  QUIRE_ASSIGN_OR_RETURN(const std::vector<std::string> ends,
+                         meeting.Share(transport->Ends()));
+  QUIRE_RETURN_IF_ERROR(meeting.Agree(transport->CheckPeers(ends)));
   return transport;
 }
 

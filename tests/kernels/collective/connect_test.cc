@@ -126,6 +126,22 @@ TEST(ConnectTest, AHostMayBeAdvertisedByName) {
   ExpectAllUse(group, "gloo");
 }
 
+TEST(ConnectTest, GlooRefusesALoopbackConnectionThatIsNotThePeers) {
+  TestGroup group(CollectiveKind::kGloo, 2);
+  OnEachRank(2, [&group](int rank) {
+    // Rank 1 reports a connection from elsewhere.
+    const auto rendezvous =
+        [rank, meet = group.RendezvousOf(rank)](std::string offer) {
+          const size_t end = offer.find("\n[127.0.0.1]");
+          if (rank == 1 && end != std::string::npos)
+            offer.replace(end, 12, "\n[127.0.0.2]");
+          return meet(offer);
+        };
+    EXPECT_TRUE(FailsWith(ConnectCpuCollective(group.options(rank), rendezvous),
+                          "the connection to rank 1 does not lead to it"));
+  });
+}
+
 // Gives this thread, and those that it starts, a /dev/shm of their own.
 bool MountPrivateShm(const char* size) {
   return unshare(CLONE_NEWNS) == 0 &&
