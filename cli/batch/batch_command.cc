@@ -1,16 +1,17 @@
 #include <unistd.h>
 
-#include <array>
-#include <cerrno>
+#include <random>
 #include <utility>
 
 #include "cli/batch/batch_driver.h"
+#include "cli/batch/batch_output.h"
 #include "cli/batch/batch_progress.h"
 #include "cli/batch/batch_rows.h"
-#include "cli/batch/result_file.h"
 #include "cli/client/server_choice.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "common/crypto/sha256.h"
+#include "common/open_file.h"
 #include "common/status.h"
 
 namespace quire::cli {
@@ -22,15 +23,17 @@ struct BatchFlags {
   std::string input;
   std::string output;
   std::string format = "auto";
-  std::string encoding;
+  std::string encoding = "UTF-8";
+  bool overwrite = false;
   int concurrency = SchedulerFlags().max_waiting;
   PromptStyle style;
   SamplingFlags sampling;
 };
 
 FlagList FlagsOf(BatchFlags* flags) {
-  Flag encoding = TextFlag("--encoding", "NAME",
-                           "Of IN [UTF-8, UTF-16 or UTF-32]", &flags->encoding);
+  Flag encoding =
+      TextFlag("--encoding", "NAME", "Of IN, unless it has a byte-order mark",
+               &flags->encoding);
   encoding.expected = "a name that `iconv -l` lists, such as windows-1252";
   encoding.set = [set = std::move(encoding.set)](const std::string& name) {
     return IsKnownEncoding(name) && set(name);
@@ -39,6 +42,8 @@ FlagList FlagsOf(BatchFlags* flags) {
                             &flags->input)),
           Required(TextFlag("OUT", "", "Gets JSON Lines; - is stdout",
                             &flags->output)),
+          SwitchFlag("--overwrite", "Replace what OUT holds, and start again",
+                     &flags->overwrite),
           SystemFlag(&flags->style.system),
           RawFlag(&flags->style),
           ChoiceFlag("--format", "Of IN", {"auto", "lines", "jsonl"},
@@ -46,17 +51,6 @@ FlagList FlagsOf(BatchFlags* flags) {
           encoding,
           NumberFlag({"--concurrency", "Most requests in flight", 1, 1 << 24},
                      &flags->concurrency)};
-}
-
-// Not through /dev/stdin, which cannot be opened if it is a socket.
-absl::StatusOr<std::string> ReadStdin() {
-  std::string bytes;
-  std::array<char, 1 << 16> piece;
-  while (const ssize_t count = read(STDIN_FILENO, piece.data(), piece.size())) {
-    if (count < 0 && errno != EINTR) return ErrnoError("cannot read stdin");
-    if (count > 0) bytes.append(piece.data(), count);
-  }
-  return bytes;
 }
 
 struct BatchInput {
@@ -69,8 +63,10 @@ absl::StatusOr<BatchInput> ReadInput(const BatchFlags& flags) {
   const auto refusal = [&](std::string_view problem) {
     return InvalidArgument("{} {}", piped ? "stdin" : flags.input, problem);
   };
-  QUIRE_ASSIGN_OR_RETURN(const std::string bytes,
-                         piped ? ReadStdin() : ReadFile(flags.input));
+  // Not through /dev/stdin, which cannot be opened if it is a socket.
+  QUIRE_ASSIGN_OR_RETURN(
+      const std::string bytes,
+      piped ? ReadToEnd(STDIN_FILENO, "stdin") : ReadFile(flags.input));
   auto lines = LinesOf(bytes, flags.encoding);
   if (!lines.ok()) return refusal(MessageOf(lines.status()));
   if (lines->empty()) return refusal("has no prompts");
@@ -81,8 +77,37 @@ absl::StatusOr<BatchInput> ReadInput(const BatchFlags& flags) {
   return BatchInput{*std::move(lines), *format};
 }
 
+// Serialising a message without maps gives the same bytes in every release.
+BatchJob JobOf(const BatchFlags& flags, const BatchInput& input) {
+  Sha256 lines;
+  for (const TextLine& line : input.lines) lines.Add(line.text + "\n");
+  Sha256 sampling;
+  sampling.Add(ToSampling(flags.sampling).SerializeAsString());
+  Sha256 system;
+  system.Add(flags.style.system);
+  return {{"input", lines.Finish()},
+          {"--format", input.format == BatchFormat::kLines ? "lines" : "jsonl"},
+          {"--raw", flags.style.raw ? "true" : "false"},
+          {"--system", system.Finish()},
+          {"sampling flags", sampling.Finish()}};
+}
+
+// Not the ranks, threads or size of the pool: a job may move to another host.
+absl::StatusOr<BatchJob> JobOf(const v1::GetStatusResponse& server) {
+  std::string model = server.model_identity();
+  if (model.empty() || server.number_types().empty()) {
+    if (!server.ready()) return Unavailable("the server is not ready");
+    // Nothing shows that a later server has the same weights, so none matches.
+    model = fmt::format("unknown {}", std::random_device()());
+  }
+  return BatchJob{{"model", std::move(model)},
+                  {"chat template", server.chat_template_identity()},
+                  {"number types", server.number_types()},
+                  {"--max-model-len", std::to_string(server.max_model_len())}};
+}
+
 absl::Status Answer(const GrpcClient& client, BatchRows& rows, int concurrency,
-                    const std::stop_token& stop, ResultFile& results,
+                    const std::stop_token& stop, BatchOutput& output,
                     BatchProgress& progress) {
   const auto record = [&](size_t index,
                           const absl::StatusOr<v1::GenerateResponse>& result) {
@@ -94,7 +119,12 @@ absl::Status Answer(const GrpcClient& client, BatchRows& rows, int concurrency,
         PrintNote(rows.DescribeFailure(index, result.status()));
       }
     }
-    return results.Add(index, rows.Result(index, result));
+    output.Add(index, {rows.Result(index, result), !result.ok()});
+  };
+  const auto tick = [&] {
+    absl::Status status = output.Commit();
+    progress.Show();
+    return status;
   };
   const auto server_is_busy = [&] {
     const auto status = client.GetStatus(stop);
@@ -104,17 +134,18 @@ absl::Status Answer(const GrpcClient& client, BatchRows& rows, int concurrency,
   const BatchWork work{
       .size = rows.size(),
       .concurrency = static_cast<size_t>(concurrency),
+      .is_done = [&output](size_t index) { return output.Has(index); },
       .request = [&rows](size_t index) { return rows.Request(index); },
       .on_result = record,
-      .on_tick = [&progress] { progress.Show(); },
+      .on_tick = tick,
       .server_is_busy = server_is_busy};
   const std::unique_ptr<GenerateCalls> calls = client.NewCalls();
   absl::Status status = DriveBatch(*calls, work, stop);
-  status.Update(results.Flush());
+  status.Update(output.Close());
   PrintNote(progress.Summary());
   if (!status.ok()) {
     PrintNote(fmt::format("Stopped early, with {} of {} rows written.",
-                          results.rows_written(), rows.size()));
+                          output.rows_written(), rows.size()));
   }
   return status;
 }
@@ -127,7 +158,7 @@ int RunBatch(const Arguments& arguments) {
   Command command{
       "quire batch",
       "Answers a file of prompts, all at once, and writes a row for each, in "
-      "order.\nExits with 4 if some rows are errors.",
+      "order.\nRun it again to resume. Exits with 4 if some rows are errors.",
       "quire batch prompts.txt answers.jsonl --max-tokens 100",
       {{"Options", FlagsOf(&flags)}, FlagsOf(&flags.sampling)}};
   server.AddFlagsTo(&command);
@@ -136,20 +167,29 @@ int RunBatch(const Arguments& arguments) {
   // Mistakes in the files are found before a model is loaded.
   absl::StatusOr<BatchInput> input = ReadInput(flags);
   if (!input.ok()) return ExitCodeOf(input.status());
-  auto results = ResultFile::Open(flags.output, flags.input);
-  if (!results.ok()) return ExitCodeOf(results.status());
+  auto output = BatchOutput::Open({.path = flags.output,
+                                   .input_path = flags.input,
+                                   .overwrite = flags.overwrite,
+                                   .job = JobOf(flags, *input)});
+  if (!output.ok()) return ExitCodeOf(output.status());
 
   size_t failed = 0;
   const int exit_code =
       server.Run([&](const GrpcClient& client,
                      const std::stop_token& stop) -> absl::Status {
         QUIRE_ASSIGN_OR_RETURN(const auto status, client.GetStatus(stop));
+        QUIRE_ASSIGN_OR_RETURN(const BatchJob job, JobOf(status));
+        QUIRE_ASSIGN_OR_RETURN(const size_t resumed, output->Resume(job));
         BatchRows rows(
             std::move(input->lines),
             {input->format, ToSampling(flags.sampling), flags.style, status});
-        BatchProgress progress(rows.size());
+        if (resumed > 0) {
+          PrintNote(fmt::format("Resuming: {} of {} rows are answered already.",
+                                resumed, rows.size()));
+        }
+        BatchProgress progress(rows.size(), resumed);
         QUIRE_RETURN_IF_ERROR(
-            Answer(client, rows, flags.concurrency, stop, *results, progress));
+            Answer(client, rows, flags.concurrency, stop, *output, progress));
         failed = progress.failed();
         return absl::OkStatus();
       });

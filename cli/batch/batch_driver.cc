@@ -26,40 +26,45 @@ bool EndsTheBatch(const absl::Status& error) {
 class BatchRun {
  public:
   BatchRun(GenerateCalls& calls, const BatchWork& work)
-      : calls_(calls), work_(work), window_(work.concurrency) {}
+      : calls_(calls), work_(work), window_(work.concurrency) {
+    SkipDone();
+  }
 
   bool done() const { return open_ == 0 && !HasUnsent(); }
 
   absl::Status Advance() {
-    for (int i = 0; i < kStartsPerTurn && CanStart(); ++i) {
-      QUIRE_RETURN_IF_ERROR(StartNext());
+    for (int i = 0; i < kStartsPerTurn && CanStart(); ++i) StartNext();
+    for (auto wait = CanStart() ? 0 * kTick : kTick; open_ > 0; wait *= 0) {
+      const auto ended = calls_.Next(wait);
+      if (!ended) break;
+      QUIRE_RETURN_IF_ERROR(Handle(*ended));
     }
-    if (open_ == 0) return absl::OkStatus();
-    const auto ended = calls_.Next(CanStart() ? 0 * kTick : kTick);
-    return ended ? Handle(*ended) : absl::OkStatus();
+    return absl::OkStatus();
   }
 
   // Takes the answers that have already come.
-  absl::Status Collect() {
+  void Collect() {
     while (const auto ended = calls_.Next(0 * kTick)) {
-      if (!ended->response.ok()) continue;
-      QUIRE_RETURN_IF_ERROR(work_.on_result(ended->id, ended->response));
+      if (ended->response.ok()) work_.on_result(ended->id, ended->response);
     }
-    return absl::OkStatus();
   }
 
  private:
   bool HasUnsent() const { return next_ < work_.size || !refused_.empty(); }
   bool CanStart() const { return open_ < window_ && HasUnsent(); }
 
-  absl::Status StartNext() {
+  void SkipDone() {
+    while (next_ < work_.size && work_.is_done(next_)) ++next_;
+  }
+
+  void StartNext() {
     const size_t index =
         refused_.empty() ? next_++ : refused_.extract(refused_.begin()).value();
+    SkipDone();
     const absl::StatusOr<v1::GenerateRequest> request = work_.request(index);
     if (!request.ok()) return work_.on_result(index, request.status());
     calls_.Start(index, *request);
     ++open_;
-    return absl::OkStatus();
   }
 
   absl::Status Handle(const GenerateCalls::Ended& ended) {
@@ -73,7 +78,8 @@ class BatchRun {
     }
     idle_refusals_ = 0;
     window_ = std::min(window_ + 1, work_.concurrency);
-    return work_.on_result(ended.id, ended.response);
+    work_.on_result(ended.id, ended.response);
+    return absl::OkStatus();
   }
 
   bool MayPassLater() {
@@ -101,9 +107,9 @@ absl::Status DriveBatch(GenerateCalls& calls, const BatchWork& work,
   absl::Status status;
   while (status.ok() && !run.done()) {
     status = stop.stop_requested() ? Cancelled("interrupted") : run.Advance();
-    work.on_tick();
+    status.Update(work.on_tick());
   }
-  if (EndsTheBatch(status)) run.Collect().IgnoreError();
+  if (EndsTheBatch(status)) run.Collect();
   return status;
 }
 

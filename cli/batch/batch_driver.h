@@ -14,14 +14,16 @@ namespace quire::cli {
 struct BatchWork {
   size_t size = 0;
   size_t concurrency = 0;  // The most requests in flight.
+  // Whether a request has its answer already, and is not to be sent.
+  std::function<bool(size_t index)> is_done;
   // May be called again for a request that met an overload.
   std::function<absl::StatusOr<v1::GenerateRequest>(size_t index)> request;
-  // Once a request, in any order. An error that it returns ends the batch.
-  std::function<absl::Status(size_t index,
-                             const absl::StatusOr<v1::GenerateResponse>&)>
+  // Once a request, in any order.
+  std::function<void(size_t index, const absl::StatusOr<v1::GenerateResponse>&)>
       on_result;
-  // Several times a second.
-  std::function<void()> on_tick;
+  // After each group of results that came together, and several times a second.
+  // An error that it returns ends the batch.
+  std::function<absl::Status()> on_tick;
   // Whether the server has other clients' work.
   std::function<bool()> server_is_busy;
 };

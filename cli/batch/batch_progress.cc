@@ -13,8 +13,9 @@ constexpr size_t kBarCells = 24;
 
 }  // namespace
 
-BatchProgress::BatchProgress(size_t total)
+BatchProgress::BatchProgress(size_t total, size_t resumed)
     : total_(total),
+      resumed_(resumed),
       next_report_(StderrColumns() > 0 ? start_ : start_ + kLinePeriod) {}
 
 void BatchProgress::AddAnswer(const v1::Usage& usage) {
@@ -28,7 +29,7 @@ void BatchProgress::Show() {
   if (Clock::now() < next_report_ || total_ == 0) return;
   const int columns = StderrColumns();
   next_report_ = Clock::now() + (columns > 0 ? kBarPeriod : kLinePeriod);
-  const size_t done = answered_ + failed_;
+  const size_t done = resumed_ + answered_ + failed_;
   const std::string figures = fmt::format(
       "{} of {} done{}, {:.0f} s", done, total_,
       failed_ > 0 ? fmt::format(" ({} failed)", failed_) : "", Seconds());

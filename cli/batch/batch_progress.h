@@ -13,7 +13,8 @@ namespace quire::cli {
 // that redraws itself, elsewhere as a line every few seconds.
 class BatchProgress {
  public:
-  explicit BatchProgress(size_t total);
+  // `resumed` of the `total` rows are an earlier run's.
+  BatchProgress(size_t total, size_t resumed);
 
   void AddAnswer(const v1::Usage& usage);
   void AddFailure() { ++failed_; }
@@ -32,6 +33,7 @@ class BatchProgress {
   double Seconds() const;
 
   size_t total_;
+  size_t resumed_;
   size_t answered_ = 0;
   size_t failed_ = 0;
   int64_t input_tokens_ = 0;

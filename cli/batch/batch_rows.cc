@@ -1,13 +1,13 @@
 #include "cli/batch/batch_rows.h"
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <string_view>
 #include <utility>
 
 #include "cli/batch/openai_reply.h"
 #include "cli/output.h"
-#include "cli/utf8.h"
 #include "common/escape.h"
 #include "common/status.h"
 #include "common/text.h"
@@ -20,6 +20,9 @@ constexpr std::string_view kChatUrl = "/v1/chat/completions";
 constexpr int kOpenAiTextTokens = 16;  // Its default. A chat has none.
 constexpr size_t kMaxNotes = 20;
 constexpr size_t kMaxQuotedBytes = 80;
+// What comes before the index, in each shape of row.
+constexpr std::array<std::string_view, 2> kRowStarts = {R"({"index":)",
+                                                        R"({"id":"batch_req_)"};
 
 bool OpensObject(const TextLine& line) {
   const std::string_view text = Trimmed(line.text);
@@ -103,6 +106,23 @@ absl::StatusOr<BatchFormat> DetectFormat(const std::string& name,
   return BatchFormat::kLines;
 }
 
+std::optional<size_t> IndexOfRow(std::string_view row) {
+  for (const std::string_view start : kRowStarts) {
+    if (!row.starts_with(start)) continue;
+    row.remove_prefix(start.size());
+    return ParseNumber<size_t>(row.substr(0, row.find_first_of(",\"")));
+  }
+  return std::nullopt;
+}
+
+bool IsTornRow(std::string_view text) {
+  const auto begins_alike = [text](std::string_view start) {
+    return text.starts_with(start) || start.starts_with(text);
+  };
+  return std::any_of(kRowStarts.begin(), kRowStarts.end(), begins_alike) &&
+         !Json::Parse(text, "the row").ok();
+}
+
 BatchRows::BatchRows(std::vector<TextLine> lines, Options options)
     : lines_(std::move(lines)), options_(std::move(options)) {
   for (size_t index = 0; index < size(); ++index) {
@@ -148,7 +168,7 @@ std::string BatchRows::Result(
     row.Set("error", ErrorOf(response.status(),
                              DescribeFailure(index, response.status())));
   }
-  return row.Dump() + "\n";
+  return row.Dump();
 }
 
 std::string BatchRows::DescribeFailure(size_t index,
@@ -158,11 +178,6 @@ std::string BatchRows::DescribeFailure(size_t index,
 
 absl::StatusOr<Json> BatchRows::Parse(size_t index) const {
   const std::string& text = lines_[index].text;
-  if (!IsUtf8(text)) {
-    return InvalidArgument(
-        "it is not UTF-8: save the file as UTF-8, or name its encoding, as in "
-        "--encoding windows-1252");
-  }
   Json line = text;
   if (options_.format == BatchFormat::kJsonLines) {
     QUIRE_ASSIGN_OR_RETURN(line, ParseLine(text));

@@ -6,6 +6,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -22,6 +23,12 @@ enum class BatchFormat { kLines, kJsonLines };
 // complete a sentence that starts with the name.
 absl::StatusOr<BatchFormat> DetectFormat(const std::string& name,
                                          const std::vector<TextLine>& lines);
+
+// The index that a row of BatchRows::Result was made for.
+std::optional<size_t> IndexOfRow(std::string_view row);
+
+// Whether `text` is the start of such a row, and no more.
+bool IsTornRow(std::string_view text);
 
 // Lines are read when they are needed, so only requests in flight take memory.
 class BatchRows {
@@ -40,7 +47,7 @@ class BatchRows {
   // Says on stderr, once, what it passes over in the lines.
   absl::StatusOr<v1::GenerateRequest> Request(size_t index);
 
-  // One line of JSON, with its newline.
+  // One line of JSON, without a newline.
   std::string Result(size_t index,
                      const absl::StatusOr<v1::GenerateResponse>& response);
 

@@ -4,85 +4,93 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cerrno>
+#include <filesystem>
+#include <system_error>
 #include <tuple>
-#include <utility>
 
 #include "cli/output.h"
+#include "common/open_file.h"
 #include "common/status.h"
 
 namespace quire::cli {
-namespace {
 
-// False if there is no such file, or it is a pipe or a device.
-bool DescribeFile(const std::string& path, int standard_fd, struct stat* info) {
-  const int error =
-      path == "-" ? fstat(standard_fd, info) : stat(path.c_str(), info);
-  return error == 0 && S_ISREG(info->st_mode);
-}
-
-}  // namespace
-
-absl::StatusOr<ResultFile> ResultFile::Open(const std::string& path,
-                                            const std::string& input_path) {
-  struct stat in {};
-  struct stat out {};
-  if (DescribeFile(input_path, STDIN_FILENO, &in) &&
-      DescribeFile(path, STDOUT_FILENO, &out) && in.st_dev == out.st_dev &&
-      in.st_ino == out.st_ino) {
-    return InvalidArgument(
-        "{} is the input, which is never overwritten; name another OUT",
-        path == "-" ? "stdout" : path);
+absl::StatusOr<ResultFile> ResultFile::Open(const std::string& path) {
+  if (path == "-" || IsSameFile(STDOUT_FILENO, path)) {
+    return ResultFile(path, FileDescriptor());
   }
-  if (path == "-") return ResultFile(path, FileDescriptor());
-  FileDescriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
+  if (IsSameFile(STDERR_FILENO, path)) {
+    FileDescriptor copy(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0));
+    if (!copy.valid()) return ErrnoError("cannot write " + path);
+    return ResultFile(path, std::move(copy));
+  }
+  struct stat facts {};
+  const bool exists = stat(path.c_str(), &facts) == 0;
+  if (exists && S_ISBLK(facts.st_mode)) {
+    return InvalidArgument("{} is a disk, which is never overwritten", path);
+  }
+  // A file that is open but deleted, as /dev/fd/3 may be, has no folder for a
+  // journal.
+  const bool stream =
+      exists && (!S_ISREG(facts.st_mode) || facts.st_nlink == 0);
+  const int access = stream ? O_WRONLY : O_RDWR | O_CREAT;
+  FileDescriptor file(open(path.c_str(), access | O_APPEND | O_CLOEXEC, 0666));
   if (!file.valid()) return ErrnoError("cannot write " + path);
-  return ResultFile(path, std::move(file));
-}
+  ResultFile result(path, std::move(file));
+  if (stream) return result;
 
-absl::Status ResultFile::Add(size_t index, std::string row) {
-  waiting_.emplace(index, std::move(row));
-  while (!waiting_.empty() && waiting_.begin()->first == written_) {
-    QUIRE_RETURN_IF_ERROR(WriteFirst());
+  QUIRE_RETURN_IF_ERROR(LockForWriting(result.file_.get(), path));
+  std::error_code error;
+  result.real_path_ = std::filesystem::canonical(path, error);
+  if (error) {
+    return FailedPrecondition("cannot find {}: {}", path, error.message());
   }
+  result.size_ = lseek(result.file_.get(), 0, SEEK_END);
+  result.is_new_ = !exists && result.size_ == 0;
+  return result;
+}
+
+absl::Status ResultFile::Append(std::string_view bytes) {
+  if (!file_.valid()) return PrintResult(bytes);
+  if (real_path_.empty()) return WriteAll(file_.get(), bytes, name_);
+  QUIRE_RETURN_IF_ERROR(CheckUndisturbed());
+  absl::Status status = WriteAll(file_.get(), bytes, name_);
+  if (status.ok()) {
+    size_ += std::ssize(bytes);
+  } else {
+    std::ignore = ftruncate(file_.get(), size_);
+  }
+  return status;
+}
+
+absl::StatusOr<std::string> ResultFile::Read() const {
+  if (lseek(file_.get(), 0, SEEK_SET) != 0) {
+    return ErrnoError("cannot read " + name_);
+  }
+  return ReadToEnd(file_.get(), name_);
+}
+
+absl::Status ResultFile::Truncate(int64_t size) {
+  QUIRE_RETURN_IF_ERROR(CheckUndisturbed());
+  if (ftruncate(file_.get(), size) != 0) {
+    return ErrnoError("cannot write " + name_);
+  }
+  size_ = size;
   return absl::OkStatus();
 }
 
-absl::Status ResultFile::Flush() {
-  while (!waiting_.empty()) QUIRE_RETURN_IF_ERROR(WriteFirst());
-  return absl::OkStatus();
+absl::Status ResultFile::Sync() const {
+  if (fdatasync(file_.get()) == 0) return absl::OkStatus();
+  return ErrnoError("cannot write " + name_);
 }
 
-absl::Status ResultFile::DropOldContents() {
-  if (written_ > 0 || !file_.valid()) return absl::OkStatus();
-  // A pipe or a device has nothing to drop.
-  if (ftruncate(file_.get(), 0) == 0 || errno == EINVAL) {
+// Editors and shells take no lock, and some file systems have none.
+absl::Status ResultFile::CheckUndisturbed() const {
+  if (IsSameFile(file_.get(), real_path_) &&
+      lseek(file_.get(), 0, SEEK_END) == size_) {
     return absl::OkStatus();
   }
-  return ErrnoError("cannot write " + path_);
-}
-
-absl::Status ResultFile::WriteFirst() {
-  QUIRE_RETURN_IF_ERROR(DropOldContents());
-  const std::string& row = waiting_.begin()->second;
-  if (!file_.valid()) QUIRE_RETURN_IF_ERROR(PrintResult(row));
-  for (size_t done = 0; file_.valid() && done < row.size();) {
-    const ssize_t count =
-        write(file_.get(), row.data() + done, row.size() - done);
-    if (count >= 0) {
-      done += count;
-    } else if (errno != EINTR) {
-      absl::Status error = ErrnoError("cannot write " + path_);
-      // Leave whole rows only, and write no more after the gap.
-      std::ignore = ftruncate(file_.get(), bytes_);
-      waiting_.clear();
-      return error;
-    }
-  }
-  bytes_ += std::ssize(row);
-  ++written_;
-  waiting_.erase(waiting_.begin());
-  return absl::OkStatus();
+  return Aborted("{} was changed, moved or deleted while this batch ran",
+                 name_);
 }
 
 }  // namespace quire::cli

@@ -2,8 +2,8 @@
 #define QUIRE_CLI_BATCH_RESULT_FILE_H_
 
 #include <cstdint>
-#include <map>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "absl/status/statusor.h"
@@ -11,34 +11,39 @@
 
 namespace quire::cli {
 
-// Writes rows in the order of their indexes, each as soon as those before it
-// are there. What the file held goes only when there is a row to replace it.
+// The bytes of a batch's OUT: a regular file, which is locked, or a stream.
 class ResultFile {
  public:
-  // "-" is stdout for `path`, and stdin for `input_path`. Refuses the input
-  // under any name.
-  static absl::StatusOr<ResultFile> Open(const std::string& path,
-                                         const std::string& input_path);
+  // "-" is stdout. Changes nothing in a file that exists. This process's stdout
+  // and stderr are streams under any name, since a shell may have opened them
+  // for appending.
+  static absl::StatusOr<ResultFile> Open(const std::string& path);
 
-  absl::Status Add(size_t index, std::string row);
+  const std::string& name() const { return name_; }
+  // Of a regular file: its path without links. Empty for a stream.
+  const std::string& real_path() const { return real_path_; }
+  bool is_new() const { return is_new_; }
+  int64_t size() const { return size_; }
 
-  // Writes, in order, the rows that still wait for earlier ones.
-  absl::Status Flush();
+  // A failure leaves none of `bytes` in a regular file.
+  absl::Status Append(std::string_view bytes);
 
-  size_t rows_written() const { return written_; }
+  // The rest are for a regular file.
+  absl::StatusOr<std::string> Read() const;
+  absl::Status Truncate(int64_t size);
+  absl::Status Sync() const;
 
  private:
-  ResultFile(std::string path, FileDescriptor file)
-      : path_(std::move(path)), file_(std::move(file)) {}
+  ResultFile(std::string name, FileDescriptor file)
+      : name_(std::move(name)), file_(std::move(file)) {}
 
-  absl::Status DropOldContents();
-  absl::Status WriteFirst();
+  absl::Status CheckUndisturbed() const;
 
-  std::string path_;
+  std::string name_;
   FileDescriptor file_;  // None for stdout.
-  std::map<size_t, std::string> waiting_;
-  size_t written_ = 0;
-  int64_t bytes_ = 0;
+  std::string real_path_;
+  bool is_new_ = false;
+  int64_t size_ = 0;
 };
 
 }  // namespace quire::cli

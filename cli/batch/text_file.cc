@@ -46,30 +46,11 @@ std::unique_ptr<void, int (*)(iconv_t)> OpenConverter(
   return {failed ? nullptr : converter, iconv_close};
 }
 
-// Without a mark, the wide encodings show in where their zero bytes are: ASCII
-// letters, spaces and line ends all have them on the same side.
-std::string GuessEncoding(std::string_view bytes) {
-  std::array<size_t, 4> zeros{};
-  for (size_t i = 0; i < bytes.size(); ++i) zeros[i % 4] += bytes[i] == '\0';
-  const size_t quarter = bytes.size() / 4;
-  if (quarter > 0 && zeros[3] == quarter && zeros[2] > quarter / 2) {
-    return "UTF-32LE";
-  }
-  if (quarter > 0 && zeros[0] == quarter && zeros[1] > quarter / 2) {
-    return "UTF-32BE";
-  }
-  const size_t even = zeros[0] + zeros[2];
-  const size_t odd = zeros[1] + zeros[3];
-  if (odd > quarter / 2 + 4 * even) return "UTF-16LE";
-  if (even > quarter / 2 + 4 * odd) return "UTF-16BE";
-  return "UTF-8";
-}
-
 std::string EncodingOf(std::string_view bytes, const std::string& given) {
   for (const auto& [mark, name] : kByteOrderMarks) {
     if (bytes.starts_with(mark)) return name;
   }
-  return given.empty() ? GuessEncoding(bytes) : given;
+  return given;
 }
 
 int64_t LineAt(std::string_view text, size_t offset) {
@@ -78,7 +59,6 @@ int64_t LineAt(std::string_view text, size_t offset) {
 
 absl::StatusOr<std::string> ToUtf8(std::string_view bytes,
                                    const std::string& encoding) {
-  if (encoding == "UTF-8") return std::string(bytes);
   const auto converter = OpenConverter(encoding);
   if (!converter) return Unimplemented("is {}, which iconv lacks", encoding);
   std::string text;
@@ -97,7 +77,8 @@ absl::StatusOr<std::string> ToUtf8(std::string_view bytes,
     text.append(piece.data(), out);
     if (failed) {
       return InvalidArgument(
-          "is not whole {} text, in line {}; --encoding names another",
+          "is not {} text, in line {}: name its encoding, as in --encoding "
+          "windows-1252",
           encoding, LineAt(text, text.size()));
     }
   }

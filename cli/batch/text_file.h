@@ -14,14 +14,12 @@ namespace quire::cli {
 
 struct TextLine {
   int64_t number = 0;  // From 1, as an editor counts.
-  // Without white space at its end. Bytes that should be UTF-8 and are not stay
-  // as they are, so that one such line does not spoil the others.
-  std::string text;
+  std::string text;    // Without white space at its end.
 };
 
-// The lines that are not blank, in UTF-8. LF, CRLF and CR end a line. UTF-16
-// and UTF-32 are recognised; `encoding`, unless empty, is iconv's name for any
-// other. Errors complete a sentence that starts with the file's name.
+// The lines that are not blank, in UTF-8. LF, CRLF and CR end a line.
+// `encoding` is iconv's name for that of `bytes`, unless they start with a
+// byte-order mark. Errors complete a sentence that starts with the file's name.
 absl::StatusOr<std::vector<TextLine>> LinesOf(std::string_view bytes,
                                               const std::string& encoding);
 

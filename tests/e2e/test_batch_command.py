@@ -15,7 +15,9 @@ from tests.e2e.harness.command_line import (
     at_terminal,
     greedy_flags,
     greedy_text,
+    json_lines,
     rendered,
+    rows_of,
     stdin_from,
     template_flags,
 )
@@ -35,14 +37,6 @@ def chat_server(programs, endless_model, tmp_path_factory):
         yield server
 
 
-def json_lines(*rows):
-    return "".join((row if isinstance(row, str) else json.dumps(row)) + "\n" for row in rows)
-
-
-def rows_of(path):
-    return [json.loads(line) for line in path.read_bytes().splitlines()]
-
-
 @pytest.fixture
 def batch(programs, chat_server, tmp_path):
     """Gives the rows and what went to stderr."""
@@ -50,6 +44,7 @@ def batch(programs, chat_server, tmp_path):
     def run(content, *flags, name="in.txt", server=chat_server, exit_code=0):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         out = tmp_path / "out.jsonl"
+        out.unlink(missing_ok=True)
         command = ("batch", tmp_path / name, out, "--server", server.address, *flags)
         output = programs.quire(*command, exit_code=exit_code)
         assert not output.stdout
@@ -76,7 +71,7 @@ SAVED = {
     "no last newline": TEXT.rstrip().encode(),
     "joined files": b"".join(codecs.BOM_UTF8 + line.encode() for line in TEXT.splitlines(True)),
     "utf-16": TEXT.replace("\n", "\r\n").encode("utf-16"),
-    "utf-16-be, unmarked": TEXT.encode("utf-16-be"),
+    "utf-16-be": codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"),
     "utf-32": TEXT.encode("utf-32"),
     "json lines": json_lines(*({"prompt": prompt} for prompt in PROMPTS)).encode("utf-16"),
 }
@@ -87,11 +82,9 @@ def test_files_as_people_save_them(batch):
     for name, content in SAVED.items():
         assert batch(content, *GREEDY)[0] == expected, name
 
-    windows = TEXT.encode("cp1252")
-    assert batch(windows, *GREEDY, "--encoding", "windows-1252")[0] == expected
-    rows, _ = batch(windows, *GREEDY, exit_code=SOME_ROWS_FAILED)
-    assert rows[1] == expected[1]
-    assert rows[2]["error"]["message"].startswith("line 3: it is not UTF-8")
+    for encoding in ("windows-1252", "utf-16be"):
+        assert batch(TEXT.encode(encoding), *GREEDY, "--encoding", encoding)[0] == expected
+    assert batch(SAVED["mark"], *GREEDY, "--encoding", "windows-1252")[0] == expected
 
 
 @pytest.mark.parametrize(
@@ -101,11 +94,13 @@ def test_files_as_people_save_them(batch):
         ("in.txt", gzip.compress(TEXT.encode(), mtime=0), "gzip"),
         ("in.txt", TEXT.encode("utf-16")[:-1], "UTF-16LE text, in line 3"),
         ("in.txt", TEXT + "\0", "zero byte in line 4"),
+        ("in.txt", b"A\n" + TEXT.encode("cp1252"), "line 2: name its encoding, as in --encoding"),
+        ("in.txt", "A\nB\n".encode("utf-16-le"), "--encoding"),
         ("in.json", json.dumps([{"prompt": "a"}], indent=2), "JSON list"),
         ("in.txt", json.dumps([{"prompt": "a"}]), "JSON list"),
         ("in.csv", 'id,prompt\n1,"a, b"\n', "table"),
     ],
-    ids=["blank", "gzip", "cut", "zero", "indented", "list", "table"],
+    ids=["blank", "gzip", "cut", "zero", "cp1252", "unmarked", "indented", "list", "table"],
 )
 def test_a_file_of_another_kind_is_named(batch, name, content, cause):
     rows, notes = batch(content, name=name, exit_code=1)
@@ -266,15 +261,15 @@ def test_nothing_is_overwritten_in_vain(programs, chat_server, tmp_path):
     (tmp_path / "hard").hardlink_to(source)
     server = ("--server", chat_server.address)
     for given, out in [(source, source), (source, "soft"), (source, "hard"), ("-", source)]:
-        command = ("batch", given, tmp_path / out, *server)
+        command = ("batch", given, tmp_path / out, "--overwrite", *server)
         output = programs.quire(*command, wrapper=stdin_from(source), exit_code=1)
         assert "is the input" in output.stderr
     assert source.read_text() == TEXT
 
     old.write_text("older results\n" * 1000)
-    programs.quire("batch", source, old, "--model", tmp_path, exit_code=1)
+    programs.quire("batch", source, old, "--overwrite", "--model", tmp_path, exit_code=1)
     assert old.read_text() == "older results\n" * 1000
-    programs.quire("batch", source, old, *server, *GREEDY)
+    programs.quire("batch", source, old, "--overwrite", *server, *GREEDY)
     assert len(rows_of(old)) == len(PROMPTS)
     full = programs.quire("batch", source, "/dev/full", *server, *GREEDY, exit_code=1)
     assert "No space left" in full.stderr

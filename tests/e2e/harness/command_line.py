@@ -1,6 +1,7 @@
 """What the tests of the client commands share: a terminal, and a model that can chat."""
 
 import contextlib
+import json
 import os
 import pty
 import re
@@ -38,6 +39,14 @@ def greedy_flags(tokens: int) -> tuple[Any, ...]:
 
 def greedy_text(server: Server, prompt: str, tokens: int) -> str:
     return server.generate(api.greedy(prompt, tokens)).choices[0].text
+
+
+def json_lines(*rows: Any) -> str:
+    return "".join((row if isinstance(row, str) else json.dumps(row)) + "\n" for row in rows)
+
+
+def rows_of(path: Path) -> list[Any]:
+    return [json.loads(line) for line in path.read_bytes().splitlines()]
 
 
 def shown(text: str) -> str:

@@ -1,0 +1,99 @@
+// The file beside a batch's OUT that lets a later run resume. It says which job
+// OUT's rows answer, vouches for each of them, and holds the answers that wait
+// for an earlier row. docs/command-line.md gives its format, which every later
+// release must read.
+
+#ifndef QUIRE_CLI_BATCH_JOURNAL_H_
+#define QUIRE_CLI_BATCH_JOURNAL_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/files.h"
+
+namespace quire::cli {
+
+// All that decides a batch's answers, by the names that errors show. Journals
+// store both names and values, so neither may change between releases.
+using BatchJob = std::map<std::string, std::string>;
+
+struct Row {
+  std::string text;  // One line of JSON, without its newline.
+  bool failed = false;
+};
+
+// What a journal held when it was opened.
+class JournalContents {
+ public:
+  // Leaves out records that are damaged. Errors complete a sentence that starts
+  // with the journal's name.
+  static absl::StatusOr<JournalContents> Parse(std::string_view bytes);
+
+  const BatchJob& job() const { return job_; }
+  const std::vector<std::string>& held_rows() const { return held_rows_; }
+
+  // Nothing unless this job wrote exactly this row.
+  std::optional<Row> Recognize(std::string_view text) const;
+
+ private:
+  friend class Journal;
+
+  BatchJob job_;
+  std::string header_;
+  int64_t size_ = 0;  // Without a torn last record.
+  std::unordered_map<std::string, bool> failed_by_digest_;
+  std::vector<std::string> held_rows_;
+};
+
+class Journal {
+ public:
+  // Creates the file unless it exists, and locks it. `out_path` is its OUT.
+  static absl::StatusOr<Journal> Open(const std::string& path,
+                                      const std::string& out_path);
+
+  Journal(Journal&&) = default;
+  Journal& operator=(Journal&&) = default;
+  ~Journal();  // Removes a file that is empty.
+
+  absl::StatusOr<std::string> Read() const;
+
+  // One of these comes before any record.
+  absl::Status Restart(const BatchJob& job);
+  absl::Status Continue(const JournalContents& contents);
+
+  // Empties the file.
+  absl::Status Clear();
+
+  // Records that a row is this job's; and the same with a copy of the row.
+  void Vouch(const Row& row);
+  void Hold(const Row& row);
+
+  // Writes the records, which then outlive this process. If `durable`, they
+  // outlive a power cut too.
+  absl::Status Write(bool durable);
+
+  // Drops the copies of rows, which OUT must have by now.
+  absl::Status Compact();
+
+ private:
+  Journal(std::string path, FileDescriptor file)
+      : path_(std::move(path)), file_(std::move(file)) {}
+
+  absl::Status Truncate(int64_t size);
+
+  std::string path_;
+  FileDescriptor file_;
+  std::string header_;
+  std::string unwritten_;
+};
+
+}  // namespace quire::cli
+
+#endif  // QUIRE_CLI_BATCH_JOURNAL_H_
