@@ -161,6 +161,17 @@ def test_autoscalers_scale_whole_groups_alike(releases, variant):
     assert all(spec == specs[0] for spec in specs)
 
 
+@pytest.mark.parametrize("layout", ["statefulSets", "leaderWorkerSet"])
+@pytest.mark.parametrize(
+    ("replicas", "scaling", "fewest"),
+    [(1, {}, 1), (4, {}, 4), (1, {"minReplicas": 2}, 2), (3, {"minReplicas": 3}, 3)],
+)
+def test_autoscaling_keeps_the_groups_that_were_asked_for(layout, replicas, scaling, fewest):
+    values = {"layout": layout, "replicas": replicas, "autoscaling": scaling | {"enabled": True}}
+    scalers = Release(values).all("HorizontalPodAutoscaler")
+    assert {scaler["spec"]["minReplicas"] for scaler in scalers} == {fewest}
+
+
 def test_a_secret_is_only_in_secrets_and_reaches_only_the_pods_that_need_it():
     secrets = {name: {"value": f"hush-{name}"} for name in ("apiKey", "workerSecret", "hubToken")}
     release = Release(secrets | {"tls": {"workers": {"enabled": True}}})
@@ -227,6 +238,23 @@ def test_long_release_names_stay_apart_and_leave_room_for_suffixes():
         ({"service": {"httpPort": 50051}}, "must differ"),
         ({"autoscaling": {"minReplicas": 5}}, "above autoscaling.maxReplicas"),
         (EVERYTHING | {"serviceMonitor": {"enabled": True}}, "serviceMonitor.tlsConfig"),
+        ({"replicas": 5, "autoscaling": {"enabled": True}}, "from 1 to autoscaling.maxReplicas"),
+        ({"replicas": 0, "autoscaling": {"enabled": True}}, "from 1 to autoscaling.maxReplicas"),
+        ({"replicas": 4, "autoscaling": {"enabled": True, "minReplicas": 1}}, "not both"),
+        ({"apiKey": {"value": ""}}, "set and empty"),
+        ({"apiKey": {"existingSecret": ""}}, "set and empty"),
+        ({"apiKey": {"key": "sesame"}}, "apiKey.existingSecret, which is not set"),
+        ({"service": {"type": "LoadBalancer"}}, "set apiKey"),
+        ({"service": {"type": "NodePort"}}, "set apiKey"),
+        ({"networkPolicy": {"enabled": False, "clients": [{}]}}, "needs networkPolicy.enabled"),
+        ({"serviceMonitor": {"tlsConfig": {"serverName": "q"}}}, "needs tls.clients"),
+        ({"modelCache": {"claim": {"storageClassName": "s"}}}, "needs modelCache.claim.create"),
+        ({"model": "/models/m", "revision": "abc"}, "model is a folder"),
+        ({"extraEnv": [{"name": "QUIRE_WORKER_SECRET", "value": "s"}]}, "see workerSecret"),
+        (EVERYTHING | {"extraEnv": [{"name": "QUIRE_API_KEY", "value": "k"}]}, "see apiKey"),
+        (EVERYTHING | {"workers": {"extraEnv": [{"name": "HF_TOKEN"}]}}, "see hubToken"),
+        (EVERYTHING | {"scheduler": {"extraArgs": ["--api-key-file=k"]}}, "see apiKey"),
+        ({"workers": {"podLabels": {"app.kubernetes.io/name": "n"}}}, "finds its pods"),
         ({"fullnameOverride": "7b.chat"}, "cannot name a Service"),
     ],
 )

@@ -12,7 +12,7 @@ device: cuda
 # statefulSets: all of a group's ranks are in one pod.
 # leaderWorkerSet: they are in workers.pods pods. Needs LeaderWorkerSet 0.6 or later.
 layout: statefulSets
-# Groups. Unused with autoscaling.
+# Groups. With autoscaling, the fewest.
 replicas: 1
 
 images:
@@ -59,6 +59,7 @@ workers:
   topologySpreadConstraints: []
 
 service:
+  # Another type needs apiKey or networkPolicy.clients.
   type: ClusterIP
   httpPort: 8000
   grpcPort: 50051
@@ -85,8 +86,8 @@ log:
   format: json
 
 # Each of these three takes a value, or the name of a Secret that has it under `key`.
-# With neither, clients need no key.
-apiKey: {value: "", existingSecret: "", key: api-key}
+# With neither, clients need no key. One that is set and empty is refused: a key failed to arrive.
+apiKey: {key: api-key}
 # With neither, one is generated, and kept across upgrades.
 workerSecret: {value: "", existingSecret: "", key: worker-secret}
 # For gated and private models.
@@ -133,7 +134,7 @@ serviceMonitor:
 # Needs a custom metrics API, such as prometheus-adapter's, that has the gauges for the Service.
 autoscaling:
   enabled: false
-  minReplicas: 1
+  # minReplicas: the fewest groups, if not `replicas`.
   maxReplicas: 4
   # Waiting requests a group.
   targetWaiting: 8

@@ -16,7 +16,7 @@ spec:
     apiVersion: {{ ternary "leaderworkerset.x-k8s.io/v1" "apps/v1" $grouped }}
     kind: {{ ternary "LeaderWorkerSet" "StatefulSet" $grouped }}
     name: {{ include "quire.name" $ }}{{ $suffix }}
-  minReplicas: {{ $scaling.minReplicas }}
+  minReplicas: {{ include "quire.minReplicas" $ }}
   maxReplicas: {{ $scaling.maxReplicas }}
   metrics:
     {{- range $gauge, $target := dict "quire_requests_waiting" $scaling.targetWaiting "quire_requests_running" $scaling.targetRunning }}

@@ -4,9 +4,7 @@ kind: LeaderWorkerSet
 metadata:
   {{- include "quire.metadata" (list . "-group") | nindent 2 }}
 spec:
-  {{- if not .Values.autoscaling.enabled }}
-  replicas: {{ .Values.replicas }}
-  {{- end }}
+  {{- include "quire.replicas" (list . "leaderworkerset.x-k8s.io/v1" "LeaderWorkerSet" "-group") | nindent 2 }}
   {{- /* LeaderReady would deadlock: a scheduler is ready only after its workers have joined. */}}
   startupPolicy: LeaderCreated
   networkConfig: {subdomainPolicy: Shared}

@@ -7,9 +7,7 @@ kind: StatefulSet
 metadata:
   {{- include "quire.metadata" (list $ (print "-" $role)) | nindent 2 }}
 spec:
-  {{- if not $.Values.autoscaling.enabled }}
-  replicas: {{ $.Values.replicas }}
-  {{- end }}
+  {{- include "quire.replicas" (list $ "apps/v1" "StatefulSet" (print "-" $role)) | nindent 2 }}
   serviceName: {{ include "quire.podService" $ }}
   {{- /* No group waits for another to be ready. */}}
   podManagementPolicy: Parallel
