@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.gpu_check import benchmarks, figures, sources, stages, suites
+from tests.gpu_check import benchmarks, figures, report, sources, stages, suites
 from tests.gpu_check.bundle import Bundle
 from tests.gpu_check.runner import time_limit
 from tests.gpu_check.session import FAILED, NOT_RUN, PASSED, Findings, Session
@@ -215,3 +215,15 @@ def test_a_host_that_cannot_build_refuses_a_bundle_of_other_sources(checkout, ch
     assert (result.returncode, result.stdout) == (1, "")
     assert "made from other sources: 1 changed, such as kernels/kernel.cu" in result.stderr
     assert "./run gpu-check --bundle" in result.stderr
+
+
+def test_earlier_reports_are_kept(tmp_path):
+    for run in "abc":
+        report.keep_earlier(tmp_path / "gpu-check.md")
+        for suffix in ("md", "log"):
+            (tmp_path / f"gpu-check.{suffix}").write_text(run)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {
+        f"gpu-check{number}.{suffix}": run
+        for number, run in [(".1", "a"), (".2", "b"), ("", "c")]
+        for suffix in ("md", "log")
+    }

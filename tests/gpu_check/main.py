@@ -65,6 +65,7 @@ def main() -> int:
     path = options.out / (f"gpu-check-{options.stage}.md" if options.stage else "gpu-check.md")
     results = {part.name: Result() for part in parts}
     try:
+        report.keep_earlier(path)
         report.write(path, bundle, sizes, results)
     except OSError as error:
         sys.exit(f"gpu-check: cannot write the report: {error}")

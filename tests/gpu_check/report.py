@@ -1,5 +1,6 @@
 """The Markdown report, and the log beside it."""
 
+import itertools
 import platform
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -117,6 +118,17 @@ def render(bundle: Bundle, sizes: Workloads, results: Results) -> str:
         *_failures(results),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def keep_earlier(path: Path) -> None:
+    """Renames an earlier report and its log, which took time on a GPU, with a free number."""
+    files = [file for file in (path, path.with_suffix(".log")) if file.exists()]
+    for number in itertools.count(1):
+        names = [file.with_suffix(f".{number}{file.suffix}") for file in files]
+        if not any(name.exists() for name in names):
+            break
+    for file, name in zip(files, names, strict=True):
+        file.rename(name)
 
 
 def write(path: Path, bundle: Bundle, sizes: Workloads, results: Results) -> None:
