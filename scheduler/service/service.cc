@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "common/crypto/sha256.h"
 #include "common/crypto/tls_identity.h"
 #include "common/files.h"
 #include "common/hub/model_files.h"
@@ -197,7 +198,7 @@ class Service {
         .port = flags_.grpc_port,
         .model_name = model_name_,
         .http_address = HttpAddress(),
-        .chat_template_identity = chat_template_->identity(),
+        .settings_identity = SettingsIdentity(),
         .api_key = api_key_,
         .origins = origins,
         .tls = tls_,
@@ -218,6 +219,17 @@ class Service {
         "model's context is {}: raise --kv-memory or --num-blocks to use it "
         "all",
         limits.max_length(), limits.max_model_len);
+  }
+
+  // Every scheduler flag that changes answers belongs here. Batches store the
+  // digest, so a flag must add nothing to it while it has its default.
+  std::string SettingsIdentity() const {
+    Sha256 digest;
+    digest.Add(chat_template_->identity());
+    if (flags_.max_model_len > 0) {
+      digest.Add(fmt::format(" --max-model-len {}", flags_.max_model_len));
+    }
+    return digest.Finish();
   }
 
   std::string HttpAddress() const { return http_ ? http_->address() : ""; }

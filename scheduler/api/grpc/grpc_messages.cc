@@ -343,7 +343,7 @@ Serialized SerializeStatus(const EngineStatus& status,
   out.set_max_length(status.limits.max_length());
   out.set_collective(status.collective);
   out.set_number_types(status.number_types);
-  out.set_chat_template_identity(facts.chat_template_identity);
+  out.set_settings_identity(facts.settings_identity);
   for (const RankStatus& rank : status.ranks) AddRank(rank, out);
   out.set_running_sequences(status.stats.running_sequences);
   out.set_waiting_sequences(status.stats.waiting_sequences);

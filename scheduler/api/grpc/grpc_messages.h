@@ -19,7 +19,7 @@ struct ServerFacts {
   std::string model;
   std::string http_address;
   bool has_chat_template = false;
-  std::string chat_template_identity;
+  std::string settings_identity;
 };
 
 enum class Health { kServing, kNotServing, kUnknownService };
