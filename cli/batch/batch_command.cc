@@ -100,10 +100,10 @@ absl::StatusOr<BatchJob> JobOf(const v1::GetStatusResponse& server) {
     // Nothing shows that a later server has the same weights, so none matches.
     model = fmt::format("unknown {}", std::random_device()());
   }
-  return BatchJob{{"model", std::move(model)},
-                  {"chat template", server.chat_template_identity()},
-                  {"number types", server.number_types()},
-                  {"--max-model-len", std::to_string(server.max_model_len())}};
+  return BatchJob{
+      {"model", std::move(model)},
+      {"number types", server.number_types()},
+      {"chat template or server flags", server.settings_identity()}};
 }
 
 absl::Status Answer(const GrpcClient& client, BatchRows& rows, int concurrency,

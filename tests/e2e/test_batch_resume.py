@@ -274,11 +274,11 @@ def test_another_model_is_another_job_and_another_host_is_not(programs, models, 
     assert "6 of 6 rows" in job.run("--model", moved, "--tp", 2, "--num-blocks", 20)
 
     assert "differs in its number types:" in job.refusal("--kv-dtype", "fp8")
-    assert "differs in its --max-model-len:" in job.refusal("--max-model-len", 100)
+    assert "server flags:" in job.refusal("--max-model-len", 100)
     change_a_weight(moved)
     assert "differs in its model:" in job.refusal("--model", moved)
     template[1].write_text(template[1].read_text() + ":")
-    assert "differs in its chat template:" in job.refusal()
+    assert "differs in its chat template or server flags:" in job.refusal()
 
 
 def test_a_row_that_failed_is_asked_again(programs, models, tmp_path):
@@ -339,9 +339,8 @@ def test_a_journal_of_version_1_is_read(job, server):
         "--system": sha256(b""),
         "sampling flags": sha256(sampling),
         "model": status.model_identity,
-        "chat template": "",
         "number types": status.number_types,
-        "--max-model-len": str(2**17),
+        "chat template or server flags": sha256(b""),
     }
     header = json.dumps({"quire_batch_journal": 1, "job": settings})
     written, failed, held = (f'{{"index":{index},"text":"earlier"}}' for index in (0, 1, 3))
