@@ -72,15 +72,16 @@ def kill(run):
 
 
 @contextlib.contextmanager
-def stuck_behind_endless_rows(job, server, quick_rows):
-    """A run that has answered all rows but its first and its last."""
-    quick = ({"prompt": f"Number {number}"} for number in range(quick_rows))
-    job.source.write_text(json_lines(ENDLESS, *quick, ENDLESS))
+def stuck_behind_endless_rows(job, server, quick_rows, window=2):
+    """A run that has saved all answers but those of `window` rows: the first, and the last ones."""
+    quick = ({"prompt": f"Number {number}", "max_tokens": 1} for number in range(quick_rows))
+    job.source.write_text(json_lines(ENDLESS, *quick, *[ENDLESS] * (window - 1)))
     goal = finished(server) + quick_rows
-    # The last row starts only when the client has saved the others.
-    with job.start("--concurrency", 2) as run:
+    # The last row starts only when the client has saved the quick ones.
+    with job.start("--concurrency", window) as run:
         server.wait_for(
-            lambda s: s.totals.finished_sequences == goal and s.running_sequences == 2, "the last"
+            lambda s: (s.totals.finished_sequences, s.running_sequences) == (goal, window),
+            "the last row",
         )
         yield run
     server.wait_until_idle()
@@ -124,9 +125,9 @@ def test_a_batch_that_is_killed_20_times_ends_as_an_undisturbed_one(programs, se
     assert job.journal.stat().st_size < 1000 + 20 * len(lines)
 
 
-@pytest.mark.parametrize("count", [20, pytest.param(2000, marks=pytest.mark.release_only)])
-def test_answers_behind_a_slow_row_outlive_sigkill(job, server, count):
-    with stuck_behind_endless_rows(job, server, count) as run:
+def test_answers_behind_a_slow_row_outlive_sigkill(job, server):
+    count, window = 2000, 32
+    with stuck_behind_endless_rows(job, server, count, window) as run:
         kill(run)
     assert job.out.read_text() == ""
     assert stat.S_IMODE(job.journal.stat().st_mode) == 0o600
@@ -134,14 +135,14 @@ def test_answers_behind_a_slow_row_outlive_sigkill(job, server, count):
 
     before = finished(server)
     with job.start() as run:
-        run.wait_for_log(f"Resuming: {count} of {count + 2} rows")
-        server.wait_for(lambda status: status.running_sequences == 2, "the slow rows")
+        run.wait_for_log(f"Resuming: {count} of {count + window} rows")
+        server.wait_for(lambda status: status.running_sequences == window, "the slow rows")
         run.signal(signal.SIGINT)
         run.wait(128 + signal.SIGINT)
     assert finished(server) == before
     rows = rows_of(job.out)
     assert [row["index"] for row in rows] == list(range(1, count + 1))
-    assert rows[-1]["text"] == greedy_text(server, f"Number {count - 1}", 4)
+    assert rows[-1]["text"] == greedy_text(server, f"Number {count - 1}", 1)
 
 
 def test_a_second_run_on_one_out_is_refused(job, server, tmp_path):
@@ -283,7 +284,7 @@ def test_another_model_is_another_job_and_another_host_is_not(programs, models, 
 
 def test_a_row_that_failed_is_asked_again(programs, models, tmp_path):
     job = Job(programs, tmp_path, "--model", models["llama"], "--ignore-eos", "--max-tokens", 9)
-    job.source.write_text(json_lines('"A"', {"prompt": "B", "n": 5}, '"C"'))
+    job.source.write_text(json_lines(*({"prompt": "A", "n": n} for n in (1, 5, 1))))
     job.run("--max-seqs", 2, "--max-waiting", 2, exit_code=SOME_ROWS_FAILED)
     first, failed, last = rows_of(job.out)
     assert "error" in failed
@@ -361,10 +362,11 @@ def test_a_log_that_the_shell_appends_to_is_kept(job, tmp_path, out):
     log = tmp_path / "log"
     log.write_text("earlier\n")
     stream = 2 if out == "/dev/stderr" else 1
-    job.run("--overwrite", out=out, wrapper=["sh", "-c", f'exec "$@" {stream}>>"$0"', log])
-    lines = log.read_bytes().splitlines()
-    assert lines[0] == b"earlier"
-    assert [json.loads(line)["prompt"] for line in lines if line[:1] == b"{"] == PROMPTS
+    for runs, flags in enumerate([(), ("--overwrite",)], start=1):
+        job.run(*flags, out=out, wrapper=["sh", "-c", f'exec "$@" {stream}>>"$0"', log])
+        lines = log.read_bytes().splitlines()
+        assert lines[0] == b"earlier"
+        assert [json.loads(line)["prompt"] for line in lines if line[:1] == b"{"] == PROMPTS * runs
     assert set(job.files()) == {"in", "log"}
 
 
