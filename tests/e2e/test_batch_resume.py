@@ -373,7 +373,7 @@ def test_a_log_that_the_shell_appends_to_is_kept(job, tmp_path, out):
 def test_a_fifo_gets_rows_and_no_journal(job):
     os.mkfifo(job.out)
     reader = os.open(job.out, os.O_RDONLY | os.O_NONBLOCK)
-    with open(reader, "rb") as fifo:
+    with os.fdopen(reader, "rb") as fifo:
         job.run()
         assert [json.loads(line)["prompt"] for line in fifo.read().splitlines()] == PROMPTS
     assert set(job.files()) == {"in"}

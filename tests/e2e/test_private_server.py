@@ -1,7 +1,6 @@
 """The server that a client command starts for itself: only its owner reaches it."""
 
 import contextlib
-import os
 import shutil
 import signal
 import socket
@@ -28,7 +27,7 @@ def sockets_of(process, table):
     for pid in process.members():
         for link in Path(f"/proc/{pid}/fd").iterdir():
             with contextlib.suppress(FileNotFoundError):
-                owned.add(os.readlink(link))
+                owned.add(str(link.readlink()))
     path = Path("/proc/net", table)
     rows = [line.split() for line in path.read_text().splitlines()[1:]] if path.exists() else []
     return [row for row in rows if f"socket:[{row[6 if table == 'unix' else 9]}]" in owned]
