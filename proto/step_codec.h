@@ -11,7 +11,7 @@
 namespace quire {
 
 // Raise it with every change to worker.proto.
-inline constexpr int kWorkerProtocolVersion = 2;
+inline constexpr int kWorkerProtocolVersion = 3;
 
 // The metadata in which a worker shows the shared secret.
 inline constexpr char kWorkerSecretHeader[] = "quire-worker-secret";

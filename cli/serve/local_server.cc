@@ -138,7 +138,7 @@ absl::Status LocalServer::Drain() {
 absl::Status CheckModel(const ModelFlags& flags) {
   QUIRE_ASSIGN_OR_RETURN(const std::unique_ptr<ModelFiles> files,
                          ModelFiles::Open(flags.model, flags.revision));
-  return files->Fingerprint().status();
+  return files->Require("config.json").status();
 }
 
 fs::path OwnFolder() {

@@ -61,6 +61,15 @@ std::vector<std::string> EnvironmentOf(const ChildSpec& spec) {
   _exit(kCannotExecute);
 }
 
+const char* LikelyCause(int signal) {
+  if (signal == SIGKILL) return ", perhaps for lack of memory";
+  // Reading a mapped file past its end raises it.
+  if (signal == SIGBUS) {
+    return ", perhaps because a file changed while the model was being loaded";
+  }
+  return "";
+}
+
 int MillisecondsUntil(Supervisor::Clock::time_point deadline) {
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(
       deadline - Supervisor::Clock::now());
@@ -73,8 +82,7 @@ int MillisecondsUntil(Supervisor::Clock::time_point deadline) {
 absl::Status ChildExit::AsError() const {
   if (signal != 0) {
     return Aborted("{} was killed by signal {} ({}){}", name, signal,
-                   strsignal(signal),
-                   signal == SIGKILL ? ", perhaps for lack of memory" : "");
+                   strsignal(signal), LikelyCause(signal));
   }
   if (code == 0) return Aborted("{} exited unexpectedly", name);
   return Aborted("{} exited with code {}; its own message above says why", name,

@@ -95,6 +95,9 @@ std::string AsText(const v1::GetStatusResponse& status,
   std::string text = Row("Server", "Quire {}, {}", status.version(),
                          status.ready() ? "ready" : "not ready");
   text += Row("Model", "{}", status.model());
+  if (!status.model_identity().empty()) {
+    text += Row("Identity", "{}", status.model_identity());
+  }
   if (!status.http_address().empty()) {
     text += Row("HTTP", "{}", status.http_address());
   }

@@ -1,1 +1,2 @@
-quire_library(quire_crypto PUBLIC quire_common PRIVATE OpenSSL::Crypto)
+quire_library(quire_crypto
+  PUBLIC quire_common PRIVATE OpenSSL::Crypto PkgConfig::xxhash)

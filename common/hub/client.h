@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "common/hub/http_client.h"
+#include "common/hub/model_version.h"
 #include "common/hub/settings.h"
 
 namespace quire {
@@ -52,9 +53,6 @@ class HubClient {
   std::string repository_;
   HttpClient http_;
 };
-
-// The file that every model has.
-inline constexpr char kModelConfigFile[] = "config.json";
 
 }  // namespace quire
 

@@ -6,7 +6,6 @@
 #include <system_error>
 #include <utility>
 
-#include "common/crypto/sha256.h"
 #include "common/files.h"
 #include "common/hub/adapter.h"
 #include "common/hub/repository.h"
@@ -101,6 +100,7 @@ class HubFiles : public ModelFiles {
   }
 
   const std::string& name() const override { return id_; }
+  std::string commit() const override { return repository_.commit(); }
 
  private:
   Found Get(Found (HubRepository::*fetch)(const std::string&),
@@ -148,14 +148,6 @@ absl::StatusOr<std::unique_ptr<ModelFiles>> ModelFiles::Open(
 
 absl::StatusOr<fs::path> ModelFiles::Require(const std::string& name) {
   return MustExist(Find(name), this->name(), name);
-}
-
-absl::StatusOr<std::string> ModelFiles::Fingerprint() {
-  QUIRE_ASSIGN_OR_RETURN(const fs::path path, Require(kModelConfigFile));
-  QUIRE_ASSIGN_OR_RETURN(const std::string config, ReadFile(path));
-  Sha256 digest;
-  digest.Add(config);
-  return digest.Finish();
 }
 
 }  // namespace quire

@@ -32,11 +32,11 @@ class ModelFiles {
   virtual absl::StatusOr<std::filesystem::path> Require(
       const std::string& name);
 
-  // Tells models apart without their weights: a digest of config.json.
-  absl::StatusOr<std::string> Fingerprint();
-
   // The folder or id, as the user gave it.
   virtual const std::string& name() const = 0;
+
+  // The one commit that all files are from. Empty for a folder.
+  virtual std::string commit() const { return ""; }
 };
 
 }  // namespace quire

@@ -31,6 +31,8 @@ class HubRepository {
   absl::StatusOr<std::optional<std::filesystem::path>> FetchOptional(
       const std::string& name);
 
+  const std::string& commit() const { return commit_; }
+
  private:
   HubRepository(const HubSettings& settings, const std::string& id);
 

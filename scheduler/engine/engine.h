@@ -15,6 +15,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "common/flags/service_flags.h"
+#include "common/hub/model_version.h"
 #include "scheduler/core/request.h"
 #include "scheduler/core/stats.h"
 
@@ -23,7 +24,7 @@ namespace quire::scheduler {
 struct EngineOptions {
   SchedulerFlags flags;
   std::string worker_listen;  // HOST:PORT or unix:PATH. Port 0 picks one.
-  std::string model_fingerprint;
+  ModelVersion model;
   // When two workers want one rank, how long the seated one has to show that it
   // lives, or to go.
   double duplicate_rank_seconds = 5;
@@ -71,7 +72,8 @@ struct RankStatus {
 
 struct EngineStatus {
   bool ready = false;
-  Limits limits;  // Sizes are 0 until first ready.
+  Limits limits;               // Sizes are 0 until first ready.
+  std::string model_identity;  // Empty until first ready.
   std::string collective;
   std::string number_types;
   std::vector<RankStatus> ranks;  // By rank.

@@ -149,6 +149,7 @@ void EngineLoop::OnServing(uint64_t epoch, const Limits& limits) {
   } else {
     const SchedulerFlags& flags = options_.flags;
     status_.limits = limits;
+    status_.model_identity = group_.model_identity();
     scheduler_.emplace(
         SchedulerConfig{.limits = limits,
                         .max_seqs = flags.max_seqs,

@@ -4,6 +4,7 @@
 #include <iterator>
 #include <utility>
 
+#include "common/crypto/content_hash.h"
 #include "common/log.h"
 #include "common/status.h"
 #include "fmt/format.h"
@@ -14,7 +15,20 @@ namespace {
 
 namespace pb = worker_protocol;
 
-WorkerLink::Message WelcomeFor(const SchedulerFlags& flags) {
+void Encode(const ModelVersion& model, pb::ModelVersion* out) {
+  out->set_repository(model.repository);
+  out->set_revision(model.revision);
+  out->set_commit(model.commit);
+  for (const auto& [name, hash] : model.file_hashes) {
+    pb::ModelVersion::File* file = out->add_files();
+    file->set_name(name);
+    file->set_hash(hash);
+  }
+}
+
+WorkerLink::Message WelcomeFor(const EngineOptions& options,
+                               const std::string& weights_hash) {
+  const SchedulerFlags& flags = options.flags;
   auto message = std::make_shared<pb::SchedulerMessage>();
   pb::Welcome* welcome = message->mutable_welcome();
   welcome->set_num_ranks(flags.tp);
@@ -24,6 +38,8 @@ WorkerLink::Message WelcomeFor(const SchedulerFlags& flags) {
   welcome->set_max_model_len(flags.max_model_len);
   welcome->set_step_timeout_seconds(flags.step_timeout_seconds);
   welcome->set_silence_seconds(SilenceSeconds(flags));
+  Encode(options.model, welcome->mutable_model());
+  welcome->set_weights_hash(weights_hash);
   return message;
 }
 
@@ -47,12 +63,6 @@ absl::Status CheckJoin(const pb::Join& join, const EngineOptions& options) {
         "the worker speaks protocol version {} and the scheduler {}; run both "
         "from one release",
         join.protocol_version(), kWorkerProtocolVersion);
-  }
-  if (join.model_fingerprint() != options.model_fingerprint) {
-    return FailedPrecondition(
-        "the worker has another model than the scheduler (fingerprint {:.64}, "
-        "not {})",
-        join.model_fingerprint(), options.model_fingerprint);
   }
   if (join.rank() < 0 || join.rank() >= options.flags.tp) {
     return FailedPrecondition(
@@ -117,7 +127,7 @@ void WorkerGroup::SeatClaimants() {
       std::optional<RankClaims::Claimant> first = claims_[rank].TakeFirst();
       if (!first) continue;
       member = {.link = std::move(first->link), .identity = first->identity};
-      member.link->Send(WelcomeFor(options_.flags));
+      member.link->Send(WelcomeFor(options_, weights_hash_));
       ranks_[rank].connected = true;
       LogMissingRanks(rank);
     }
@@ -187,10 +197,12 @@ absl::Status WorkerGroup::HandleMember(int rank,
 absl::Status WorkerGroup::OnLoaded(int rank, const pb::Loaded& loaded) {
   RankReport report = ReportOf(loaded);
   QUIRE_RETURN_IF_ERROR(CheckReport(report));
+  QUIRE_RETURN_IF_ERROR(CheckWeights(loaded.weights_hash()));
   if (shape_) {
     QUIRE_RETURN_IF_ERROR(CheckFit(rank, report, *shape_, limits_.num_blocks));
   }
   members_[rank].report = std::move(report);
+  members_[rank].weights_hash = loaded.weights_hash();
   ranks_[rank] = {
       .connected = true,
       .device = fmt::format("{}, {}", loaded.device(), loaded.number_types()),
@@ -202,6 +214,33 @@ absl::Status WorkerGroup::OnLoaded(int rank, const pb::Loaded& loaded) {
     StartEpoch();
   }
   return absl::OkStatus();
+}
+
+absl::Status WorkerGroup::CheckWeights(const std::string& hash) const {
+  if (shape_ && hash != weights_hash_) {
+    return FailedPrecondition(
+        "its weights differ from those that this server started with (hash "
+        "{:.32}, not {}): put the model's files back, or restart the server "
+        "to serve the new ones",
+        hash, weights_hash_);
+  }
+  for (int rank = 0; rank < std::ssize(members_); ++rank) {
+    const Member& other = members_[rank];
+    if (!other.report || other.weights_hash == hash) continue;
+    return FailedPrecondition(
+        "its weights differ from those that rank {} has loaded (hash {:.32}, "
+        "not {:.32}): give every rank the same model",
+        rank, hash, other.weights_hash);
+  }
+  return absl::OkStatus();
+}
+
+std::string WorkerGroup::model_identity() const {
+  std::string listing = weights_hash_ + "\n";
+  for (const auto& [name, hash] : options_.model.file_hashes) {
+    listing += fmt::format("{} {}\n", hash, name);
+  }
+  return ContentHash(listing);
 }
 
 absl::Status WorkerGroup::OnLeaving(int rank) {
@@ -274,6 +313,7 @@ void WorkerGroup::OnReady(int rank, const std::string& collective) {
   deadline_ = kNever;
   collective_ = collective;
   shape_ = members_[0].report->shape;
+  weights_hash_ = members_[0].weights_hash;
   LogInfo(
       "epoch {}: ranks {}, collective {}, KV pool of {} blocks of {} tokens",
       epoch_, members_.size(), collective_, limits_.num_blocks,

@@ -61,6 +61,8 @@ class WorkerGroup {
   bool serving() const { return phase_ == Phase::kServing; }
   // Only while serving.
   int32_t max_batch_tokens() const { return shape_->max_batch_tokens; }
+  // A hash of the weights and of the scheduler's files. Only while serving.
+  std::string model_identity() const;
   const std::string& collective() const { return collective_; }
   std::string number_types() const {
     return shape_ ? shape_->number_types : "";
@@ -75,6 +77,7 @@ class WorkerGroup {
     std::shared_ptr<WorkerLink> link;
     uint64_t identity = 0;
     std::optional<RankReport> report;
+    std::string weights_hash;  // Comes with the report.
     std::optional<std::string> offer;
     bool ready = false;
     bool leaving = false;
@@ -91,6 +94,7 @@ class WorkerGroup {
   absl::Status OnLoaded(int rank, const worker_protocol::Loaded& loaded);
   absl::Status OnResult(const worker_protocol::Result& wire);
   absl::Status OnLeaving(int rank);
+  absl::Status CheckWeights(const std::string& hash) const;
 
   Time ReleaseTime() const;
   void OnOffer(int rank, const std::string& offer);
@@ -116,8 +120,9 @@ class WorkerGroup {
   Time leaving_since_ = kNever;  // Of this epoch's first rank to say so.
   std::string collective_;
   Limits limits_;
-  // Set on first serving. From then on, workers must fit it and `limits_`.
+  // Set on first serving. From then on, workers must fit these and `limits_`.
   std::optional<ModelShape> shape_;
+  std::string weights_hash_;
 };
 
 }  // namespace quire::scheduler

@@ -12,7 +12,7 @@
 #include "common/crypto/sha256.h"
 #include "common/crypto/tls_identity.h"
 #include "common/files.h"
-#include "common/hub/model_files.h"
+#include "common/hub/watched_files.h"
 #include "common/json.h"
 #include "common/log.h"
 #include "common/status.h"
@@ -61,29 +61,30 @@ class Service {
     QUIRE_RETURN_IF_ERROR(LoadAccess());
     const ModelFlags& model = command_line_.model;
     QUIRE_ASSIGN_OR_RETURN(const auto files,
-                           ModelFiles::Open(model.model, model.revision));
-    QUIRE_ASSIGN_OR_RETURN(std::string fingerprint, files->Fingerprint());
+                           WatchedFiles::Open(model.model, model.revision));
     QUIRE_ASSIGN_OR_RETURN(
         auto defaults,
         GenerationDefaults::Load(*files, flags_.generation_config));
     QUIRE_ASSIGN_OR_RETURN(const auto text_config,
                            TokenizerConfig::Load(*files));
     QUIRE_RETURN_IF_ERROR(LoadChatTemplate(*files, text_config));
+    // The model's identity covers the files that have been asked for by now.
+    QUIRE_ASSIGN_OR_RETURN(const ModelVersion version, files->Version());
     QUIRE_RETURN_IF_ERROR(lifecycle_.Open());
     waker_.emplace();
     if (!flags_.trace.empty()) {
       QUIRE_ASSIGN_OR_RETURN(trace_, Trace::Open(flags_.trace));
     }
     // First, so that the workers set themselves up while the tokenizer loads.
-    QUIRE_RETURN_IF_ERROR(StartEngine(std::move(fingerprint)));
+    QUIRE_RETURN_IF_ERROR(StartEngine(version));
     QUIRE_ASSIGN_OR_RETURN(const JsonValue json,
                            JsonValue::Load(text_config.tokenizer_file));
     QUIRE_ASSIGN_OR_RETURN(tokenizer_, Tokenizer::FromJson(json, text_config));
-    // Fine-tuning often changes the end of a turn only in the tokenizer's
-    // files.
+    // Fine-tuning may change a turn's end in the tokenizer's files alone.
     if (const auto eos = tokenizer_->eos_token()) {
       defaults.eos_tokens.push_back(*eos);
     }
+    QUIRE_RETURN_IF_ERROR(files->CheckUnchanged(version));
     StartPath(std::move(defaults));
     QUIRE_RETURN_IF_ERROR(StartServers());
     if (trace_) trace_->Start();
@@ -132,7 +133,7 @@ class Service {
     return absl::OkStatus();
   }
 
-  absl::Status StartEngine(std::string fingerprint) {
+  absl::Status StartEngine(const ModelVersion& version) {
     // There is no output, and no step, until `path_` has submitted something.
     EngineCallbacks callbacks;
     callbacks.on_outputs = [this](std::vector<ChoiceOutput> outputs) {
@@ -152,7 +153,7 @@ class Service {
     QUIRE_ASSIGN_OR_RETURN(
         engine_, Engine::Create({.flags = flags_,
                                  .worker_listen = command_line_.worker_listen,
-                                 .model_fingerprint = std::move(fingerprint)},
+                                 .model = version},
                                 std::move(callbacks)));
     return absl::OkStatus();
   }

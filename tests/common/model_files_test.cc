@@ -20,8 +20,6 @@ using Reply = MockHub::Reply;
 using Strings = std::vector<std::string>;
 
 // From sha256sum.
-constexpr char kDigestOfBraces[] =
-    "44136fa355b3678a1146ad16f7e8649e94fb4fc21fe77e8310c060f61caaff8a";
 constexpr char kDigestOfWeights[] =
     "9f9b293cb7c2f95697d757b44ef7f4b2047ee102b065e9a5b52a9df53d219e7c";
 
@@ -134,7 +132,6 @@ TEST_F(ModelFilesTest, ReadsAFolder) {
   home_.Write("m/config.json", "{}");
   ASSERT_OK_AND_ASSIGN(auto files, ModelFiles::Open(home_.path() / "m"));
   EXPECT_EQ(BytesOf(files->Require("config.json")), "{}");
-  EXPECT_EQ(files->Fingerprint().value_or(""), kDigestOfBraces);
   EXPECT_TRUE(IsAbsent(files->Find(kOptional)));
   EXPECT_TRUE(FailsWith(files->Require(kWeights), "has no model.safetensors"));
 }
@@ -198,7 +195,7 @@ TEST_F(ModelFilesTest, PinsEveryFileToOneCommit) {
 TEST_F(ModelFilesTest, MakesNoRequestTheSecondTime) {
   for (const bool cached : {false, true}) {
     ASSERT_OK_AND_ASSIGN(auto files, Open());
-    EXPECT_EQ(files->Fingerprint().value_or(""), kDigestOfBraces);
+    EXPECT_EQ(BytesOf(files->Require("config.json")), "{}");
     EXPECT_TRUE(IsAbsent(files->Find(kOptional)));
     EXPECT_OK(files->Require(kWeights));
     EXPECT_EQ(hub_.TakeRequests().empty(), cached);

@@ -1,1 +1,2 @@
-quire_library(quire_worker_model PUBLIC quire_hub quire_kernels)
+quire_library(quire_worker_model
+  PUBLIC quire_hub quire_kernels quire_kernels_cpu PRIVATE quire_crypto)

@@ -6,6 +6,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "worker/model/stored_weights.h"
+#include "worker/model/weights_hasher.h"
 #include "worker/model/widen.h"
 
 namespace quire::worker {
@@ -91,7 +92,7 @@ class VectorStore {
 absl::StatusOr<Weights> LoadWeights(
     const ModelConfig& config, const Shard& shard, const Checkpoint& checkpoint,
     int64_t available_bytes, kernels::Backend& backend,
-    kernels::DType product_dtype, bool quantized) {
+    kernels::DType product_dtype, bool quantized, WeightsHasher* hasher) {
   const TensorMap& tensors = checkpoint.tensors();
   Weights weights;
   // Gemma was trained with the scale as bf16 has it: 34 for the root of 1,152.
@@ -105,9 +106,10 @@ absl::StatusOr<Weights> LoadWeights(
   VectorStore vectors;
   for (const WeightSource& source : sources) {
     std::vector<HostMatrix> parts;
-    parts.reserve(source.slices.size());
+    std::vector<std::string> names;
     for (const TensorSlice& slice : source.slices) {
       parts.push_back(ViewOf(slice, tensors.at(slice.name)));
+      names.push_back(slice.name);
     }
     const auto widened = WidenIfMixed(parts);
     if (source.vector != nullptr) {
@@ -123,8 +125,9 @@ absl::StatusOr<Weights> LoadWeights(
       for (const auto& piece : source.batch->pieces)
         weights.bytes += piece.bytes;
     }
-    for (const TensorSlice& slice : source.slices) {
-      checkpoint.DropPages(tensors.at(slice.name));
+    if (hasher != nullptr) hasher->Add(names);
+    for (const std::string& name : names) {
+      checkpoint.DropPages(tensors.at(name));
     }
   }
   QUIRE_RETURN_IF_ERROR(vectors.Upload(backend, weights));

@@ -12,6 +12,8 @@
 
 namespace quire::worker {
 
+class WeightsHasher;
+
 // Vectors are f32, and null where the model has none.
 
 struct Linear {
@@ -92,10 +94,12 @@ struct Weights {
 // as they are packed, so the two copies are never resident together.
 // `product_dtype` is --dtype, to which the embedding's scale is rounded.
 // `quantized` says that `backend` keeps about a byte of each weight.
+// `hasher`, if any, is given each tensor that is read.
 absl::StatusOr<Weights> LoadWeights(
     const ModelConfig& config, const Shard& shard, const Checkpoint& checkpoint,
     int64_t available_bytes, kernels::Backend& backend,
-    kernels::DType product_dtype, bool quantized = false);
+    kernels::DType product_dtype, bool quantized = false,
+    WeightsHasher* hasher = nullptr);
 
 }  // namespace quire::worker
 

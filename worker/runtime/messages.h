@@ -7,11 +7,12 @@
 #include <string>
 #include <vector>
 
+#include "common/hub/model_version.h"
+
 namespace quire::worker {
 
 struct Join {
   int32_t rank = 0;
-  std::string model_fingerprint;
   uint64_t identity = 0;
 };
 
@@ -23,6 +24,8 @@ struct Welcome {
   int32_t max_model_len = 0;
   double step_timeout_seconds = 0;
   double silence_seconds = 0;
+  ModelVersion model;
+  std::string weights_hash;
 
   bool operator==(const Welcome&) const = default;
 };
@@ -35,6 +38,7 @@ struct Loaded {
   std::string device_kind;
   int32_t max_batch_tokens = 0;
   int32_t short_rope_length = 0;
+  std::string weights_hash;
   std::string device;
   int64_t weight_bytes = 0;
   int64_t kv_bytes_per_block = 0;

@@ -12,6 +12,7 @@
 #include "worker/model/checkpoint.h"
 #include "worker/model/kv_scales.h"
 #include "worker/model/rope.h"
+#include "worker/model/weights_hasher.h"
 
 namespace quire::worker {
 namespace {
@@ -28,6 +29,12 @@ constexpr int32_t kMostGraphRows = 512;
 // kernels that load on first use, and by NCCL's own buffers.
 constexpr int64_t kDriverAllowance = int64_t{512} << 20;
 constexpr int64_t kNcclAllowance = int64_t{1536} << 20;
+
+absl::StatusOr<ModelConfig> ReadConfig(ModelFiles& files) {
+  QUIRE_ASSIGN_OR_RETURN(const auto path, files.Require(kModelConfigFile));
+  QUIRE_ASSIGN_OR_RETURN(const JsonValue json, JsonValue::Load(path));
+  return ResolveModelConfig(json);
+}
 
 absl::Status CheckSettings(const Welcome& welcome, const ModelConfig& config) {
   // Far above real use; it keeps sizes in range.
@@ -53,14 +60,18 @@ absl::Status CheckSettings(const Welcome& welcome, const ModelConfig& config) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<ModelHost>> ModelHost::Create(
-    const WorkerCommandLine& flags, ModelFiles& files) {
-  std::unique_ptr<ModelHost> host(new ModelHost(flags, files));
+    const WorkerCommandLine& flags) {
+  std::unique_ptr<ModelHost> host(new ModelHost(flags));
   QUIRE_ASSIGN_OR_RETURN(host->device_,
                          ChooseDevice(flags.worker, flags.local_ranks));
-  QUIRE_ASSIGN_OR_RETURN(const auto path, files.Require("config.json"));
-  QUIRE_ASSIGN_OR_RETURN(const JsonValue json, JsonValue::Load(path));
-  QUIRE_ASSIGN_OR_RETURN(host->config_, ResolveModelConfig(json));
   return host;
+}
+
+absl::Status ModelHost::CheckOwnConfig() const {
+  QUIRE_ASSIGN_OR_RETURN(
+      const auto files,
+      ModelFiles::Open(model_flags_.model, model_flags_.revision));
+  return ReadConfig(*files).status();
 }
 
 absl::StatusOr<Loaded> ModelHost::Load(Welcome welcome) {
@@ -68,14 +79,27 @@ absl::StatusOr<Loaded> ModelHost::Load(Welcome welcome) {
     welcome.max_batch_tokens =
         device_.cuda ? kCudaBatchTokens : kCpuBatchTokens;
   }
-  QUIRE_RETURN_IF_ERROR(CheckSettings(welcome, config_));
-  if (!model_ || model_->shard.num_ranks != welcome.num_ranks) {
+  if (!HoldsShardFor(welcome)) {
     model_.reset();
-    QUIRE_RETURN_IF_ERROR(LoadShard(welcome.num_ranks));
+    prepared_for_.reset();
+    QUIRE_ASSIGN_OR_RETURN(source_,
+                           ModelSource::Open(model_flags_, welcome.model));
   }
+  QUIRE_RETURN_IF_ERROR(source_->CheckConfig(welcome.model));
+  // Once weights have served with the scheduler's tokenizer and template, their
+  // hash is proof enough, and those files may be edited for the next start.
+  if (welcome.weights_hash.empty()) {
+    QUIRE_RETURN_IF_ERROR(source_->CheckOtherFiles(welcome.model));
+  }
+  if (!model_) {
+    QUIRE_ASSIGN_OR_RETURN(config_, ReadConfig(source_->files()));
+  }
+  QUIRE_RETURN_IF_ERROR(CheckSettings(welcome, config_));
+  if (!model_) QUIRE_RETURN_IF_ERROR(LoadShard(welcome.num_ranks));
   // A GPU that has faulted stays so until the process ends.
   QUIRE_RETURN_IF_ERROR(backend_->Wait());
   options_ = OptionsFor(welcome);
+  welcome.weights_hash = weights_hash_;  // So that all epochs compare equal.
   if (device_.cuda && prepared_for_ != welcome) {
     QUIRE_RETURN_IF_ERROR(PrepareGpu());
     prepared_for_ = welcome;
@@ -103,24 +127,39 @@ absl::StatusOr<std::unique_ptr<StepRunner>> ModelHost::Start(
   return runner;
 }
 
+bool ModelHost::HoldsShardFor(const Welcome& welcome) {
+  if (!model_ || model_->shard.num_ranks != welcome.num_ranks) return false;
+  if (!welcome.weights_hash.empty()) {
+    return welcome.weights_hash == weights_hash_;
+  }
+  // A new scheduler has read the files as they are now.
+  return source_->IsFor(welcome.model) &&
+         source_->CheckUnchanged(weights_hash_, device_.threads).ok();
+}
+
 absl::Status ModelHost::LoadShard(int32_t num_ranks) {
+  ModelFiles& files = source_->files();
   QUIRE_ASSIGN_OR_RETURN(const Shard shard,
                          PlanShard(config_, rank_, num_ranks));
-  QUIRE_ASSIGN_OR_RETURN(const auto checkpoint, Checkpoint::Open(files_));
+  QUIRE_ASSIGN_OR_RETURN(const auto checkpoint, Checkpoint::Open(files));
   const auto began = std::chrono::steady_clock::now();
   types_ = ChooseNumberTypes(device_, checkpoint.dtype());
   backend_.reset();  // Its memory counts as available.
   QUIRE_ASSIGN_OR_RETURN(backend_, MakeBackend(device_, types_));
   QUIRE_ASSIGN_OR_RETURN(const int64_t available, backend_->FreeBytes());
+  WeightsHasher hasher(checkpoint, device_.threads);
   auto weights = LoadWeights(config_, shard, checkpoint, available, *backend_,
-                             types_.product, device_.int8);
-  if (!weights.ok()) return WithContext(weights.status(), files_.name());
+                             types_.product, device_.int8, &hasher);
+  if (!weights.ok()) return WithContext(weights.status(), files.name());
   if (types_.kv == kernels::DType::kFp8) {
     const auto scaled = LoadKvScales(config_, checkpoint.tensors(), *weights);
-    if (!scaled.ok()) return WithContext(scaled.status(), files_.name());
+    if (!scaled.ok()) return WithContext(scaled.status(), files.name());
     LogInfo("the checkpoint has FP8 KV scales for {} of {} layers", *scaled,
             config_.layers.size());
   }
+  weights_hash_ = hasher.Finish();
+  QUIRE_RETURN_IF_ERROR(
+      source_->CheckUnchanged(weights_hash_, device_.threads));
   model_ = Model{config_, shard, *std::move(weights)};
   const int64_t bytes = model_->weights.bytes;
   if (!device_.cuda) {
@@ -204,6 +243,7 @@ Loaded ModelHost::Describe() const {
           .device_kind = device_.cuda ? "cuda" : "cpu",
           .max_batch_tokens = options_.max_batch_tokens,
           .short_rope_length = ShortRopeLength(config_),
+          .weights_hash = weights_hash_,
           .device = backend_->Describe(),
           .weight_bytes = model_->weights.bytes,
           .kv_bytes_per_block = options_.kv.BlockBytes(),

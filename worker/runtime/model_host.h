@@ -4,13 +4,14 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "common/flags/service_flags.h"
-#include "common/hub/model_files.h"
 #include "worker/model/decoder.h"
 #include "worker/runtime/device.h"
 #include "worker/runtime/messages.h"
+#include "worker/runtime/model_source.h"
 #include "worker/runtime/step_runner.h"
 
 namespace quire::worker {
@@ -19,13 +20,17 @@ namespace quire::worker {
 // end and its share of the weights.
 class ModelHost {
  public:
-  // Checks the flags and config.json, and fetches no weights. `files` must
-  // outlive the host.
+  // Checks the flags. It leaves the model's files alone, since the scheduler
+  // says which commit to load.
   static absl::StatusOr<std::unique_ptr<ModelHost>> Create(
-      const WorkerCommandLine& flags, ModelFiles& files);
+      const WorkerCommandLine& flags);
 
-  // Checks a scheduler's settings, then loads the weights, unless they are
-  // there for this number of ranks. No runner may be alive.
+  // For a worker that finds no scheduler: checks the config.json that its own
+  // flags name, and fetches no weights.
+  absl::Status CheckOwnConfig() const;
+
+  // Checks a scheduler's settings and model, then loads the weights, unless the
+  // right ones are there for this number of ranks. No runner may be alive.
   absl::StatusOr<Loaded> Load(Welcome welcome);
 
   // These are for the settings of the last Load(). Every rank calls them
@@ -41,20 +46,26 @@ class ModelHost {
   const DeviceOptions& device() const { return device_; }
 
  private:
-  ModelHost(const WorkerCommandLine& flags, ModelFiles& files)
-      : files_(files), rank_(flags.rank), local_ranks_(flags.local_ranks) {}
+  explicit ModelHost(const WorkerCommandLine& flags)
+      : model_flags_(flags.model),
+        rank_(flags.rank),
+        local_ranks_(flags.local_ranks) {}
 
+  bool HoldsShardFor(const Welcome& welcome);
   absl::Status LoadShard(int32_t num_ranks);
   EpochOptions OptionsFor(const Welcome& welcome) const;
   int64_t GatherElements() const;
   absl::Status PrepareGpu();
   Loaded Describe() const;
 
-  ModelFiles& files_;
+  const ModelFlags model_flags_;
   const int rank_;
   const int local_ranks_;
   DeviceOptions device_;
+
+  std::optional<ModelSource> source_;
   ModelConfig config_;
+  std::string weights_hash_;
 
   NumberTypes types_;
   std::unique_ptr<kernels::Backend> backend_;

@@ -78,6 +78,14 @@ grpc::ClientContext* WithSecret(grpc::ClientContext* context,
   return context;
 }
 
+ModelVersion Decode(const wire::ModelVersion& model) {
+  ModelVersion version = {model.repository(), model.revision(), model.commit()};
+  for (const auto& file : model.files()) {
+    version.file_hashes[file.name()] = file.hash();
+  }
+  return version;
+}
+
 absl::StatusOr<Message> Decode(const wire::SchedulerMessage& message) {
   if (message.has_plan()) return DecodePlan(message.plan());
   if (message.has_welcome()) {
@@ -88,7 +96,9 @@ absl::StatusOr<Message> Decode(const wire::SchedulerMessage& message) {
                    .max_batch_tokens = welcome.max_batch_tokens(),
                    .max_model_len = welcome.max_model_len(),
                    .step_timeout_seconds = welcome.step_timeout_seconds(),
-                   .silence_seconds = welcome.silence_seconds()};
+                   .silence_seconds = welcome.silence_seconds(),
+                   .model = Decode(welcome.model()),
+                   .weights_hash = welcome.weights_hash()};
   }
   if (message.has_start_epoch()) {
     return StartEpoch{.epoch = message.start_epoch().epoch(),
@@ -111,6 +121,7 @@ void Encode(const Loaded& loaded, wire::Loaded* out) {
   out->set_device_kind(loaded.device_kind);
   out->set_max_batch_tokens(loaded.max_batch_tokens);
   out->set_short_rope_length(loaded.short_rope_length);
+  out->set_weights_hash(loaded.weights_hash);
   out->set_device(loaded.device);
   out->set_weight_bytes(loaded.weight_bytes);
   out->set_kv_bytes_per_block(loaded.kv_bytes_per_block);
@@ -146,7 +157,6 @@ class GrpcLink final : public SchedulerLink {
     wire::Join* out = outgoing_.mutable_join();
     out->set_protocol_version(kWorkerProtocolVersion);
     out->set_rank(join.rank);
-    out->set_model_fingerprint(join.model_fingerprint);
     out->set_identity(join.identity);
     Send();
     return Receive<Welcome>("Welcome");

@@ -10,7 +10,6 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "common/hub/model_files.h"
 #include "common/log.h"
 #include "common/status.h"
 #include "proto/support/library_logs.h"
@@ -69,11 +68,11 @@ class Outage {
 class Worker {
  public:
   Worker(const WorkerCommandLine& flags, LinkOptions link_options,
-         ModelFiles& files, std::string fingerprint, Vitals* vitals)
+         Vitals* vitals)
       : flags_(flags),
         link_options_(std::move(link_options)),
-        join_{flags.rank, std::move(fingerprint), NewIdentity()},
-        host_(ModelHost::Create(flags, files)),
+        join_{flags.rank, NewIdentity()},
+        host_(ModelHost::Create(flags)),
         vitals_(*vitals) {}
 
   absl::Status Run() {
@@ -90,6 +89,7 @@ class Worker {
     absl::Status failure = welcome.status();
     bool fatal = false;
     if (welcome.ok()) {
+      config_checked_ = true;
       vitals_.SetTimeouts(welcome->step_timeout_seconds,
                           welcome->silence_seconds);
       const auto loaded =
@@ -101,8 +101,11 @@ class Worker {
 
     const auto [failure_sent, verdict] = link->Close(failure);
     if (fatal) return failure;
-    if (!host_.ok() && outage_.length() > kReportPatience) {
-      return host_.status();
+    if (outage_.length() > kReportPatience) {
+      if (!host_.ok()) return host_.status();
+      if (!std::exchange(config_checked_, true)) {
+        QUIRE_RETURN_IF_ERROR((*host_)->CheckOwnConfig());
+      }
     }
     if (vitals_.leaving()) return absl::OkStatus();
     if (verdict.ok()) {
@@ -206,6 +209,7 @@ class Worker {
   const absl::StatusOr<std::unique_ptr<ModelHost>> host_;
   Vitals& vitals_;
   Outage outage_;
+  bool config_checked_ = false;
 };
 
 }  // namespace
@@ -213,13 +217,7 @@ class Worker {
 absl::Status RunWorker(const WorkerCommandLine& flags, Vitals* vitals) {
   AdoptLibraryLogs();
   QUIRE_ASSIGN_OR_RETURN(LinkOptions link_options, LinkOptions::Load(flags));
-  QUIRE_ASSIGN_OR_RETURN(
-      const auto files,
-      ModelFiles::Open(flags.model.model, flags.model.revision));
-  QUIRE_ASSIGN_OR_RETURN(std::string fingerprint, files->Fingerprint());
-  return Worker(flags, std::move(link_options), *files, std::move(fingerprint),
-                vitals)
-      .Run();
+  return Worker(flags, std::move(link_options), vitals).Run();
 }
 
 }  // namespace quire::worker

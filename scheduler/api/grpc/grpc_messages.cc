@@ -344,6 +344,7 @@ Serialized SerializeStatus(const EngineStatus& status,
   out.set_collective(status.collective);
   out.set_number_types(status.number_types);
   out.set_settings_identity(facts.settings_identity);
+  out.set_model_identity(status.model_identity);
   for (const RankStatus& rank : status.ranks) AddRank(rank, out);
   out.set_running_sequences(status.stats.running_sequences);
   out.set_waiting_sequences(status.stats.waiting_sequences);

@@ -167,11 +167,11 @@ class Programs:
 
     @contextlib.contextmanager
     def scheduler(
-        self, model: Any, *flags: Any, worker_listen: str = "127.0.0.1:0"
+        self, model: Any, *flags: Any, worker_listen: str = "127.0.0.1:0", **options: Any
     ) -> Iterator[tuple[Server, str]]:
         """A scheduler that has no workers yet, and the address for them to dial."""
         flags = ("--worker-listen", worker_listen, "--grpc-port=0", "--http-port=0", *flags)
-        with self.start("quire-scheduler", model, *flags) as process:
+        with self.start("quire-scheduler", model, *flags, **options) as process:
 
             def announcement() -> re.Match[str] | None:
                 process.require_running()

@@ -31,7 +31,6 @@ class EngineFixture : public testing::Test {
     worker_protocol::Join join;
     join.set_protocol_version(kWorkerProtocolVersion);
     join.set_rank(rank);
-    join.set_model_fingerprint("abc");
     join.set_identity(++last_identity_);
     return join;
   }
@@ -44,6 +43,7 @@ class EngineFixture : public testing::Test {
     loaded.set_number_types("kv f32");
     loaded.set_device_kind("cpu");
     loaded.set_max_batch_tokens(512);
+    loaded.set_weights_hash("abc");
     loaded.set_device("fake");
     loaded.set_weight_bytes(5000);
     loaded.set_kv_bytes_per_block(100);
@@ -174,8 +174,7 @@ class EngineFixture : public testing::Test {
       .flags = {.tp = 2,
                 .block_size = 16,
                 .worker_secret_file = folder.Write("secret", kSecret)},
-      .worker_listen = "127.0.0.1:0",
-      .model_fingerprint = "abc"};
+      .worker_listen = "127.0.0.1:0"};
   std::unique_ptr<Engine> engine;
   std::unique_ptr<FakeRank> ranks[2];
   std::optional<FakeModel> model;

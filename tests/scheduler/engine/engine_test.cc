@@ -88,8 +88,6 @@ TEST_F(JoiningTest, RelaysRoundsOfOffersAndThenIsReady) {
 TEST_F(JoiningTest, TurnsStrangersAwayAndServesOn) {
   StartServing();
   pb::Join join = JoinAs(0);
-  join.set_model_fingerprint("xyz");
-  ExpectTurnedAway(Dial(join).get(), "another model");
   join.set_protocol_version(kWorkerProtocolVersion + 1);
   ExpectTurnedAway(Dial(join).get(), "protocol version");
   ExpectTurnedAway(Dial(JoinAs(2)).get(), "--rank 2 is out of range");
@@ -98,6 +96,20 @@ TEST_F(JoiningTest, TurnsStrangersAwayAndServesOn) {
   ServeSteps(1);
   EXPECT_EQ(AwaitEnding(1).ending, Ending::kLength);
   EXPECT_EQ(Readiness(), std::vector<bool>{true});
+}
+
+TEST_F(JoiningTest, TurnsAwayOtherWeightsThanTheFirstEpochs) {
+  StartServing();
+  const std::string identity = engine->GetStatus().model_identity;
+  EXPECT_EQ(identity.size(), 32);
+  ranks[1].reset();
+  ranks[0]->AwaitClose().IgnoreError();
+  pb::Loaded other = GoodLoaded();
+  other.set_weights_hash("xyz");
+  Load(0, other);
+  ExpectTurnedAway(ranks[0].get(), "differ from those that this server");
+  FormGroup();
+  EXPECT_EQ(engine->GetStatus().model_identity, identity);
 }
 
 TEST_F(JoiningTest, AReplacementMayDialBeforeTheOldStreamHasClosed) {

@@ -40,7 +40,8 @@ struct Dialogue {
   }
 
   // Returns the worker's answer: Loaded or Failure.
-  wire::WorkerMessage Welcome(int num_ranks = 1, int max_model_len = 0) const {
+  wire::WorkerMessage Welcome(int num_ranks = 1, int max_model_len = 0,
+                              const std::string& weights_hash = "") const {
     wire::SchedulerMessage message;
     wire::Welcome* welcome = message.mutable_welcome();
     welcome->set_num_ranks(num_ranks);
@@ -48,6 +49,7 @@ struct Dialogue {
     welcome->set_max_seqs(2);
     welcome->set_max_batch_tokens(8);
     welcome->set_max_model_len(max_model_len);
+    welcome->set_weights_hash(weights_hash);
     stream->Write(message);
     return Read();
   }
@@ -159,6 +161,7 @@ std::vector<TokenId> TwoSteps(const Dialogue& d) {
 
 TEST_F(WorkerTest, ReportsABadPlanAndRedialsWithItsWeights) {
   std::vector<TokenId> tokens;
+  std::string weights_hash;
   const Script first = [&](const Dialogue& d) {
     const wire::Loaded loaded = d.Welcome().loaded();
     EXPECT_EQ(loaded.max_model_len(), TinyModel::kMaxPositions);
@@ -167,6 +170,7 @@ TEST_F(WorkerTest, ReportsABadPlanAndRedialsWithItsWeights) {
     EXPECT_EQ(loaded.kv_bytes_per_block(), 2 * 2 * 16 * 2 * 8 * 4);
     EXPECT_GT(loaded.kv_bytes_limit(), loaded.kv_bytes_default());
     EXPECT_GT(loaded.free_memory_bytes(), 0);
+    weights_hash = loaded.weights_hash();
     tokens = TwoSteps(d);
     std::filesystem::remove(folder.path() / "model.safetensors");
     d.Send({.epoch = 1, .step = 2, .chunks = {{.slot = 1, .num_tokens = 1}}});
@@ -174,7 +178,7 @@ TEST_F(WorkerTest, ReportsABadPlanAndRedialsWithItsWeights) {
     return grpc::ABORTED;
   };
   const Script second = [&](const Dialogue& d) {
-    EXPECT_EQ(d.Welcome(1, 64).loaded().max_model_len(), 64);
+    EXPECT_EQ(d.Welcome(1, 64, weights_hash).loaded().max_model_len(), 64);
     EXPECT_EQ(TwoSteps(d), tokens);
     return grpc::OK;
   };

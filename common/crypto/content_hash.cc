@@ -1,0 +1,21 @@
+#include "common/crypto/content_hash.h"
+
+#include <xxhash.h>
+#ifdef __x86_64__
+// Makes the calls below use the widest vectors that the processor has.
+#include <xxh_x86dispatch.h>
+#endif
+
+#include "fmt/core.h"
+
+namespace quire {
+
+std::string ContentHash(std::string_view bytes) {
+  // The library picks its code on the first long input, without a lock.
+  [[maybe_unused]] static const XXH128_hash_t first =
+      XXH3_128bits(std::string(1024, '\0').data(), 1024);
+  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+}  // namespace quire

@@ -1,0 +1,15 @@
+#ifndef QUIRE_COMMON_CRYPTO_CONTENT_HASH_H_
+#define QUIRE_COMMON_CRYPTO_CONTENT_HASH_H_
+
+#include <string>
+#include <string_view>
+
+namespace quire {
+
+// XXH3-128, as 32 lower-case hex digits. It runs at the speed of memory, and
+// tells apart contents that differ by accident, but not ones forged to collide.
+std::string ContentHash(std::string_view bytes);
+
+}  // namespace quire
+
+#endif  // QUIRE_COMMON_CRYPTO_CONTENT_HASH_H_

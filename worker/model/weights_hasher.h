@@ -1,0 +1,41 @@
+#ifndef QUIRE_WORKER_MODEL_WEIGHTS_HASHER_H_
+#define QUIRE_WORKER_MODEL_WEIGHTS_HASHER_H_
+
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernels/cpu/thread_pool.h"
+#include "worker/model/checkpoint.h"
+
+namespace quire::worker {
+
+// Hashes the name, type, shape and bytes of every tensor of a checkpoint. The
+// result is the same however the tensors are spread over files.
+//
+// A rank hashes whole tensors, and not just its share: ranks whose hashes had
+// no bytes in common could not tell that they hold parts of different models.
+class WeightsHasher {
+ public:
+  // `checkpoint` must outlive it.
+  WeightsHasher(const Checkpoint& checkpoint, int threads)
+      : checkpoint_(checkpoint), pool_(threads) {}
+
+  // Hashes those of these tensors that it has not hashed yet. That costs least
+  // just after they were packed, while they are in the processor's caches.
+  void Add(std::span<const std::string> names);
+
+  // Hashes the rest, and gives the ContentHash of it all.
+  std::string Finish();
+
+ private:
+  const Checkpoint& checkpoint_;
+  kernels::ThreadPool pool_;
+  // By tensor: the hash of each of its pieces.
+  std::map<std::string, std::vector<std::string>> hashes_;
+};
+
+}  // namespace quire::worker
+
+#endif  // QUIRE_WORKER_MODEL_WEIGHTS_HASHER_H_
