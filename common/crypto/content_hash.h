@@ -6,7 +6,9 @@
 
 namespace quire {
 
-// XXH3-128, as 32 lower-case hex digits. It runs at the speed of memory, and
+inline constexpr size_t kContentHashDigits = 32;
+
+// XXH3-128, in lower-case hex digits. It runs at the speed of memory, and
 // tells apart contents that differ by accident, but not ones forged to collide.
 std::string ContentHash(std::string_view bytes);
 

@@ -106,7 +106,9 @@ absl::StatusOr<Weights> LoadWeights(
   VectorStore vectors;
   for (const WeightSource& source : sources) {
     std::vector<HostMatrix> parts;
+    parts.reserve(source.slices.size());
     std::vector<std::string> names;
+    names.reserve(source.slices.size());
     for (const TensorSlice& slice : source.slices) {
       parts.push_back(ViewOf(slice, tensors.at(slice.name)));
       names.push_back(slice.name);

@@ -4,7 +4,6 @@
 #include <map>
 #include <span>
 #include <string>
-#include <vector>
 
 #include "kernels/cpu/thread_pool.h"
 #include "worker/model/checkpoint.h"
@@ -19,8 +18,7 @@ namespace quire::worker {
 class WeightsHasher {
  public:
   // `checkpoint` must outlive it.
-  WeightsHasher(const Checkpoint& checkpoint, int threads)
-      : checkpoint_(checkpoint), pool_(threads) {}
+  WeightsHasher(const Checkpoint& checkpoint, int threads);
 
   // Hashes those of these tensors that it has not hashed yet. That costs least
   // just after they were packed, while they are in the processor's caches.
@@ -30,10 +28,14 @@ class WeightsHasher {
   std::string Finish();
 
  private:
+  struct Hashes {
+    bool done = false;
+    std::string of_pieces;  // One after another.
+  };
+
   const Checkpoint& checkpoint_;
   kernels::ThreadPool pool_;
-  // By tensor: the hash of each of its pieces.
-  std::map<std::string, std::vector<std::string>> hashes_;
+  std::map<std::string, Hashes> hashes_;  // By tensor.
 };
 
 }  // namespace quire::worker
