@@ -1,26 +1,13 @@
 #ifndef QUIRE_COMMON_CRYPTO_SHA256_H_
 #define QUIRE_COMMON_CRYPTO_SHA256_H_
 
-#include <memory>
-#include <string>
-#include <string_view>
-
-struct evp_md_ctx_st;
+#include "common/crypto/digest.h"
 
 namespace quire {
 
-// A digest of bytes that arrive in pieces.
-class Sha256 {
+class Sha256 : public Digest {
  public:
-  Sha256();
-
-  void Add(std::string_view bytes);
-
-  // 64 lower-case hex digits. Nothing may be added afterwards.
-  std::string Finish();
-
- private:
-  std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
+  Sha256() : Digest(Algorithm::kSha256) {}
 };
 
 }  // namespace quire

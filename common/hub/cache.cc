@@ -41,23 +41,21 @@ HubCache::HubCache(const fs::path& root, std::string_view repository)
 
 std::optional<std::string> HubCache::CommitOf(
     const std::string& revision) const {
-  if (IsCommit(revision)) return revision;
+  if (IsDigest(revision)) return revision;
   std::string commit(
       Trimmed(ReadFile(folder_ / "refs" / revision).value_or("")));
-  if (!IsCommit(commit)) return std::nullopt;
+  if (!IsDigest(commit)) return std::nullopt;
   return commit;
 }
 
-absl::StatusOr<std::string> HubCache::Pin(const std::string& revision,
-                                          const std::string& commit) const {
-  QUIRE_ASSIGN_OR_RETURN(const FileDescriptor lock, Lock("refs", [] {}));
-  if (auto recorded = CommitOf(revision)) return *std::move(recorded);
-  QUIRE_ASSIGN_OR_RETURN(PartialFile ref,
-                         PartialFile::Open(folder_ / "refs" / revision));
-  QUIRE_RETURN_IF_ERROR(ref.Clear());
-  QUIRE_RETURN_IF_ERROR(ref.Append(commit));
-  QUIRE_RETURN_IF_ERROR(ref.Commit());
-  return commit;
+void HubCache::Pin(const std::string& revision,
+                   const std::string& commit) const {
+  const FileDescriptor lock = Lock("refs", [] {});
+  if (CommitOf(revision)) return;
+  const fs::path path = folder_ / "refs" / revision;
+  unlink(path.c_str());  // One that holds no commit.
+  absl::StatusOr<PartialFile> ref = PartialFile::Open(path);
+  if (ref.ok() && ref->Append(commit).ok()) ref->Commit().IgnoreError();
 }
 
 std::optional<fs::path> HubCache::Find(const std::string& commit,
@@ -83,14 +81,15 @@ void HubCache::MarkAbsent(const std::string& commit,
   Touch(folder_ / ".no_exist" / commit / name).IgnoreError();
 }
 
-absl::StatusOr<FileDescriptor> HubCache::Lock(
-    const std::string& key, const std::function<void()>& on_wait) const {
-  const fs::path path = locks_ / (key + ".lock");
-  QUIRE_ASSIGN_OR_RETURN(FileDescriptor file, Touch(path));
-  if (flock(file.get(), LOCK_EX | LOCK_NB) == 0) return file;
+FileDescriptor HubCache::Lock(const std::string& key,
+                              const std::function<void()>& on_wait) const {
+  FileDescriptor file =
+      Touch(locks_ / (key + ".lock")).value_or(FileDescriptor());
+  if (flock(file.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) {
+    return file;
+  }
   on_wait();
-  while (flock(file.get(), LOCK_EX) != 0) {
-    if (errno != EINTR) return ErrnoError("cannot lock " + path.string());
+  while (flock(file.get(), LOCK_EX) != 0 && errno == EINTR) {
   }
   return file;
 }
@@ -106,14 +105,14 @@ absl::StatusOr<fs::path> HubCache::Link(const std::string& commit,
   fs::path link = folder_ / "snapshots" / commit / name;
   if (IsFile(link)) return link;
   QUIRE_RETURN_IF_ERROR(MakeFolders(link.parent_path()));
-  unlink(link.c_str());  // One whose blob was deleted.
   const fs::path relative = blob.lexically_relative(link.parent_path());
-  // Where there are no links, the snapshot holds the file itself.
-  if (symlink(relative.c_str(), link.c_str()) != 0 && errno != EEXIST &&
-      std::rename(blob.c_str(), link.c_str()) != 0) {
-    return ErrnoError("cannot create " + link.string());
-  }
-  return link;
+  if (symlink(relative.c_str(), link.c_str()) == 0 || IsFile(link)) return link;
+  // Where there are no links, or a broken one is in the way, the snapshot holds
+  // the file itself. Another process may just have moved it there.
+  if (std::rename(blob.c_str(), link.c_str()) == 0) return link;
+  const absl::Status error = ErrnoError("cannot create " + link.string());
+  if (IsFile(link)) return link;
+  return error;
 }
 
 bool IsHex(std::string_view text, size_t digits) {

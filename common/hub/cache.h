@@ -30,10 +30,8 @@ class HubCache {
 
   std::optional<std::string> CommitOf(const std::string& revision) const;
 
-  // Records a revision's commit, unless another process just has. Returns the
-  // one on record, so that all of them use the same.
-  absl::StatusOr<std::string> Pin(const std::string& revision,
-                                  const std::string& commit) const;
+  // Records the commit of a revision that has none on record, if it can.
+  void Pin(const std::string& revision, const std::string& commit) const;
 
   // The path of a file that is here in full.
   std::optional<std::filesystem::path> Find(const std::string& commit,
@@ -47,13 +45,14 @@ class HubCache {
   void MarkAbsent(const std::string& commit, const std::string& name) const;
 
   // Holds a lock until the descriptor closes. Calls `on_wait` first if another
-  // process has it.
-  absl::StatusOr<FileDescriptor> Lock(
-      const std::string& key, const std::function<void()>& on_wait) const;
+  // process has it. Locks only spare processes from doing the same work, so
+  // where one cannot be had, the caller goes on without it.
+  FileDescriptor Lock(const std::string& key,
+                      const std::function<void()>& on_wait) const;
 
   std::filesystem::path BlobPath(const std::string& etag) const;
 
-  // Makes a blob a commit's file, and returns that path. Needs the blob's lock.
+  // Makes a blob a commit's file, and returns that path.
   absl::StatusOr<std::filesystem::path> Link(const std::string& commit,
                                              const std::string& name,
                                              const std::string& etag) const;
@@ -66,7 +65,10 @@ class HubCache {
 // Whether `text` is that many lower-case hex digits.
 bool IsHex(std::string_view text, size_t digits);
 
-inline bool IsCommit(std::string_view text) { return IsHex(text, 40); }
+// A SHA-1 or a SHA-256, as commits and the hub's ETags are.
+inline bool IsDigest(std::string_view text) {
+  return IsHex(text, 40) || IsHex(text, 64);
+}
 
 }  // namespace quire
 

@@ -8,7 +8,7 @@
 
 #include "common/hub/cache.h"
 #include "common/hub/download_progress.h"
-#include "common/hub/partial_file.h"
+#include "common/hub/refusal.h"
 #include "common/log.h"
 #include "common/status.h"
 #include "common/text.h"
@@ -16,17 +16,15 @@
 namespace quire {
 namespace {
 
-constexpr int kMaxRedirects = 10;
-constexpr int kMaxFailuresInARow = 5;
+// These three make it as patient as huggingface_hub.
+constexpr int kMaxRedirects = 20;
+constexpr int kMaxFailuresInARow = 7;
+constexpr std::chrono::seconds kLookupRetryTimeout(60);
 
 // The hub puts these on its redirect; the storage behind it knows none of them.
 constexpr char kCommitHeader[] = "x-repo-commit";
 constexpr char kEtagHeader[] = "x-linked-etag";
 constexpr char kSizeHeader[] = "x-linked-size";
-
-bool MayPass(int http_status) {
-  return http_status == 408 || http_status == 429 || http_status >= 500;
-}
 
 // From `W/"abc"` or `"abc"`. Empty if it would not do as a file name.
 std::string BareEtag(std::string_view etag) {
@@ -39,16 +37,33 @@ std::string BareEtag(std::string_view etag) {
   return plain ? bare : "";
 }
 
+// Whether a redirect says all that a HEAD is for. Storage may refuse a HEAD,
+// since its URL is signed for a GET, and its ETag is not the hub's.
+bool DescribesFile(const HttpResponse& redirect) {
+  return redirect.headers.contains(kCommitHeader) &&
+         (redirect.headers.contains(kEtagHeader) ||
+          (redirect.headers.contains("etag") &&
+           !SameOrigin(redirect.url, redirect.redirect)));
+}
+
+std::optional<int64_t> SizeOf(const HttpResponse& response) {
+  std::string size = response.Header(kSizeHeader);
+  // Otherwise it is the length of a redirect's text, or of compressed bytes.
+  const std::string encoding = Lowercase(response.Header("content-encoding"));
+  if (size.empty() && response.redirect.empty() &&
+      (encoding.empty() || encoding == "identity")) {
+    size = response.Header("content-length");
+  }
+  return ParseNumber<int64_t>(size);
+}
+
 absl::StatusOr<HubFile> FileOf(const HttpResponse& response,
                                const std::string& name) {
-  const auto either = [&response](const char* preferred, const char* other) {
-    return response.Header(response.headers.contains(preferred) ? preferred
-                                                                : other);
-  };
+  const std::string linked = response.Header(kEtagHeader);
   HubFile file{name, response.Header(kCommitHeader),
-               BareEtag(either(kEtagHeader, "etag")),
-               ParseNumber<int64_t>(either(kSizeHeader, "content-length"))};
-  if (!IsCommit(file.commit) || file.etag.empty()) {
+               BareEtag(linked.empty() ? response.Header("etag") : linked),
+               SizeOf(response)};
+  if (!IsDigest(file.commit) || file.etag.empty()) {
     return FailedPrecondition(
         "the answer for {} has no valid X-Repo-Commit and ETag; is HF_ENDPOINT "
         "a Hugging Face hub?",
@@ -57,15 +72,14 @@ absl::StatusOr<HubFile> FileOf(const HttpResponse& response,
   return file;
 }
 
-void Show(const std::string& text) { std::fputs(text.c_str(), stderr); }
-
 }  // namespace
 
 // Puts the bodies of one file's responses together.
 class HubClient::Transfer {
  public:
-  Transfer(const HubFile& file, PartialFile* partial)
+  Transfer(const HubFile& file, PartialFile* partial, bool show_progress)
       : expected_size_(file.size),
+        show_progress_(show_progress),
         partial_(*partial),
         progress_({file.name, file.size, partial->size(), StderrColumns()},
                   Clock::now()) {}
@@ -98,6 +112,10 @@ class HubClient::Transfer {
  private:
   using Clock = DownloadProgress::Clock;
 
+  void Show(const std::string& text) const {
+    if (show_progress_) std::fputs(text.c_str(), stderr);
+  }
+
   // A server may ignore the range and send everything.
   absl::Status Align(const HttpResponse& response) {
     if (response.status != 206) return partial_.Clear();
@@ -109,6 +127,7 @@ class HubClient::Transfer {
   }
 
   std::optional<int64_t> expected_size_;
+  bool show_progress_;
   PartialFile& partial_;
   DownloadProgress progress_;
   bool answered_ = false;
@@ -131,31 +150,43 @@ absl::StatusOr<std::optional<HubFile>> HubClient::Describe(
     QUIRE_RETURN_IF_ERROR(Describe(revision, kModelConfigFile).status());
     return std::nullopt;
   }
-  return Refusal(response, revision);
+  return ExplainRefusal(response, settings_, repository_, revision);
 }
 
 absl::Status HubClient::Download(const HubFile& file,
                                  const std::filesystem::path& target) {
-  QUIRE_ASSIGN_OR_RETURN(PartialFile partial, PartialFile::Open(target));
-  Transfer transfer(file, &partial);
-  int64_t furthest = partial.size();
+  absl::Status status = Complete(file, PartialFile::Open(target, file.etag));
+  // A process that the lock did not keep out has taken our partial file. To
+  // take it back could go on for ever.
+  for (int tries = 1; absl::IsAborted(status) && tries < kMaxFailuresInARow;
+       ++tries) {
+    if (IsFile(target)) return absl::OkStatus();
+    status = Complete(file, PartialFile::Open(target, file.etag,
+                                              PartialFile::Abandoned::kKeep));
+  }
+  return status;
+}
+
+absl::Status HubClient::Complete(const HubFile& file,
+                                 absl::StatusOr<PartialFile> partial) {
+  if (!partial.ok()) return partial.status();
+  Transfer transfer(file, &*partial, settings_.show_progress);
+  int64_t furthest = partial->size();
   int failures = 0;
-  bool started_over = false;
-  while (true) {
+  // The bad bytes may be an earlier run's, or an accident's.
+  for (int fresh_starts = partial->size() > 0 ? 2 : 1;;) {
     absl::Status status = Continue(file, transfer);
-    if (status.ok())
-      status = partial.Commit(IsHex(file.etag, 64) ? file.etag : "");
-    // The bad bytes may be an earlier run's, so they get one more try.
-    if (absl::IsDataLoss(status) && !std::exchange(started_over, true)) {
+    if (status.ok()) status = partial->Commit();
+    if (absl::IsDataLoss(status) && fresh_starts-- > 0) {
       furthest = 0;
       continue;
     }
     if (!absl::IsUnavailable(status)) return status;
-    failures = partial.size() > furthest ? 1 : failures + 1;
-    furthest = std::max(furthest, partial.size());
-    if (!WaitToRetry(failures)) return status;
-    LogWarning("resuming {} at {}: {}", file.name, FormatBytes(partial.size()),
-               MessageOf(status));
+    failures = partial->size() > furthest ? 1 : failures + 1;
+    furthest = std::max(furthest, partial->size());
+    const std::string place = fmt::format("{} stopped at {}", file.name,
+                                          FormatBytes(partial->size()));
+    if (!WaitToRetry(failures, WithContext(status, place))) return status;
   }
 }
 
@@ -172,7 +203,9 @@ absl::Status HubClient::Continue(const HubFile& file, Transfer& transfer) {
   if (response.status == 416) {
     return transfer.StartOver("the hub refused to resume");
   }
-  if (response.status / 100 != 2) return Refusal(response, file.commit);
+  if (response.status / 100 != 2) {
+    return ExplainRefusal(response, settings_, repository_, file.commit);
+  }
   if (file.size && transfer.size() != *file.size) {
     return Unavailable("got {} of {} bytes", transfer.size(), *file.size);
   }
@@ -191,22 +224,28 @@ std::string HubClient::UrlOf(const std::string& revision,
 
 absl::StatusOr<HttpResponse> HubClient::Send(HttpRequest request) {
   std::map<std::string, std::string> hub_headers;
+  requested_wait_.reset();
   for (int hop = 0; hop <= kMaxRedirects; ++hop) {
     request.bearer_token =
         SameOrigin(request.url, settings_.endpoint) ? settings_.token : "";
     QUIRE_ASSIGN_OR_RETURN(HttpResponse response, http_.Send(request));
-    if (MayPass(response.status)) {
-      return Unavailable("the hub answered HTTP {}", response.status);
+    const std::string warning = response.Header("x-hf-warning");
+    if (!warning.empty() && warnings_shown_.insert(warning).second) {
+      LogWarning("the hub warns: {}", warning);
+    }
+    if (MayPass(response)) {
+      requested_wait_ = RequestedWait(response);
+      return ExplainRefusal(response, settings_, repository_, "");
     }
     for (const char* name : {kCommitHeader, kEtagHeader, kSizeHeader}) {
       if (response.headers.contains(name)) {
         hub_headers.emplace(name, response.Header(name));
       }
     }
-    const bool described = !request.on_body && hub_headers.size() == 3;
-    if (response.redirect.empty() || described) {
-      for (const auto& [name, value] : hub_headers)
-        response.headers[name] = value;
+    for (const auto& [name, value] : hub_headers)
+      response.headers[name] = value;
+    if (response.redirect.empty() ||
+        (!request.on_body && DescribesFile(response))) {
       return response;
     }
     request.url = response.redirect;
@@ -215,47 +254,28 @@ absl::StatusOr<HttpResponse> HubClient::Send(HttpRequest request) {
 }
 
 absl::StatusOr<HttpResponse> HubClient::Head(const std::string& url) {
+  std::chrono::seconds timeout = settings_.lookup_timeout;
   for (int failures = 1;; ++failures) {
     absl::StatusOr<HttpResponse> response =
-        Send({.url = url, .timeout = settings_.lookup_timeout});
+        Send({.url = url, .timeout = timeout});
     if (response.ok()) return response;
-    if (!absl::IsUnavailable(response.status()) || !WaitToRetry(failures)) {
-      return WithContext(response.status(),
-                         "cannot reach " + settings_.endpoint);
+    absl::Status failure =
+        WithContext(response.status(), "cannot reach " + settings_.endpoint);
+    if (!absl::IsUnavailable(failure) || !WaitToRetry(failures, failure)) {
+      return failure;
     }
+    timeout = std::max(timeout, kLookupRetryTimeout);
   }
 }
 
-absl::Status HubClient::Refusal(const HttpResponse& response,
-                                const std::string& revision) const {
-  const std::string code = response.Header("x-error-code");
-  const char* advice = settings_.token.empty()
-                           ? "set HF_TOKEN"
-                           : "check that your token (HF_TOKEN) may read it";
-  if (code == "GatedRepo") {
-    return PermissionDenied(
-        "the model is gated: ask for access at {}/{}, and {}",
-        settings_.endpoint, repository_, advice);
-  }
-  if (code == "RevisionNotFound") {
-    return NotFound("the repository has no revision \"{}\"", revision);
-  }
-  // The hub answers alike for what is missing and for what is private.
-  if (response.status == 401 || response.status == 403 ||
-      response.status == 404) {
-    return NotFound(
-        "not found at {} (HTTP {}): check the spelling, or, if the model is "
-        "private or gated, {}",
-        settings_.endpoint, response.status, advice);
-  }
-  return FailedPrecondition("{} answered HTTP {}", settings_.endpoint,
-                            response.status);
-}
-
-bool HubClient::WaitToRetry(int failures) const {
+bool HubClient::WaitToRetry(int failures, const absl::Status& failure) {
   if (failures >= kMaxFailuresInARow) return false;
-  std::this_thread::sleep_for(settings_.first_retry_delay *
-                              (1 << (failures - 1)));
+  const std::chrono::duration<double> wait =
+      requested_wait_
+          ? *requested_wait_
+          : settings_.first_retry_delay * (1 << std::min(failures - 1, 4));
+  LogWarning("{}; trying again in {} s", MessageOf(failure), wait.count());
+  std::this_thread::sleep_for(wait);
   return true;
 }
 

@@ -1,14 +1,17 @@
 #ifndef QUIRE_COMMON_HUB_CLIENT_H_
 #define QUIRE_COMMON_HUB_CLIENT_H_
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "common/hub/http_client.h"
 #include "common/hub/model_version.h"
+#include "common/hub/partial_file.h"
 #include "common/hub/settings.h"
 
 namespace quire {
@@ -17,7 +20,7 @@ namespace quire {
 struct HubFile {
   std::string name;
   std::string commit;
-  std::string etag;  // Safe as a file name. For large files, their SHA-256.
+  std::string etag;  // Safe as a file name. From the hub, a digest.
   std::optional<int64_t> size;
 };
 
@@ -32,7 +35,7 @@ class HubClient {
                                                   const std::string& name);
 
   // Creates `target` once the file is whole and verified, resuming an earlier
-  // attempt and showing progress on stderr. The caller holds the blob's lock.
+  // attempt and showing progress on stderr.
   absl::Status Download(const HubFile& file,
                         const std::filesystem::path& target);
 
@@ -40,18 +43,21 @@ class HubClient {
   class Transfer;
 
   std::string UrlOf(const std::string& revision, const std::string& name) const;
-  // Follows redirects. The response has the hub's own headers from every hop.
+  // Follows redirects, but a HEAD only until the file has been described. The
+  // response has the hub's own headers from every hop.
   absl::StatusOr<HttpResponse> Send(HttpRequest request);
   absl::StatusOr<HttpResponse> Head(const std::string& url);
+  absl::Status Complete(const HubFile& file,
+                        absl::StatusOr<PartialFile> partial);
   absl::Status Continue(const HubFile& file, Transfer& transfer);
-  absl::Status Refusal(const HttpResponse& response,
-                       const std::string& revision) const;
   // Pauses and returns true, unless `failures` in a row are too many.
-  bool WaitToRetry(int failures) const;
+  bool WaitToRetry(int failures, const absl::Status& failure);
 
   HubSettings settings_;
   std::string repository_;
   HttpClient http_;
+  std::optional<std::chrono::seconds> requested_wait_;  // By the last response.
+  std::set<std::string> warnings_shown_;
 };
 
 }  // namespace quire

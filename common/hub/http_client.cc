@@ -2,6 +2,7 @@
 
 #include <curl/curl.h>
 
+#include <algorithm>
 #include <array>
 #include <cctype>
 #include <utility>
@@ -12,6 +13,8 @@
 
 namespace quire {
 namespace {
+
+constexpr size_t kMaxErrorBytes = 4096;
 
 struct Exchange {
   const HttpRequest& request;
@@ -38,7 +41,11 @@ size_t OnHeader(char* data, size_t /*one*/, size_t size, void* context) {
 
 size_t OnBody(char* data, size_t /*one*/, size_t size, void* context) {
   Exchange& exchange = *static_cast<Exchange*>(context);
-  if (exchange.response.status / 100 != 2) return size;
+  if (exchange.response.status / 100 != 2) {
+    std::string& body = exchange.response.error_body;
+    body.append(data, std::min(size, kMaxErrorBytes - body.size()));
+    return size;
+  }
   exchange.body_status =
       exchange.request.on_body(exchange.response, {data, size});
   return exchange.body_status.ok() ? size : 0;
@@ -51,6 +58,8 @@ void Configure(CURL* curl, Exchange* exchange) {
   curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
   curl_easy_setopt(curl, CURLOPT_USERAGENT,
                    fmt::format("quire/{}", Version()).c_str());
+  // A proxy that compressed the file would hide its size.
+  curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "identity");
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
   // Or else a timeout would still wait for a name lookup that hangs.
   curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);
@@ -94,28 +103,6 @@ absl::Status TransferError(CURLcode code, const char* detail) {
   }
 }
 
-// Empty for a URL that cannot be parsed.
-std::string OriginOf(const std::string& url) {
-  const std::unique_ptr<CURLU, void (*)(CURLU*)> parsed(curl_url(),
-                                                        curl_url_cleanup);
-  if (curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(),
-                   CURLU_GUESS_SCHEME) != CURLUE_OK) {
-    return "";
-  }
-  std::string origin;
-  for (const CURLUPart part :
-       {CURLUPART_SCHEME, CURLUPART_HOST, CURLUPART_PORT}) {
-    char* text = nullptr;
-    if (curl_url_get(parsed.get(), part, &text, CURLU_DEFAULT_PORT) !=
-        CURLUE_OK) {
-      return "";
-    }
-    origin += Lowercase(text) + " ";
-    curl_free(text);
-  }
-  return origin;
-}
-
 }  // namespace
 
 std::string HttpResponse::Header(const std::string& name) const {
@@ -152,7 +139,30 @@ absl::StatusOr<HttpResponse> HttpClient::Send(const HttpRequest& request) {
 
   QUIRE_RETURN_IF_ERROR(exchange.body_status);
   if (code != CURLE_OK) return TransferError(code, detail.data());
+  exchange.response.url = request.url;
   return std::move(exchange.response);
+}
+
+std::string OriginOf(const std::string& url) {
+  const std::unique_ptr<CURLU, void (*)(CURLU*)> parsed(curl_url(),
+                                                        curl_url_cleanup);
+  if (curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(),
+                   CURLU_GUESS_SCHEME) != CURLUE_OK) {
+    return "";
+  }
+  std::string origin;
+  for (const auto& [part, after] :
+       {std::pair(CURLUPART_SCHEME, "://"), std::pair(CURLUPART_HOST, ":"),
+        std::pair(CURLUPART_PORT, "")}) {
+    char* text = nullptr;
+    if (curl_url_get(parsed.get(), part, &text, CURLU_DEFAULT_PORT) !=
+        CURLUE_OK) {
+      return "";
+    }
+    origin += Lowercase(text) + after;
+    curl_free(text);
+  }
+  return origin;
 }
 
 bool SameOrigin(const std::string& first_url, const std::string& second_url) {

@@ -17,9 +17,11 @@
 namespace quire {
 
 struct HttpResponse {
+  std::string url;  // Of the request.
   int status = 0;
   std::map<std::string, std::string> headers;  // By lower-case name.
   std::string redirect;                        // An absolute URL, or empty.
+  std::string error_body;  // The start of the body, unless the status is 2xx.
 
   // Empty if there is no such header.
   std::string Header(const std::string& name) const;
@@ -51,6 +53,9 @@ class HttpClient {
   // Made on first use, so that a cached model does not pay for TLS set-up.
   std::unique_ptr<void, void (*)(void*)> handle_;
 };
+
+// "SCHEME://HOST:PORT", or empty for a URL that cannot be parsed.
+std::string OriginOf(const std::string& url);
 
 // Whether two URLs have the same scheme, host and port.
 bool SameOrigin(const std::string& first_url, const std::string& second_url);

@@ -3,32 +3,120 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
-#include <string>
+#include <random>
+#include <system_error>
+#include <utility>
 
+#include "absl/functional/function_ref.h"
+#include "common/hub/cache.h"
 #include "common/status.h"
+#include "common/text.h"
 
 namespace quire {
+namespace {
 
-PartialFile::PartialFile(const std::filesystem::path& target)
-    : target_(target), path_(target.string() + ".incomplete") {}
+namespace fs = std::filesystem;
 
-absl::StatusOr<PartialFile> PartialFile::Open(
-    const std::filesystem::path& target) {
-  PartialFile partial(target);
-  QUIRE_RETURN_IF_ERROR(MakeFolders(target.parent_path()));
-  partial.file_ = FileDescriptor(open(
-      partial.path_.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
-  if (!partial.file_.valid()) return partial.WriteError();
+// huggingface_hub's own partial files lack the mark, and are left alone.
+constexpr std::string_view kMark = ".quire-";
+constexpr char kSuffix[] = ".incomplete";
+
+Digest DigestFor(std::string_view etag) {
+  return Digest(etag.size() == 40 ? Digest::Algorithm::kSha1
+                                  : Digest::Algorithm::kSha256);
+}
+
+absl::Status ReadPieces(
+    const FileDescriptor& file,
+    absl::FunctionRef<absl::Status(std::string_view)> take) {
   std::string piece(1 << 20, '\0');
-  while (true) {
-    const ssize_t count = read(partial.file_.get(), piece.data(), piece.size());
-    if (count == 0) return partial;
-    if (count < 0) return ErrnoError("cannot read " + partial.path_.string());
-    partial.digest_.Add({piece.data(), static_cast<size_t>(count)});
-    partial.size_ += count;
+  ssize_t count = 0;
+  // A read that fails ends the contents early, which the digest exposes.
+  for (off_t offset = 0;
+       (count = pread(file.get(), piece.data(), piece.size(), offset)) > 0;
+       offset += count) {
+    QUIRE_RETURN_IF_ERROR(take({piece.data(), static_cast<size_t>(count)}));
   }
+  return absl::OkStatus();
+}
+
+// Whether no other process of this host can be writing it.
+bool IsAbandoned(const fs::path& partial) {
+  const std::string name = partial.filename();
+  const size_t mark = name.rfind(kMark);
+  if (mark == std::string::npos) return true;
+  const std::string rest = name.substr(mark + kMark.size());
+  const auto pid = ParseNumber<pid_t>(rest.substr(0, rest.find('-')));
+  if (!pid || *pid == getpid()) return true;
+  // A process that was killed keeps its id until it is reaped, but not this.
+  const std::string program = fmt::format("/proc/{}/exe", *pid);
+  return access(program.c_str(), F_OK) != 0 && errno == ENOENT;
+}
+
+}  // namespace
+
+PartialFile::PartialFile(const fs::path& target, const std::string& etag)
+    : target_(target),
+      etag_(etag),
+      path_(fmt::format("{}{}{}-{:08x}{}", target.string(), kMark, getpid(),
+                        std::random_device()(), kSuffix)),
+      digest_(DigestFor(etag)) {}
+
+PartialFile::~PartialFile() {
+  if (file_.valid() && size_ == 0) unlink(path_.c_str());
+}
+
+absl::StatusOr<PartialFile> PartialFile::Open(const fs::path& target,
+                                              const std::string& etag,
+                                              Abandoned abandoned) {
+  PartialFile partial(target, etag);
+  QUIRE_RETURN_IF_ERROR(MakeFolders(target.parent_path()));
+  const std::vector<fs::path> others = partial.Others();
+  partial.file_ = FileDescriptor(
+      open(partial.path_.c_str(),
+           O_RDWR | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666));
+  if (!partial.file_.valid()) {
+    return ErrnoError("cannot write " + partial.path_.string());
+  }
+  if (!others.empty() && IsDigest(etag)) {
+    const FileDescriptor longest(open(others[0].c_str(), O_RDONLY | O_CLOEXEC));
+    const absl::Status copied = ReadPieces(
+        longest, [&](std::string_view bytes) { return partial.Append(bytes); });
+    // The disk may have room for the whole file, and not for two parts of it.
+    if (!copied.ok()) QUIRE_RETURN_IF_ERROR(partial.Clear());
+  }
+  for (const fs::path& other : others) {
+    if (abandoned == Abandoned::kRemove && IsAbandoned(other)) {
+      unlink(other.c_str());
+    }
+  }
+  return partial;
+}
+
+std::vector<fs::path> PartialFile::Others() const {
+  const std::string name = target_.filename();
+  const std::string marked = name + std::string(kMark);
+  std::vector<std::pair<uintmax_t, fs::path>> found;
+  std::error_code error;
+  for (fs::directory_iterator entry(target_.parent_path(), error);
+       entry != fs::directory_iterator(); entry.increment(error)) {
+    const std::string its_name = entry->path().filename();
+    // Older releases of huggingface_hub write the first of these.
+    const bool is_partial =
+        its_name == name + kSuffix ||
+        (its_name.starts_with(marked) && its_name.ends_with(kSuffix));
+    if (!is_partial || entry->path() == path_) continue;
+    const uintmax_t size = entry->file_size(error);
+    if (!error) found.emplace_back(size, entry->path());
+  }
+  std::sort(found.rbegin(), found.rend());
+  std::vector<fs::path> paths;
+  paths.reserve(found.size());
+  for (auto& [size, path] : found) paths.push_back(std::move(path));
+  return paths;
 }
 
 absl::Status PartialFile::Append(std::string_view bytes) {
@@ -45,25 +133,48 @@ absl::Status PartialFile::Append(std::string_view bytes) {
 absl::Status PartialFile::Clear() {
   if (ftruncate(file_.get(), 0) != 0) return WriteError();
   size_ = 0;
-  digest_ = Sha256();
+  digest_ = DigestFor(etag_);
   return absl::OkStatus();
 }
 
-absl::Status PartialFile::Commit(std::string_view sha256) {
-  const std::string actual = digest_.Finish();
-  if (!sha256.empty() && actual != sha256) {
-    QUIRE_RETURN_IF_ERROR(Clear());
-    return DataLoss("its SHA-256 is {}, but should be {}", actual, sha256);
-  }
+absl::Status PartialFile::Commit() {
+  QUIRE_RETURN_IF_ERROR(CheckEtag());
   // Without the sync, a power cut could leave the name on missing bytes.
-  if (fdatasync(file_.get()) != 0 ||
+  if (fdatasync(file_.get()) != 0) return WriteError();
+  // Unlike a rename, a link never replaces a file that someone is loading.
+  if (link(path_.c_str(), target_.c_str()) != 0 && errno != EEXIST &&
       std::rename(path_.c_str(), target_.c_str()) != 0) {
     return WriteError();
   }
+  file_ = FileDescriptor();
+  unlink(path_.c_str());
+  for (const fs::path& other : Others()) unlink(other.c_str());
   return absl::OkStatus();
 }
 
+// The ETag of a file in LFS is the digest of its bytes. That of any other is
+// git's blob id, which hashes the size first. A mirror's ETag of another kind
+// says nothing of the bytes.
+absl::Status PartialFile::CheckEtag() {
+  if (!IsDigest(etag_) || digest_.Finish() == etag_) return absl::OkStatus();
+  Digest blob_id = DigestFor(etag_);
+  blob_id.Add(fmt::format("blob {}{}", size_, '\0'));
+  QUIRE_RETURN_IF_ERROR(ReadPieces(file_, [&](std::string_view bytes) {
+    blob_id.Add(bytes);
+    return absl::OkStatus();
+  }));
+  if (blob_id.Finish() == etag_) return absl::OkStatus();
+  QUIRE_RETURN_IF_ERROR(Clear());
+  return DataLoss(
+      "it arrived altered: its {} is not the hub's ETag, {}; is a proxy in the "
+      "way?",
+      etag_.size() == 40 ? "git SHA-1" : "SHA-256", etag_);
+}
+
 absl::Status PartialFile::WriteError() const {
+  if (errno == ENOENT || errno == ESTALE) {
+    return Aborted("another process has removed {}", path_.string());
+  }
   return ErrnoError("cannot write " + path_.string());
 }
 

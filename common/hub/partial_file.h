@@ -3,41 +3,60 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/crypto/sha256.h"
+#include "common/crypto/digest.h"
 #include "common/files.h"
 
 namespace quire {
 
-// A file that grows as "NAME.incomplete", and gets its name only when it is
-// whole and on disk. If dropped, it stays there for the next run to continue.
-// The caller keeps other writers away.
+// A file that grows as "NAME.quire-PID-RANDOM.incomplete", and gets its name
+// only when it is whole, checked and on disk. If dropped, it stays there for
+// the next run to copy.
+//
+// Nobody else ever writes to it, so it is safe where locks do not work. There,
+// a process on another host may take it for abandoned and remove it. A call
+// then fails as Aborted, and the caller starts again.
 class PartialFile {
  public:
-  // Goes on from what an earlier run left.
-  static absl::StatusOr<PartialFile> Open(const std::filesystem::path& target);
+  enum class Abandoned { kRemove, kKeep };
+
+  // If `etag` is a digest, which will expose any bad bytes, this starts as a
+  // copy of the longest partial file of `target`.
+  static absl::StatusOr<PartialFile> Open(
+      const std::filesystem::path& target, const std::string& etag = "",
+      Abandoned abandoned = Abandoned::kRemove);
+
+  PartialFile(PartialFile&&) = default;
+  ~PartialFile();
 
   int64_t size() const { return size_; }
 
   absl::Status Append(std::string_view bytes);
   absl::Status Clear();
 
-  // Names the file. If `sha256` is neither empty nor its digest, clears it
-  // instead and returns DataLoss.
-  absl::Status Commit(std::string_view sha256 = "");
+  // Names the file, unless the target exists by now, and removes all partial
+  // files of the target. If the ETag is the digest of other contents, it clears
+  // the file instead and returns DataLoss.
+  absl::Status Commit();
 
  private:
-  explicit PartialFile(const std::filesystem::path& target);
+  PartialFile(const std::filesystem::path& target, const std::string& etag);
 
+  // The target's other partial files, the longest first.
+  std::vector<std::filesystem::path> Others() const;
+  absl::Status CheckEtag();
   absl::Status WriteError() const;
 
   std::filesystem::path target_;
+  std::string etag_;
   std::filesystem::path path_;
   FileDescriptor file_;
   int64_t size_ = 0;
-  Sha256 digest_;
+  Digest digest_;
 };
 
 }  // namespace quire

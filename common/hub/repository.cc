@@ -42,7 +42,8 @@ absl::StatusOr<std::string> HubRepository::Resolve(
     if (adapter.ok() && *adapter) return AdapterError();
     return NotFound("the repository has no {}", kModelConfigFile);
   }
-  return cache_.Pin(revision, config->commit);
+  cache_.Pin(revision, config->commit);
+  return config->commit;
 }
 
 absl::StatusOr<std::optional<fs::path>> HubRepository::Fetch(
@@ -65,7 +66,7 @@ absl::StatusOr<std::optional<fs::path>> HubRepository::FetchOptional(
     return Fetch(name);
   }
   auto found = Fetch(name);
-  if (found.ok()) return found;
+  if (found.ok() || cache_.ExistsOnHub(commit_, name) == true) return found;
   if (settings_.offline) {
     LogWarning("{}: going on without it", MessageOf(found.status()));
     return std::nullopt;
@@ -91,8 +92,7 @@ absl::StatusOr<std::optional<fs::path>> HubRepository::Store(
     if (file->size < kNoticeableBytes) return;
     LogInfo("waiting for another process to download {}", file->name);
   };
-  QUIRE_ASSIGN_OR_RETURN(const FileDescriptor lock,
-                         cache_.Lock(file->etag, explain_wait));
+  const FileDescriptor lock = cache_.Lock(file->etag, explain_wait);
   const fs::path blob = cache_.BlobPath(file->etag);
   if (!IsFile(blob) && !cache_.Find(commit_, name)) {
     QUIRE_RETURN_IF_ERROR(

@@ -27,7 +27,7 @@ class HubRepository {
       const std::string& name);
 
   // As Fetch, for a file that a model can do without. Offline, one that is not
-  // cached counts as absent, with a warning.
+  // cached counts as absent, with a warning, unless the cache lists it.
   absl::StatusOr<std::optional<std::filesystem::path>> FetchOptional(
       const std::string& name);
 

@@ -6,8 +6,11 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
+#include <cstring>
 #include <initializer_list>
+#include <utility>
 
+#include "absl/strings/ascii.h"
 #include "common/files.h"
 #include "common/text.h"
 
@@ -32,29 +35,59 @@ fs::path HomeFolder() {
   return user != nullptr ? user->pw_dir : "/";
 }
 
+bool IsTrue(std::initializer_list<const char*> names) {
+  const std::string value = Lowercase(Variable(names));
+  return value == "1" || value == "true" || value == "yes" || value == "on";
+}
+
+// Replaces $NAME and ${NAME}, where that variable is set. A file of variables
+// for Docker or systemd leaves this to the program.
+std::string ExpandVariables(std::string text) {
+  for (size_t at = 0; (at = text.find('$', at)) != std::string::npos;) {
+    const size_t brace = text.compare(at, 2, "${") == 0 ? 1 : 0;
+    const size_t begin = at + 1 + brace;
+    size_t end = begin;
+    while (absl::ascii_isalnum(text[end]) || text[end] == '_') ++end;
+    const char* value = std::getenv(text.substr(begin, end - begin).c_str());
+    if (value == nullptr || (brace != 0 && text[end] != '}')) {
+      ++at;
+    } else {
+      text.replace(at, end + brace - at, value);
+      at += std::strlen(value);
+    }
+  }
+  return text;
+}
+
 fs::path PathVariable(std::initializer_list<const char*> names,
                       const fs::path& fallback) {
-  const std::string value = Variable(names);
-  if (value.starts_with("~/")) return HomeFolder() / value.substr(2);
-  return value.empty() ? fallback : fs::path(value);
+  std::string value = Variable(names);
+  if (value.empty()) return fallback;
+  if (value == "~" || value.starts_with("~/"))
+    value.replace(0, 1, HomeFolder());
+  return ExpandVariables(value);
 }
 
 void ReadTimeout(const char* name, std::chrono::seconds* timeout) {
   constexpr int64_t kDay = 86400;
-  if (const auto seconds = ParseNumber<int64_t>(Variable({name}))) {
-    *timeout = std::chrono::seconds(std::clamp<int64_t>(*seconds, 1, kDay));
-  }
+  const int64_t seconds = ParseNumber<int64_t>(Variable({name})).value_or(0);
+  if (seconds > 0) *timeout = std::chrono::seconds(std::min(seconds, kDay));
 }
 
-std::string FindToken(const fs::path& hf_home) {
-  std::string token = Variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
-  if (token.empty()) {
-    token = ReadFile(PathVariable({"HF_TOKEN_PATH"}, hf_home / "token"))
-                .value_or("");
+void FindToken(const fs::path& hf_home, HubSettings* settings) {
+  const auto take = [settings](const std::string& text, std::string source) {
+    // It becomes a header, which is one line.
+    const std::vector<std::string_view> words = SplitAt(text, " \t\r\n");
+    if (words.empty()) return false;
+    settings->token = words.front();
+    settings->token_source = std::move(source);
+    return true;
+  };
+  for (const char* name : {"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}) {
+    if (take(Variable({name}), name)) return;
   }
-  // It becomes a header, which is one line.
-  const std::vector<std::string_view> words = SplitAt(token, " \t\r\n");
-  return words.empty() ? "" : std::string(words.front());
+  const fs::path file = PathVariable({"HF_TOKEN_PATH"}, hf_home / "token");
+  take(ReadFile(file).value_or(""), file);
 }
 
 }  // namespace
@@ -70,12 +103,10 @@ HubSettings HubSettings::FromEnvironment() {
                        "huggingface");
   settings.cache =
       PathVariable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, hf_home / "hub");
-  settings.token = FindToken(hf_home);
-
-  const std::string offline =
-      Lowercase(Variable({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}));
-  settings.offline = offline == "1" || offline == "true" || offline == "yes" ||
-                     offline == "on";
+  settings.token_disabled = IsTrue({"HF_HUB_DISABLE_IMPLICIT_TOKEN"});
+  if (!settings.token_disabled) FindToken(hf_home, &settings);
+  settings.offline = IsTrue({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"});
+  settings.show_progress = !IsTrue({"HF_HUB_DISABLE_PROGRESS_BARS"});
 
   settings.ca_file =
       Variable({"CURL_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"});

@@ -14,7 +14,10 @@ struct HubSettings {
 
   std::string endpoint;  // With no slash at the end.
   std::filesystem::path cache;
-  std::string token;
+  std::string token;         // Empty if none is to be sent.
+  std::string token_source;  // The variable or file that has it.
+  bool token_disabled = false;
+  bool show_progress = true;
   bool offline = false;
   // Certificate authorities; empty for the system's.
   std::string ca_file;
@@ -23,8 +26,8 @@ struct HubSettings {
   // stand still.
   std::chrono::seconds lookup_timeout{10};
   std::chrono::seconds stall_timeout{10};
-  // Doubles with each failure in a row.
-  std::chrono::milliseconds first_retry_delay{250};
+  // Doubles with each failure in a row, up to 16 times this.
+  std::chrono::milliseconds first_retry_delay{500};
 };
 
 }  // namespace quire

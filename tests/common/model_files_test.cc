@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "common/hub/download_progress.h"
+#include "common/hub/refusal.h"
 #include "common/hub/repository.h"
 #include "tests/common/mock_hub.h"
 #include "tests/support/status_matchers.h"
@@ -50,7 +51,7 @@ class ModelFilesTest : public testing::Test {
          {"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_TOKEN", "HF_TOKEN_PATH",
           "HUGGING_FACE_HUB_TOKEN", "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE",
           "HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT", "XDG_CACHE_HOME",
-          "CURL_CA_BUNDLE", "SSL_CERT_FILE"}) {
+          "CURL_CA_BUNDLE", "SSL_CERT_FILE", "HF_HUB_DISABLE_IMPLICIT_TOKEN"}) {
       SetVariable(name, "");
     }
     SetVariable("no_proxy", "*");
@@ -97,6 +98,15 @@ class ModelFilesTest : public testing::Test {
   static std::string Blob() { return InCache("blobs/") + kDigestOfWeights; }
   bool Has(const std::string& name) const {
     return fs::exists(home_.path() / name);
+  }
+
+  Strings Blobs() const {
+    Strings names;
+    for (const auto& entry :
+         fs::directory_iterator(home_.path() / InCache("blobs"))) {
+      names.push_back(entry.path().filename());
+    }
+    return names;
   }
 
   // What huggingface_hub leaves: no marks for the files that are not there.
@@ -284,7 +294,58 @@ TEST_F(ModelFilesTest, LeavesNothingThatLooksWholeAndResumesNextTime) {
   hub_.TakeRequests();
   EXPECT_EQ(BytesOf(Fetch(kWeights)), WeightBytes());
   EXPECT_EQ(TakeRanges(), Strings{"bytes=1000-"});
-  EXPECT_FALSE(Has(Blob() + ".incomplete"));
+  EXPECT_EQ(Blobs(), Strings{kDigestOfWeights});
+}
+
+TEST_F(ModelFilesTest, KeepsOnePartialFileHoweverOftenItFails) {
+  for (int run = 0; run < 3; ++run) {
+    TamperWithDownloads([first = true](Reply* reply) mutable {
+      reply->cut_after = std::exchange(first, false) ? 1000 : 0;
+    });
+    EXPECT_FALSE(Fetch(kWeights).ok());
+  }
+  ASSERT_EQ(Blobs().size(), 1);
+  EXPECT_EQ(BytesOf(home_.path() / InCache("blobs/" + Blobs()[0])),
+            WeightBytes().substr(0, 3000));
+}
+
+TEST_F(ModelFilesTest, GoesOnWhenAnotherHostRemovesItsPartialFile) {
+  TamperWithDownloads([this, first = true](Reply*) mutable {
+    if (!std::exchange(first, false)) return;
+    fs::remove(home_.path() / InCache("blobs/" + Blobs().at(0)));
+    home_.Write(Blob() + ".quire-0-0.incomplete", WeightBytes().substr(0, 50));
+  });
+  EXPECT_EQ(BytesOf(Fetch(kWeights)), WeightBytes());
+  EXPECT_EQ(TakeRanges(), (Strings{"", "bytes=50-"}));
+  EXPECT_EQ(Blobs(), Strings{kDigestOfWeights});
+}
+
+TEST_F(ModelFilesTest, DoesNotResumeWhatItCannotCheck) {
+  home_.Write(InCache("blobs/c0ffee.incomplete"), "[");
+  EXPECT_EQ(BytesOf(Fetch("config.json")), "{}");
+}
+
+TEST_F(ModelFilesTest, ChecksASmallFileAgainstItsGitBlobId) {
+  // From `git hash-object`, in repositories of each format.
+  for (const std::string etag :
+       {"9e26dfeeb6e641a33dae4961196235bdb965b21b",
+        "f1763e2b60578aec547424aecd0574d432968c9d845353fcdc2e1ecb809596d2"}) {
+    hub_.AddFile(etag, "{}", etag);
+    TamperWithDownloads([](Reply* reply) { reply->body = "[]"; });
+    EXPECT_TRUE(FailsWith(Fetch(etag), "is not the hub's ETag"));
+    hub_.Tamper(nullptr);
+    EXPECT_EQ(BytesOf(Fetch(etag)), "{}");
+  }
+}
+
+TEST_F(ModelFilesTest, OfflineDoesNotDoWithoutAFileThatTheCommitHas) {
+  CacheAsAnotherClient();
+  home_.Write(
+      InCache("trees/") + MockHub::kCommit + ".json",
+      R"({"format_version": 1, "files": {"generation_config.json": {}}})");
+  SetVariable("HF_HUB_OFFLINE", "1");
+  ASSERT_OK_AND_ASSIGN(auto files, Open());
+  EXPECT_TRUE(FailsWith(files->Find(kOptional), "is not in the cache"));
 }
 
 TEST_F(ModelFilesTest, StartsOverIfTheRangeIsIgnored) {
@@ -401,6 +462,24 @@ TEST_F(ModelFilesTest, ReadsTheVariablesInTheirOrder) {
   EXPECT_EQ(HubSettings::FromEnvironment().cache, "/xdg/huggingface/hub");
   SetVariable("HF_HUB_CACHE", "~/models");
   EXPECT_EQ(HubSettings::FromEnvironment().cache, "/home/me/models");
+  SetVariable("HF_HUB_CACHE", "$HOME${XDG_CACHE_HOME}/${HOME/$QUIRE_UNSET$");
+  EXPECT_EQ(HubSettings::FromEnvironment().cache,
+            "/home/me/xdg/${HOME/$QUIRE_UNSET$");
+}
+
+// As huggingface_hub's http_backoff decides.
+TEST(RefusalTest, WaitsASecondLongerThanTheServerAsks) {
+  const auto wait = [](int status, const char* limit, const char* after) {
+    return RequestedWait(
+        {.status = status,
+         .headers = {{"ratelimit", limit}, {"retry-after", after}}});
+  };
+  EXPECT_EQ(wait(429, R"("api";r=0;t=55)", "7"), 56s);
+  EXPECT_EQ(wait(429, R"("api" ; r = 0 ; t = 55)", ""), 56s);
+  EXPECT_EQ(wait(429, R"("api";r=3;t=55)", "7"), 8s);
+  EXPECT_EQ(wait(503, R"("api";r=0;t=55)", "0"), 1s);
+  EXPECT_EQ(wait(429, "", "Wed, 21 Oct 2015 07:28:00 GMT"), std::nullopt);
+  EXPECT_EQ(wait(429, "", "-1"), std::nullopt);
 }
 
 TEST(DownloadProgressTest, PrintsALineEveryFewSecondsWithoutATerminal) {

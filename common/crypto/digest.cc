@@ -1,0 +1,33 @@
+#include "common/crypto/digest.h"
+
+#include <openssl/evp.h>
+
+#include <array>
+
+#include "common/status.h"
+
+namespace quire {
+
+Digest::Digest(Algorithm algorithm)
+    : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
+  QUIRE_CHECK(context_ != nullptr);
+  const EVP_MD* type =
+      algorithm == Algorithm::kSha1 ? EVP_sha1() : EVP_sha256();
+  QUIRE_CHECK(EVP_DigestInit_ex(context_.get(), type, nullptr) == 1);
+}
+
+void Digest::Add(std::string_view bytes) {
+  QUIRE_CHECK(EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()) ==
+              1);
+}
+
+std::string Digest::Finish() {
+  std::array<unsigned char, EVP_MAX_MD_SIZE> digest;
+  unsigned size = 0;
+  QUIRE_CHECK(EVP_DigestFinal_ex(context_.get(), digest.data(), &size) == 1);
+  std::string hex;
+  for (unsigned i = 0; i < size; ++i) hex += fmt::format("{:02x}", digest[i]);
+  return hex;
+}
+
+}  // namespace quire

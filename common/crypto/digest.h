@@ -1,0 +1,30 @@
+#ifndef QUIRE_COMMON_CRYPTO_DIGEST_H_
+#define QUIRE_COMMON_CRYPTO_DIGEST_H_
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+struct evp_md_ctx_st;
+
+namespace quire {
+
+// A digest of bytes that arrive in pieces.
+class Digest {
+ public:
+  enum class Algorithm { kSha1, kSha256 };
+
+  explicit Digest(Algorithm algorithm);
+
+  void Add(std::string_view bytes);
+
+  // In lower-case hex digits. Nothing may be added afterwards.
+  std::string Finish();
+
+ private:
+  std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
+};
+
+}  // namespace quire
+
+#endif  // QUIRE_COMMON_CRYPTO_DIGEST_H_
