@@ -52,9 +52,9 @@ std::string WeightsHasher::Finish() {
       Add({&name, 1});
       checkpoint_.DropPages(tensor);
     }
-    listing += fmt::format("{}:{} {} [{}] {}\n", name.size(), name,
-                           tensor.type_name, fmt::join(tensor.shape, ","),
-                           hashes_.at(name).of_pieces);
+    listing +=
+        fmt::format("{}:{} {} [{}] {}\n", name.size(), name, tensor.type_name,
+                    fmt::join(tensor.shape, ","), hashes_.at(name).of_pieces);
   }
   return ContentHash(listing);
 }
