@@ -183,10 +183,10 @@ absl::StatusOr<int> Run(std::span<char* const> words) {
   if (words.empty()) return InvalidArgument("{}", kUsage);
   const std::vector<Command> commands = ParseCommands(words.subspan(1));
   QUIRE_ASSIGN_OR_RETURN(const worker::Welcome settings, SettingsFor(commands));
-  QUIRE_ASSIGN_OR_RETURN(const auto files, ModelFiles::Open(words.front()));
   QUIRE_ASSIGN_OR_RETURN(
       const auto host,
-      worker::ModelHost::Create({.worker = {.device = "cuda"}}, *files));
+      worker::ModelHost::Create(
+          {.model = {.model = words.front()}, .worker = {.device = "cuda"}}));
   QUIRE_ASSIGN_OR_RETURN(const worker::Loaded loaded, host->Load(settings));
   return RunCommands(commands, [&](const Command& command) {
     return AsJson(TimeStep(Shape(command), loaded, *host));
