@@ -110,7 +110,7 @@ absl::StatusOr<fs::path> HubCache::Link(const std::string& commit,
   // Where there are no links, or a broken one is in the way, the snapshot holds
   // the file itself. Another process may just have moved it there.
   if (std::rename(blob.c_str(), link.c_str()) == 0) return link;
-  const absl::Status error = ErrnoError("cannot create " + link.string());
+  absl::Status error = ErrnoError("cannot create " + link.string());
   if (IsFile(link)) return link;
   return error;
 }

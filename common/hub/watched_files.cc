@@ -39,6 +39,7 @@ absl::StatusOr<std::optional<fs::path>> WatchedFiles::Find(
     const std::string& name) {
   QUIRE_ASSIGN_OR_RETURN(std::optional<fs::path> path, files_->Find(name));
   if (path) QUIRE_RETURN_IF_ERROR(Watch(name, *path));
+  if (!path && commit().empty()) absent_.insert(name);
   return path;
 }
 
@@ -69,6 +70,10 @@ absl::StatusOr<ModelVersion> WatchedFiles::Version() const {
 
 absl::Status WatchedFiles::CheckUnchanged(
     absl::FunctionRef<bool()> reads_the_same) const {
+  for (const std::string& file : absent_) {
+    const fs::path path = fs::path(name()) / file;
+    if (IsFile(path)) return Changed(path.string());
+  }
   bool in_doubt = false;
   for (const auto& [file, record] : records_) {
     struct stat now {};

@@ -8,6 +8,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 
@@ -36,9 +37,9 @@ class WatchedFiles final : public ModelFiles {
   // Hashes every file handed out so far, so it is not for use with weights.
   absl::StatusOr<ModelVersion> Version() const;
 
-  // Fails if a file has changed since it was handed out. Sizes and times can
-  // show a change but not always rule one out: then `reads_the_same` decides,
-  // by reading again what the caller has read.
+  // Fails if a file has changed or appeared since it was asked for. Sizes and
+  // times can show a change but not always rule one out: then `reads_the_same`
+  // decides, by reading again what the caller has read.
   absl::Status CheckUnchanged(absl::FunctionRef<bool()> reads_the_same) const;
   // The same, for a caller that has read what `version` covers.
   absl::Status CheckUnchanged(const ModelVersion& version) const;
@@ -59,6 +60,7 @@ class WatchedFiles final : public ModelFiles {
   const std::unique_ptr<ModelFiles> files_;
   const std::string revision_;
   std::map<std::string, Record> records_;  // By name.
+  std::set<std::string> absent_;  // What a folder was asked for in vain.
 };
 
 // The ContentHash of a file that fits in memory.

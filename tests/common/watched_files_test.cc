@@ -48,6 +48,14 @@ TEST_F(WatchedFilesTest, NamesAFileThatWasWrittenOrRemoved) {
       FailsWith(files_->CheckUnchanged(version_), "tokenizer.json changed"));
 }
 
+TEST_F(WatchedFilesTest, NamesAFileThatHasAppeared) {
+  folder_.Write("never_asked_for.json", "{}");
+  EXPECT_OK(files_->CheckUnchanged(version_));
+  folder_.Write("absent.json", "{}");
+  EXPECT_TRUE(
+      FailsWith(files_->CheckUnchanged(version_), "absent.json changed"));
+}
+
 TEST_F(WatchedFilesTest, ContentsDecideWhereSizeAndTimeAreTheSame) {
   OverwriteKeepingTheTime("old");
   EXPECT_OK(files_->CheckUnchanged(version_));
