@@ -4,6 +4,7 @@ import contextlib
 import signal
 
 import grpc
+import pytest
 
 from tests.e2e.harness import api
 from tests.e2e.harness.hosts import bridged_hosts
@@ -88,6 +89,25 @@ def test_a_worker_that_does_not_belong_is_turned_away(programs, models):
                 worker.wait(exit_code=1)
                 assert cause in worker.stderr
         assert not server.status().ready
+
+
+@pytest.mark.needs_instructions("avx2")
+@pytest.mark.parametrize(("name", "serves"), [("llama", True), ("mixtral", False)])
+def test_ranks_that_choose_experts_must_round_alike(programs, models, name, serves):
+    with programs.scheduler(models[name], "--tp", 2) as (server, address):
+
+        def worker(rank, simd):
+            flags = ("--scheduler", address, "--rank", rank, "--simd", simd)
+            return programs.start("quire-worker", models[name], *flags)
+
+        with worker(0, "avx2") as first, worker(1, "portable") as second:
+            if serves:
+                server.wait_until_ready()
+                stop(server, [first, second])
+            else:
+                for process in (first, second, server.process):
+                    process.wait(exit_code=1)
+                assert "cpu with --simd portable" in second.stderr
 
 
 def test_a_worker_waits_for_its_scheduler_and_outlives_a_killed_one(programs, models, tmp_path):

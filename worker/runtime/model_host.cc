@@ -231,6 +231,19 @@ absl::Status ModelHost::PrepareGpu() {
       FormatBytes(*free), FormatBytes(kept));
 }
 
+// Each rank picks a token's experts for itself. Ranks that round differently
+// would disagree at a near-tie, and give a blend of two experts.
+std::string ModelHost::DeviceKind() const {
+  if (config_.experts.routing.experts == 0 || model_->shard.num_ranks == 1) {
+    return device_.cuda ? "cuda" : "cpu";
+  }
+  if (!device_.cuda) {
+    return fmt::format("cpu with --simd {}", NameOf(device_.simd));
+  }
+  const std::string description = backend_->Describe();  // "cuda:0 (CHIP)"
+  return "cuda" + description.substr(description.find(' '));
+}
+
 Loaded ModelHost::Describe() const {
   // A GPU is this rank's own; the host's memory is not.
   const int64_t default_percent = device_.cuda ? 95 : 50;
@@ -240,7 +253,7 @@ Loaded ModelHost::Describe() const {
           .number_types = fmt::format(
               "{}dtype {}, kv {}", device_.int8 ? "quantize int8, " : "",
               NameOf(types_.product), NameOf(types_.kv)),
-          .device_kind = device_.cuda ? "cuda" : "cpu",
+          .device_kind = DeviceKind(),
           .max_batch_tokens = options_.max_batch_tokens,
           .short_rope_length = ShortRopeLength(config_),
           .weights_hash = weights_hash_,

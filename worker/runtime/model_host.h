@@ -56,6 +56,7 @@ class ModelHost {
   EpochOptions OptionsFor(const Welcome& welcome) const;
   int64_t GatherElements() const;
   absl::Status PrepareGpu();
+  std::string DeviceKind() const;
   Loaded Describe() const;
 
   const ModelFlags model_flags_;
