@@ -172,6 +172,9 @@ class ChatLoop {
 absl::Status CheckCanChat(const v1::GetStatusResponse& server) {
   if (server.max_length() == 0) return Unavailable("the server is not ready");
   if (server.has_chat_template()) return absl::OkStatus();
+  if (!server.chat_template_error().empty()) {
+    return FailedPrecondition("{}", server.chat_template_error());
+  }
   return FailedPrecondition(
       "{} has no chat template: give its server one with --chat-template FILE, "
       "or use `quire generate`",

@@ -78,7 +78,11 @@ Flag Utf8Only(Flag flag) {
 
 PromptStyle FitToServer(PromptStyle style,
                         const v1::GetStatusResponse& server) {
-  if (style.raw || server.has_chat_template()) return style;
+  // A chat model that is given raw text answers, but not as was meant. If its
+  // template is faulty, the server refuses the chat and says why.
+  if (style.raw || server.has_chat_template() ||
+      !server.chat_template_error().empty())
+    return style;
   PrintNote(fmt::format(
       "{} has no chat template, so it continues the text as with --raw{}",
       server.model(),

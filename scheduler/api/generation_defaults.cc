@@ -7,6 +7,7 @@
 #include <string_view>
 #include <utility>
 
+#include "common/files.h"
 #include "common/json.h"
 #include "common/sampling_limits.h"
 #include "common/status.h"
@@ -61,12 +62,15 @@ constexpr int32_t kPlaceholderMaxLength = 20;
 class Settings {
  public:
   static absl::StatusOr<Settings> Load(const std::filesystem::path& path) {
-    QUIRE_ASSIGN_OR_RETURN(JsonValue json, JsonValue::Load(path));
+    QUIRE_ASSIGN_OR_RETURN(std::string text, ReadFile(path));
+    QUIRE_ASSIGN_OR_RETURN(JsonValue json,
+                           JsonValue::ParseFromPython(text, path.string()));
     if (!json.is_object()) return json.Error("must hold an object");
-    return Settings(path.string(), std::move(json));
+    return Settings(path.string(), std::move(text), std::move(json));
   }
 
   const std::string& path() const { return path_; }
+  const std::string& text() const { return text_; }
 
   JsonValue operator[](std::string_view name) const {
     if (!json_[name].missing()) return json_[name];
@@ -77,10 +81,13 @@ class Settings {
   }
 
  private:
-  Settings(std::string path, JsonValue json)
-      : path_(std::move(path)), json_(std::move(json)) {}
+  Settings(std::string path, std::string text, JsonValue json)
+      : path_(std::move(path)),
+        text_(std::move(text)),
+        json_(std::move(json)) {}
 
   std::string path_;
+  std::string text_;
   JsonValue json_;
 };
 
@@ -227,7 +234,7 @@ absl::StatusOr<GenerationDefaults> GenerationDefaults::Load(
     QUIRE_ASSIGN_OR_RETURN(settings, Settings::Load(*path));
   }
 
-  GenerationDefaults defaults;
+  GenerationDefaults defaults = {.source = settings.text()};
   QUIRE_RETURN_IF_ERROR(ReadKnobs(settings, defaults.knobs));
   QUIRE_RETURN_IF_ERROR(ReadLengths(settings, defaults));
   QUIRE_RETURN_IF_ERROR(CheckSupported(settings));

@@ -38,6 +38,8 @@ struct GenerationDefaults {
   std::vector<TokenId> eos_tokens;
   std::vector<std::string> stop_strings;
   std::vector<LogitBias> logit_bias;  // No token twice.
+
+  std::string source;  // The text of the file that they were read from.
 };
 
 }  // namespace quire::scheduler

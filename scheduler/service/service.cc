@@ -11,6 +11,7 @@
 
 #include "common/crypto/sha256.h"
 #include "common/crypto/tls_identity.h"
+#include "common/escape.h"
 #include "common/files.h"
 #include "common/hub/watched_files.h"
 #include "common/json.h"
@@ -68,6 +69,7 @@ class Service {
     QUIRE_ASSIGN_OR_RETURN(const auto text_config,
                            TokenizerConfig::Load(*files));
     QUIRE_RETURN_IF_ERROR(LoadChatTemplate(*files, text_config));
+    settings_identity_ = SettingsIdentity(defaults);
     // The model's identity covers the files that have been asked for by now.
     QUIRE_ASSIGN_OR_RETURN(const ModelVersion version, files->Version());
     QUIRE_RETURN_IF_ERROR(lifecycle_.Open());
@@ -199,7 +201,11 @@ class Service {
         .port = flags_.grpc_port,
         .model_name = model_name_,
         .http_address = HttpAddress(),
-        .settings_identity = SettingsIdentity(),
+        .settings_identity = settings_identity_,
+        .chat_template_error =
+            chat_template_->absent()
+                ? ""
+                : WellFormed(MessageOf(chat_template_->usable())),
         .api_key = api_key_,
         .origins = origins,
         .tls = tls_,
@@ -224,11 +230,15 @@ class Service {
 
   // Every scheduler flag that changes answers belongs here. Batches store the
   // digest, so a flag must add nothing to it while it has its default.
-  std::string SettingsIdentity() const {
+  std::string SettingsIdentity(const GenerationDefaults& defaults) const {
     Sha256 digest;
     digest.Add(chat_template_->identity());
     if (flags_.max_model_len > 0) {
       digest.Add(fmt::format(" --max-model-len {}", flags_.max_model_len));
+    }
+    if (flags_.trust_chat_text) digest.Add(" --trust-chat-text");
+    if (!flags_.generation_config.empty()) {
+      digest.Add(" --generation-config " + defaults.source);
     }
     return digest.Finish();
   }
@@ -276,6 +286,7 @@ class Service {
   const SchedulerCommandLine& command_line_;
   const SchedulerFlags& flags_;
   const std::string model_name_;
+  std::string settings_identity_;
   // Each may use those above it.
   Lifecycle lifecycle_;
   std::optional<CallbackWaker> waker_;

@@ -71,6 +71,17 @@ def test_a_model_without_a_template(programs, server, piped):
     assert "--chat-template" in piped("Why?\n", "--server", server.address, exit_code=1).stderr
 
 
+def test_a_faulty_template_is_no_reason_to_answer_raw(programs, models, piped, tmp_path):
+    model = models.variant("llama", tmp_path / "model")
+    (model / "chat_template.jinja").write_text("{% if %}")
+    with programs.serve(model) as server:
+        flags = ("--server", server.address, *GREEDY)
+        output = programs.quire("generate", "Why?", *flags, exit_code=1)
+        assert (output.stdout, "chat_template.jinja: line 1" in output.stderr) == ("", True)
+        assert programs.quire("generate", "Why?", "--raw", *flags).stdout
+        assert "line 1" in piped("Why?\n", "--server", server.address, exit_code=1).stderr
+
+
 def test_reasoning_goes_to_stderr(programs, tmp_path):
     script = [*scripted_model.spell("<think>Hmm.</think>Yes."), scripted_model.END]
     (tmp_path / "plain.jinja").write_text("{# <think></think> #}{{ messages[0].content }}")

@@ -337,6 +337,7 @@ Serialized SerializeStatus(const EngineStatus& status,
   out.set_model(facts.model);
   out.set_http_address(facts.http_address);
   out.set_has_chat_template(facts.has_chat_template);
+  out.set_chat_template_error(facts.chat_template_error);
   out.set_ready(status.ready);
   out.set_vocab_size(status.limits.vocab_size);
   out.set_max_model_len(status.limits.max_length());

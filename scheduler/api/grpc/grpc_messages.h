@@ -20,6 +20,7 @@ struct ServerFacts {
   std::string http_address;
   bool has_chat_template = false;
   std::string settings_identity;
+  std::string chat_template_error;
 };
 
 enum class Health { kServing, kNotServing, kUnknownService };

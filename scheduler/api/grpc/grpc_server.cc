@@ -80,7 +80,8 @@ class InferenceService final : public RawInference {
         api_key_(options.api_key),
         origins_(options.origins),
         facts_{options.model_name, options.http_address,
-               path.has_chat_template(), options.settings_identity} {}
+               path.has_chat_template(), options.settings_identity,
+               options.chat_template_error} {}
 
   int open_generations() const { return open_generations_; }
 

@@ -18,9 +18,10 @@ struct GrpcServerOptions {
   std::string host = "127.0.0.1";
   int port = 0;  // 0 picks a free one.
   std::string model_name;
-  std::string http_address;       // For GetStatus to report.
-  std::string settings_identity;  // Likewise.
-  ApiKey api_key;                 // Health and reflection need none.
+  std::string http_address;         // For GetStatus to report.
+  std::string settings_identity;    // Likewise.
+  std::string chat_template_error;  // Likewise.
+  ApiKey api_key;                   // Health and reflection need none.
   OriginPolicy origins;
   std::optional<TlsIdentity> tls;
   // When to ask a client to reconnect; its open calls go on. 0 for never.
