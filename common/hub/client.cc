@@ -153,6 +153,12 @@ absl::StatusOr<std::optional<HubFile>> HubClient::Describe(
   return ExplainRefusal(response, settings_, repository_, revision);
 }
 
+bool HubClient::IsReachable(const std::string& revision) {
+  return Send({.url = UrlOf(revision, kModelConfigFile),
+               .timeout = settings_.lookup_timeout})
+      .ok();
+}
+
 absl::Status HubClient::Download(const HubFile& file,
                                  const std::filesystem::path& target) {
   absl::Status status = Complete(file, PartialFile::Open(target, file.etag));

@@ -34,6 +34,9 @@ class HubClient {
   absl::StatusOr<std::optional<HubFile>> Describe(const std::string& revision,
                                                   const std::string& name);
 
+  // Whether the endpoint answers at all, at the first try.
+  bool IsReachable(const std::string& revision);
+
   // Creates `target` once the file is whole and verified, resuming an earlier
   // attempt and showing progress on stderr.
   absl::Status Download(const HubFile& file,

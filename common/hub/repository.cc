@@ -1,5 +1,8 @@
 #include "common/hub/repository.h"
 
+#include <algorithm>
+#include <array>
+#include <string_view>
 #include <utility>
 
 #include "common/hub/adapter.h"
@@ -14,6 +17,10 @@ namespace fs = std::filesystem;
 // A model has one or the other.
 constexpr char kWeightsFile[] = "model.safetensors";
 constexpr char kWeightsIndex[] = "model.safetensors.index.json";
+
+// Few models need these.
+constexpr std::array<std::string_view, 3> kRareFiles = {
+    kAdapterConfigFile, "added_tokens.json", "special_tokens_map.json"};
 
 // A wait for anything smaller is over before anyone wonders about it.
 constexpr int64_t kNoticeableBytes = 16 << 20;
@@ -65,6 +72,10 @@ absl::StatusOr<std::optional<fs::path>> HubRepository::FetchOptional(
     // Offline, this says why weights are missing, not that there are none.
     return Fetch(name);
   }
+  if (CanDoWithout(name)) {
+    LogWarning("the hub cannot be reached: going on without {}", name);
+    return std::nullopt;
+  }
   auto found = Fetch(name);
   if (found.ok() || cache_.ExistsOnHub(commit_, name) == true) return found;
   if (settings_.offline) {
@@ -76,6 +87,19 @@ absl::StatusOr<std::optional<fs::path>> HubRepository::FetchOptional(
       found.status(),
       fmt::format("{} is not in the cache (HF_HUB_OFFLINE=1 does without it)",
                   name));
+}
+
+// A cache that holds the weights has been in use, and must go on working with
+// no network, though its maker may never have asked for these.
+bool HubRepository::CanDoWithout(const std::string& name) {
+  if (settings_.offline || cache_.ExistsOnHub(commit_, name).has_value() ||
+      std::ranges::find(kRareFiles, name) == kRareFiles.end() ||
+      !(cache_.Find(commit_, kWeightsFile) ||
+        cache_.Find(commit_, kWeightsIndex))) {
+    return false;
+  }
+  if (!reachable_) reachable_ = client_.IsReachable(commit_);
+  return !*reachable_;
 }
 
 absl::StatusOr<std::optional<fs::path>> HubRepository::Store(

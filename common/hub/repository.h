@@ -37,6 +37,7 @@ class HubRepository {
   HubRepository(const HubSettings& settings, const std::string& id);
 
   absl::StatusOr<std::string> Resolve(const std::string& revision);
+  bool CanDoWithout(const std::string& name);
   // Brings the cache in line with what the hub said of `name`.
   absl::StatusOr<std::optional<std::filesystem::path>> Store(
       const std::string& name, const std::optional<HubFile>& file);
@@ -46,6 +47,7 @@ class HubRepository {
   HubCache cache_;
   HubClient client_;
   std::string commit_;
+  std::optional<bool> reachable_;  // Until it has been tried.
 };
 
 }  // namespace quire

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import socket
 import subprocess
 import threading
 import time
@@ -205,3 +206,16 @@ def test_no_token_is_sent_where_that_is_disabled(programs, hub, tmp_path):
     tokens = {"HF_TOKEN": "hf_secret", "HF_TOKEN_PATH": str(tmp_path / "token")}
     with programs.serve(MODEL, env=hub.env | tokens | {"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}):
         assert not [request for request in hub.requests if "authorization" in request.headers]
+
+
+def test_a_cache_that_never_asked_for_rare_files_needs_no_network(programs, models, tmp_path):
+    with mock_hub(models["llama"], tmp_path) as hub, programs.serve(MODEL, env=hub.env) as server:
+        identity = server.status().model_identity
+    for name in ("adapter_config.json", "added_tokens.json", "special_tokens_map.json"):
+        (record,) = tmp_path.glob(f"hub/*/.no_exist/*/{name}")
+        record.unlink()
+    with socket.socket() as closed_port:
+        closed_port.bind(("127.0.0.1", 0))
+        env = hub.env | {"HF_ENDPOINT": f"http://127.0.0.1:{closed_port.getsockname()[1]}"}
+        with programs.serve(MODEL, env=env) as server:
+            assert server.status().model_identity == identity
