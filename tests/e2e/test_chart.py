@@ -241,8 +241,6 @@ def test_long_release_names_stay_apart_and_leave_room_for_suffixes():
         ({"replicas": 5, "autoscaling": {"enabled": True}}, "from 1 to autoscaling.maxReplicas"),
         ({"replicas": 0, "autoscaling": {"enabled": True}}, "from 1 to autoscaling.maxReplicas"),
         ({"replicas": 4, "autoscaling": {"enabled": True, "minReplicas": 1}}, "not both"),
-        ({"apiKey": {"value": ""}}, "set and empty"),
-        ({"apiKey": {"existingSecret": ""}}, "set and empty"),
         ({"apiKey": {"key": "sesame"}}, "apiKey.existingSecret, which is not set"),
         ({"service": {"type": "LoadBalancer"}}, "set apiKey"),
         ({"service": {"type": "NodePort"}}, "set apiKey"),

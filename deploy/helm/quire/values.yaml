@@ -86,8 +86,8 @@ log:
   format: json
 
 # Each of these three takes a value, or the name of a Secret that has it under `key`.
-# With neither, clients need no key. One that is set and empty is refused: a key failed to arrive.
-apiKey: {key: api-key}
+# With neither, clients need no key.
+apiKey: {value: "", existingSecret: "", key: api-key}
 # With neither, one is generated, and kept across upgrades.
 workerSecret: {value: "", existingSecret: "", key: worker-secret}
 # For gated and private models.

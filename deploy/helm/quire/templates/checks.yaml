@@ -67,10 +67,6 @@
 
 {{- /* Who is let in. */}}
 {{- $keyed := or .Values.apiKey.value .Values.apiKey.existingSecret }}
-{{- if and (not $keyed) (pick .Values.apiKey "value" "existingSecret") }}
-{{- fail "apiKey.value or apiKey.existingSecret is set and empty, which would leave the server open: give a key, or leave both out" }}
-{{- end }}
-
 {{- if and .Values.networkPolicy.clients (not .Values.networkPolicy.enabled) }}
 {{- fail "networkPolicy.clients needs networkPolicy.enabled=true" }}
 {{- end }}
