@@ -79,8 +79,10 @@ class Service {
     }
     // First, so that the workers set themselves up while the tokenizer loads.
     QUIRE_RETURN_IF_ERROR(StartEngine(version));
-    QUIRE_ASSIGN_OR_RETURN(const JsonValue json,
-                           JsonValue::Load(text_config.tokenizer_file));
+    QUIRE_ASSIGN_OR_RETURN(
+        const JsonValue json,
+        JsonValue::ParseFromPython(text_config.tokenizer_json,
+                                   text_config.tokenizer_path));
     QUIRE_ASSIGN_OR_RETURN(tokenizer_, Tokenizer::FromJson(json, text_config));
     // Fine-tuning may change a turn's end in the tokenizer's files alone.
     if (const auto eos = tokenizer_->eos_token()) {

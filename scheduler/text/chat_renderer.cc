@@ -105,23 +105,9 @@ bool MarkUntrusted(const ControlTokens& control, const Markers& markers,
                            name == "reasoning" || name == "reasoning_content";
       // NormalizeMessages has checked the role.
       if (name == "role" || (is_text && conversation[i].trusted)) continue;
-      if (name != "tool_calls") {
-        marked |= control.Mark(markers, value);
-        continue;
-      }
-      // Here the keys must stay as they are, for CallsOf and FunctionOf.
-      for (Json& call : *value.array()) {
-        Json& function = FunctionOf(call);
-        for (auto& field : *call.object()) {
-          if (&field.second != &function) {
-            marked |= control.Mark(markers, field.second);
-          }
-        }
-        if (&function == &call) continue;
-        for (auto& field : *function.object()) {
-          marked |= control.Mark(markers, field.second);
-        }
-      }
+      marked |= value.string() != nullptr
+                    ? control.MarkText(markers, *value.string())
+                    : control.Mark(markers, value);
     }
   }
   return marked;
@@ -194,7 +180,7 @@ struct Attempt {
   }
 
   Conversation conversation;  // With what was lost.
-  GuardedText prompt;
+  GuardedText prompt;         // Guarded only if nothing was.
 };
 
 absl::StatusOr<Attempt> RenderInForm(const ChatRendering& rendering,
@@ -204,25 +190,27 @@ absl::StatusOr<Attempt> RenderInForm(const ChatRendering& rendering,
   QUIRE_ASSIGN_OR_RETURN(attempt.prompt.text,
                          Render(rendering, rendering.variables, messages));
   const Markers markers(attempt.prompt.text);
-  if (const ControlTokens* control = rendering.control) {
-    bool marked = MarkUntrusted(*control, markers, conversation, messages);
-    Json::Object variables = rendering.variables;
-    for (auto& [name, value] : variables) {
-      if (!name.ends_with("_token")) marked |= control->Mark(markers, value);
-    }
-    if (marked) {
-      QUIRE_ASSIGN_OR_RETURN(const std::string text,
-                             Render(rendering, variables, messages));
-      QUIRE_ASSIGN_OR_RETURN(
-          attempt.prompt,
-          control->Guard(std::move(attempt.prompt.text), text, markers));
-    }
-  }
-  const LossProbe probe(markers, messages);
+  const ControlTokens* control = rendering.control;
+  bool marked = control != nullptr &&
+                MarkUntrusted(*control, markers, conversation, messages);
+  Json::Array probe_messages = messages;
+  const LossProbe probe(markers, probe_messages);
   // A template that refuses the markers has at least looked at what they mark.
   const auto probed =
-      Render(rendering, rendering.variables, std::move(messages));
+      Render(rendering, rendering.variables, std::move(probe_messages));
   if (probed.ok()) probe.Read(*probed, attempt.conversation);
+  if (control == nullptr || attempt.CountLosses() > 0) return attempt;
+
+  Json::Object variables = rendering.variables;
+  for (auto& [name, value] : variables) {
+    if (!name.ends_with("_token")) marked |= control->Mark(markers, value);
+  }
+  if (!marked) return attempt;
+  QUIRE_ASSIGN_OR_RETURN(const std::string text,
+                         Render(rendering, variables, std::move(messages)));
+  QUIRE_ASSIGN_OR_RETURN(
+      attempt.prompt,
+      control->Guard(std::move(attempt.prompt.text), text, markers));
   return attempt;
 }
 

@@ -77,13 +77,13 @@ ControlTokens::ControlTokens(const Tokenizer& tokenizer,
 }
 
 bool ControlTokens::MightSpellToken(std::string_view text) const {
-  if (text.empty() || keywords_.contains(text)) return false;
+  if (text.empty()) return false;
   return std::ranges::any_of(
              text, [this](unsigned char byte) { return edges_[byte]; }) ||
          cores_.contains(CoreOf(text));
 }
 
-bool ControlTokens::Mark(const Markers& markers, std::string& text) const {
+bool ControlTokens::MarkText(const Markers& markers, std::string& text) const {
   if (!MightSpellToken(text)) return false;
   const std::string_view whole = text;
   const std::string break_marker = markers.Make(kBreak);
@@ -102,14 +102,17 @@ bool ControlTokens::Mark(const Markers& markers, std::string& text) const {
 }
 
 bool ControlTokens::Mark(const Markers& markers, Json& json) const {
+  const auto mark = [&](std::string& text) {
+    return !keywords_.contains(text) && MarkText(markers, text);
+  };
   bool marked = false;
   if (std::string* text = json.string()) {
-    marked = Mark(markers, *text);
+    marked = mark(*text);
   } else if (Json::Array* array = json.array()) {
     for (Json& element : *array) marked |= Mark(markers, element);
   } else if (Json::Object* object = json.object()) {
     for (auto& [key, value] : *object) {
-      marked |= Mark(markers, key);
+      marked |= mark(key);
       marked |= Mark(markers, value);
     }
   }

@@ -34,10 +34,12 @@ class ControlTokens {
 
   const TokenSet& ids() const { return ids_; }
 
-  // Marks the strings and keys in `json` that might become part of a control
-  // token. Says whether there were any.
+  // Marks `text` if it might become part of a control token, and says whether
+  // it did.
+  bool MarkText(const Markers& markers, std::string& text) const;
+  // Likewise for the strings and keys in `json`, but for the template's
+  // keywords.
   bool Mark(const Markers& markers, Json& json) const;
-  bool Mark(const Markers& markers, std::string& text) const;
 
   // The prompt, from renderings without and with what Mark put in.
   absl::StatusOr<GuardedText> Guard(std::string plain, std::string_view marked,
@@ -56,7 +58,8 @@ class ControlTokens {
   // the same punctuation round a name.
   std::set<std::string, std::less<>> cores_;
   // Words such as "type" that the template looks for, and so must find.
-  std::set<std::string, std::less<>> keywords_;
+  std::set<std::string, std::less<>> keywords_ = {"function", "name",
+                                                  "arguments"};
 };
 
 // The markers' numbers that ControlTokens uses are below this.

@@ -104,6 +104,12 @@ absl::StatusOr<std::unique_ptr<const Tokenizer>> Tokenizer::FromJson(
     (token.normalized ? encoder->normalized_tokens : encoder->raw_tokens)
         .Add(sought);
     if (token.normalized) encoder->normalized_ids.push_back(token.id);
+    if (token.content == config.added_before) {
+      encoder->post_processor.before = {token.id};
+    }
+    if (token.content == config.added_after) {
+      encoder->post_processor.after = {token.id};
+    }
     if (token.content == config.eos_token) tokenizer->eos_token_ = token.id;
     QUIRE_RETURN_IF_ERROR(tokenizer->texts_.Set(token.id, sought.content,
                                                 token.special, decoder));

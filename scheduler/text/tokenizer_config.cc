@@ -165,11 +165,50 @@ absl::Status ReadSettings(const JsonValue& json, TokenizerConfig& config) {
                            token.As<std::string>());
   }
   config.chat_template = json["chat_template"];
+  if (const JsonValue others = json["fast_tokenizer_files"];
+      others.size() > 0) {
+    return others.Error("is not supported");
+  }
   const JsonValue clean_up = json
       ["clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_"
        "output"];
   QUIRE_ASSIGN_OR_RETURN(const bool cleans_up, clean_up.AsOr(false));
   return cleans_up ? clean_up.Error("is not supported") : absl::OkStatus();
+}
+
+absl::Status NoTokenizer(ModelFiles& files) {
+  return NotFound(
+      "{}. To make one from a tokenizer's other files, run in Python: "
+      "transformers.AutoTokenizer.from_pretrained(MODEL).save_pretrained("
+      "FOLDER)",
+      MessageOf(files.Require("tokenizer.json").status()));
+}
+
+// Says whether there is a tokenizer.json. Tools that use transformers' slow
+// tokenizers save only a byte-level vocabulary and its merges.
+absl::StatusOr<bool> ReadVocabulary(ModelFiles& files,
+                                    TokenizerConfig& config) {
+  QUIRE_ASSIGN_OR_RETURN(const auto whole, files.Find("tokenizer.json"));
+  if (whole) {
+    config.tokenizer_path = *whole;
+    QUIRE_ASSIGN_OR_RETURN(config.tokenizer_json, ReadFile(*whole));
+    return true;
+  }
+  QUIRE_ASSIGN_OR_RETURN(const auto vocab_path, files.Find("vocab.json"));
+  if (!vocab_path) return NoTokenizer(files);
+  QUIRE_ASSIGN_OR_RETURN(const auto merges_path, files.Require("merges.txt"));
+  QUIRE_ASSIGN_OR_RETURN(const std::string vocab_text, ReadFile(*vocab_path));
+  QUIRE_ASSIGN_OR_RETURN(const std::string merges_text, ReadFile(merges_path));
+  QUIRE_ASSIGN_OR_RETURN(Json vocab,
+                         Json::Parse(vocab_text, vocab_path->string()));
+  const std::vector<std::string_view> lines = SplitAt(merges_text, "\r\n");
+  Json json = Json::Object{{"decoder", Json::Object{{"type", "ByteLevel"}}}};
+  json.Set("model",
+           Json::Object{{"vocab", std::move(vocab)},
+                        {"merges", Json::Array(lines.begin(), lines.end())}});
+  config.tokenizer_json = json.Dump();
+  config.tokenizer_path = vocab_path->string() + " with merges.txt";
+  return false;
 }
 
 // Files from transformers 5 on are taken to have the right pattern.
@@ -192,43 +231,49 @@ absl::StatusOr<TokenizerConfig> TokenizerConfig::Load(ModelFiles& files) {
                          LoadObject(files, "config.json"));
   QUIRE_ASSIGN_OR_RETURN(const JsonValue json,
                          LoadObject(files, "tokenizer_config.json"));
-  QUIRE_ASSIGN_OR_RETURN(config.tokenizer_file,
-                         files.Require("tokenizer.json"));
-  QUIRE_ASSIGN_OR_RETURN(const std::string text,
-                         ReadFile(config.tokenizer_file));
-  QUIRE_ASSIGN_OR_RETURN(config.tokenizer_class,
-                         ChooseTokenizerClass(model_config, json, text));
+  QUIRE_ASSIGN_OR_RETURN(const bool is_whole, ReadVocabulary(files, config));
+  QUIRE_ASSIGN_OR_RETURN(
+      config.tokenizer_class,
+      ChooseTokenizerClass(model_config, json, config.tokenizer_json));
   QUIRE_ASSIGN_OR_RETURN(config.fix_mistral_regex,
                          FixesMistralRegex(model_config, json));
   QUIRE_RETURN_IF_ERROR(ReadTokens(files, json, config));
   QUIRE_RETURN_IF_ERROR(ReadSettings(json, config));
+  if (is_whole) return config;
+  if (!config.tokenizer_class) return NoTokenizer(files);
+  for (const auto& [name, added] :
+       {std::pair<std::string, std::string*>("bos_token", &config.added_before),
+        {"eos_token", &config.added_after}}) {
+    QUIRE_ASSIGN_OR_RETURN(const bool adds, json["add_" + name].AsOr(false));
+    const std::string* token = config.named_tokens[name].string();
+    if (adds && token != nullptr) *added = *token;
+  }
   return config;
 }
 
 absl::StatusOr<JsonValue> TokenizerConfig::StagesFor(
-    const JsonValue& tokenizer_json) const {
+    const JsonValue& json) const {
   if (tokenizer_class) {
     return JsonValue::Parse(tokenizer_class->stages.Dump(), "tokenizer_class");
   }
-  return tokenizer_json;
+  return json;
 }
 
 absl::StatusOr<std::optional<JsonValue>> TokenizerConfig::FirstPreTokenizerFor(
-    const JsonValue& tokenizer_json) const {
+    const JsonValue& json) const {
   // Mistral's earlier, smaller vocabularies have no pattern to mend.
-  if (!fix_mistral_regex ||
-      tokenizer_json["model"]["vocab"].size() <= 100'000) {
+  if (!fix_mistral_regex || json["model"]["vocab"].size() <= 100'000) {
     return std::nullopt;
   }
   return MistralSplit();
 }
 
 absl::StatusOr<std::vector<AddedToken>> TokenizerConfig::AddedTokensFor(
-    const JsonValue& tokenizer_json) const {
+    const JsonValue& json) const {
   std::vector<AddedToken> tokens;
   std::map<TokenId, AddedToken> listed = listed_tokens;
   QUIRE_ASSIGN_OR_RETURN(const auto entries,
-                         ElementsIfAny(tokenizer_json["added_tokens"]));
+                         ElementsIfAny(json["added_tokens"]));
   for (const JsonValue& entry : entries) {
     QUIRE_ASSIGN_OR_RETURN(const AddedToken token, ReadAddedToken(entry));
     if (!tokenizer_class) tokens.push_back(token);

@@ -4,7 +4,6 @@
 #ifndef QUIRE_SCHEDULER_TEXT_TOKENIZER_CONFIG_H_
 #define QUIRE_SCHEDULER_TEXT_TOKENIZER_CONFIG_H_
 
-#include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
@@ -25,19 +24,22 @@ struct TokenizerConfig {
   // config.json. A file that does not parse is an error.
   static absl::StatusOr<TokenizerConfig> Load(ModelFiles& files);
 
-  // These take the parsed `tokenizer_file`.
+  // These take the parsed `tokenizer_json`.
 
   // Its "normalizer", "pre_tokenizer", "decoder" and options of "model", or
   // what takes their place.
-  absl::StatusOr<JsonValue> StagesFor(const JsonValue& tokenizer_json) const;
+  absl::StatusOr<JsonValue> StagesFor(const JsonValue& json) const;
   // What replaces the first component of that "pre_tokenizer", if anything.
   absl::StatusOr<std::optional<JsonValue>> FirstPreTokenizerFor(
-      const JsonValue& tokenizer_json) const;
+      const JsonValue& json) const;
   // In the order in which they are added, with no ids yet.
   absl::StatusOr<std::vector<AddedToken>> AddedTokensFor(
-      const JsonValue& tokenizer_json) const;
+      const JsonValue& json) const;
 
-  std::filesystem::path tokenizer_file;
+  // The text of tokenizer.json, or its like for vocab.json and merges.txt. It
+  // is slow to parse, so that is left for later.
+  std::string tokenizer_json;
+  std::string tokenizer_path;  // For errors.
   std::optional<TokenizerClass> tokenizer_class;
   // By the id that the files give them, which only decides their order.
   std::map<TokenId, AddedToken> listed_tokens;
@@ -49,6 +51,9 @@ struct TokenizerConfig {
   std::string eos_token;  // Empty unless the files themselves name one.
   bool split_special_tokens = false;
   bool fix_mistral_regex = false;
+  // Where no tokenizer.json says so, the tokens that go round a raw prompt.
+  std::string added_before;
+  std::string added_after;
   std::optional<JsonValue> chat_template;
   // Added tokens that a template writes in ways that cannot be seen.
   std::vector<std::string> chat_control_tokens;

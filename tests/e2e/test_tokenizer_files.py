@@ -73,3 +73,13 @@ def test_a_damaged_file_is_named(programs, models, tmp_path, file, text, named):
     message = programs.refusal(model)
     assert file in message
     assert named in message
+
+
+def test_a_folder_with_no_tokenizer_that_quire_reads_says_how_to_get_one(
+    programs, models, tmp_path
+):
+    model = models.variant("llama", tmp_path)
+    (model / "tokenizer.json").rename(model / "tokenizer.model")
+    message = programs.refusal(model)
+    assert "has no tokenizer.json" in message
+    assert "save_pretrained" in message

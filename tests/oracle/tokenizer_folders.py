@@ -62,6 +62,10 @@ def chosen_folders() -> dict[str, Json]:
         "gpt2_class": folder("llama", "bytes", {"tokenizer_class": "GPT2Tokenizer"}),
         "prefix_space": folder("gpt2", "bytes", {"add_prefix_space": True}),
         "qwen2_whatever_it_says": folder("qwen2", "bytes", llama),
+        "slow_qwen2": folder("qwen2", "bytes", {"added_tokens_decoder": listed}, vocab=True),
+        "slow_gpt2": folder(
+            "gpt2", "bytes", {"add_bos_token": True, "bos_token": "<s>"}, vocab=True
+        ),
         "llama_class": folder("llama", "pieces", llama),
         "llama_legacy": folder("llama", "pieces", llama | {"legacy": True}),
         "llama_no_prefix": folder("llama", "pieces", llama | {"add_prefix_space": False}),

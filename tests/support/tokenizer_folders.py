@@ -49,4 +49,9 @@ def write(case: dict[str, Any], folder: Path, template: str) -> None:
         tokenizer["added_tokens"].append({"id": token_id} | token)
     for name, value in (case["files"] | {"tokenizer": tokenizer}).items():
         (folder / f"{name}.json").write_text(json.dumps(value))
+    if "vocab" in case["files"]:  # As a slow tokenizer is saved.
+        (folder / "tokenizer.json").unlink()
+        (folder / "vocab.json").write_text(json.dumps(tokenizer["model"]["vocab"]))
+        merges = (m if isinstance(m, str) else " ".join(m) for m in tokenizer["model"]["merges"])
+        (folder / "merges.txt").write_text("\n".join(["#version: 0.2", *merges, ""]))
     (folder / "chat_template.jinja").write_text(template)
