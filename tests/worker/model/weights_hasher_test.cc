@@ -14,6 +14,7 @@ using Tensors = std::map<std::string, TinyTensor>;
 std::string HashOf(const Tensors& tensors, int threads = 1,
                    const std::vector<std::string>& first = {}) {
   const TempFolder folder;
+  folder.Write("config.json", "{}");
   folder.Write("model.safetensors", SafetensorsBytes(tensors));
   const auto files = ModelFiles::Open(folder.path()).value();
   const Checkpoint checkpoint = Checkpoint::Open(*files).value();
