@@ -113,8 +113,8 @@ bool MarkUntrusted(const ControlTokens& control, const Markers& markers,
   return marked;
 }
 
-// Puts a marker at each end of every text, and after the name and in the
-// arguments of every call, to see which of them the template writes.
+// Puts a marker at each end of every text, and one in every call, to see which
+// of them the template writes.
 class LossProbe {
  public:
   LossProbe(const Markers& markers, Json::Array& messages) : markers_(markers) {
@@ -150,17 +150,18 @@ class LossProbe {
   }
 
  private:
+  // The arguments decide, since some templates give a call's id for its name.
   void MarkCall(Json& function) {
-    const auto mark = [this](std::string& text) {
-      text += markers_.Make(next_++);
-    };
-    mark(*function.Find("name")->string());
+    const std::string marker = markers_.Make(next_++);
     Json* arguments = function.Find("arguments");
-    if (arguments == nullptr) return;
-    if (arguments->string() != nullptr) {
-      mark(*arguments->string());
-    } else if (arguments->object() && !arguments->object()->empty()) {
-      mark(arguments->object()->front().first);
+    Json::Object* fields = arguments != nullptr ? arguments->object() : nullptr;
+    if (fields != nullptr && !fields->empty()) {
+      fields->front().first += marker;
+    } else if (arguments != nullptr && arguments->string() != nullptr) {
+      *arguments->string() += marker;
+    } else {
+      *function.Find("name")->string() += marker;
+      if (fields != nullptr) fields->emplace_back(marker, "");
     }
   }
 

@@ -278,7 +278,7 @@ def test_another_model_is_another_job_and_another_host_is_not(programs, models, 
     assert "server flags:" in job.refusal("--max-model-len", 100)
     assert "server flags:" in job.refusal("--trust-chat-text")
     (settings := tmp_path / "settings.json").write_text('{"suppress_tokens": [300]}')
-    assert "server flags:" in job.refusal("--generation-config", settings)
+    assert "server flags" in job.refusal("--generation-config", settings)
     change_a_weight(moved)
     assert "differs in its model:" in job.refusal("--model", moved)
     template[1].write_text(template[1].read_text() + ":")

@@ -1,5 +1,6 @@
 """Writes the tokenizer files of a case from tests/oracle/tokenizer_folders.py."""
 
+import copy
 import json
 from pathlib import Path
 from typing import Any
@@ -36,7 +37,7 @@ _KINDS: dict[str, tuple[str, dict[str, Any]]] = {
 def tokenizer_json(kind: str) -> dict[str, Any]:
     """`kind` is "bytes", as in GPT-2, or "pieces", as in Llama 2."""
     name, stages = _KINDS[kind]
-    return dict(json.loads((_DATA / name).read_text())) | stages
+    return dict(json.loads((_DATA / name).read_text())) | copy.deepcopy(stages)
 
 
 def vocabulary_size(kind: str) -> int:
