@@ -19,6 +19,7 @@ void FillColumns(const HostMatrix& part, int first_row, int count,
                  int first_column, Stored<kDType>* panel) {
   constexpr int kSize = SizeOf(kDType);
   constexpr int kRun = PanelRun(kDType);
+  constexpr int kPrefetchBytes = 4 * kLineBytes;
   const int64_t step = part.col_stride * kSize;
   for (int k = 0; k < part.cols; k += kDepthBlock) {
     const int depth = std::min(kDepthBlock, part.cols - k);
@@ -29,6 +30,8 @@ void FillColumns(const HostMatrix& part, int first_row, int count,
       Stored<kDType>* to =
           panel + PanelIndex(kDType, kPanelWidth, k, first_column + i);
       if (step == kSize && depth == kDepthBlock) {
+        // The processor follows fewer rows at once than a panel has.
+        __builtin_prefetch(from + kPrefetchBytes);
 #pragma GCC unroll 16
         for (int j = 0; j < kDepthBlock; j += kRun) {
           std::memcpy(to + j * kPanelWidth, from + j * kSize, kRun * kSize);

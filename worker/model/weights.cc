@@ -113,6 +113,8 @@ absl::StatusOr<Weights> LoadWeights(
       parts.push_back(ViewOf(slice, tensors.at(slice.name)));
       names.push_back(slice.name);
     }
+    // First, since it reads in order, which is the fastest way into the cache.
+    if (hasher != nullptr) hasher->Add(names);
     const auto widened = WidenIfMixed(parts);
     if (source.vector != nullptr) {
       vectors.Add(parts, source.vector, source.offset, source.divisor);
@@ -127,7 +129,6 @@ absl::StatusOr<Weights> LoadWeights(
       for (const auto& piece : source.batch->pieces)
         weights.bytes += piece.bytes;
     }
-    if (hasher != nullptr) hasher->Add(names);
     for (const std::string& name : names) {
       checkpoint.DropPages(tensors.at(name));
     }

@@ -21,7 +21,7 @@ class WeightsHasher {
   WeightsHasher(const Checkpoint& checkpoint, int threads);
 
   // Hashes those of these tensors that it has not hashed yet. That costs least
-  // just after they were packed, while they are in the processor's caches.
+  // just before they are packed, so that both read them from memory once.
   void Add(std::span<const std::string> names);
 
   // Hashes the rest, and gives the ContentHash of it all.
