@@ -64,7 +64,11 @@ bool SeparateTextFromCalls(Conversation& conversation) {
         !ContentOf(message.json).empty()) {
       result.push_back(
           PartOf(message, message.role(), message.json["content"]));
-      if (kWithUserTurn) result.push_back(PartOf(message, "user", ""));
+      if (kWithUserTurn) {
+        result.push_back(PartOf(message, "user", ""));
+        // Mistral's writes its tools before each that equals the last.
+        result.back().json.Set("index", message.index);
+      }
       RemoveField(message.json, "content");
     }
     result.push_back(std::move(message));

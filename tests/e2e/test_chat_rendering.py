@@ -51,6 +51,7 @@ def test_every_text_and_call_is_in_the_prompt(programs, model, template):
                 assert ours == theirs, name
             else:
                 assert words_to_keep(ours) == wanted, (name, ours)
+                assert ours.count("Tells the time.") <= 1, (name, ours)
 
 
 @pytest.mark.parametrize(

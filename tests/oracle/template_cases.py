@@ -111,6 +111,12 @@ def conversations() -> dict[str, Json]:
         "one_call_with_text": tool_use(both | {"tool_calls": [weather]}, result, thought, again),
         "two_calls": tool_use(both, result, noon, thought, again),
         "two_calls_null_content": tool_use(both | {"content": None}, noon, result),
+        "two_rounds_with_text": tool_use(
+            both | {"tool_calls": [weather]},
+            result,
+            say("assistant", "And the time, keep17.", tool_calls=[time]),
+            noon,
+        ),
         "two_rounds": tool_use(
             say("assistant", None, tool_calls=[weather]),
             result,
