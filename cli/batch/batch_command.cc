@@ -119,7 +119,8 @@ absl::Status Answer(const GrpcClient& client, BatchRows& rows, int concurrency,
         PrintNote(rows.DescribeFailure(index, result.status()));
       }
     }
-    output.Add(index, {rows.Result(index, result), !result.ok()});
+    output.Add(index, {rows.Result(index, result),
+                       !result.ok() || rows.IsCutByPool(*result)});
   };
   const auto tick = [&] {
     absl::Status status = output.Commit();

@@ -136,7 +136,18 @@ BatchRows::BatchRows(std::vector<TextLine> lines, Options options)
 absl::StatusOr<v1::GenerateRequest> BatchRows::Request(size_t index) {
   QUIRE_ASSIGN_OR_RETURN(const Json line, Parse(index));
   QUIRE_ASSIGN_OR_RETURN(OpenAiRequest asked, Read(line));
+  asked.request.set_fingerprint(options_.server.fingerprint());
   return std::move(asked.request);
+}
+
+bool BatchRows::IsCutByPool(const v1::GenerateResponse& response) const {
+  const v1::GetStatusResponse& server = options_.server;
+  const int32_t room = server.max_length() - response.usage().prompt_tokens();
+  return server.max_length() < server.context_length() &&
+         std::ranges::any_of(response.choices(), [room](const auto& choice) {
+           return choice.finish_reason() == v1::FINISH_REASON_LENGTH &&
+                  choice.token_ids_size() >= room;
+         });
 }
 
 std::string BatchRows::Result(

@@ -47,6 +47,9 @@ class BatchRows {
   // Says on stderr, once, what it passes over in the lines.
   absl::StatusOr<v1::GenerateRequest> Request(size_t index);
 
+  // Whether a server with more KV memory might give a longer answer.
+  bool IsCutByPool(const v1::GenerateResponse& response) const;
+
   // One line of JSON, without a newline.
   std::string Result(size_t index,
                      const absl::StatusOr<v1::GenerateResponse>& response);

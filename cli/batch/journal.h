@@ -25,8 +25,8 @@ namespace quire::cli {
 using BatchJob = std::map<std::string, std::string>;
 
 struct Row {
-  std::string text;  // One line of JSON, without its newline.
-  bool failed = false;
+  std::string text;     // One line of JSON, without its newline.
+  bool failed = false;  // Or is incomplete: a later run asks again.
 };
 
 // What a journal held when it was opened.

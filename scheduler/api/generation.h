@@ -68,7 +68,8 @@ struct GenerationRequest {
   int32_t priority = 0;
   std::string cache_salt;
   std::string session_id;
-  bool echo = false;               // Asks for all of Acceptance.
+  std::string fingerprint;  // If not empty, only such a server may answer.
+  bool echo = false;        // Asks for all of Acceptance.
   bool return_prompt_ids = false;  // Asks for Acceptance::prompt_ids.
   std::string public_id;           // What the client and the log know it by.
 };

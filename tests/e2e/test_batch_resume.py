@@ -9,9 +9,12 @@ import shutil
 import signal
 import stat
 import struct
+from concurrent import futures
 
+import grpc
 import pytest
 
+from tests.e2e.harness import api
 from tests.e2e.harness.command_line import (
     greedy_flags,
     greedy_text,
@@ -283,6 +286,46 @@ def test_another_model_is_another_job_and_another_host_is_not(programs, models, 
     assert "differs in its model:" in job.refusal("--model", moved)
     template[1].write_text(template[1].read_text() + ":")
     assert "differs in its chat template or server flags:" in job.refusal()
+
+
+def test_a_batch_keeps_to_the_model_that_it_began_with(programs, models, server, tmp_path):
+    """A load balancer sends the status to one server, and the prompts to another."""
+    with programs.serve(models["qwen2"]) as other, futures.ThreadPoolExecutor(2) as threads:
+        handlers = {
+            "GetStatus": lambda request, _: server.status().SerializeToString(),
+            "Generate": lambda request, context: forward(other, request, context),
+        }
+        methods = {k: grpc.unary_unary_rpc_method_handler(v) for k, v in handlers.items()}
+        balancer = grpc.server(
+            threads, [grpc.method_handlers_generic_handler("quire.v1.Inference", methods)]
+        )
+        address = f"127.0.0.1:{balancer.add_insecure_port('127.0.0.1:0')}"
+        balancer.start()
+        job = Job(programs, tmp_path, "--server", address, *GREEDY)
+        try:
+            assert "another model" in job.run(exit_code=1)
+        finally:
+            balancer.stop(None).wait()
+        assert finished(other) == 0
+
+
+def forward(server, request, context):
+    call = server.submit(api.pb.GenerateRequest.FromString(request))
+    if call.code() != grpc.StatusCode.OK:
+        context.abort(call.code(), call.details())
+    return call.result().SerializeToString()
+
+
+def test_an_answer_that_a_small_pool_ended_is_asked_again(programs, models, tmp_path):
+    job = Job(programs, tmp_path, "--model", models["llama"], "--raw", "--ignore-eos")
+    job.source.write_text(json_lines(*({"prompt": "A", "max_tokens": n} for n in (5, 100))))
+    job.run("--num-blocks", 2)
+    short, cut = rows_of(job.out)
+    assert cut["usage"]["completion_tokens"] < 100
+    assert "1 of 2 rows" in job.run()
+    assert rows_of(job.out)[0] == short
+    assert rows_of(job.out)[1]["usage"]["completion_tokens"] == 100
+    assert "2 of 2 rows" in job.run()
 
 
 def test_a_row_that_failed_is_asked_again(programs, models, tmp_path):

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <utility>
 
+#include "common/crypto/content_hash.h"
 #include "common/json_tree.h"
 #include "common/status.h"
 #include "common/text.h"
@@ -246,7 +247,8 @@ absl::StatusOr<GenerationRequest> ParseGenerateRequest(const std::string& bytes,
           IfSet(in.has_add_special_tokens(), in.add_special_tokens()),
       .priority = in.priority(),
       .cache_salt = in.cache_salt(),
-      .session_id = in.session_id()};
+      .session_id = in.session_id(),
+      .fingerprint = in.fingerprint()};
   if (in.has_tokens()) {
     request.prompt.emplace<std::vector<TokenId>>(in.tokens().ids().begin(),
                                                  in.tokens().ids().end());
@@ -330,6 +332,11 @@ Serialized SerializeText(const std::string& text) {
   return Serialize(out);
 }
 
+std::string Fingerprint(const EngineStatus& status, const ServerFacts& facts) {
+  return ContentHash(fmt::format("{}\n{}\n{}", status.model_identity,
+                                 status.number_types, facts.settings_identity));
+}
+
 Serialized SerializeStatus(const EngineStatus& status,
                            const ServerFacts& facts) {
   v1::GetStatusResponse out;
@@ -346,6 +353,8 @@ Serialized SerializeStatus(const EngineStatus& status,
   out.set_number_types(status.number_types);
   out.set_settings_identity(facts.settings_identity);
   out.set_model_identity(status.model_identity);
+  out.set_fingerprint(Fingerprint(status, facts));
+  out.set_context_length(status.limits.max_model_len);
   for (const RankStatus& rank : status.ranks) AddRank(rank, out);
   out.set_running_sequences(status.stats.running_sequences);
   out.set_waiting_sequences(status.stats.waiting_sequences);

@@ -25,6 +25,9 @@ struct ServerFacts {
 
 enum class Health { kServing, kNotServing, kUnknownService };
 
+// Equal for servers that have the same model and settings.
+std::string Fingerprint(const EngineStatus& status, const ServerFacts& facts);
+
 // Fields that a newer inference.proto may have, by number: "sampling.21".
 using UnknownFields = std::vector<std::string>;
 

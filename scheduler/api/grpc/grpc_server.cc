@@ -200,6 +200,12 @@ class InferenceService final : public RawInference {
                        const std::string& public_id, bool stream,
                        CallType& call, RequestPath::Callback<Reply> on_reply) {
     auto parsed = Read(context, request, ParseGenerateRequest);
+    if (parsed.ok() && !parsed->fingerprint.empty() &&
+        parsed->fingerprint != Fingerprint(path_.GetStatus(), facts_)) {
+      parsed = Unavailable(
+          "fingerprint is not this server's: it has another model or other "
+          "settings, or is still loading");
+    }
     if (!parsed.ok()) {
       path_.CountRefusal(public_id, parsed.status());
       return call.Fail(parsed.status());
