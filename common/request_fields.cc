@@ -382,6 +382,13 @@ absl::StatusOr<ServedFields> SelectFields(Json body, Endpoint endpoint) {
 
 bool IsKnownField(std::string_view name) { return Find(name) != nullptr; }
 
+std::optional<std::string_view> UnsupportedMessageField(const Json& message) {
+  for (const std::string_view name : {"function_call", "audio", "images"}) {
+    if (!IsNeutral(message[name], "[]")) return name;
+  }
+  return std::nullopt;
+}
+
 absl::Status CheckTools(const Json& tools) {
   if (tools.array() == nullptr) return absl::OkStatus();
   for (size_t i = 0; i < tools.array()->size(); ++i) {

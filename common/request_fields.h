@@ -5,6 +5,7 @@
 #ifndef QUIRE_COMMON_REQUEST_FIELDS_H_
 #define QUIRE_COMMON_REQUEST_FIELDS_H_
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -39,6 +40,9 @@ bool IsKnownField(std::string_view name);
 
 // The same rule for the fields inside a chat's list of tools.
 absl::Status CheckTools(const Json& tools);
+
+// The name of a field of `message` that would never reach the model, if any.
+std::optional<std::string_view> UnsupportedMessageField(const Json& message);
 
 }  // namespace quire
 

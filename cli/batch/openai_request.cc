@@ -169,11 +169,14 @@ absl::StatusOr<std::string> ContentOf(const Json& content) {
   if (content.array() == nullptr) return TextOf(content, "content");
   std::string text;
   for (const Json& part : *content.array()) {
-    if (part["text"].string() == nullptr) {
+    const std::string* type = part["type"].string();
+    const std::string field = type != nullptr ? *type : "text";
+    if ((field != "text" && field != "refusal") ||
+        part[field].string() == nullptr) {
       return InvalidArgument("content has a part that is not text");
     }
     if (&part != &content.array()->front()) text += '\n';
-    text += *part["text"].string();
+    text += *part[field].string();
   }
   return text;
 }
@@ -202,9 +205,21 @@ absl::Status ReadMessage(const Json& json, v1::ChatMessage* message) {
       for (const Json& call : *calls) {
         QUIRE_RETURN_IF_ERROR(ReadToolCall(call, message->add_tool_calls()));
       }
+    } else if (name == "thinking" || name == "reasoning") {
+      if (message->has_reasoning_content()) continue;
+      QUIRE_ASSIGN_OR_RETURN(*message->mutable_reasoning_content(),
+                             TextOf(value, name));
     } else if (const Field* field = ScalarField(*message, name)) {
       QUIRE_RETURN_IF_ERROR(SetScalar(field, value, name, message));
     }
+  }
+  if (const std::string* refusal = json["refusal"].string()) {
+    std::string& content = *message->mutable_content();
+    if (!content.empty() && !refusal->empty()) content += '\n';
+    content += *refusal;
+  }
+  if (const auto name = UnsupportedMessageField(json)) {
+    return InvalidArgument("{} is not supported", *name);
   }
   return absl::OkStatus();
 }

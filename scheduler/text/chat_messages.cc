@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/request_fields.h"
 #include "common/status.h"
 
 namespace quire::scheduler {
@@ -116,10 +117,8 @@ absl::Status Normalize(const jinja::Literals& literals, Json& message) {
   if (message.object() == nullptr) return WrongType("", "an object", message);
   QUIRE_RETURN_IF_ERROR(ResolveRole(literals, message));
   QUIRE_RETURN_IF_ERROR(CheckToolCalls(message["tool_calls"]));
-  for (const char* name : {"function_call", "audio", "images"}) {
-    const Json& value = message[name];
-    if (value.is_null() || (value.array() && value.array()->empty())) continue;
-    return InvalidArgument(".{} is not supported", name);
+  if (const auto name = UnsupportedMessageField(message)) {
+    return InvalidArgument(".{} is not supported", *name);
   }
   QUIRE_RETURN_IF_ERROR(JoinContent(message));
   std::erase_if(*message.object(),

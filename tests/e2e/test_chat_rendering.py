@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.e2e.harness import http
+from tests.e2e.harness.command_line import json_lines, rows_of
 
 ROOT = Path(__file__).parents[2]
 # Written by tests/oracle/template_cases.py.
@@ -95,3 +96,28 @@ def test_a_template_that_ignores_the_messages_is_refused(programs, model, tmp_pa
     template = tmp_path / "deaf.jinja"
     template.write_text(source)
     assert "`messages`" in programs.refusal(model, "--chat-template", template)
+
+
+def test_a_batch_keeps_or_refuses_what_http_does(programs, model, tmp_path):
+    answers = [
+        {"content": None, "refusal": "No way."},
+        {"content": [{"type": "refusal", "refusal": "No."}]},
+        {"content": "Yes.", "reasoning": "Let me think."},
+        {"content": "Yes.", "function_call": {"name": "f"}},
+        {"content": [{"type": "image_url", "text": "Yes."}]},
+    ]
+    chats = [
+        {"messages": [{"role": "user", "content": "Well?"}, {"role": "assistant"} | answer]}
+        for answer in answers
+    ]
+    (tmp_path / "in.jsonl").write_text(json_lines(*chats))
+    template = ROOT / "tests" / "data" / "templates" / "tagged.jinja"
+    with programs.serve(model, "--chat-template", template) as server:
+        files = (tmp_path / "in.jsonl", tmp_path / "out.jsonl")
+        programs.quire("batch", *files, "--server", server.address, "--max-tokens", 1, exit_code=4)
+        counts = [
+            http.ask(server.http_address, "POST", "/tokenize", chat).json.get("count")
+            for chat in chats
+        ]
+    assert [count is None for count in counts] == [False, False, False, True, True]
+    assert [row.get("usage", {}).get("prompt_tokens") for row in rows_of(files[1])] == counts
