@@ -153,10 +153,11 @@ absl::StatusOr<std::optional<HubFile>> HubClient::Describe(
   return ExplainRefusal(response, settings_, repository_, revision);
 }
 
-bool HubClient::IsReachable(const std::string& revision) {
-  return Send({.url = UrlOf(revision, kModelConfigFile),
-               .timeout = settings_.lookup_timeout})
-      .ok();
+bool HubClient::IsWorthAsking(const std::string& revision) {
+  const auto response = http_.Send({.url = UrlOf(revision, kModelConfigFile),
+                                    .bearer_token = settings_.token,
+                                    .timeout = settings_.lookup_timeout});
+  return response.ok() && (response->status < 400 || MayPass(*response));
 }
 
 absl::Status HubClient::Download(const HubFile& file,

@@ -34,8 +34,9 @@ class HubClient {
   absl::StatusOr<std::optional<HubFile>> Describe(const std::string& revision,
                                                   const std::string& name);
 
-  // Whether the endpoint answers at all, at the first try.
-  bool IsReachable(const std::string& revision);
+  // False if the first try finds no endpoint, or one that turns us away for
+  // good. One that is merely busy is worth waiting for.
+  bool IsWorthAsking(const std::string& revision);
 
   // Creates `target` once the file is whole and verified, resuming an earlier
   // attempt and showing progress on stderr.

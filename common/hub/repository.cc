@@ -73,7 +73,8 @@ absl::StatusOr<std::optional<fs::path>> HubRepository::FetchOptional(
     return Fetch(name);
   }
   if (CanDoWithout(name)) {
-    LogWarning("the hub cannot be reached: going on without {}", name);
+    LogWarning("the hub is out of reach, or refuses us: going on without {}",
+               name);
     return std::nullopt;
   }
   auto found = Fetch(name);
@@ -90,7 +91,8 @@ absl::StatusOr<std::optional<fs::path>> HubRepository::FetchOptional(
 }
 
 // A cache that holds the weights has been in use, and must go on working with
-// no network, though its maker may never have asked for these.
+// no network or no token, though its maker may never have asked for these.
+// transformers goes on too.
 bool HubRepository::CanDoWithout(const std::string& name) {
   if (settings_.offline || cache_.ExistsOnHub(commit_, name).has_value() ||
       std::ranges::find(kRareFiles, name) == kRareFiles.end() ||
@@ -98,8 +100,8 @@ bool HubRepository::CanDoWithout(const std::string& name) {
         cache_.Find(commit_, kWeightsIndex))) {
     return false;
   }
-  if (!reachable_) reachable_ = client_.IsReachable(commit_);
-  return !*reachable_;
+  if (!worth_asking_) worth_asking_ = client_.IsWorthAsking(commit_);
+  return !*worth_asking_;
 }
 
 absl::StatusOr<std::optional<fs::path>> HubRepository::Store(

@@ -47,7 +47,7 @@ class HubRepository {
   HubCache cache_;
   HubClient client_;
   std::string commit_;
-  std::optional<bool> reachable_;  // Until it has been tried.
+  std::optional<bool> worth_asking_;  // Until it has been tried.
 };
 
 }  // namespace quire

@@ -208,14 +208,36 @@ def test_no_token_is_sent_where_that_is_disabled(programs, hub, tmp_path):
         assert not [request for request in hub.requests if "authorization" in request.headers]
 
 
-def test_a_cache_that_never_asked_for_rare_files_needs_no_network(programs, models, tmp_path):
-    with mock_hub(models["llama"], tmp_path) as hub, programs.serve(MODEL, env=hub.env) as server:
+def as_if_never_asked_for_rare_files(programs, hub, tmp_path):
+    """Fills the cache, and gives the model's identity."""
+    with programs.serve(MODEL, env=hub.env) as server:
         identity = server.status().model_identity
     for name in ("adapter_config.json", "added_tokens.json", "special_tokens_map.json"):
-        (record,) = tmp_path.glob(f"hub/*/.no_exist/*/{name}")
+        (record,) = tmp_path.glob(f"cache/hub/*/.no_exist/*/{name}")
         record.unlink()
+    return identity
+
+
+def test_a_model_in_use_needs_no_network_and_no_token(programs, hub, tmp_path):
+    identity = as_if_never_asked_for_rare_files(programs, hub, tmp_path)
+    hub.tamper = lambda request, reply: Reply(401, {"X-Error-Code": "GatedRepo"})
     with socket.socket() as closed_port:
         closed_port.bind(("127.0.0.1", 0))
-        env = hub.env | {"HF_ENDPOINT": f"http://127.0.0.1:{closed_port.getsockname()[1]}"}
-        with programs.serve(MODEL, env=env) as server:
-            assert server.status().model_identity == identity
+        for url in (hub.url, f"http://127.0.0.1:{closed_port.getsockname()[1]}"):
+            with programs.serve(MODEL, env=hub.env | {"HF_ENDPOINT": url}) as server:
+                assert server.status().model_identity == identity
+
+
+def test_a_busy_hub_is_no_reason_to_do_without_a_file(programs, models, hub, tmp_path):
+    as_if_never_asked_for_rare_files(programs, hub, tmp_path)
+    hub.commits[FIRST_COMMIT] = models.variant("llama", tmp_path / "adapted")
+    (hub.commits[FIRST_COMMIT] / "adapter_config.json").write_text("{}")
+    asked = set()
+
+    def busy_at_first(request, reply):
+        is_new = request.name not in asked
+        asked.add(request.name)
+        return Reply(429, {"Retry-After": "0"}) if is_new else reply
+
+    hub.tamper = busy_at_first
+    assert "describes an adapter" in programs.refusal(MODEL, env=hub.env)
