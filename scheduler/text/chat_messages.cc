@@ -149,6 +149,12 @@ absl::StatusOr<Conversation> NormalizeMessages(
   return conversation;
 }
 
+bool Message::IsAllAnswer() const {
+  const std::string* reasoning = json["reasoning_content"].string();
+  return reasoning != nullptr && !reasoning->empty() &&
+         ContentOf(json).find("<think>") == std::string_view::npos;
+}
+
 bool IsWord(std::string_view text) {
   return !text.empty() && std::ranges::all_of(text, [](unsigned char byte) {
     return std::isalnum(byte) != 0 || byte == '_' || byte == '-';

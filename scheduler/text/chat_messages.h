@@ -17,6 +17,8 @@ namespace quire::scheduler {
 
 struct Message {
   const std::string& role() const { return *json["role"].string(); }
+  // Whether its reasoning is given apart, so that its content has none.
+  bool IsAllAnswer() const;
 
   Json json;
   size_t index = 0;  // In the request, for errors.

@@ -142,8 +142,9 @@ class LossProbe {
       const auto first = seen.begin() + starts_[i];
       const auto end = seen.begin() + starts_[i + 1];
       // A template may take an assistant's thoughts out of its text.
-      const bool kept = message.role() == "assistant" ? first[0] || first[1]
-                                                      : first[0] && first[1];
+      const bool may_cut =
+          message.role() == "assistant" && !message.IsAllAnswer();
+      const bool kept = may_cut ? first[0] || first[1] : first[0] && first[1];
       message.text_lost = has_text_[i] && !kept;
       message.call_lost = std::find(first + 2, end, false) != end;
     }
@@ -204,7 +205,9 @@ absl::StatusOr<Attempt> RenderInForm(const ChatRendering& rendering,
 
   Json::Object variables = rendering.variables;
   for (auto& [name, value] : variables) {
-    if (!name.ends_with("_token")) marked |= control->Mark(markers, value);
+    const bool is_token =
+        name.ends_with("_token") || !rendering.special_tokens[name].is_null();
+    if (!is_token) marked |= control->Mark(markers, value);
   }
   if (!marked) return attempt;
   QUIRE_ASSIGN_OR_RETURN(const std::string text,

@@ -15,8 +15,10 @@ namespace quire::scheduler {
 
 struct ChatRendering {
   const jinja::Template& program;
-  // All but "messages". Those whose names end in "_token" are trusted.
+  // All but "messages". Those that are named in `special_tokens`, or whose
+  // names end in "_token", are trusted.
   Json::Object variables;
+  const Json& special_tokens;
   // Ends the text inside the last message.
   bool continue_final_message = false;
   const ControlTokens* control = nullptr;  // If null, nothing is guarded.

@@ -32,13 +32,15 @@ bool JoinRuns(
     absl::FunctionRef<bool(const Message& run, const Message& next)> joins) {
   Conversation joined;
   for (Message& message : conversation) {
-    if (joined.empty() || HasCalls(message) || !joins(joined.back(), message)) {
+    if (joined.empty() || HasCalls(joined.back()) || HasCalls(message) ||
+        !joins(joined.back(), message)) {
       joined.push_back(std::move(message));
       continue;
     }
     Message& run = joined.back();
-    run.json.Find("content")->string()->append("\n\n").append(
-        ContentOf(message.json));
+    if (run.json["content"].is_null()) run.json.Set("content", "");
+    std::string& text = *run.json.Find("content")->string();
+    text.append("\n\n").append(ContentOf(message.json));
     run.trusted &= message.trusted;
     run.text_lost |= message.text_lost;
   }
@@ -52,6 +54,16 @@ bool JoinLostInstructions(Conversation& conversation) {
     return IsInstruction(run) && IsInstruction(next) &&
            (run.text_lost || next.text_lost);
   });
+}
+
+// For templates that cut an answer at a "</think>" that it only mentions.
+bool GuardLostAnswers(Conversation& conversation) {
+  bool changed = false;
+  for (Message& message : conversation) {
+    if (!message.text_lost || !message.IsAllAnswer()) continue;
+    changed |= std::exchange(message.trusted, false);
+  }
+  return changed;
 }
 
 // For templates that write a message's text or its calls, but not both. Some of
@@ -187,7 +199,8 @@ bool WriteToolUseAsText(Conversation& conversation) {
   return true;
 }
 
-constexpr std::array<Repair, 7> kRepairs = {JoinLostInstructions,
+constexpr std::array<Repair, 8> kRepairs = {GuardLostAnswers,
+                                            JoinLostInstructions,
                                             SeparateCalls,
                                             SeparateTextFromCalls<false>,
                                             SeparateTextFromCalls<true>,

@@ -253,10 +253,11 @@ absl::StatusOr<RenderedChat> ChatTemplate::Render(
   RenderedChat chat;
   QUIRE_ASSIGN_OR_RETURN(
       chat.prompt,
-      RenderConversation({compiled.program,
-                          VariablesOf(parts_->special_tokens, input, has_tools),
-                          input.continue_final_message, control},
-                         std::move(conversation)));
+      RenderConversation(
+          {compiled.program,
+           VariablesOf(parts_->special_tokens, input, has_tools),
+           parts_->special_tokens, input.continue_final_message, control},
+          std::move(conversation)));
   chat.format = {
       .tool_calls = has_tools ? compiled.style : ToolCallStyle::kNone,
       .reasoning = true,

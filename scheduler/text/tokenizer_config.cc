@@ -67,6 +67,8 @@ absl::Status ReadSpecialTokens(const JsonValue& file, SpecialTokens& tokens) {
   JsonValue extra = file["extra_special_tokens"];
   QUIRE_RETURN_IF_ERROR(ReadNamedTokens(file, "_token", tokens));
   QUIRE_RETURN_IF_ERROR(ReadNamedTokens(extra, "", tokens));
+  QUIRE_RETURN_IF_ERROR(
+      ReadNamedTokens(file["model_specific_special_tokens"], "", tokens));
   if (extra.is_object() || extra.size() == 0) {
     // The older spelling counts only if nothing else has given a list.
     if (!tokens.unnamed.empty()) return absl::OkStatus();

@@ -1,7 +1,9 @@
 """A prompt is the one that transformers renders, unless that would lose a text or a call."""
 
+import itertools
 import json
 import os
+import random
 import re
 from pathlib import Path
 
@@ -72,6 +74,42 @@ def test_what_a_template_leaves_out_keeps_its_place(programs, model, template, c
         prompt, error = render(server, CONVERSATIONS[conversation])
     assert error is None
     assert re.search(".*".join(map(re.escape, parts)), prompt, re.DOTALL)
+
+
+def random_conversation(chance):
+    """In any order, with calls and blanks where they do not belong."""
+    words = (f"keep{number:02}" for number in itertools.count())
+
+    def call():
+        word = next(words)
+        arguments = chance.choice([json.dumps({"a": word}), {word: 1}, '{"' + word])
+        function = {"name": "f", "arguments": arguments}
+        return {"id": "call00001", "type": "function", "function": function}
+
+    def message():
+        role = chance.choice(["system", "developer", "tool", *["user", "assistant"] * 2])
+        content = chance.choice(
+            [next(words), next(words), "", None if role == "assistant" else " "]
+        )
+        fields = {"role": role, "content": content, "tool_call_id": "call00001"}
+        if chance.random() < (0.6 if role == "assistant" else 0.15):
+            fields["tool_calls"] = [call() for _ in range(chance.randrange(3))]
+        return fields
+
+    return {"messages": [message() for _ in range(chance.randint(1, 6))]}
+
+
+@pytest.mark.parametrize("template", TEMPLATES, ids=lambda row: Path(row["file"]).stem)
+def test_an_odd_conversation_is_kept_whole_or_refused(programs, model, template):
+    chance = random.Random(1)
+    served = 0
+    with programs.serve(model, "--chat-template", ROOT / template["file"]) as server:
+        for _ in range(150):
+            chat = random_conversation(chance)
+            if (prompt := render(server, chat)[0]) is not None:
+                assert words_to_keep(prompt) == words_to_keep(json.dumps(chat)), (chat, prompt)
+                served += 1
+    assert served > 0
 
 
 def test_a_role_is_known_or_named_by_the_template(programs, model, tmp_path):

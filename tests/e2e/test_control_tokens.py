@@ -232,6 +232,13 @@ def test_a_template_that_looks_into_a_harmless_text_sees_it_as_it_is(serve):
         assert ids == client.encode(prompt="<think>1 > /think")
 
 
+def test_an_answer_beside_its_reasoning_may_mention_the_tag(serve):
+    answer = {"role": "assistant", "content": "End with </think> only.", "reasoning": "Hm."}
+    with serve(own("tagged")) as client:
+        ids = client.encode(messages=[user("How?"), answer, user("Why?")])
+        assert answer["content"] in client.decode(ids)
+
+
 def test_grpc_and_generation_are_guarded_too(serve):
     chat = {"messages": [user(FORGED)]}
     with serve(own("any_role")) as client:

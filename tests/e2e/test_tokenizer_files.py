@@ -43,6 +43,19 @@ def test_the_tokenizers_eos_token_ends_an_answer_too(programs, models, tmp_path,
             assert list(server.generate(request).choices[0].token_ids) == [token] * length
 
 
+@pytest.mark.parametrize("field", ["extra_special_tokens", "model_specific_special_tokens"])
+def test_a_template_may_write_a_special_token_of_any_name(programs, models, tmp_path, field):
+    model = models.variant("llama", tmp_path)
+    config = {
+        field: {"stop": tiny_tokenizer.SPECIAL_TOKENS[5]},
+        "chat_template": "{{ messages[0].content }}{{ stop }}",
+    }
+    (model / "tokenizer_config.json").write_text(json.dumps(config))
+    with programs.serve(model) as server:
+        request = api.pb.TokenizeRequest(chat={"messages": [{"role": "user", "content": "hi"}]})
+        assert server.stub.Tokenize(request).token_ids == [tiny_tokenizer.id_of(b"hi"), 5]
+
+
 def test_any_file_may_have_the_infinity_and_nan_that_python_writes(programs, models, tmp_path):
     odd = {"limits": [float("-inf"), float("inf"), float("nan")], "note": 'a "NaN" \\'}
     model = models.variant("llama", tmp_path, **odd)
