@@ -86,8 +86,11 @@ absl::StatusOr<std::unique_ptr<const Tokenizer>> Tokenizer::FromJson(
   QUIRE_ASSIGN_OR_RETURN(
       encoder->pre_tokenizer,
       PreTokenizer::FromJson(stages["pre_tokenizer"], first));
-  QUIRE_ASSIGN_OR_RETURN(encoder->post_processor,
-                         PostProcessor::FromJson(json["post_processor"]));
+  if (!config.tokenizer_class ||
+      !config.tokenizer_class->adds_bos.has_value()) {
+    QUIRE_ASSIGN_OR_RETURN(encoder->post_processor,
+                           PostProcessor::FromJson(json["post_processor"]));
+  }
   QUIRE_ASSIGN_OR_RETURN(const Decoder decoder,
                          Decoder::FromJson(stages["decoder"]));
   QUIRE_ASSIGN_OR_RETURN(std::vector<AddedToken> added,

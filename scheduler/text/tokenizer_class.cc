@@ -1,6 +1,7 @@
 #include "scheduler/text/tokenizer_class.h"
 
 #include <string>
+#include <utility>
 
 #include "common/status.h"
 
@@ -12,6 +13,9 @@ using Object = Json::Object;
 constexpr const char* kQwen2Words =
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
     R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr const char* kQwen35Words =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N})"
+    R"(| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 constexpr const char* kMistralWords =
     R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
     R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
@@ -46,25 +50,50 @@ Json SentencePieceDecoder(bool strips_space) {
   return Stage("Sequence", {{"decoders", steps}});
 }
 
-TokenizerClass Gpt2(bool prefix_space) {
-  return {Object{{"pre_tokenizer", ByteLevel(prefix_space)},
-                 {"decoder", Stage("ByteLevel")}},
+Json ByteLevelStages(Json::Array pre_tokenizers, bool composes) {
+  return Object{
+      {"normalizer", composes ? Stage("NFC") : Json()},
+      {"pre_tokenizer",
+       Stage("Sequence", {{"pretokenizers", std::move(pre_tokenizers)}})},
+      {"decoder", Stage("ByteLevel")}};
+}
+
+TokenizerClass Gpt2(bool prefix_space, bool composes = false) {
+  return {ByteLevelStages({ByteLevel(prefix_space)}, composes),
           Object{{"bos_token", kEndOfText},
                  {"eos_token", kEndOfText},
                  {"unk_token", kEndOfText}}};
 }
 
-TokenizerClass Qwen2(bool prefix_space) {
-  const Json::Array steps = {SplitAtRegex(kQwen2Words),
-                             ByteLevel(prefix_space, /*use_regex=*/false)};
-  return {
-      Object{{"normalizer", Stage("NFC")},
-             {"pre_tokenizer", Stage("Sequence", {{"pretokenizers", steps}})},
-             {"decoder", Stage("ByteLevel")}},
-      Object{{"eos_token", kEndOfText},
-             {"unk_token", kEndOfText},
-             {"pad_token", kEndOfText}},
-      /*resets_special_tokens=*/true};
+TokenizerClass GptNeoX(bool prefix_space) {
+  TokenizerClass neox = Gpt2(prefix_space, /*composes=*/true);
+  neox.default_tokens.Set("pad_token", "<|padding|>");
+  neox.adds_bos = false;
+  return neox;
+}
+
+TokenizerClass Qwen(const char* words, bool prefix_space, bool resets) {
+  return {ByteLevelStages({SplitAtRegex(words),
+                           ByteLevel(prefix_space, /*use_regex=*/false)},
+                          /*composes=*/true),
+          Object{{"eos_token", kEndOfText},
+                 {"unk_token", kEndOfText},
+                 {"pad_token", kEndOfText}},
+          resets};
+}
+
+TokenizerClass Cohere(bool prefix_space) {
+  return {ByteLevelStages({Stage("Digits", {{"individual_digits", true}}),
+                           ByteLevel(prefix_space)},
+                          /*composes=*/true),
+          Object{{"bos_token", "<BOS_TOKEN>"},
+                 {"eos_token", "<|END_OF_TURN_TOKEN|>"},
+                 {"unk_token", "<UNK>"},
+                 {"sep_token", "<SEP>"},
+                 {"pad_token", "<PAD>"},
+                 {"cls_token", "<CLS>"},
+                 {"mask_token", "<MASK_TOKEN>"}},
+          /*resets_special_tokens=*/true};
 }
 
 TokenizerClass Llama(bool prefix_space, bool legacy) {
@@ -77,6 +106,13 @@ TokenizerClass Llama(bool prefix_space, bool legacy) {
              {"decoder", SentencePieceDecoder(prefix_space)}},
       Object{
           {"bos_token", "<s>"}, {"eos_token", "</s>"}, {"unk_token", "<unk>"}}};
+}
+
+TokenizerClass CodeLlama(bool prefix_space) {
+  TokenizerClass llama = Llama(prefix_space, /*legacy=*/false);
+  llama.stages.Set("decoder", SentencePieceDecoder(/*strips_space=*/true));
+  llama.adds_bos = true;
+  return llama;
 }
 
 TokenizerClass Gemma() {
@@ -130,10 +166,18 @@ absl::StatusOr<std::optional<TokenizerClass>> ChooseTokenizerClass(
                          tokenizer_config["legacy"].AsOr(false));
   if (byte_level) {
     if (name == "GPT2Tokenizer") return Gpt2(prefix_space);
-    if (name == "Qwen2Tokenizer") return Qwen2(prefix_space);
+    if (name == "CodeGenTokenizer") return Gpt2(prefix_space);
+    if (name == "GPTNeoXTokenizer") return GptNeoX(prefix_space);
+    if (name == "CohereTokenizer") return Cohere(prefix_space);
+    if (name == "Qwen2Tokenizer") {
+      return Qwen(kQwen2Words, prefix_space, /*resets=*/true);
+    }
+    if (name == "Qwen3_5Tokenizer") {
+      return Qwen(kQwen35Words, prefix_space, /*resets=*/false);
+    }
   } else {
     if (name == "LlamaTokenizer") return Llama(prefix_space, legacy);
-    if (name == "CodeLlamaTokenizer") return Llama(prefix_space, false);
+    if (name == "CodeLlamaTokenizer") return CodeLlama(prefix_space);
     if (name == "GemmaTokenizer") return Gemma();
   }
   return std::nullopt;

@@ -20,6 +20,8 @@ struct TokenizerClass {
   Json default_tokens;  // Such as {"bos_token": "<s>"}.
   // Whether every token that the files call special loses its other flags.
   bool resets_special_tokens = false;
+  // If set, the post-processor is dropped too, for a BOS token or nothing.
+  std::optional<bool> adds_bos;
 };
 
 // The class that AutoTokenizer picks, or nothing if tokenizer.json counts as it

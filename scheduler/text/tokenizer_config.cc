@@ -241,6 +241,11 @@ absl::StatusOr<TokenizerConfig> TokenizerConfig::Load(ModelFiles& files) {
                          FixesMistralRegex(model_config, json));
   QUIRE_RETURN_IF_ERROR(ReadTokens(files, json, config));
   QUIRE_RETURN_IF_ERROR(ReadSettings(json, config));
+  const std::string* bos = config.named_tokens["bos_token"].string();
+  if (bos != nullptr && config.tokenizer_class &&
+      config.tokenizer_class->adds_bos == true) {
+    config.added_before = *bos;
+  }
   if (is_whole) return config;
   if (!config.tokenizer_class) return NoTokenizer(files);
   for (const auto& [name, added] :

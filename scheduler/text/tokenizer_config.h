@@ -51,7 +51,7 @@ struct TokenizerConfig {
   std::string eos_token;  // Empty unless the files themselves name one.
   bool split_special_tokens = false;
   bool fix_mistral_regex = false;
-  // Where no tokenizer.json says so, the tokens that go round a raw prompt.
+  // In place of a post-processor: the tokens that go round a raw prompt.
   std::string added_before;
   std::string added_after;
   std::optional<JsonValue> chat_template;

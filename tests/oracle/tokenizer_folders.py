@@ -71,6 +71,16 @@ def chosen_folders() -> dict[str, Json]:
         "llama_no_prefix": folder("llama", "pieces", llama | {"add_prefix_space": False}),
         "mistral_as_its_file": folder("mistral", "pieces", llama),
         "gemma_class": folder("gemma2", "pieces", None),
+        "code_llama": folder("llama", "pieces", {"tokenizer_class": "CodeLlamaTokenizer"}),
+        **{
+            name: folder("llama", "bytes", {"tokenizer_class": name, "add_prefix_space": True})
+            for name in (
+                "CodeGenTokenizer",
+                "CohereTokenizer",
+                "GPTNeoXTokenizer",
+                "Qwen3_5Tokenizer",
+            )
+        },
     }
 
 
