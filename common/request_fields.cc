@@ -72,6 +72,12 @@ std::string Canonical(const Json& value) {
   return Json(std::move(fields)).Dump();
 }
 
+// A list of one stands for its element, as in `stop`.
+const Json& Unlisted(const Json& value) {
+  const Json::Array* list = value.array();
+  return list != nullptr && list->size() == 1 ? list->front() : value;
+}
+
 bool IsNeutral(const Json& value, std::string_view neutral) {
   if (value.is_null()) return true;
   if (neutral.empty()) return false;
@@ -117,7 +123,7 @@ constexpr auto kFields = std::to_array<Field>({
     Served("presence_penalty"),
     Served("prompt", kText | kTokenize),
     Served("seed", kCompletions, "-1"),
-    Served("stop"),
+    Served("stop", kCompletions, "[]"),
     Served("stream"),
     Served("stream_options"),
     Served("stream_options.include_usage"),
@@ -269,14 +275,14 @@ constexpr auto kFields = std::to_array<Field>({
     // SGLang's.
     Refused("custom_logit_processor"),
     Refused("custom_params", "{}"),
-    Refused("ebnf", "", kUnconstrained),
+    Refused("ebnf", R"("")", kUnconstrained),
     Refused("enable_thinking", "", kUseKwargs, kMessages),
     Refused("extra_key", "", "use cache_salt"),
     Refused("input_ids", "", "use the prompt of a text completion", kChat),
-    Refused("lora_path", "", kNoAdapters),
+    Refused("lora_path", R"("")", kNoAdapters),
     Refused("no_stop_trim", "false", "use include_stop_str_in_output"),
     Refused("reasoning", "{}", kUseKwargs, kMessages),
-    Refused("regex", "", kUnconstrained),
+    Refused("regex", R"("")", kUnconstrained),
     Refused("return_flat_raw_output_top_logprobs", "false"),
     Refused("return_flat_raw_sampling_mask", "false"),
     Refused("return_hidden_states", "false"),
@@ -371,7 +377,7 @@ absl::StatusOr<ServedFields> SelectFields(Json body, Endpoint endpoint) {
     if (const Json& rival = result.body[field->served_as]; rival.is_null()) {
       result.body.Set(field->served_as, std::move(value));
       result.aliases.push_back({field->name, field->served_as});
-    } else if (Canonical(rival) != Canonical(value)) {
+    } else if (Canonical(Unlisted(rival)) != Canonical(Unlisted(value))) {
       return InvalidArgument(
           "{} is another name for {}, which is given with a different value",
           field->name, field->served_as);
@@ -384,7 +390,7 @@ bool IsKnownField(std::string_view name) { return Find(name) != nullptr; }
 
 std::optional<std::string_view> UnsupportedMessageField(const Json& message) {
   for (const std::string_view name : {"function_call", "audio", "images"}) {
-    if (!IsNeutral(message[name], "[]")) return name;
+    if (!IsNeutral(message[name], "[] {}")) return name;
   }
   return std::nullopt;
 }

@@ -225,23 +225,21 @@ absl::StatusOr<GenerationDefaults> GenerationDefaults::Load(
     ModelFiles& files, const std::string& replacement) {
   QUIRE_ASSIGN_OR_RETURN(const auto config_path, files.Require("config.json"));
   QUIRE_ASSIGN_OR_RETURN(const Settings config, Settings::Load(config_path));
-  std::optional<std::filesystem::path> path = replacement;
-  if (replacement.empty()) {
-    QUIRE_ASSIGN_OR_RETURN(path, files.Find("generation_config.json"));
-  }
+  QUIRE_ASSIGN_OR_RETURN(const auto path, files.Find("generation_config.json"));
   Settings settings = config;
-  if (path) {
-    QUIRE_ASSIGN_OR_RETURN(settings, Settings::Load(*path));
+  JsonValue eos = config["eos_token_id"];
+  for (const std::string& file : {path.value_or("").string(), replacement}) {
+    if (file.empty()) continue;
+    QUIRE_ASSIGN_OR_RETURN(settings, Settings::Load(file));
+    const JsonValue given = settings["eos_token_id"];
+    if (!OneOrMany(given).empty()) eos = given;
   }
 
   GenerationDefaults defaults = {.source = settings.text()};
   QUIRE_RETURN_IF_ERROR(ReadKnobs(settings, defaults.knobs));
   QUIRE_RETURN_IF_ERROR(ReadLengths(settings, defaults));
   QUIRE_RETURN_IF_ERROR(CheckSupported(settings));
-  const JsonValue eos = settings["eos_token_id"];
-  QUIRE_ASSIGN_OR_RETURN(
-      defaults.eos_tokens,
-      ReadList<TokenId>(OneOrMany(eos).empty() ? config["eos_token_id"] : eos));
+  QUIRE_ASSIGN_OR_RETURN(defaults.eos_tokens, ReadList<TokenId>(eos));
   QUIRE_ASSIGN_OR_RETURN(defaults.stop_strings,
                          ReadList<std::string>(settings["stop_strings"]));
   QUIRE_ASSIGN_OR_RETURN(defaults.logit_bias,

@@ -20,8 +20,8 @@ struct GenerationDefaults {
   static constexpr float kBanned = std::numeric_limits<float>::lowest();
 
   // Reads `replacement` if it is given, or else generation_config.json, or else
-  // config.json, which also supplies end-of-sequence ids if the others have
-  // none. A setting that would change the answer and that Quire lacks is an
+  // config.json. The first of them that has end-of-sequence ids supplies
+  // those. A setting that would change the answer and that Quire lacks is an
   // error that names it.
   static absl::StatusOr<GenerationDefaults> Load(
       ModelFiles& files, const std::string& replacement = "");

@@ -73,8 +73,11 @@ class Aligner {
   }
 
   Match NextMatch() {
-    if (HasAddedSpace()) return {.spelled = 1};
     const size_t size = CharacterSize(text_.front());
+    if (HasAddedSpace()) {
+      return IsDropped(text_.substr(0, size)) ? Match{.text = size}
+                                              : Match{.spelled = 1};
+    }
     if (rest().starts_with(text_.substr(0, size))) return {size, size};
     if (const std::optional<Match> match = MatchNormalised()) return *match;
     // The character was swallowed, or is in a long run of combining marks. The
@@ -92,6 +95,17 @@ class Aligner {
       return !text_.starts_with(' ');
     const size_t run = CountLeadingSpaces(rest());
     return CountLeadingSpaces(text_.substr(0, run)) < run;
+  }
+
+  // Whether the vocabulary has nothing for a character, so that the spaces that
+  // are spelled next may come after it.
+  bool IsDropped(std::string_view character) {
+    if (IsSpace(character.front()) || encodes_left_ == 0 ||
+        rest().substr(1).starts_with(character)) {
+      return false;
+    }
+    --encodes_left_;
+    return Encoded(tokenizer_, character, false).empty();
   }
 
   // The fewest characters that the tokenizer turns into what is spelled next.

@@ -97,6 +97,14 @@ def test_a_refused_setting_in_config_json_can_be_replaced(programs, models, tmp_
         assert tokens_of(server) == PLAIN[:3]
 
 
+def test_a_replacement_keeps_the_models_end_tokens(programs, models, tmp_path):
+    model = models.variant("llama", tmp_path / "model")
+    (model / "generation_config.json").write_text(json.dumps({"eos_token_id": [PLAIN[2]]}))
+    (replacement := tmp_path / "mine.json").write_text('{"do_sample": false}')
+    with programs.serve(model, "--dtype", "f32", "--generation-config", replacement) as server:
+        assert tokens_of(server) == PLAIN[: PLAIN.index(PLAIN[2]) + 1]
+
+
 def test_settings_that_ask_for_nothing_load(programs, models, tmp_path):
     """Old versions of transformers wrote out every default."""
     settings = dict.fromkeys(ORACLE["settings"]) | {

@@ -222,6 +222,19 @@ def test_one_rule_for_tools_on_both_protocols(server, tool, name):
         assert (call.code(), call.details()) == (grpc.StatusCode.INVALID_ARGUMENT, message)
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"stop": [], "stop_sequences": ["x"]},
+        {"stop": "x", "stop_sequences": ["x"]},
+        {"regex": "", "ebnf": "", "lora_path": ""},
+    ],
+)
+def test_values_that_agree_or_are_empty_pass(server, fields):
+    body = {"prompt": "A", "max_tokens": 1} | fields
+    assert http.ask(server.http_address, "POST", TEXT, body).status == 200
+
+
 def test_a_batch_follows_the_same_table(programs, server, tmp_path):
     served = {"n_predict": 9, "stop_sequences": ["bc", "de"], "logprobs": 0, "typical_p": 1.0}
     bodies = [served | {"odd": 1}, {"grammar": "root"}, {"seed": -1}, {"seed": -1}]

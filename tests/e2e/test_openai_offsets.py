@@ -7,6 +7,7 @@ import pytest
 
 from tests.e2e.harness import http
 from tests.support import tiny_tokenizer
+from tests.support.expectations import TEST_MODEL
 from tests.support.tiny_tokenizer import SPECIAL_TOKENS
 
 CASES = 150
@@ -174,3 +175,11 @@ def test_an_echo_that_the_tokenizer_normalised(programs, models, tmp_path):
             *placed, (_, generated) = zip(logprobs["tokens"], logprobs["text_offset"], strict=True)
             assert [each for each in placed if each[0] in anchors] == expected, ascii(prompt)
             assert (choice["text"][:generated], generated) == (prompt, len(prompt))
+
+
+@pytest.mark.release_only
+def test_a_character_that_the_vocabulary_lacks_shifts_no_offset(programs):
+    body = {"prompt": "a\x04   b c d", "echo": True, "logprobs": 0, "max_tokens": 0}
+    with programs.serve(TEST_MODEL) as server:
+        (choice,) = http.ask(server.http_address, "POST", "/v1/completions", body).json["choices"]
+    assert choice["logprobs"]["text_offset"] == [0, 2, 4, 6, 8]  # As transformers gives them.

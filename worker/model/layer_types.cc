@@ -33,7 +33,8 @@ void ReadLayerTypes(const ConfigReader& json, int32_t window,
 
 void RefuseUnreadWindow(const ConfigReader& json, std::string_view key,
                         const ModelConfig& config) {
-  if (json.Number(key, config.max_positions) >= config.max_positions) return;
+  const double window = json.Number(key, 0);
+  if (window <= 0 || window >= config.max_positions) return;
   const std::vector<std::string> types = json.Texts("layer_types");
   if (!types.empty() && std::ranges::all_of(types, IsFull)) return;
   json.Refuse(key,
