@@ -2,8 +2,11 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstdlib>
 #include <string>
 #include <system_error>
@@ -36,8 +39,19 @@ FileDescriptor OpenFolder(const fs::path& path) {
       open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
 }
 
+bool NobodyListens(const fs::path& path) {
+  sockaddr_un address = {.sun_family = AF_UNIX};
+  path.native().copy(address.sun_path, sizeof(address.sun_path) - 1);
+  const FileDescriptor probe(
+      socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  return connect(probe.get(), reinterpret_cast<const sockaddr*>(&address),
+                 sizeof(address)) != 0 &&
+         errno == ECONNREFUSED;
+}
+
 // A folder is locked before it has a socket, so one with a socket and no lock
-// has lost its owner.
+// has lost its owner. On some file systems every lock succeeds, so the socket
+// must be dead too.
 void RemoveAbandonedFolders(const fs::path& parent) {
   std::error_code error;
   for (fs::directory_iterator entry(parent, error);
@@ -46,6 +60,7 @@ void RemoveAbandonedFolders(const fs::path& parent) {
     if (!path.filename().native().starts_with(kPrefix)) continue;
     const FileDescriptor folder = OpenFolder(path);
     if (folder.valid() && flock(folder.get(), LOCK_EX | LOCK_NB) == 0 &&
+        NobodyListens(path / kWorkerSocket) &&
         unlinkat(folder.get(), kWorkerSocket, 0) == 0) {
       unlinkat(folder.get(), kClientSocket, 0);
       rmdir(path.c_str());
