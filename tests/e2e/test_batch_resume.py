@@ -321,10 +321,10 @@ def test_an_answer_that_a_small_pool_ended_is_asked_again(programs, models, tmp_
     job.source.write_text(json_lines(*({"prompt": "A", "max_tokens": n} for n in (5, 100))))
     job.run("--num-blocks", 2)
     short, cut = rows_of(job.out)
-    assert cut["usage"]["completion_tokens"] < 100
+    assert cut["completion_tokens"] < 100
     assert "1 of 2 rows" in job.run()
     assert rows_of(job.out)[0] == short
-    assert rows_of(job.out)[1]["usage"]["completion_tokens"] == 100
+    assert rows_of(job.out)[1]["completion_tokens"] == 100
     assert "2 of 2 rows" in job.run()
 
 

@@ -158,4 +158,4 @@ def test_a_batch_keeps_or_refuses_what_http_does(programs, model, tmp_path):
             for chat in chats
         ]
     assert [count is None for count in counts] == [False, False, False, True, True]
-    assert [row.get("usage", {}).get("prompt_tokens") for row in rows_of(files[1])] == counts
+    assert [row.get("prompt_tokens") for row in rows_of(files[1])] == counts

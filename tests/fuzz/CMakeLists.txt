@@ -36,11 +36,11 @@ target_link_libraries(fuzz_protocol PUBLIC protobuf::libprotobuf)
 
 set(patterns
   common/escape.cc common/files.cc common/host_limits.cc common/json*.cc
+  common/crypto/digest.cc common/open_file.cc common/request_fields.cc
   common/status.cc common/text.cc
   kernels/dtype.cc kernels/host_backend.cc
   proto/step_codec.cc
   scheduler/api/http/body_fields.cc scheduler/api/http/requests.cc
-  scheduler/api/http/unsupported_options.cc
   scheduler/api/prompt_encoder.cc scheduler/api/sampling_options.cc
   scheduler/text/*.cc scheduler/text/jinja/*.cc
   worker/model/*config*.cc worker/model/family_*.cc worker/model/layer_types.cc
@@ -56,7 +56,8 @@ target_include_directories(fuzzed PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(fuzzed PUBLIC QUIRE_FUZZ_BUILD="${PROJECT_BINARY_DIR}")
 target_link_libraries(fuzzed PUBLIC
   absl::flat_hash_map absl::inlined_vector absl::status absl::statusor fmt::fmt
-  fuzz_protocol nlohmann_json::nlohmann_json PkgConfig::pcre2 PkgConfig::utf8proc)
+  fuzz_protocol nlohmann_json::nlohmann_json OpenSSL::Crypto
+  PkgConfig::pcre2 PkgConfig::utf8proc)
 target_precompile_headers(fuzzed PRIVATE
   <algorithm> <cmath> <filesystem> <functional> <map> <memory> <set> <span>
   <variant> <absl/container/flat_hash_map.h> <absl/status/statusor.h>
