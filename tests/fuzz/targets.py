@@ -32,7 +32,7 @@ class Target:
 
 
 _CONFIG = ("*config*.cc", "family_*.cc", "rope.cc", "layer_types.cc")
-_REQUEST = ("api/http/requests.cc", "api/http/unsupported_options.cc", "text/chat_*.cc")
+_REQUEST = ("api/http/requests.cc", "../common/request_fields.cc", "text/chat_*.cc")
 _TOKENIZER = (
     "*tokenizer.cc",
     "*_json.cc",
