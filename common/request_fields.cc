@@ -73,9 +73,10 @@ std::string Canonical(const Json& value) {
 }
 
 // A list of one stands for its element, as in `stop`.
-const Json& Unlisted(const Json& value) {
+std::string CanonicalSetting(const Json& value) {
   const Json::Array* list = value.array();
-  return list != nullptr && list->size() == 1 ? list->front() : value;
+  return Canonical(list != nullptr && list->size() == 1 ? list->front()
+                                                        : value);
 }
 
 bool IsNeutral(const Json& value, std::string_view neutral) {
@@ -377,7 +378,7 @@ absl::StatusOr<ServedFields> SelectFields(Json body, Endpoint endpoint) {
     if (const Json& rival = result.body[field->served_as]; rival.is_null()) {
       result.body.Set(field->served_as, std::move(value));
       result.aliases.push_back({field->name, field->served_as});
-    } else if (Canonical(Unlisted(rival)) != Canonical(Unlisted(value))) {
+    } else if (CanonicalSetting(rival) != CanonicalSetting(value)) {
       return InvalidArgument(
           "{} is another name for {}, which is given with a different value",
           field->name, field->served_as);
