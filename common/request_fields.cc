@@ -109,7 +109,7 @@ constexpr std::string_view kNoTruncation = "a prompt is never cut short";
 // suits those that tune a refused feature (mirostat_tau, dry_base), or another
 // server's speed and bookkeeping (cache_prompt, id_slot, stream_interval).
 constexpr auto kFields = std::to_array<Field>({
-    // OpenAI's. llama.cpp and vLLM read -1 as "not set".
+    // OpenAI's. Other servers take -1 for a new seed, and for no limit.
     Served("best_of"),
     Served("echo"),
     Served("frequency_penalty"),
@@ -313,6 +313,16 @@ const Field* Find(std::string_view name) {
   return found != sorted.end() && found->name == name ? &*found : nullptr;
 }
 
+bool AsksForUnlimitedLength(const Json& body) {
+  return std::ranges::any_of(*body.object(), [](const auto& entry) {
+    const Field* const field = Find(entry.first);
+    return field != nullptr &&
+           (field->served_as == "max_tokens" ||
+            field->served_as == "max_completion_tokens") &&
+           Canonical(entry.second) == "-1";
+  });
+}
+
 absl::Status RefusalOf(const Field& field) {
   std::string problem = "is not supported";
   if (!field.neutral.empty()) {
@@ -361,6 +371,7 @@ absl::StatusOr<std::vector<const Field*>> KeepServed(
 
 absl::StatusOr<ServedFields> SelectFields(Json body, Endpoint endpoint) {
   ServedFields result = {.body = std::move(body)};
+  result.unlimited_length = AsksForUnlimitedLength(result.body);
   QUIRE_ASSIGN_OR_RETURN(const std::vector<const Field*> served,
                          KeepServed(result.body, "", endpoint, result.ignored));
   if (Json* options = result.body.Find("stream_options");

@@ -28,6 +28,8 @@ struct ServedFields {
   std::vector<FieldAlias> aliases;
   // Fields that have no effect, and that the sender should be told of.
   std::vector<std::string> ignored;
+  // A length was given as -1, which asks for no limit, not for a default one.
+  bool unlimited_length = false;
 };
 
 // Sorts the fields of `body`, which is an object. A field that would change the

@@ -81,6 +81,12 @@ void AddAnswer(const OpenAiRequest& asked, const v1::GenerateResponse& response,
   row->Set("completion_tokens", response.usage().completion_tokens());
 }
 
+void SetDefaultLength(int32_t tokens, OpenAiRequest& asked) {
+  v1::Sampling& sampling = *asked.request.mutable_sampling();
+  if (asked.unlimited_length || sampling.has_max_tokens()) return;
+  sampling.set_max_tokens(std::max(tokens, sampling.min_tokens()));
+}
+
 }  // namespace
 
 absl::StatusOr<BatchFormat> DetectFormat(const std::string& name,
@@ -215,10 +221,7 @@ absl::StatusOr<OpenAiRequest> BatchRows::ReadPlain(const Json& line) {
     NoteOnce(fmt::format("The field {} is ignored.", QuotedStart(name)));
   }
   v1::GenerateRequest& request = asked.request;
-  if (!request.sampling().has_max_tokens()) {
-    request.mutable_sampling()->set_max_tokens(
-        std::max(kDefaultMaxTokens, request.sampling().min_tokens()));
-  }
+  SetDefaultLength(kDefaultMaxTokens, asked);
   if (request.has_prompt()) {
     if (!style_) style_ = FitToServer(options_.style, options_.server);
     SetPrompt(std::string(request.prompt()), *style_, &request);
@@ -253,9 +256,7 @@ absl::StatusOr<OpenAiRequest> BatchRows::ReadOpenAi(const Json& line) {
   NoteModel(body);
   v1::Sampling& sampling = *asked.request.mutable_sampling();
   sampling.set_text_offsets(url == kTextUrl && sampling.has_logprobs());
-  if (url == kTextUrl && !sampling.has_max_tokens()) {
-    sampling.set_max_tokens(std::max(kOpenAiTextTokens, sampling.min_tokens()));
-  }
+  if (url == kTextUrl) SetDefaultLength(kOpenAiTextTokens, asked);
   return asked;
 }
 

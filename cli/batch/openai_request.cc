@@ -333,8 +333,11 @@ absl::StatusOr<OpenAiRequest> ReadOpenAiRequest(const Json& given,
       ServedFields served,
       SelectFields(given, is_chat ? Endpoint::kChat : Endpoint::kText));
   const Json& body = served.body;
-  OpenAiRequest result = {.unread_fields = std::move(served.ignored)};
-  *result.request.mutable_sampling() = defaults;
+  OpenAiRequest result = {.unlimited_length = served.unlimited_length,
+                          .unread_fields = std::move(served.ignored)};
+  v1::Sampling& sampling = *result.request.mutable_sampling();
+  sampling = defaults;
+  if (result.unlimited_length) sampling.clear_max_tokens();
   if (is_chat) {
     v1::Chat* const chat = result.request.mutable_chat();
     QUIRE_RETURN_IF_ERROR(ReadMessages(body["messages"], chat));

@@ -15,6 +15,7 @@ namespace quire::cli {
 struct OpenAiRequest {
   v1::GenerateRequest request;
   bool return_token_ids = false;
+  bool unlimited_length = false;           // No default length may be set.
   std::vector<std::string> unread_fields;  // For the caller to judge.
 };
 

@@ -154,12 +154,26 @@ def test_a_field_may_be_idle_because_of_another(server):
     assert choices(server, do_sample=False, temperature=0) == choices(server, temperature=0)
 
 
-def test_minus_one_is_not_set(server):
+def test_a_seed_of_minus_one_is_not_set(server):
     for path in INPUTS:
         assert len({str(choices(server, path, seed=seed)) for seed in (-1, -1, -1.0)}) == 3
-    for name in ("max_tokens", "max_completion_tokens", "n_predict"):
-        assert choices(server, **{name: -1}) == choices(server)
-    assert choices(server, max_tokens=3, n_predict=-1) == choices(server, max_tokens=3)
+
+
+@pytest.mark.parametrize("name", ["max_tokens", "max_completion_tokens", "n_predict"])
+def test_a_length_of_minus_one_is_no_limit(programs, server, tmp_path, name):
+    """llama.cpp's README says of n_predict that -1 is infinity."""
+    whole_context = choices(server, max_tokens=1000)
+    assert whole_context != choices(server)
+    assert choices(server, **{name: -1}) == whole_context
+    assert choices(server, max_new_tokens=3, **{name: -1}) == choices(server, max_tokens=3)
+
+    body = INPUTS[TEXT] | {"seed": 1, "logit_bias": LETTERS, name: -1}
+    files = (tmp_path / "in.jsonl", tmp_path / "out.jsonl")
+    files[0].write_text(f"{json.dumps({'custom_id': 'a', 'body': body})}\n{json.dumps(body)}\n")
+    programs.quire("batch", *files, "--server", server.address, "--raw", "--max-tokens", "2")
+    openai_row, plain_row = map(json.loads, files[1].read_text().splitlines())
+    assert openai_row["response"]["body"]["choices"] == whole_context
+    assert plain_row["text"] == whole_context[0]["text"]
 
 
 def test_other_fields_are_named_in_a_header_and_once_in_the_log(server):

@@ -51,6 +51,7 @@ class BodyFields {
   // What Select found.
   const std::vector<FieldAlias>& aliases() const { return fields_.aliases; }
   const std::vector<std::string>& ignored() const { return fields_.ignored; }
+  bool unlimited_length() const { return fields_.unlimited_length; }
 
  private:
   ServedFields fields_;

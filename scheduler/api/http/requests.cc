@@ -200,8 +200,10 @@ CompletionRequest ReadTextCompletion(BodyFields& body) {
     body.Refuse("session_id", "goes with a single prompt");
   }
   SamplingOptions& sampling = request.settings.sampling;
-  sampling.max_tokens = sampling.max_tokens.value_or(
-      std::max(kDefaultTextTokens, sampling.min_tokens.value_or(0)));
+  if (!sampling.max_tokens && !body.unlimited_length()) {
+    sampling.max_tokens =
+        std::max(kDefaultTextTokens, sampling.min_tokens.value_or(0));
+  }
   sampling.logprobs = body.Get<int32_t>("logprobs");
   if (request.format.echo) sampling.prompt_logprobs = sampling.logprobs;
   request.format.logprobs = sampling.logprobs.has_value();
