@@ -94,10 +94,6 @@ bool HasNoPenalty(const Json& body) {
          IsNeutral(body["frequency_penalty"], "0");
 }
 
-bool IsGreedy(const Json& body) {
-  return Canonical(body["temperature"]) == "0";
-}
-
 constexpr std::string_view kUnconstrained = "output cannot be constrained";
 constexpr std::string_view kUseKwargs = "use chat_template_kwargs";
 constexpr std::string_view kUseTokenIds = "use return_token_ids";
@@ -255,13 +251,13 @@ constexpr auto kFields = std::to_array<Field>({
     Refused("xtc_probability", "0"),
 
     // TGI's, and those of transformers and huggingface_hub that go with them.
+    Served("do_sample"),
     Alias("max_new_tokens", "max_tokens", "-1"),
     Alias("min_new_tokens", "min_tokens"),
     Alias("stop_sequences", "stop", "[]"),
     Refused("adapter_id", R"("")", kNoAdapters),
     Refused("decoder_input_details", "false", "use echo with logprobs"),
     Refused("details", "false", "use logprobs"),
-    Refused("do_sample", "true", "use a temperature of 0", kPrompts, IsGreedy),
     Refused("guideline", R"("")", kUseKwargs, kMessages),
     Refused("inputs", "", "use prompt"),
     Refused("no_repeat_ngram_size", "0"),

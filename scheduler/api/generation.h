@@ -20,6 +20,7 @@ namespace quire::scheduler {
 struct SamplingOptions {
   std::optional<int32_t> max_tokens;
   std::optional<float> temperature;
+  std::optional<bool> do_sample;
   std::optional<int64_t> seed;
   std::optional<int32_t> top_k;
   std::optional<float> top_p;

@@ -180,7 +180,8 @@ absl::StatusOr<std::vector<LogitBias>> ReadBiases(
   return list;
 }
 
-absl::Status ReadKnobs(const Settings& settings, SamplingKnobs& knobs) {
+absl::Status ReadKnobs(const Settings& settings, GenerationDefaults& defaults) {
+  SamplingKnobs& knobs = defaults.knobs;
   // transformers lacks the last two, but vLLM reads them from this file.
   for (const auto& [name, knob] :
        {std::pair("temperature", &knobs.temperature),
@@ -191,9 +192,9 @@ absl::Status ReadKnobs(const Settings& settings, SamplingKnobs& knobs) {
     QUIRE_ASSIGN_OR_RETURN(*knob, settings[name].AsOr<double>(*knob));
   }
   QUIRE_ASSIGN_OR_RETURN(knobs.top_k, settings["top_k"].AsOr(knobs.top_k));
-  QUIRE_ASSIGN_OR_RETURN(const bool do_sample,
-                         settings["do_sample"].AsOr(true));
-  if (!do_sample) knobs.temperature = 0;
+  QUIRE_ASSIGN_OR_RETURN(defaults.do_sample, settings["do_sample"].AsOr(true));
+  // transformers checks the temperature only when it samples.
+  if (!defaults.do_sample && knobs.temperature < 0) knobs.temperature = 0;
   return WithContext(CheckKnobs(knobs), settings.path());
 }
 
@@ -236,7 +237,7 @@ absl::StatusOr<GenerationDefaults> GenerationDefaults::Load(
   }
 
   GenerationDefaults defaults = {.source = settings.text()};
-  QUIRE_RETURN_IF_ERROR(ReadKnobs(settings, defaults.knobs));
+  QUIRE_RETURN_IF_ERROR(ReadKnobs(settings, defaults));
   QUIRE_RETURN_IF_ERROR(ReadLengths(settings, defaults));
   QUIRE_RETURN_IF_ERROR(CheckSupported(settings));
   QUIRE_ASSIGN_OR_RETURN(defaults.eos_tokens, ReadList<TokenId>(eos));

@@ -28,6 +28,7 @@ struct GenerationDefaults {
 
   // For the fields that a request leaves unset.
   SamplingKnobs knobs;
+  bool do_sample = true;  // If false, the temperature is 0 instead.
   std::optional<int32_t> max_new_tokens;
   std::optional<int32_t> min_new_tokens;
   // These count the prompt too, and give way to the two above.

@@ -34,9 +34,27 @@ absl::Status CheckRange(
                          lowest, highest);
 }
 
+absl::StatusOr<float> ResolveTemperature(const SamplingOptions& options,
+                                         const GenerationDefaults& model) {
+  // TGI samples on such a request and transformers does not.
+  if (options.do_sample == false && options.temperature != 0.0F &&
+      (options.temperature || options.top_k || options.top_p)) {
+    return InvalidArgument(
+        "do_sample is false, but temperature, top_k or top_p asks for "
+        "sampling: leave one of them out");
+  }
+  if (options.temperature) return *options.temperature;
+  if (!options.do_sample.value_or(model.do_sample)) return 0.0F;
+  if (options.do_sample && model.knobs.temperature == 0) return 1.0F;
+  return model.knobs.temperature;
+}
+
 absl::StatusOr<SamplingKnobs> ResolveKnobs(const SamplingOptions& options,
-                                           const SamplingKnobs& defaults,
+                                           const GenerationDefaults& model,
                                            uint64_t fresh_seed) {
+  const SamplingKnobs& defaults = model.knobs;
+  QUIRE_ASSIGN_OR_RETURN(const float temperature,
+                         ResolveTemperature(options, model));
   SamplingKnobs knobs = {
       .repetition_penalty =
           options.repetition_penalty.value_or(defaults.repetition_penalty),
@@ -44,7 +62,7 @@ absl::StatusOr<SamplingKnobs> ResolveKnobs(const SamplingOptions& options,
           options.presence_penalty.value_or(defaults.presence_penalty),
       .frequency_penalty =
           options.frequency_penalty.value_or(defaults.frequency_penalty),
-      .temperature = options.temperature.value_or(defaults.temperature),
+      .temperature = temperature,
       .top_k = options.top_k.value_or(defaults.top_k),
       .top_p = options.top_p.value_or(defaults.top_p),
       .min_p = options.min_p.value_or(defaults.min_p),
@@ -155,7 +173,7 @@ absl::StatusOr<TokenRequest> ResolveOptions(const SamplingOptions& options,
   QUIRE_RETURN_IF_ERROR(ResolveCounts(options, echo, request));
   QUIRE_RETURN_IF_ERROR(CheckStopStrings("stop", options.stop));
   QUIRE_ASSIGN_OR_RETURN(sampling.knobs,
-                         ResolveKnobs(options, defaults.knobs, fresh_seed));
+                         ResolveKnobs(options, defaults, fresh_seed));
   QUIRE_ASSIGN_OR_RETURN(sampling.logit_bias,
                          ResolveLogitBias(options.logit_bias, vocab_size));
   QUIRE_RETURN_IF_ERROR(

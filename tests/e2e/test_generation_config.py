@@ -138,3 +138,13 @@ def test_a_request_overrides_lengths_but_not_bans(programs, models, tmp_path):
         for temperature in (0, 1e-30, 1, 100):
             sampling = {"temperature": temperature, "top_k": 2, "repetition_penalty": 0.1}
             assert 500 not in tokens_of(server, logit_bias={500: 100}, max_tokens=20, **sampling)
+
+
+@pytest.mark.parametrize(("stored", "meant"), [(None, 1), (0, 1), (3, 3)])
+def test_a_request_may_sample_from_a_greedy_model(programs, models, tmp_path, stored, meant):
+    model = with_settings(models, tmp_path, do_sample=False, temperature=stored)
+    common = {"max_tokens": len(PLAIN), "seed": 1}
+    with programs.serve(model, "--dtype", "f32") as server:
+        assert tokens_of(server, **common) == PLAIN
+        sampled = tokens_of(server, temperature=meant, **common)
+        assert tokens_of(server, do_sample=True, **common) == sampled != PLAIN

@@ -66,7 +66,6 @@ REFUSED = {
     # TGI
     "adapter_id": ("a/b", None),
     "decoder_input_details": (True, False),
-    "do_sample": (False, True),
     "parameters": ({"max_new_tokens": 1}, {}),
     "return_full_text": (True, False),
     "tool_prompt": ("Call.", None),
@@ -151,7 +150,15 @@ def test_another_servers_name_is_served(server, path, alias, name, value):
 def test_a_field_may_be_idle_because_of_another(server):
     assert choices(server, repeat_last_n=64, repeat_penalty=1.0) == choices(server)
     assert ask(server, repeat_last_n=4, repeat_penalty=2).error(400)["param"] == "repeat_last_n"
-    assert choices(server, do_sample=False, temperature=0) == choices(server, temperature=0)
+
+
+def test_do_sample_is_served_unless_servers_disagree_on_it(server):
+    greedy = choices(server, temperature=0)
+    assert choices(server, do_sample=True) == choices(server) != greedy
+    assert choices(server, do_sample=False) == greedy
+    assert choices(server, do_sample=False, temperature=0, top_p=0.5) == greedy
+    for fields in ({"temperature": 0.5}, {"top_k": 5}, {"top_p": 0.5}):
+        assert ask(server, do_sample=False, **fields).error(400)["param"] == "do_sample"
 
 
 def test_a_seed_of_minus_one_is_not_set(server):

@@ -71,6 +71,7 @@ SamplingOptions ToOptions(const v1::Sampling& in) {
   SamplingOptions options = {
       .max_tokens = IfSet(in.has_max_tokens(), in.max_tokens()),
       .temperature = IfSet(in.has_temperature(), in.temperature()),
+      .do_sample = IfSet(in.has_do_sample(), in.do_sample()),
       .seed = IfSet(in.has_seed(), in.seed()),
       .top_k = IfSet(in.has_top_k(), in.top_k()),
       .top_p = IfSet(in.has_top_p(), in.top_p()),

@@ -57,6 +57,7 @@ SamplingOptions ReadSampling(BodyFields& body) {
   return {
       .max_tokens = body.Get<int32_t>("max_tokens"),
       .temperature = body.Get<float>("temperature"),
+      .do_sample = body.Get<bool>("do_sample"),
       .seed = body.Get<int64_t>("seed"),
       .top_k = body.Get<int32_t>("top_k"),
       .top_p = body.Get<float>("top_p"),

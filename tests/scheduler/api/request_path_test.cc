@@ -57,10 +57,13 @@ TEST(SamplingOptionsTest, TakesUnsetFieldsFromTheModelAndKeepsZeros) {
 }
 
 TEST(SamplingOptionsTest, OnlyAnExplicitDoSampleFalseMakesTheDefaultGreedy) {
-  EXPECT_EQ(LoadDefaults(R"({"do_sample": false, "temperature": 0.5})")
-                ->knobs.temperature,
-            0);
-  EXPECT_EQ(LoadDefaults("{}")->knobs.temperature, 1);
+  for (const auto& [file, temperature] :
+       {std::pair(R"({"do_sample": false, "temperature": 0.5})", 0),
+        std::pair(R"({"do_sample": false, "temperature": -1})", 0),
+        std::pair("{}", 1)}) {
+    ASSERT_OK_AND_ASSIGN(const auto defaults, LoadDefaults(file));
+    EXPECT_EQ(Resolve({}, defaults)->sampling.knobs.temperature, temperature);
+  }
 }
 
 TEST(SamplingOptionsTest, JoinsEndOfSequenceIdsToStopTokens) {
