@@ -197,4 +197,15 @@ void RemoveField(Json& object, std::string_view name) {
                 [name](const auto& field) { return field.first == name; });
 }
 
+void WrapTextsInParts(Json::Array& messages) {
+  for (Json& message : messages) {
+    Json* content = message.Find("content");
+    if (content == nullptr || content->string() == nullptr) continue;
+    Json part = Json::Object{{"type", "text"}};
+    part.Set("text", std::move(*content));
+    *content = Json::Array();
+    content->array()->push_back(std::move(part));
+  }
+}
+
 }  // namespace quire::scheduler

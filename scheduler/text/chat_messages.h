@@ -56,6 +56,8 @@ Json& FunctionOf(Json& call);
 // that is no object, as that of a call that was cut off, stays text.
 bool ParseArguments(Json& function);
 void RemoveField(Json& object, std::string_view name);
+// Makes each message's text the one part of a list.
+void WrapTextsInParts(Json::Array& messages);
 
 }  // namespace quire::scheduler
 

@@ -78,6 +78,7 @@ absl::StatusOr<std::string> Render(const ChatRendering& rendering,
     Json& last = messages.back();
     last.Set("content", std::string(ContentOf(last)).append(kEndMark));
   }
+  if (rendering.reads_parts) WrapTextsInParts(messages);
   const Json list = std::move(messages);
   std::vector<jinja::Variable> all = {{"messages", &list}};
   for (const auto& [name, value] : variables) all.push_back({name, &value});

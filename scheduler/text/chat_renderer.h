@@ -15,6 +15,7 @@ namespace quire::scheduler {
 
 struct ChatRendering {
   const jinja::Template& program;
+  bool reads_parts;  // The program reads content only as a list of parts.
   // All but "messages". Those that are named in `special_tokens`, or whose
   // names end in "_token", are trusted.
   Json::Object variables;

@@ -20,6 +20,7 @@ struct Compiled {
   jinja::Template program;
   jinja::Literals literals;
   ToolCallStyle style;
+  bool reads_parts = false;  // As some multimodal models' templates do.
 };
 
 // A model writes calls as its template shows them. Where the template says
@@ -55,13 +56,15 @@ Json Say(const char* role) {
 }
 
 // Nothing if the template refuses them.
-std::optional<std::string> TryMessages(const jinja::Template& program,
+std::optional<std::string> TryMessages(const Compiled& compiled,
                                        const Json& special_tokens,
-                                       const Json& messages) {
+                                       Json::Array messages) {
+  if (compiled.reads_parts) WrapTextsInParts(messages);
+  const Json list = std::move(messages);
   const Json::Object fields = VariablesOf(special_tokens, {}, false);
-  std::vector<jinja::Variable> variables = {{"messages", &messages}};
+  std::vector<jinja::Variable> variables = {{"messages", &list}};
   for (const auto& [name, value] : fields) variables.push_back({name, &value});
-  absl::StatusOr<std::string> text = program.Render(variables);
+  absl::StatusOr<std::string> text = compiled.program.Render(variables);
   return text.ok() ? std::optional(*std::move(text)) : std::nullopt;
 }
 
@@ -71,16 +74,27 @@ absl::StatusOr<std::optional<Compiled>> Compile(
   absl::StatusOr<jinja::Template> program =
       jinja::Template::Compile(source->text);
   QUIRE_RETURN_IF_ERROR(WithContext(program.status(), source->origin));
+  Compiled compiled = {*program, program->FindLiterals(),
+                       StyleOf(source->text)};
   const Json question = Say("user");
-  const std::optional<std::string> text =
-      TryMessages(*program, special_tokens, Json::Array{question});
-  if (text && text->find(ContentOf(question)) == std::string::npos) {
+  bool ignores_text = false;
+  for (const bool reads_parts : {false, true}) {
+    compiled.reads_parts = reads_parts;
+    const std::optional<std::string> text =
+        TryMessages(compiled, special_tokens, Json::Array{question});
+    if (!text) continue;
+    if (text->find(ContentOf(question)) != std::string::npos) return compiled;
+    ignores_text = true;
+  }
+  if (ignores_text) {
     return InvalidArgument(
         "{} does not write a user's text: a chat template must use the content "
         "of `messages`",
         source->origin);
   }
-  return Compiled{*program, program->FindLiterals(), StyleOf(source->text)};
+  // It refuses a lone question, and may take other conversations.
+  compiled.reads_parts = false;
+  return compiled;
 }
 
 // Adds what the template writes. Some of its tokens are in no literal, since it
@@ -96,7 +110,7 @@ void AddWritten(const Compiled& compiled, const Json& special_tokens,
          {Json::Array{Say(role), Say("user")},
           Json::Array{Say("user"), Say("assistant"), Say(role)}}) {
       written.texts.insert(
-          TryMessages(compiled.program, special_tokens, messages).value_or(""));
+          TryMessages(compiled, special_tokens, messages).value_or(""));
     }
   }
 }
@@ -254,7 +268,7 @@ absl::StatusOr<RenderedChat> ChatTemplate::Render(
   QUIRE_ASSIGN_OR_RETURN(
       chat.prompt,
       RenderConversation(
-          {compiled.program,
+          {compiled.program, compiled.reads_parts,
            VariablesOf(parts_->special_tokens, input, has_tools),
            parts_->special_tokens, input.continue_final_message, control},
           std::move(conversation)));

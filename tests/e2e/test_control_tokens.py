@@ -148,6 +148,7 @@ def conversation(texts, with_tool):
         *(("any_role", style) for style in ("plain", "merges", "nfkc", "pieces")),
         *((name, "plain") for name in ("tagged", "three_roles", "channels", "instructions")),
         ("null_content", "pieces"),
+        ("parts", "plain"),
         ("two_roles", "nfkc"),
     ],
 )

@@ -126,7 +126,7 @@ def conversations() -> dict[str, Json]:
     }
 
 
-def as_transformers_takes(messages: list[Json], source: str) -> list[Json]:
+def as_transformers_takes(messages: list[Json], source: str, as_parts: bool) -> list[Json]:
     """With the changes that docs/chat.md lists."""
     messages = copy.deepcopy(messages)
     for message in messages:
@@ -134,6 +134,8 @@ def as_transformers_takes(messages: list[Json], source: str) -> list[Json]:
             message["role"] = "system"
         if isinstance(message["content"], list):
             message["content"] = "\n".join(part["text"] for part in message["content"])
+        if as_parts and message["content"] is not None:
+            message["content"] = [{"type": "text", "text": message["content"]}]
         for tool_call in message.get("tool_calls", []):
             tool_call["function"]["arguments"] = json.loads(tool_call["function"]["arguments"])
     return messages
@@ -146,12 +148,22 @@ def text_or_none(render: Callable[[], Any]) -> Any:
         return None
 
 
+def reads_only_parts(tokenizer: Any, source: str) -> bool:
+    def writes(as_parts: bool) -> bool:
+        messages = as_transformers_takes([say("user", "keep00")], source, as_parts)
+        render = partial(tokenizer.apply_chat_template, chat_template=source, tokenize=False)
+        return "keep00" in (text_or_none(partial(render, messages)) or "")
+
+    return writes(True) and not writes(False)
+
+
 def render_chats(tokenizer: Any, source: str) -> Json:
+    as_parts = reads_only_parts(tokenizer, source)
     return {
         name: text_or_none(
             partial(
                 tokenizer.apply_chat_template,
-                as_transformers_takes(chat["messages"], source),
+                as_transformers_takes(chat["messages"], source, as_parts),
                 tools=chat.get("tools"),
                 chat_template=source,
                 tokenize=False,
