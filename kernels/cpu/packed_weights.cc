@@ -11,12 +11,43 @@
 namespace quire::kernels {
 namespace {
 
+// FillColumns for a matrix that is stored transposed, as GPT-2's are. Each k's
+// values lie together, but too far from the next k's for the processor to
+// guess.
+template <DType kDType>
+void FillColumnsFromTransposed(const HostMatrix& part, int first_row, int count,
+                               int first_column, Stored<kDType>* panel) {
+  constexpr int kSize = SizeOf(kDType);
+  const int64_t step = part.col_stride * kSize;
+  for (int k = 0; k < part.cols; ++k) {
+    const std::byte* from =
+        static_cast<const std::byte*>(part.data) + first_row * kSize + k * step;
+    for (int at = 0; at < count * kSize; at += kLineBytes) {
+      __builtin_prefetch(from + kDepthBlock * step + at);
+    }
+    Stored<kDType>* to =
+        panel + PanelIndex(kDType, kPanelWidth, k, first_column);
+    if constexpr (PanelRun(kDType) == 1) {
+      std::memcpy(to, from, count * kSize);
+    } else {
+      for (int i = 0; i < count; ++i) {
+        std::memcpy(to + i * PanelRun(kDType), from + i * kSize, kSize);
+      }
+    }
+  }
+}
+
 // Copies rows [first_row, first_row + count) of `part` to a panel's columns,
 // from `first_column`. It goes a few k at a time, which keeps both sides of the
 // transposition in the first-level cache.
 template <DType kDType>
 void FillColumns(const HostMatrix& part, int first_row, int count,
                  int first_column, Stored<kDType>* panel) {
+  if (count <= 0) return;
+  if (part.row_stride == 1) {
+    return FillColumnsFromTransposed<kDType>(part, first_row, count,
+                                             first_column, panel);
+  }
   constexpr int kSize = SizeOf(kDType);
   constexpr int kRun = PanelRun(kDType);
   constexpr int kPrefetchBytes = 4 * kLineBytes;
