@@ -23,6 +23,8 @@ struct OperandLimits {
   int32_t matmul_inputs = 0;  // Columns of any weight matrix.
   int32_t vocab_size = 0;
   int32_t sample_rows = 0;
+  // Rows of any weight matrix whose product adds a bias and writes activations.
+  int32_t biased_outputs = 0;
 
   // Attention, whose heads and cache shape are exact.
   int32_t seqs = 0;

@@ -33,7 +33,7 @@ struct AddNormParams {
   MatrixView out;  // [tokens, hidden], activation or f32; may be `residual`
 };
 
-// out = in * transpose(weights) + bias.
+// out = in * transpose(weights) + bias, in fp32, and then rounded once.
 struct MatmulParams {
   MatrixView in;                          // [tokens, inputs], activation
   const PackedMatrix* weights = nullptr;  // [outputs, inputs]

@@ -44,16 +44,30 @@ absl::StatusOr<Blas> Blas::Create(const CudaDevice& device, Stream& stream) {
   return blas;
 }
 
+absl::Status Blas::Reserve(const OperandLimits& limits) {
+  sums_ = {};
+  QUIRE_ASSIGN_OR_RETURN(
+      sums_, AllocateOnDevice(int64_t{limits.tokens} * limits.biased_outputs *
+                              sizeof(float)));
+  return absl::OkStatus();
+}
+
 // cuBLAS is column-major, so it sees each matrix as its transpose, and computes
 // transpose(out) = weights * transpose(in).
+//
+// It cannot add the bias: it takes one only in the output's type, and may round
+// the product to that type first.
 void Blas::Matmul(const MatmulParams& params) {
   const PackedMatrix& weights = *params.weights;
   const MatrixView& in = params.in;
-  const MatrixView& out = params.out;
   if (in.rows == 0 || weights.rows == 0) return;
-  if (params.bias != nullptr) FillRows(params.bias, out, stream_->launcher());
+  const MatrixView out =
+      params.bias != nullptr && params.out.dtype != DType::kF32
+          ? MatrixView{sums_.get(), DType::kF32, in.rows, weights.rows,
+                       weights.rows}
+          : params.out;
   const float alpha = 1;
-  const float beta = params.bias != nullptr ? 1 : 0;
+  const float beta = 0;
   stream_->Note(CheckBlas(
       cublasGemmEx(handle_.get(), CUBLAS_OP_T, CUBLAS_OP_N, weights.rows,
                    in.rows, weights.cols, &alpha, weights.data.get(),
@@ -62,6 +76,9 @@ void Blas::Matmul(const MatmulParams& params) {
                    BlasType(out.dtype), out.stride, CUBLAS_COMPUTE_32F,
                    CUBLAS_GEMM_DEFAULT),
       "cublasGemmEx"));
+  if (params.bias != nullptr) {
+    AddBias({out, params.bias, params.out}, stream_->launcher());
+  }
 }
 
 // One launch. The heads' operands interleave, but share no element.

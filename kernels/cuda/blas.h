@@ -15,6 +15,8 @@ class Blas {
  public:
   static absl::StatusOr<Blas> Create(const CudaDevice& device, Stream& stream);
 
+  // As Backend's.
+  absl::Status Reserve(const OperandLimits& limits);
   void Matmul(const MatmulParams& params);
   void HeadMatmul(const HeadMatmulParams& params);
 
@@ -23,6 +25,7 @@ class Blas {
 
   Stream* stream_;
   Buffer workspace_;
+  Buffer sums_;  // Where a product waits in fp32 for its bias.
   Handle<cublasHandle_t, cublasDestroy> handle_;
 };
 

@@ -6,8 +6,7 @@
 namespace quire::kernels::cuda {
 namespace {
 
-// out[i] = in[ids[i] - first_id], or zeros where `in` has no such row. Without
-// ids, every row is a copy of in[0].
+// out[i] = in[ids[i] - first_id], or zeros where `in` has no such row.
 struct RowCopy {
   MatrixView in;
   const int32_t* ids = nullptr;
@@ -20,7 +19,7 @@ __global__ void CopyRowsKernel(const RowCopy copy) {
   FollowPreviousKernel();
   const int column = ItemOfThread() * kSize;
   if (column >= copy.out.cols) return;
-  const int source = copy.ids ? copy.ids[blockIdx.x] - copy.first_id : 0;
+  const int source = copy.ids[blockIdx.x] - copy.first_id;
   Vector<From, kSize> values = {};
   if (source >= 0 && source < copy.in.rows) {
     values = Vector<From, kSize>::Load(RowOf<From>(copy.in, source) + column);
@@ -73,15 +72,6 @@ void GatherRows(const GatherRowsParams& params, Launcher& launcher) {
   } else {
     CopyRows<uint16_t, uint16_t>(copy, launcher);
   }
-}
-
-void FillRows(const float* row, const MatrixView& out, Launcher& launcher) {
-  const RowCopy copy{.in = {const_cast<float*>(row), DType::kF32, 1, out.cols},
-                     .out = out};
-  if (out.dtype == DType::kF32) return CopyRows<float, float>(copy, launcher);
-  WithActivationType(out.dtype, [&](auto element) {
-    CopyRows<float, decltype(element)>(copy, launcher);
-  });
 }
 
 }  // namespace quire::kernels::cuda

@@ -130,7 +130,7 @@ class CudaBackend final : public Backend {
   absl::Status Reserve(const OperandLimits& limits) override {
     scratch_ = {};
     QUIRE_ASSIGN_OR_RETURN(scratch_, Scratch::Allocate(limits));
-    return absl::OkStatus();
+    return blas_.Reserve(limits);
   }
 
   absl::StatusOr<Buffer> Allocate(int64_t bytes) override {

@@ -34,8 +34,13 @@ void GatherRows(const GatherRowsParams& params, Launcher& launcher);
 void RopeStore(const RopeStoreParams& params, Launcher& launcher);
 void LatentStore(const LatentStoreParams& params, Launcher& launcher);
 
-// Copies `row`, [out.cols], to every row of `out`, which may have any type.
-void FillRows(const float* row, const MatrixView& out, Launcher& launcher);
+// out = sums + bias.
+struct AddBiasParams {
+  MatrixView sums;              // [tokens, outputs], f32
+  const float* bias = nullptr;  // [outputs]
+  MatrixView out;  // [tokens, outputs], activation or f32; may be `sums`
+};
+void AddBias(const AddBiasParams& params, Launcher& launcher);
 
 inline constexpr int32_t kMaxVocabSize = 1 << 20;
 

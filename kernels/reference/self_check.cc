@@ -17,6 +17,7 @@ namespace {
 
 constexpr int kRows = 3;
 constexpr int kWidth = 136;
+constexpr int kOutputs = 24;
 constexpr int kPrefillRows = 5;
 constexpr int kPrefillKeys = 70;
 constexpr int kWindowLeft = 20;
@@ -37,6 +38,7 @@ OperandLimits Shrink(OperandLimits shapes) {
           .matmul_inputs = kWidth,
           .vocab_size = std::min(shapes.vocab_size, kMostTokenIds),
           .sample_rows = kRows,
+          .biased_outputs = kOutputs,
           .seqs = 1,
           .kv_len = std::max(shapes.kv_len, kPrefillKeys),
           .q_heads = shapes.kv.kv_heads * group,
@@ -128,7 +130,6 @@ absl::Status TryAddNorm(Probe& probe, const OperandLimits&) {
 }
 
 absl::Status TryMatmul(Probe& probe, const OperandLimits&) {
-  constexpr int kOutputs = 24;
   QUIRE_ASSIGN_OR_RETURN(const auto weights, NewWeights(probe, kOutputs));
   const float* const bias = probe.Put(probe.Values(kOutputs));
   for (const DType dtype : {DType::kF32, probe->activation_dtype()}) {
@@ -143,7 +144,6 @@ absl::Status TryMatmul(Probe& probe, const OperandLimits&) {
 }
 
 absl::Status TryHeadMatmul(Probe& probe, const OperandLimits&) {
-  constexpr int kOutputs = 16;
   constexpr int kSpare = 8;
   const std::vector<float> values = probe.Values(2 * kOutputs * kWidth);
   const HostMatrix heads[] = {

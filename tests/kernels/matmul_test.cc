@@ -1,5 +1,6 @@
 #include <numeric>
 #include <random>
+#include <utility>
 #include <vector>
 
 #include "kernels/cpu/cpu_backend.h"
@@ -100,24 +101,26 @@ TEST_P(MatmulTest, StacksSlicesAndTransposes) {
 
 TEST_P(MatmulTest, WritesActivationsWithABias) {
   const DType product = GetParam().product_dtypes.front();
-  for (const int outputs : {45, 48}) {
+  // A back end may have one kernel for few rows and another for many.
+  for (const auto& [rows, outputs] :
+       {std::pair{3, 45}, {3, 48}, {70, 45}, {70, 48}}) {
     const Weights weights(outputs, 64, product);
+    const std::vector<float> in = RandomValues(rows * 64, 7);
+    const std::vector<float> stale = RandomValues(rows * outputs, 6);
     const auto run = [&](TestDevice& device) {
       const PackedMatrix packed = device->Pack({&weights.matrix, 1}).value();
-      const MatrixView out =
-          device.PutActivations(RandomValues(3 * outputs, 6), outputs);
-      device->Matmul({.in = device.PutActivations(RandomValues(3 * 64, 7), 64),
+      const MatrixView out = device.PutActivations(stale, packed.rows);
+      device->Matmul({.in = device.PutActivations(in, 64),
                       .weights = &packed,
-                      .bias = device.Put(RandomValues(outputs, 8)),
+                      .bias = device.Put(RandomValues(packed.rows, 8)),
                       .out = out});
       return device.GetMatrix(out);
     };
     TestDevice device(GetParam());
     TestDevice reference(ReferenceKind(), product);
-    // The bias may be rounded before the sum is.
-    const float tolerance =
-        1e-5 + 2 * RoundingError(device->activation_dtype());
-    EXPECT_TRUE(AllNear(run(device), run(reference), tolerance)) << outputs;
+    const float tolerance = 1e-5 + RoundingError(device->activation_dtype());
+    EXPECT_TRUE(AllNear(run(device), run(reference), tolerance))
+        << rows << " x " << outputs;
   }
 }
 

@@ -110,7 +110,8 @@ class TestDevice {
     const OperandLimits limits{.tokens = 1024,
                                .matmul_inputs = 4096,
                                .vocab_size = vocab_size,
-                               .sample_rows = 1024};
+                               .sample_rows = 1024,
+                               .biased_outputs = 1024};
     QUIRE_CHECK(backend_->Reserve(limits).ok());
   }
 

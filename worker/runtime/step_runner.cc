@@ -17,6 +17,17 @@ int32_t NextGraphRows(int32_t rows) {
   return rows + std::max(8, static_cast<int32_t>(octave / 4));
 }
 
+int32_t BiasedOutputs(const Weights& weights) {
+  int32_t most = 0;
+  for (const LayerWeights& layer : weights.layers) {
+    for (const Linear* linear :
+         {&layer.qkv, &layer.latent.query_up, &layer.mlp_in}) {
+      if (linear->bias != nullptr) most = std::max(most, linear->matrix.rows);
+    }
+  }
+  return most;
+}
+
 }  // namespace
 
 kernels::OperandLimits OperandLimitsOf(const EpochOptions& options,
@@ -31,6 +42,7 @@ kernels::OperandLimits OperandLimitsOf(const EpochOptions& options,
            model.shard.mlp.count, model.shard.expert_columns.count}),
       .vocab_size = model.config.vocab_size,
       .sample_rows = std::min(options.logit_rows, options.max_batch_tokens),
+      .biased_outputs = BiasedOutputs(model.weights),
       .seqs = std::min(options.max_seqs, options.max_batch_tokens),
       .kv_len = options.max_model_len,
       .q_heads = q_heads,

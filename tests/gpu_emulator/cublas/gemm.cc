@@ -90,6 +90,8 @@ absl::Status RunOne(const Gemm& gemm, int batch, float alpha, float beta,
   std::vector<float> result = Multiply(gemm, a, b);
   for (float& value : result) value *= alpha;
   if (beta != 0) {
+    // cuBLAS does not promise to round only once, and on an H100 it does not.
+    RoundTo(gemm.precision.output, result);
     QUIRE_ASSIGN_OR_RETURN(const std::vector<float> c,
                            gemm.c.Read(batch, transfer));
     for (size_t i = 0; i < c.size(); ++i) result[i] += beta * c[i];

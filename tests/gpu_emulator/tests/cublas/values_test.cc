@@ -203,6 +203,17 @@ TEST_F(CublasTest, SumsInHalvesOverflowOnTheWay) {
   EXPECT_EQ(Download(product.c, 1, CUDA_R_16F)[0], INFINITY);
 }
 
+TEST_F(CublasTest, AProductIsRoundedBeforeCIsAdded) {
+  product = {.m = 1, .n = 1, .k = 2, .lda = 1, .ldb = 2, .ldc = 1};
+  product.a_type = product.b_type = product.c_type = CUDA_R_16BF;
+  product.a = Upload({256, 0.5F}, CUDA_R_16BF);
+  product.b = Upload({1, 1}, CUDA_R_16BF);
+  product.c = Upload({-256}, CUDA_R_16BF);
+  product.beta = &Product::kOne;
+  product.Run(handle);
+  EXPECT_EQ(Download(product.c, 1, CUDA_R_16BF)[0], 0);
+}
+
 TEST_F(CublasTest, HostScalarsAreTakenAtTheCall) {
   float alpha = 2;
   product.alpha = &alpha;
