@@ -111,6 +111,8 @@ Action FloatToFloat(Decoder& decoder, Type to, Type from) {
       return ConvertQuickly<kF32, kF16>(decoder, to, from);
     if (to.format == kF32 && from.format == kBf16)
       return ConvertQuickly<kF32, kBf16>(decoder, to, from);
+    if (to.format == kF16 && from.format == kE4m3)
+      return ConvertQuickly<kF16, kE4m3>(decoder, to, from);
     if (to.format == kF16 && from.format == kF32)
       return ConvertQuickly<kF16, kF32>(decoder, to, from);
     if (to.format == kBf16 && from.format == kF32)

@@ -51,6 +51,10 @@ void BlockMemory::StartBlock() {
   for (CopyQueue& queue : copies_) queue.in_flight.clear();
 }
 
+bool BlockMemory::CheckAddress(Warp& warp, const MemoryRequest& request) {
+  return Locate(warp, request) != nullptr;
+}
+
 void BlockMemory::Load(Warp& warp, const MemoryRequest& request, void* into) {
   const Extent* extent = Locate(warp, request);
   if (extent == nullptr) return;
@@ -70,7 +74,8 @@ void BlockMemory::Load(Warp& warp, const MemoryRequest& request, void* into) {
       request.address - extent->origin, request.bytes, /*overwrites=*/false,
       [&](Cell& cell, CellSpan span) {
         access.quarters = span.quarters;
-        const Access* rival = cell.Read(access, precedes);
+        const Access* rival =
+            request.updates ? nullptr : cell.Read(access, precedes);
         if (rival == nullptr) {
           return CheckRead(warp, request, cell, span.quarters,
                            extent->starts_initialised);

@@ -36,6 +36,9 @@ struct MemoryRequest {
   Access::Strength strength = Access::kWeak;
   // Through the read-only cache, which does not see this kernel's writes.
   bool read_only = false;
+  // The read of an atomic update. Its write stands for both, so whoever follows
+  // the latest update follows them all.
+  bool updates = false;
 };
 
 // What each lane moves in one instruction.
@@ -50,6 +53,9 @@ class BlockMemory {
               ThreadOrder& order, int threads);
 
   void StartBlock();
+
+  // Checks only where the request points.
+  bool CheckAddress(Warp& warp, const MemoryRequest& request);
 
   void Load(Warp& warp, const MemoryRequest& request, void* into);
   void Store(Warp& warp, const MemoryRequest& request, const void* from);

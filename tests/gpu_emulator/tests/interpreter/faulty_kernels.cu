@@ -54,6 +54,9 @@ __global__ void LastBlockMerges(Handoff handoff, int* parts, uint32_t* finished,
   if (threadIdx.x == 0)
     last = CountFinished(handoff, finished) == gridDim.x - 1;
   __syncthreads();
+  const bool resets =
+      handoff == Handoff::kFirstBlockResets ? blockIdx.x == 0 : last;
+  if (resets && threadIdx.x == 1) *finished = 0;
   if (!last) return;
   __threadfence();
   for (uint32_t i = threadIdx.x; i < gridDim.x * blockDim.x; i += blockDim.x) {
@@ -78,6 +81,19 @@ __global__ void Consume(bool waits_first, const int* values, int* doubled) {
   const int value = values[threadIdx.x];
   cudaGridDependencySynchronize();
   doubled[threadIdx.x] = 2 * value;
+}
+
+__global__ void Scale(const int* weights, const int* values, int bytes,
+                      int* products) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(values),
+               "r"(bytes));
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(values));
+  int weight;
+  asm volatile("ld.global.nc.L1::no_allocate.L2::256B.b32 %0, [%1];"
+               : "=r"(weight)
+               : "l"(weights + threadIdx.x));
+  cudaGridDependencySynchronize();
+  products[threadIdx.x] = weight * values[threadIdx.x];
 }
 
 __global__ void ReadGlobalAt(const void* from, int64_t offset, int* value) {

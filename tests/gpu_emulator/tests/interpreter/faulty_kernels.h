@@ -13,7 +13,8 @@ namespace quire::emulator {
 enum class WarpSync { kWhole, kPairs, kNone, kWrongLanes, kShuffle };
 __global__ void PassWithinWarp(WarpSync sync, int* received);
 
-// Each thread stores its number, and the last block to finish sums them all.
+// Each thread stores its number. The last block to finish sums them all, and
+// resets the count for the next launch.
 enum class Handoff {
   kEveryThreadFences,
   kOneThreadFences,
@@ -22,6 +23,7 @@ enum class Handoff {
   kFenceOfTheBlockOnly,
   kNoBarrierBeforeFence,
   kReadOnlyCache,
+  kFirstBlockResets,
 };
 __global__ void LastBlockMerges(Handoff handoff, int* parts, uint32_t* finished,
                                 int* sum);
@@ -34,6 +36,11 @@ __global__ void WriteBytes(uint8_t* bytes, int stride, int divisor);
 // A pair for programmatic dependent launch.
 __global__ void Produce(int* values);
 __global__ void Consume(bool waits_first, const int* values, int* doubled);
+
+// Prefetches `bytes` of `values` and reads `weights` before its wait for the
+// previous kernel, and multiplies the two after it.
+__global__ void Scale(const int* weights, const int* values, int bytes,
+                      int* products);
 
 // Each reads the int at `index`, or at a byte `offset`. The arrays have 8
 // elements, of which the first `written` have a value.

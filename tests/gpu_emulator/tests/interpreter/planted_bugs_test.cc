@@ -112,8 +112,10 @@ int SumInLastBlock(Handoff handoff) {
   const DeviceArray<int> parts(5 * 64);
   const DeviceArray<uint32_t> finished{std::vector<uint32_t>(1)};
   const DeviceArray<int> sum{std::vector<int>(1)};
-  Start(LastBlockMerges, {5, 64}, handoff, parts.get(), finished.get(),
-        sum.get());
+  for (int launch = 0; launch < 2; ++launch) {
+    Start(LastBlockMerges, {5, 64}, handoff, parts.get(), finished.get(),
+          sum.get());
+  }
   return sum.Read()[0];
 }
 
@@ -121,7 +123,7 @@ TEST(RaceDeathTest, TheLastBlockMerges) {
   for (const Handoff handoff :
        {Handoff::kEveryThreadFences, Handoff::kOneThreadFences,
         Handoff::kReleaseAndAcquire}) {
-    EXPECT_EQ(SumInLastBlock(handoff), 319 * 320 / 2);
+    EXPECT_EQ(SumInLastBlock(handoff), 2 * (319 * 320 / 2));
   }
   for (const Handoff handoff :
        {Handoff::kNoFence, Handoff::kFenceOfTheBlockOnly,
@@ -131,6 +133,8 @@ TEST(RaceDeathTest, TheLastBlockMerges) {
   }
   ExpectKernelFault("LastBlockMerges", "ld.global.nc", "stale read",
                     [] { SumInLastBlock(Handoff::kReadOnlyCache); });
+  ExpectKernelFault("LastBlockMerges", "atom", "race between blocks.*`st",
+                    [] { SumInLastBlock(Handoff::kFirstBlockResets); });
 }
 
 TEST(RaceDeathTest, WritersOfOneByteMustAgree) {
@@ -157,6 +161,25 @@ TEST(RaceDeathTest, ReadBeforeTheWaitForThePreviousKernel) {
       "Consume", "ld.global",
       "race with an earlier kernel.*Produce.*without griddepcontrol.wait",
       [&] { run(false); });
+}
+
+TEST(RaceDeathTest, ConstantsAndPrefetchesNeedNoWaitForThePreviousKernel) {
+  const DeviceArray<int> weights{std::vector(32, 3)};
+  const DeviceArray<int> values(32);
+  const DeviceArray<int> products(32);
+  const auto run = [&](const int* read_early, int prefetched_bytes) {
+    Start(Produce, {}, values.get());
+    Start(Scale, {.overlaps_previous = true}, read_early, values.get(),
+          prefetched_bytes, products.get());
+    return products.Read()[21];
+  };
+  EXPECT_EQ(run(weights.get(), 128), 63);
+  ExpectKernelFault("Scale", "ld.global.nc", "race with an earlier kernel",
+                    [&] { run(values.get(), 128); });
+  ExpectKernelFault("Scale", "cp.async.bulk.prefetch", "out of bounds",
+                    [&] { run(weights.get(), 144); });
+  ExpectKernelFault("Scale", "cp.async.bulk.prefetch", "the size is not",
+                    [&] { run(weights.get(), 24); });
 }
 
 }  // namespace
