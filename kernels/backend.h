@@ -160,6 +160,15 @@ class Backend {
   virtual void SoftCap(const SoftCapParams& params) = 0;
   virtual void GatherRows(const GatherRowsParams& params) = 0;
   virtual void Sample(const SampleParams& params) = 0;
+
+  // By default, its operations one by one.
+  virtual void MatmulChain(const MatmulChainParams& params) {
+    if (params.delta) Matmul(*params.delta);
+    AddNorm(params.norm);
+    if (params.matmul) Matmul(*params.matmul);
+    if (params.activation) Activation(*params.activation);
+    if (params.rope_store) RopeStore(*params.rope_store);
+  }
 };
 
 }  // namespace quire::kernels

@@ -5,6 +5,7 @@
 #define QUIRE_KERNELS_LAYER_PARAMS_H_
 
 #include <cstdint>
+#include <optional>
 
 #include "kernels/attention_params.h"
 #include "kernels/views.h"
@@ -114,6 +115,20 @@ struct ActivationParams {
   MatrixView in;          // [tokens, width], activation
   MatrixView multiplier;  // [tokens, width], activation; may be empty
   MatrixView out;         // [tokens, width], activation; may be `in`
+};
+
+// The operations from the end of one block of a layer into the next, which a
+// back end may fuse. They run in this order, each on what the one before wrote.
+// Afterwards only the residual and the last one's results are defined, and
+// those may have been rounded less often on the way.
+struct MatmulChainParams {
+  std::optional<MatmulParams> delta;  // Writes `norm.delta`.
+  AddNormParams norm;
+  std::optional<MatmulParams> matmul;
+  // At most one of these. Its inputs, in order, are the columns of
+  // `matmul.out`.
+  std::optional<ActivationParams> activation;
+  std::optional<RopeStoreParams> rope_store;
 };
 
 // logits = cap * tanh(logits / cap).

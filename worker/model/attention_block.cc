@@ -70,27 +70,28 @@ void AttentionBlock::BeginStep(const DecoderInputs& inputs) {
   }
 }
 
-void AttentionBlock::Store(int32_t layer, const MatrixView& normed,
+void AttentionBlock::Store(int32_t layer,
+                           const kernels::MatmulChainParams& chain,
                            const LayerCache& cache, const GroupInputs& group) {
   const LayerWeights& weights = model_.weights.layers[layer];
   const MatrixView rotations = RotationsOf(model_.config.layers[layer].rope);
-  backend_.Matmul(weights.qkv.Of(
-      normed, StepRows(projected_).Cols(0, weights.qkv.matrix.rows)));
   if (model_.config.latent.enabled()) {
-    StoreLatent(weights, normed,
+    StoreLatent(weights, chain,
                 {.rotations = rotations,
                  .cache = WithScales(layer, cache),
                  .cache_slots = group.cache_slots,
                  .saturated = cache.saturated});
   } else {
-    StorePlain(weights, {.rotations = rotations,
-                         .cache = WithScales(layer, cache),
-                         .cache_slots = group.cache_slots,
-                         .saturated = cache.saturated});
+    StorePlain(weights, chain,
+               {.rotations = rotations,
+                .cache = WithScales(layer, cache),
+                .cache_slots = group.cache_slots,
+                .saturated = cache.saturated});
   }
 }
 
 void AttentionBlock::StorePlain(const LayerWeights& weights,
+                                kernels::MatmulChainParams chain,
                                 kernels::RopeStoreParams params) {
   const int32_t kv_width = model_.shard.kv_heads.count * model_.config.head_dim;
   params.q = StepRows(queries_);
@@ -99,11 +100,13 @@ void AttentionBlock::StorePlain(const LayerWeights& weights,
   params.q_norm = weights.q_norm.weight;
   params.k_norm = weights.k_norm.weight;
   params.norm_epsilon = model_.config.norm_epsilon;
-  backend_.RopeStore(params);
+  chain.matmul = Qkv(weights, chain.norm.out);
+  chain.rope_store = params;
+  backend_.MatmulChain(chain);
 }
 
 void AttentionBlock::StoreLatent(const LayerWeights& weights,
-                                 const MatrixView& normed,
+                                 const kernels::MatmulChainParams& chain,
                                  kernels::LatentStoreParams params) {
   const ModelConfig& config = model_.config;
   const LatentWeights& latent = weights.latent;
@@ -114,6 +117,9 @@ void AttentionBlock::StoreLatent(const LayerWeights& weights,
   params.q = StepRows(queries_);
   params.latent_norm = latent.norm.weight;
   params.norm_epsilon = config.latent.norm_epsilon;
+  const MatrixView& normed = chain.norm.out;
+  backend_.MatmulChain(chain);
+  backend_.Matmul(Qkv(weights, normed));
   if (config.latent.query_rank > 0) {
     backend_.Matmul(latent.query_down.Of(normed, StepRows(low_rank_)));
     backend_.AddNorm({.residual = StepRows(low_rank_),
@@ -157,6 +163,12 @@ MatrixView AttentionBlock::OutputRows(const DecoderInputs& inputs) {
       projected_.Rows(0, inputs.num_outputs).Cols(0, attended_.cols);
   backend_.GatherRows({StepRows(attended_), inputs.output_rows, kept});
   return kept;
+}
+
+kernels::MatmulParams AttentionBlock::Qkv(const LayerWeights& weights,
+                                          const MatrixView& normed) const {
+  return weights.qkv.Of(normed,
+                        StepRows(projected_).Cols(0, weights.qkv.matrix.rows));
 }
 
 MatrixView AttentionBlock::RotationsOf(int32_t rope) const {

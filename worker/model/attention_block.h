@@ -21,8 +21,9 @@ class AttentionBlock {
   absl::Status Allocate(const kernels::OperandLimits& limits);
 
   void BeginStep(const DecoderInputs& inputs);
-  // Makes the step's queries, and stores its K and V.
-  void Store(int32_t layer, const kernels::MatrixView& normed,
+  // Makes the step's queries, and stores its K and V. It first runs `chain`,
+  // which ends with the norm of its input.
+  void Store(int32_t layer, const kernels::MatmulChainParams& chain,
              const LayerCache& cache, const GroupInputs& group);
   // Attends from the last Store()'s queries. The result lasts until the next.
   kernels::MatrixView Attend(int32_t layer, const LayerCache& cache,
@@ -33,14 +34,17 @@ class AttentionBlock {
  private:
   absl::Status UploadFrequencies();
 
-  void StorePlain(const LayerWeights& weights, kernels::RopeStoreParams params);
+  void StorePlain(const LayerWeights& weights, kernels::MatmulChainParams chain,
+                  kernels::RopeStoreParams params);
   void StoreLatent(const LayerWeights& weights,
-                   const kernels::MatrixView& normed,
+                   const kernels::MatmulChainParams& chain,
                    kernels::LatentStoreParams params);
 
   kernels::MatrixView StepRows(const kernels::MatrixView& view) const {
     return view.Rows(0, num_tokens_);
   }
+  kernels::MatmulParams Qkv(const LayerWeights& weights,
+                            const kernels::MatrixView& normed) const;
   kernels::MatrixView RotationsOf(int32_t rope) const;
   kernels::KvCacheView WithScales(int32_t layer, const LayerCache& cache) const;
 

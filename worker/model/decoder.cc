@@ -8,6 +8,8 @@
 namespace quire::worker {
 
 using kernels::DType;
+using kernels::MatmulChainParams;
+using kernels::MatmulParams;
 using kernels::MatrixView;
 
 absl::StatusOr<Decoder> Decoder::Create(const Model& model,
@@ -58,38 +60,45 @@ absl::Status Decoder::Forward(const DecoderInputs& inputs,
   QUIRE_RETURN_IF_ERROR(Embed(inputs, x));
   attention_.BeginStep(inputs);
 
+  // The last block's output projection, if it has yet to write `x.delta`.
+  std::optional<MatmulParams> projection;
   for (int32_t i = 0; i < std::ssize(weights.layers); ++i) {
     const LayerWeights& layer = weights.layers[i];
     const GroupInputs& group = inputs.groups[caches[i].group];
     // Once the last layer has its K and V, only the outputs' rows matter.
     const bool last = i + 1 == std::ssize(weights.layers);
 
-    AddNorm(layer.attention_norm, x, i > 0 || weights.position_embedding.data);
-    attention_.Store(i, x.normed, caches[i], group);
+    const bool has_delta = i > 0 || weights.position_embedding.data;
+    attention_.Store(i,
+                     {projection, AddNorm(layer.attention_norm, x, has_delta)},
+                     caches[i], group);
     if (last && inputs.num_outputs == 0) return absl::OkStatus();
     MatrixView attended = attention_.Attend(i, caches[i], group);
     if (last && inputs.num_outputs < inputs.num_tokens) {
       attended = attention_.OutputRows(inputs);
       x = KeepOutputRows(inputs, x);
     }
-    Project(layer.attention_out, attended, x.delta);
-    QUIRE_RETURN_IF_ERROR(SumOverRanks(x.delta));
-    NormDelta(layer.attention_out_norm, x);
+    projection = layer.attention_out.Of(attended, x.delta);
+    QUIRE_RETURN_IF_ERROR(EndBlock(projection, layer.attention_out_norm, x));
 
-    AddNorm(layer.mlp_norm, x);
+    MatmulChainParams chain = {projection, AddNorm(layer.mlp_norm, x)};
     if (model_.config.layers[i].has_experts) {
+      backend_.MatmulChain(chain);
       // The slots tell padding apart only while every row is there.
       const bool whole = x.normed.rows == inputs.num_tokens;
       experts_.Run(layer.experts, x.normed, whole ? group.cache_slots : nullptr,
                    x.delta);
+      projection.reset();
     } else {
-      Project(layer.mlp_in, x.normed, x.mlp);
-      Project(layer.mlp_out, Activate(x.mlp), x.delta);
+      const kernels::ActivationParams activation = Activation(x.mlp);
+      chain.matmul = layer.mlp_in.Of(x.normed, x.mlp);
+      chain.activation = activation;
+      backend_.MatmulChain(chain);
+      projection = layer.mlp_out.Of(activation.out, x.delta);
     }
-    QUIRE_RETURN_IF_ERROR(SumOverRanks(x.delta));
-    NormDelta(layer.mlp_out_norm, x);
+    QUIRE_RETURN_IF_ERROR(EndBlock(projection, layer.mlp_out_norm, x));
   }
-  AddNorm(weights.final_norm, x);
+  backend_.MatmulChain({projection, AddNorm(weights.final_norm, x)});
   return absl::OkStatus();
 }
 
@@ -132,40 +141,42 @@ Decoder::Activations Decoder::KeepOutputRows(const DecoderInputs& inputs,
   return kept;
 }
 
-MatrixView Decoder::Activate(const MatrixView& mlp) {
+kernels::ActivationParams Decoder::Activation(const MatrixView& mlp) const {
   const int32_t width = model_.shard.mlp.count;
-  const MatrixView activated = mlp.Cols(0, width);
-  backend_.Activation({.kind = model_.config.activation,
-                       .in = activated,
-                       .multiplier = model_.config.gated_mlp
-                                         ? mlp.Cols(width, width)
-                                         : MatrixView{},
-                       .out = activated});
-  return activated;
+  return {.kind = model_.config.activation,
+          .in = mlp.Cols(0, width),
+          .multiplier =
+              model_.config.gated_mlp ? mlp.Cols(width, width) : MatrixView{},
+          .out = mlp.Cols(0, width)};
 }
 
-void Decoder::AddNorm(const Norm& norm, const Activations& x, bool has_delta) {
+kernels::AddNormParams Decoder::AddNorm(const Norm& norm, const Activations& x,
+                                        bool has_delta) const {
   const float unit = model_.weights.residual_unit;
-  backend_.AddNorm({.residual = x.residual,
-                    .delta = has_delta ? x.delta : MatrixView{},
-                    .kind = model_.config.norm,
-                    .epsilon = model_.config.norm_epsilon / (unit * unit),
-                    .weight = norm.weight,
-                    .bias = norm.bias,
-                    .out = x.normed});
+  return {.residual = x.residual,
+          .delta = has_delta ? x.delta : MatrixView{},
+          .kind = model_.config.norm,
+          .epsilon = model_.config.norm_epsilon / (unit * unit),
+          .weight = norm.weight,
+          .bias = norm.bias,
+          .out = x.normed};
 }
 
-void Decoder::NormDelta(const Norm& norm, const Activations& x) {
-  if (norm.weight == nullptr) return;
-  backend_.AddNorm({.residual = x.delta,
-                    .epsilon = model_.config.norm_epsilon,
-                    .weight = norm.weight,
-                    .out = x.delta});
-}
-
-void Decoder::Project(const Linear& linear, const MatrixView& in,
-                      const MatrixView& out) {
-  backend_.Matmul(linear.Of(in, out));
+absl::Status Decoder::EndBlock(std::optional<MatmulParams>& projection,
+                               const Norm& norm, const Activations& x) {
+  if (model_.shard.num_ranks == 1 && norm.weight == nullptr) {
+    return absl::OkStatus();
+  }
+  if (projection) backend_.Matmul(*projection);
+  projection.reset();
+  QUIRE_RETURN_IF_ERROR(SumOverRanks(x.delta));
+  if (norm.weight != nullptr) {
+    backend_.AddNorm({.residual = x.delta,
+                      .epsilon = model_.config.norm_epsilon,
+                      .weight = norm.weight,
+                      .out = x.delta});
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Decoder::SumOverRanks(const MatrixView& partial) {

@@ -2,6 +2,7 @@
 #define QUIRE_WORKER_MODEL_DECODER_H_
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "absl/status/statusor.h"
@@ -59,12 +60,16 @@ class Decoder {
 
   absl::Status Embed(const DecoderInputs& inputs, const Activations& x);
   Activations KeepOutputRows(const DecoderInputs& inputs, const Activations& x);
-  kernels::MatrixView Activate(const kernels::MatrixView& mlp);
 
-  void AddNorm(const Norm& norm, const Activations& x, bool has_delta = true);
-  void NormDelta(const Norm& norm, const Activations& x);
-  void Project(const Linear& linear, const kernels::MatrixView& in,
-               const kernels::MatrixView& out);
+  // Parts of a chain, which these only describe.
+  kernels::AddNormParams AddNorm(const Norm& norm, const Activations& x,
+                                 bool has_delta = true) const;
+  kernels::ActivationParams Activation(const kernels::MatrixView& mlp) const;
+
+  // Sums `x.delta` over ranks and gives it `norm`, after running and taking
+  // `projection`. With neither to do, it leaves that to the next chain.
+  absl::Status EndBlock(std::optional<kernels::MatmulParams>& projection,
+                        const Norm& norm, const Activations& x);
   absl::Status SumOverRanks(const kernels::MatrixView& partial);
 
   const Model& model_;
