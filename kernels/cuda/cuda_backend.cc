@@ -8,12 +8,12 @@
 #include "common/status.h"
 #include "kernels/cuda/attention.h"
 #include "kernels/cuda/attention_work.h"
-#include "kernels/cuda/blas.h"
 #include "kernels/cuda/devices.h"
 #include "kernels/cuda/experts.h"
 #include "kernels/cuda/memory.h"
 #include "kernels/cuda/operations.h"
 #include "kernels/cuda/packer.h"
+#include "kernels/cuda/products.h"
 #include "kernels/host_backend.h"
 #include "kernels/reference/self_check.h"
 
@@ -92,13 +92,13 @@ struct Scratch {
 class CudaBackend final : public Backend {
  public:
   CudaBackend(std::string description, int device, DType dtype,
-              std::unique_ptr<Stream> stream, Blas blas, Packer packer)
+              std::unique_ptr<Stream> stream, Products products, Packer packer)
       : description_(std::move(description)),
         device_(device),
         dtype_(dtype),
         stream_(std::move(stream)),
         launcher_(stream_->launcher()),
-        blas_(std::move(blas)),
+        products_(std::move(products)),
         packer_(std::move(packer)) {}
 
   ~CudaBackend() override { stream_->Wait().IgnoreError(); }
@@ -130,7 +130,7 @@ class CudaBackend final : public Backend {
   absl::Status Reserve(const OperandLimits& limits) override {
     scratch_ = {};
     QUIRE_ASSIGN_OR_RETURN(scratch_, Scratch::Allocate(limits));
-    return blas_.Reserve(limits);
+    return products_.Reserve(limits);
   }
 
   absl::StatusOr<Buffer> Allocate(int64_t bytes) override {
@@ -200,9 +200,12 @@ class CudaBackend final : public Backend {
   void AddNorm(const AddNormParams& params) override {
     cuda::AddNorm(params, launcher_);
   }
-  void Matmul(const MatmulParams& params) override { blas_.Matmul(params); }
+  void Matmul(const MatmulParams& params) override { products_.Matmul(params); }
+  void MatmulChain(const MatmulChainParams& params) override {
+    products_.MatmulChain(params);
+  }
   void HeadMatmul(const HeadMatmulParams& params) override {
-    blas_.HeadMatmul(params);
+    products_.HeadMatmul(params);
   }
   void Rotations(const RotationsParams& params) override {
     cuda::Rotations(params, launcher_);
@@ -250,7 +253,7 @@ class CudaBackend final : public Backend {
   const DType dtype_;
   const std::unique_ptr<Stream> stream_;
   Launcher& launcher_;
-  Blas blas_;
+  Products products_;
   Packer packer_;
   Scratch scratch_;
 };
@@ -265,12 +268,12 @@ absl::StatusOr<std::unique_ptr<Backend>> MakeCudaBackend(
   }
   QUIRE_ASSIGN_OR_RETURN(const CudaDevice device, SelectDevice(options.device));
   QUIRE_ASSIGN_OR_RETURN(auto stream, Stream::Create(device, options.stream));
-  QUIRE_ASSIGN_OR_RETURN(Blas blas, Blas::Create(device, *stream));
+  QUIRE_ASSIGN_OR_RETURN(Products products, Products::Create(device, *stream));
   QUIRE_ASSIGN_OR_RETURN(Packer packer, Packer::Create(options.dtype, *stream));
   return std::make_unique<CudaBackend>(
       fmt::format("cuda:{} ({}, sm_{})", options.device, device.name,
                   device.architecture),
-      options.device, options.dtype, std::move(stream), std::move(blas),
+      options.device, options.dtype, std::move(stream), std::move(products),
       std::move(packer));
 }
 

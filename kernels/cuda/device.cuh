@@ -15,13 +15,25 @@ namespace quire::kernels::cuda {
 inline constexpr int kWarpSize = 32;
 inline constexpr unsigned kAllLanes = 0xFFFFFFFF;
 
-// Waits until the kernels before this one have finished, and then lets the next
-// one be set up while this one runs.
-__device__ inline void FollowPreviousKernel() {
+// Waits until the kernels before this one have finished. Until then a kernel
+// may touch only memory that no kernel writes.
+__device__ inline void WaitForPreviousKernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// Lets the next kernel start, once every block has called it or ended.
+__device__ inline void ReleaseNextKernel() {
+#if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
+}
+
+// How most kernels begin.
+__device__ inline void FollowPreviousKernel() {
+  WaitForPreviousKernel();
+  ReleaseNextKernel();
 }
 
 // Rounds two numbers to T, which is __half or __nv_bfloat16.

@@ -3,7 +3,7 @@
 namespace quire::kernels::cuda {
 namespace {
 
-// FollowPreviousKernel() is empty in code that was compiled for less.
+// WaitForPreviousKernel() is empty in code that was compiled for less.
 constexpr int kFirstPtxVersionThatWaits = 90;
 
 // The device's own architecture does not tell: the driver gives a new chip the

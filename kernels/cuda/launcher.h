@@ -16,7 +16,8 @@ struct LaunchShape {
 
 // Puts kernels on one stream, and keeps the first error for a later Wait().
 struct Launcher {
-  // Every kernel must call FollowPreviousKernel() before it touches memory.
+  // Every kernel must call WaitForPreviousKernel() before it touches memory
+  // that another may write.
   template <typename Arguments>
   void Launch(void (*kernel)(Arguments), const LaunchShape& shape,
               Arguments arguments) {

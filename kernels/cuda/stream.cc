@@ -1,11 +1,11 @@
 #include "kernels/cuda/stream.h"
 
-#include <cstdlib>
 #include <string_view>
 
 #include "common/status.h"
 #include "kernels/cuda/errors.h"
 #include "kernels/cuda/polling.h"
+#include "kernels/cuda/switches.h"
 
 namespace quire::kernels::cuda {
 namespace {
@@ -14,16 +14,6 @@ absl::StatusOr<bool> IsReady(cudaError_t result, std::string_view query) {
   if (result == cudaErrorNotReady) return false;
   QUIRE_RETURN_IF_ERROR(Check(result, query));
   return true;
-}
-
-// A variable rather than a flag, so that it reaches libquire_attention too.
-absl::StatusOr<bool> DependentLaunchIsAllowed() {
-  constexpr char kVariable[] = "QUIRE_CUDA_DEPENDENT_LAUNCH";
-  const char* const text = std::getenv(kVariable);
-  const std::string_view value = text != nullptr ? text : "";
-  if (value.empty() || value == "1") return true;
-  if (value == "0") return false;
-  return InvalidArgument("{} must be 0 or 1, not '{}'", kVariable, value);
 }
 
 class EventMark final : public Mark {
@@ -66,7 +56,8 @@ class GraphRecording final : public Recording {
 
 absl::StatusOr<std::unique_ptr<Stream>> Stream::Create(
     const CudaDevice& device, std::optional<void*> borrowed) {
-  QUIRE_ASSIGN_OR_RETURN(const bool overlaps, DependentLaunchIsAllowed());
+  QUIRE_ASSIGN_OR_RETURN(const bool overlaps,
+                         SwitchIsOn("QUIRE_CUDA_DEPENDENT_LAUNCH"));
   std::unique_ptr<Stream> stream(new Stream);
   auto* handle = static_cast<cudaStream_t>(borrowed.value_or(nullptr));
   if (!borrowed.has_value()) {

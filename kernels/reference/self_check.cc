@@ -18,6 +18,11 @@ namespace {
 constexpr int kRows = 3;
 constexpr int kWidth = 136;
 constexpr int kOutputs = 24;
+// One for each kernel that a back end may have for a product of so many rows.
+constexpr int kMostProductRows = 65;
+constexpr int kProductRows[] = {kRows, 9, 17, 33, kMostProductRows};
+// Enough for a kernel to fill each of its buffers of weights more than once.
+constexpr int kProductDepth = 1544;
 constexpr int kPrefillRows = 5;
 constexpr int kPrefillKeys = 70;
 constexpr int kWindowLeft = 20;
@@ -35,7 +40,7 @@ OperandLimits Shrink(OperandLimits shapes) {
   const int group = shapes.q_heads / shapes.kv.kv_heads;
   shapes.kv.kv_heads = std::min(shapes.kv.kv_heads, 2);
   return {.tokens = kPrefillRows,
-          .matmul_inputs = kWidth,
+          .matmul_inputs = kProductDepth,
           .vocab_size = std::min(shapes.vocab_size, kMostTokenIds),
           .sample_rows = kRows,
           .biased_outputs = kOutputs,
@@ -56,7 +61,7 @@ int64_t MemoryBytes(const OperandLimits& shapes) {
                         int64_t{2} * shapes.tokens * shapes.q_heads;
   return BlockCount(shapes) * shapes.kv.BlockBytes() +
          heads * shapes.kv.head_dim * sizeof(float) +
-         shapes.kv_len * (sizeof(int64_t) + sizeof(int32_t)) + (1 << 17);
+         shapes.kv_len * (sizeof(int64_t) + sizeof(int32_t)) + (1 << 19);
 }
 
 KvCacheView NewCache(Probe& probe, const OperandLimits& shapes) {
@@ -70,9 +75,10 @@ KvCacheView NewCache(Probe& probe, const OperandLimits& shapes) {
   return cache;
 }
 
-absl::StatusOr<PackedMatrix> NewWeights(Probe& probe, int rows) {
-  const std::vector<float> values = probe.Values(rows * kWidth);
-  const HostMatrix part = {values.data(), DType::kF32, rows, kWidth, kWidth};
+absl::StatusOr<PackedMatrix> NewWeights(Probe& probe, int rows,
+                                        int cols = kWidth, float scale = 1) {
+  const std::vector<float> values = probe.Values(int64_t{rows} * cols, scale);
+  const HostMatrix part = {values.data(), DType::kF32, rows, cols, cols};
   return probe->Pack({&part, 1});
 }
 
@@ -130,13 +136,21 @@ absl::Status TryAddNorm(Probe& probe, const OperandLimits&) {
 }
 
 absl::Status TryMatmul(Probe& probe, const OperandLimits&) {
+  QUIRE_ASSIGN_OR_RETURN(const auto deep,
+                         NewWeights(probe, kOutputs, kProductDepth, 0.125F));
+  const MatrixView in = probe.Activations(kMostProductRows, kProductDepth);
+  for (const int rows : kProductRows) {
+    const MatrixView out = probe.Matrix(rows, kOutputs, DType::kF32);
+    probe->Matmul({.in = in.Rows(0, rows), .weights = &deep, .out = out});
+    probe.Keep(out);
+  }
+
   QUIRE_ASSIGN_OR_RETURN(const auto weights, NewWeights(probe, kOutputs));
   const float* const bias = probe.Put(probe.Values(kOutputs));
   for (const DType dtype : {DType::kF32, probe->activation_dtype()}) {
-    for (const bool biased : {false, true}) {
-      const MatrixView out = probe.Matrix(kRows, kOutputs, dtype);
-      probe->Matmul({probe.Activations(kRows, kWidth), &weights,
-                     biased ? bias : nullptr, out});
+    for (const int rows : {kRows, kMostProductRows}) {
+      const MatrixView out = probe.Matrix(rows, kOutputs, dtype);
+      probe->Matmul({in.Rows(0, rows).Cols(0, kWidth), &weights, bias, out});
       probe.Keep(out);
     }
   }
@@ -241,6 +255,16 @@ absl::Status TryRotations(Probe& probe, const OperandLimits& shapes) {
   return absl::OkStatus();
 }
 
+void KeepToken(Probe& probe, const KvCacheView& cache, int64_t slot) {
+  const KvShape& kv = cache.shape;
+  const int64_t offset =
+      cache.Offset(slot / kv.block_size, slot % kv.block_size, 0);
+  for (void* const base : {cache.keys, cache.values}) {
+    probe.Keep({static_cast<std::byte*>(base) + offset * SizeOf(kv.dtype),
+                kv.dtype, kv.kv_heads, kv.head_dim, cache.head_stride});
+  }
+}
+
 absl::Status TryRopeStore(Probe& probe, const OperandLimits& shapes) {
   const KvShape& kv = shapes.kv;
   if (kv.latent()) return absl::OkStatus();
@@ -260,16 +284,71 @@ absl::Status TryRopeStore(Probe& probe, const OperandLimits& shapes) {
         .cache_slots = probe.Put(slots)};
     probe->RopeStore(params);
     probe.Keep(params.q);
-    const KvCacheView& cache = params.cache;
-    for (const int64_t slot : slots) {
-      const int64_t offset =
-          cache.Offset(slot / kv.block_size, slot % kv.block_size, 0);
-      for (void* const base : {cache.keys, cache.values}) {
-        probe.Keep({static_cast<std::byte*>(base) + offset * SizeOf(kv.dtype),
-                    kv.dtype, kv.kv_heads, kv.head_dim, cache.head_stride});
-      }
-    }
+    for (const int64_t slot : slots) KeepToken(probe, params.cache, slot);
   }
+  return absl::OkStatus();
+}
+
+// Up to the end of its second product. Its values are small, since a back end
+// that does not fuse the chain rounds them several times.
+MatmulChainParams NewChain(Probe& probe, const PackedMatrix& first,
+                           const PackedMatrix& second, const MatrixView& out) {
+  const int rows = out.rows;
+  const AddNormParams norm = {
+      .residual = probe.Matrix(rows, kWidth, DType::kF32, 4),
+      .delta = probe.Matrix(rows, kWidth, DType::kF32),
+      .epsilon = kEpsilon,
+      .weight = probe.Put(probe.Values(kWidth)),
+      .out = probe.Activations(rows, kWidth)};
+  return {.delta = {{.in = probe.Activations(rows, first.cols),
+                     .weights = &first,
+                     .out = norm.delta}},
+          .norm = norm,
+          .matmul = {{.in = norm.out, .weights = &second, .out = out}}};
+}
+
+absl::Status TryMlpChain(Probe& probe, const OperandLimits&) {
+  QUIRE_ASSIGN_OR_RETURN(const auto first, NewWeights(probe, kWidth, kOutputs));
+  QUIRE_ASSIGN_OR_RETURN(const auto second,
+                         NewWeights(probe, 2 * kOutputs, kWidth, 0.125F));
+  for (const int rows : kProductRows) {
+    const MatrixView mlp = probe.Activations(rows, second.rows);
+    MatmulChainParams chain = NewChain(probe, first, second, mlp);
+    const MatrixView gate = mlp.Cols(0, kOutputs);
+    chain.activation = {
+        .in = gate, .multiplier = mlp.Cols(kOutputs, kOutputs), .out = gate};
+    probe->MatmulChain(chain);
+    probe.Keep(chain.norm.residual);
+    probe.Keep(gate);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status TryAttentionChain(Probe& probe, const OperandLimits& shapes) {
+  const KvShape& kv = shapes.kv;
+  if (kv.latent()) return absl::OkStatus();
+  const int q_width = shapes.q_heads * kv.head_dim;
+  const int kv_width = kv.kv_heads * kv.head_dim;
+  QUIRE_ASSIGN_OR_RETURN(const auto first, NewWeights(probe, kWidth, kOutputs));
+  QUIRE_ASSIGN_OR_RETURN(
+      const auto second,
+      NewWeights(probe, q_width + 2 * kv_width, kWidth, 0.125F));
+  const std::vector<int64_t> slots = {shapes.kv_len - 1, 0, 1};
+  const MatrixView qkv = probe.Activations(kRows, second.rows);
+  MatmulChainParams chain = NewChain(probe, first, second, qkv);
+  const RopeStoreParams rope_store = {
+      .q = qkv.Cols(0, q_width),
+      .k = qkv.Cols(q_width, kv_width),
+      .v = qkv.Cols(q_width + kv_width, kv_width),
+      .rotations = probe.Matrix(kRows, kv.head_dim, DType::kF32, 0.5F),
+      .cache = NewCache(probe, shapes),
+      .cache_slots = probe.Put(slots)};
+  chain.rope_store = rope_store;
+  probe->MatmulChain(chain);
+  probe.Keep(rope_store.q);
+  // As with RopeStore, FP8 is too coarse to compare after a norm.
+  if (kv.dtype == DType::kFp8) return absl::OkStatus();
+  for (const int64_t slot : slots) KeepToken(probe, rope_store.cache, slot);
   return absl::OkStatus();
 }
 
@@ -401,22 +480,25 @@ struct Trial {
 };
 
 // RopeStore comes before attention, which relies on it.
-constexpr Trial kTrials[] = {{"CopyTokens", TryCopyTokens},
-                             {"Embed", TryEmbed},
-                             {"GatherRows", TryGatherRows},
-                             {"AddNorm", TryAddNorm, true},
-                             {"Matmul", TryMatmul, true},
-                             {"HeadMatmul", TryHeadMatmul, true},
-                             {"Activation", TryActivation, true},
-                             {"Route", TryRoute},
-                             {"Experts", TryExperts, true},
-                             {"SoftCap", TrySoftCap},
-                             {"Rotations", TryRotations},
-                             {"RopeStore", TryRopeStore, true},
-                             {"LatentStore", TryLatentStore, true},
-                             {"Attention (decode)", TryDecode, true},
-                             {"Attention (prefill)", TryPrefill, true},
-                             {"Sample", TrySample}};
+constexpr Trial kTrials[] = {
+    {"CopyTokens", TryCopyTokens},
+    {"Embed", TryEmbed},
+    {"GatherRows", TryGatherRows},
+    {"AddNorm", TryAddNorm, true},
+    {"Matmul", TryMatmul, true},
+    {"HeadMatmul", TryHeadMatmul, true},
+    {"Activation", TryActivation, true},
+    {"Route", TryRoute},
+    {"Experts", TryExperts, true},
+    {"SoftCap", TrySoftCap},
+    {"Rotations", TryRotations},
+    {"RopeStore", TryRopeStore, true},
+    {"MatmulChain (MLP)", TryMlpChain, true},
+    {"MatmulChain (attention)", TryAttentionChain, true},
+    {"LatentStore", TryLatentStore, true},
+    {"Attention (decode)", TryDecode, true},
+    {"Attention (prefill)", TryPrefill, true},
+    {"Sample", TrySample}};
 
 absl::StatusOr<std::vector<float>> Run(const Trial& trial, Backend& backend,
                                        const OperandLimits& shapes) {

@@ -84,7 +84,7 @@ class TinyModel {
   // `type` is llama, qwen2, qwen3, gemma3_text or gpt2 (whose heads are fixed).
   // Each has every bias that its family allows.
   explicit TinyModel(const std::string& type, int q_heads = 4, int kv_heads = 2,
-                     int vocab = 101, int head_dim = kHeadDim) {
+                     int vocab = 101, int head_dim = kHeadDim, int mlp = kMlp) {
     config = {{"model_type", '"' + type + '"'},
               {"vocab_size", std::to_string(vocab)},
               {"hidden_size", std::to_string(kHidden)},
@@ -93,7 +93,7 @@ class TinyModel {
     if (type == "gpt2") {
       AddGpt2(vocab);
     } else {
-      AddLlamaLike(type, q_heads, kv_heads, vocab, head_dim);
+      AddLlamaLike(type, q_heads, kv_heads, vocab, head_dim, mlp);
     }
   }
 
@@ -120,8 +120,8 @@ class TinyModel {
   }
 
   void AddLlamaLike(const std::string& type, int q_heads, int kv_heads,
-                    int vocab, int head_dim) {
-    config.insert({{"intermediate_size", std::to_string(kMlp)},
+                    int vocab, int head_dim, int mlp) {
+    config.insert({{"intermediate_size", std::to_string(mlp)},
                    {"num_attention_heads", std::to_string(q_heads)},
                    {"num_key_value_heads", std::to_string(kv_heads)},
                    {"head_dim", std::to_string(head_dim)},
@@ -140,9 +140,9 @@ class TinyModel {
       AddLinear(attention + "v_proj", kv_heads * head_dim, kHidden, true);
       AddLinear(attention + "o_proj", kHidden, q_heads * head_dim,
                 type != "qwen2");
-      AddLinear(layer + "mlp.gate_proj", kMlp, kHidden, type == "llama");
-      AddLinear(layer + "mlp.up_proj", kMlp, kHidden, type == "llama");
-      AddLinear(layer + "mlp.down_proj", kHidden, kMlp, type == "llama");
+      AddLinear(layer + "mlp.gate_proj", mlp, kHidden, type == "llama");
+      AddLinear(layer + "mlp.up_proj", mlp, kHidden, type == "llama");
+      AddLinear(layer + "mlp.down_proj", kHidden, mlp, type == "llama");
       if (type == "gemma3_text") {
         Add(layer + "pre_feedforward_layernorm.weight", {kHidden});
         Add(layer + "post_feedforward_layernorm.weight", {kHidden});

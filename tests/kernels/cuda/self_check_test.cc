@@ -31,6 +31,11 @@ class FaultyBackend final : public Backend {
   void Matmul(const MatmulParams& params) override {
     real_->Matmul(Spoil("Matmul", params, [](auto& p) { p.bias = nullptr; }));
   }
+  void MatmulChain(const MatmulChainParams& params) override {
+    real_->MatmulChain(Spoil(
+        params.activation ? "MatmulChain (MLP)" : "MatmulChain (attention)",
+        params, [](auto& p) { p.norm.epsilon = 1; }));
+  }
   void HeadMatmul(const HeadMatmulParams& params) override {
     real_->HeadMatmul(Spoil("HeadMatmul", params, [](auto& p) {
       p.in.cols = p.weights->count * p.weights->inputs;
@@ -209,7 +214,8 @@ TEST(SelfCheckTest, NamesAKernelThatIsWrong) {
   for (const std::string kernel :
        {"CopyTokens", "Embed", "GatherRows", "AddNorm", "Matmul", "HeadMatmul",
         "SoftCap", "Activation", "Route", "Experts", "Rotations", "RopeStore",
-        "Attention (decode)", "Attention (prefill)", "Sample"}) {
+        "MatmulChain (MLP)", "MatmulChain (attention)", "Attention (decode)",
+        "Attention (prefill)", "Sample"}) {
     const auto status = FaultyBackend(device, kernel).CheckKernels(limits);
     EXPECT_TRUE(FailsWith(status, "the kernel " + kernel + " fails"));
     EXPECT_TRUE(FailsWith(status, "the reference gives"));

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <numeric>
 #include <set>
+#include <string>
 #include <vector>
 
 #include "kernels/cuda_module.h"
@@ -46,7 +47,8 @@ std::vector<StepPlan> Plans() {
 class DecodeGraphsTest : public testing::Test {
  protected:
   void SetUp() override {
-    TinyModel("llama").Write(folder_);
+    // As in real models, every width is a multiple of 8.
+    TinyModel("llama", 4, 2, 101, TinyModel::kHeadDim, 96).Write(folder_);
     ASSERT_NO_FATAL_FAILURE(Start(rank, kSeqs));
   }
 
@@ -164,6 +166,28 @@ TEST_F(DecodeGraphsTest, LaunchingNeverWaitsForTheDevice) {
     EXPECT_EQ(result.slots.at(0).tokens, NewTokens{token});
   }
   EXPECT_FALSE(emulator::TakeLaunchCounters()->empty());
+}
+
+// cuBLAS launches nothing that the emulator counts, so the products are counted
+// too.
+TEST_F(DecodeGraphsTest, ALayerIsAtMostSixLaunches) {
+  if (!emulator::TakeLaunchCounters()) GTEST_SKIP() << "needs the emulator";
+  const std::vector<StepPlan> plans = Plans();
+  ASSERT_OK(rank.Run(plans[0]));
+  emulator::TakeLaunchCounters();
+  ASSERT_OK(rank.Run(plans[1]));
+  const auto launches = *emulator::TakeLaunchCounters();
+  std::vector<int> products;
+  for (int i = 0; i < std::ssize(launches); ++i) {
+    if (launches[i].kernel.find("DenseProductKernel") != std::string::npos) {
+      products.push_back(i);
+    }
+  }
+  // Four in each layer, and the head.
+  ASSERT_EQ(products.size(), 4 * TinyModel::kLayers + 1);
+  // From the first layer's output projection to the second's, which leaves out
+  // what a step launches only once.
+  EXPECT_LE(products[5] - products[1], 6);
 }
 
 }  // namespace
