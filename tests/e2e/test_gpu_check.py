@@ -147,7 +147,7 @@ def test_rehearsal(check, bundle, tmp_path):
     assert ["none" in row[1] for row in targets] == [False] * 4 + [True] * 2
     timings = {
         "Attention": len(REHEARSAL.attention),
-        "Products": len(REHEARSAL.products),
+        "Products": 2 * len(REHEARSAL.products),
         "Sampler": len(REHEARSAL.sampling),
         "Experts": len(REHEARSAL.experts),
         "Steps": 2 * len(REHEARSAL.steps),

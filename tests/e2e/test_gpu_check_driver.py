@@ -96,10 +96,15 @@ def test_benchmarks_share_a_process_until_one_fails(session, tmp_path):
     shapes = [Product("Some", tokens, 8, 8) for tokens in (1, 2, 3, 4)]
     benchmarks.time_products(replace(session, workloads=replace(FULL, products=shapes)))
     found = Findings.read(session.findings)
-    assert found.figures == {shape.label: shape.tokens for shape in shapes if shape.tokens != 2}
-    assert [outcome for outcome, _ in found.checks.values()] == [PASSED, FAILED, PASSED, PASSED]
-    assert "an illegal access" in found.checks[shapes[1].label][1]
-    assert len((tmp_path / "processes").read_text().splitlines()) == 2
+    assert found.figures == {
+        f"{shape.label}: {setting}": shape.tokens
+        for shape in shapes
+        for setting in ("Quire", "cuBLAS")
+        if shape.tokens != 2
+    }
+    assert [outcome for outcome, _ in found.checks.values()] == [PASSED, FAILED, PASSED, PASSED] * 2
+    assert "an illegal access" in found.checks[f"{shapes[1].label}: Quire"][1]
+    assert len((tmp_path / "processes").read_text().splitlines()) == 4
 
 
 @pytest.mark.parametrize("stage", [*stages.STAGES, None])
@@ -126,7 +131,7 @@ def test_shares_are_of_the_measured_ceilings():
         figures.BANDWIDTH: 3e12,
         figures.ARITHMETIC: 800e12,
         "Quire wide": 500e-6,
-        "Attention out, 4,096 x 4,096, batch of 4,096": 200e-6,
+        "Attention out, 4,096 x 4,096, batch of 4,096: cuBLAS": 200e-6,
         "Decode 1 x 1,024; dependent launch off": 10e-3,
         "Quire 8b x1": 100,
     }

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tests.gpu_check.figures import ARITHMETIC, BANDWIDTH, LAUNCH_SETTINGS
+from tests.gpu_check.figures import ARITHMETIC, BANDWIDTH, LAUNCH_SETTINGS, PRODUCT_SETTINGS
 from tests.gpu_check.session import FAILED, PASSED, UNFINISHED, Session
 from tests.gpu_check.workloads import BLOCK_SIZE, Product
 
@@ -94,8 +94,12 @@ def time_experts(session: Session) -> None:
 
 
 def time_products(session: Session) -> None:
-    shapes = session.workloads.products
-    _time(session, {shape.label: _product_command(session, shape) for shape in shapes})
+    for setting, value in PRODUCT_SETTINGS.items():
+        commands = {
+            f"{shape.label}: {setting}": _product_command(session, shape)
+            for shape in session.workloads.products
+        }
+        _time(session, commands, variables={"QUIRE_CUDA_FUSED_PRODUCT": value})
 
 
 def time_sampler(session: Session) -> None:

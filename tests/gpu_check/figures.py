@@ -10,6 +10,8 @@ BANDWIDTH = "copy bandwidth"
 ARITHMETIC = "bf16 arithmetic"
 # With their values of QUIRE_CUDA_DEPENDENT_LAUNCH.
 LAUNCH_SETTINGS = {"dependent launch on": "1", "dependent launch off": "0"}
+# With their values of QUIRE_CUDA_FUSED_PRODUCT.
+PRODUCT_SETTINGS = {"Quire": "1", "cuBLAS": "0"}
 
 _ATTENTION_LIBRARIES = ("Quire", "SDPA flash", "SDPA cuDNN", "FlashInfer")
 _SHARES = ("% of bandwidth", "% of arithmetic")
@@ -78,6 +80,13 @@ def _experts(sizes: Workloads, figures: Figures) -> Iterator[_Timing]:
     for shape in sizes.experts:
         weights = figures.get(f"{shape.label} active experts", 0) * shape.bytes_an_expert
         yield _Timing(shape.label, Work(weights, shape.flops), figures.get(shape.label))
+
+
+def _products(sizes: Workloads, figures: Figures) -> Iterator[_Timing]:
+    for shape in sizes.products:
+        for setting in PRODUCT_SETTINGS:
+            label = f"{shape.label}: {setting}"
+            yield _Timing(label, shape.work, figures.get(label))
 
 
 def _steps(sizes: Workloads, figures: Figures) -> Iterator[_Timing]:
@@ -184,8 +193,8 @@ def sections(sizes: Workloads, figures: Figures) -> Iterator[Section]:
     )
     yield _section(
         "Products",
-        "In bf16, through cuBLAS, by outputs x inputs.",
-        (_Timing(shape.label, shape.work, figures.get(shape.label)) for shape in sizes.products),
+        "In bf16, by outputs x inputs. Quire too leaves large batches to cuBLAS.",
+        _products(sizes, figures),
         figures,
     )
     yield _section(
