@@ -56,9 +56,15 @@ class DenseTile {
       CopyInputs(stage * Tiling::kDepth, stage);
       CommitCopies();
     }
-    const Item first = StartItem(threadIdx.x);
-    Multiply();
-    Finish(first);
+    // Only a small tiling has the registers to hold an item meanwhile.
+    if constexpr (kItems <= Tiling::kThreads) {
+      const Item item = StartItem(threadIdx.x);
+      Multiply();
+      Finish(item);
+    } else {
+      Multiply();
+      Finish(StartItem(threadIdx.x));
+    }
   }
 
  private:
