@@ -4,12 +4,13 @@
 #include <cmath>
 #include <cstdlib>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "gmock/gmock.h"
 #include "tests/gpu_emulator/driver/counters.h"
 #include "tests/kernels/rounding_error.h"
 #include "tests/support/backend_test.h"
-#include "tests/support/status_matchers.h"
 
 namespace quire::kernels {
 namespace {
