@@ -6,11 +6,9 @@
 namespace quire::kernels::cuda {
 namespace {
 
-using Tiling8 = DenseTiling<8, 32, 1, 256, 4>;
-using Tiling16 = DenseTiling<16, 32, 1, 256, 4>;
-using Tiling32 = DenseTiling<32, 64, 2, 128, 4>;
-using Tiling64 = DenseTiling<64, 64, 2, 128, 3>;
-constexpr int kMaxTokens = Tiling64::kTokens;
+// With more tokens, blocks this narrow would load more inputs than weights, and
+// wider ones would be too few to fill the device.
+constexpr int kMaxTokens = 16;
 
 template <typename T, typename Tiling>
 void LaunchTiles(const DenseProduct& product, Launcher& launcher) {
@@ -31,11 +29,8 @@ void Launch(const MatmulParams& matmul, Epilogue epilogue, Launcher& launcher) {
   const int tokens = matmul.in.rows;
   WithActivationType(matmul.in.dtype, [&](auto element) {
     using T = decltype(element);
-    const auto launch = tokens <= Tiling8::kTokens    ? LaunchTiles<T, Tiling8>
-                        : tokens <= Tiling16::kTokens ? LaunchTiles<T, Tiling16>
-                        : tokens <= Tiling32::kTokens
-                            ? LaunchTiles<T, Tiling32>
-                            : LaunchTiles<T, Tiling64>;
+    const auto launch = tokens <= 8 ? LaunchTiles<T, DenseTiling<8>>
+                                    : LaunchTiles<T, DenseTiling<kMaxTokens>>;
     launch(product, launcher);
   });
 }

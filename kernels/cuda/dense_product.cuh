@@ -56,15 +56,9 @@ class DenseTile {
       CopyInputs(stage * Tiling::kDepth, stage);
       CommitCopies();
     }
-    // Only a small tiling has the registers to hold an item meanwhile.
-    if constexpr (kItems <= Tiling::kThreads) {
-      const Item item = StartItem(threadIdx.x);
-      Multiply();
-      Finish(item);
-    } else {
-      Multiply();
-      Finish(StartItem(threadIdx.x));
-    }
+    const Item item = StartItem();
+    Multiply();
+    Finish(item);
   }
 
  private:
@@ -72,20 +66,16 @@ class DenseTile {
   using InputTile = SharedTile<Tiling::kTokens>;
   // Padded across banks.
   using Partials =
-      float4[Tiling::kDepthWarps][Tiling::kTokens / 2][Tiling::kPairs + 2];
+      float4[Tiling::kWarps][Tiling::kTokens / 2][Tiling::kPairs + 2];
   static_assert(sizeof(Partials) <= kSharedBytes);
   static_assert(Tiling::kPairs % kPairLanes == 0);
 
   static constexpr int kAhead = Tiling::kStages - 1;
   static constexpr int kItems = Tiling::kPairs * Tiling::kTokens / 2;
+  static_assert(kItems <= Tiling::kThreads);
 
   __device__ static int Lane() { return threadIdx.x % kWarpSize; }
-  __device__ static int DepthWarp() {
-    return threadIdx.x / kWarpSize / Tiling::kRowWarps;
-  }
-  __device__ static int FirstBand() {
-    return threadIdx.x / kWarpSize % Tiling::kRowWarps * Tiling::kBands;
-  }
+  __device__ static int Warp() { return threadIdx.x / kWarpSize; }
   __device__ static int FirstPair() { return blockIdx.x * Tiling::kPairs; }
 
   __device__ uint32_t WeightsOf(int stage) const {
@@ -135,13 +125,12 @@ class DenseTile {
   __device__ void AddStage(int stage) {
     constexpr int kSlices = Tiling::kDepth / Tiling::kSliceColumns;
 #pragma unroll
-    for (int first = 0; first < kSlices; first += Tiling::kDepthWarps) {
-      const int slice = first + DepthWarp();
+    for (int first = 0; first < kSlices; first += Tiling::kWarps) {
+      const int slice = first + Warp();
       uint32_t weights[Tiling::kBands][2][4];
 #pragma unroll
       for (int band = 0; band < Tiling::kBands; ++band) {
-        Weights::Decode(WeightsOf(stage), FirstBand() + band, slice,
-                        weights[band]);
+        Weights::Decode(WeightsOf(stage), band, slice, weights[band]);
       }
 #pragma unroll
       for (int strip = 0; strip < Tiling::kStrips; ++strip) {
@@ -158,15 +147,19 @@ class DenseTile {
     }
   }
 
-  __device__ Item StartItem(int item) const {
-    const int pair = FirstPair() + item % Tiling::kPairs;
-    const int token = item / Tiling::kPairs * 2;
+  // A thread finishes one item at most.
+  __device__ static int ItemPair() { return threadIdx.x % Tiling::kPairs; }
+  __device__ static int ItemTokens() { return threadIdx.x / Tiling::kPairs; }
+
+  __device__ Item StartItem() const {
+    const int pair = FirstPair() + ItemPair();
+    const int token = 2 * ItemTokens();
     return {OutputPair<T>(product_.epilogue, token, pair),
             OutputPair<T>(product_.epilogue, token + 1, pair)};
   }
 
   // Adds up the warps' sums, by way of the stages' memory.
-  __device__ void Finish(Item next) const {
+  __device__ void Finish(const Item& item) const {
     auto& partials = *reinterpret_cast<Partials*>(shared_);
     __syncthreads();
 #pragma unroll
@@ -174,24 +167,19 @@ class DenseTile {
       const int band = i / Tiling::kStrips;
       const int strip = i % Tiling::kStrips;
       const float* const own = sums_[band][strip];
-      partials[DepthWarp()][strip * 4 + Lane() % 4]
-              [(FirstBand() + band) * 8 + Lane() / 4] = {own[0], own[1], own[2],
-                                                         own[3]};
+      partials[Warp()][strip * 4 + Lane() % 4][band * 8 + Lane() / 4] = {
+          own[0], own[1], own[2], own[3]};
     }
     __syncthreads();
-#pragma unroll 1
-    for (int i = threadIdx.x; i < kItems; i += Tiling::kThreads) {
-      const Item item = next;
-      if (kItems > Tiling::kThreads) next = StartItem(i + Tiling::kThreads);
-      float4 sum = {};
+    if (threadIdx.x >= kItems) return;
+    float4 sum = {};
 #pragma unroll
-      for (const auto& of_warp : partials) {
-        const float4 part = of_warp[i / Tiling::kPairs][i % Tiling::kPairs];
-        sum = {sum.x + part.x, sum.y + part.y, sum.z + part.z, sum.w + part.w};
-      }
-      item[0].Finish(product_.epilogue, {sum.x, sum.z});
-      item[1].Finish(product_.epilogue, {sum.y, sum.w});
+    for (const auto& of_warp : partials) {
+      const float4 part = of_warp[ItemTokens()][ItemPair()];
+      sum = {sum.x + part.x, sum.y + part.y, sum.z + part.z, sum.w + part.w};
     }
+    item[0].Finish(product_.epilogue, {sum.x, sum.z});
+    item[1].Finish(product_.epilogue, {sum.y, sum.w});
   }
 
   const DenseProduct& product_;

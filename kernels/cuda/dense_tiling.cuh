@@ -1,7 +1,6 @@
 #ifndef QUIRE_KERNELS_CUDA_DENSE_TILING_CUH_
 #define QUIRE_KERNELS_CUDA_DENSE_TILING_CUH_
 
-#include <algorithm>
 #include <cstdint>
 
 #include "kernels/cuda/tensor_cores.cuh"
@@ -12,23 +11,21 @@ namespace quire::kernels::cuda {
 // kTokens tokens. A stage holds kDepth columns of both.
 //
 // Weights are the first operand of mma, so that a band of 16 rows meets as few
-// as 8 tokens, a strip. Warps share out the bands, and the depth in slices.
-template <int kTokenCount, int kRowCount, int kRowWarpCount, int kStageDepth,
-          int kStageCount>
+// as 8 tokens, a strip. Warps share out the depth, in slices.
+template <int kTokenCount>
 struct DenseTiling {
   static constexpr int kTokens = kTokenCount;
-  static constexpr int kRows = kRowCount;
-  static constexpr int kRowWarps = kRowWarpCount;
-  static constexpr int kDepth = kStageDepth;
-  static constexpr int kStages = kStageCount;
+  static constexpr int kRows = 32;
+  static constexpr int kDepth = 256;
+  static constexpr int kStages = 4;
 
-  // The same in every tiling, as they decide the order of summation.
-  static constexpr int kDepthWarps = 4;
+  // These two decide the order of summation.
+  static constexpr int kWarps = 4;
   static constexpr int kSliceColumns = 32;
 
-  static constexpr int kThreads = kRowWarps * kDepthWarps * kWarpSize;
+  static constexpr int kThreads = kWarps * kWarpSize;
   static constexpr int kPairs = kRows / 2;
-  static constexpr int kBands = kRows / kRowWarps / 16;  // A warp's.
+  static constexpr int kBands = kRows / 16;
   static constexpr int kStrips = kTokens / 8;
 
   // The threads copy kCopyRows rows of a stage at a time.

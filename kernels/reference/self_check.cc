@@ -19,8 +19,8 @@ constexpr int kRows = 3;
 constexpr int kWidth = 136;
 constexpr int kOutputs = 24;
 // One for each kernel that a back end may have for a product of so many rows.
-constexpr int kMostProductRows = 65;
-constexpr int kProductRows[] = {kRows, 9, 17, 33, kMostProductRows};
+constexpr int kMostProductRows = 17;
+constexpr int kProductRows[] = {kRows, 9, kMostProductRows};
 // Enough for a kernel to fill each of its buffers of weights more than once.
 constexpr int kProductDepth = 1544;
 constexpr int kPrefillRows = 5;
