@@ -46,24 +46,30 @@ function(quire_stand_in name real major)
   target_link_options(${name} PRIVATE LINKER:--version-script=${exports})
 endfunction()
 
-# quire_emulated_sources(TARGET files... [OPTIONS nvcc flags...])
+# quire_emulated_sources(TARGET files... [ARCHITECTURE 90a]
+#                        [OPTIONS nvcc flags...])
 # Compiles .cu files into a target, in the form that the emulator runs.
 function(quire_emulated_sources target)
-  cmake_parse_arguments(arg "" "" "OPTIONS" ${ARGN})
+  cmake_parse_arguments(arg "" "ARCHITECTURE" "OPTIONS" ${ARGN})
+  set(ptx compute_90)
+  if(arg_ARCHITECTURE)
+    set(ptx compute_${arg_ARCHITECTURE})
+  endif()
   quire_cuda_sources(${target} SOURCES ${arg_UNPARSED_ARGUMENTS}
-                     GENCODE arch=compute_90,code=compute_90
+                     GENCODE arch=${ptx},code=${ptx}
                      OPTIONS -no-compress ${arg_OPTIONS})
   add_dependencies(${target} gpu_emulator)
 endfunction()
 
-# quire_cuda_test(NAME libs...)
+# quire_cuda_test(NAME libs... [ARCHITECTURE 90a])
 # A quire_test that also has the folder's .cu files. It is linked against
 # NVIDIA's libraries, and CTest runs it on the emulator.
 function(quire_cuda_test name)
-  quire_test(${name} ${ARGN})
+  cmake_parse_arguments(arg "" "ARCHITECTURE" "" ${ARGN})
+  quire_test(${name} ${arg_UNPARSED_ARGUMENTS})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
   file(GLOB kernels CONFIGURE_DEPENDS *.cu)
-  quire_emulated_sources(${name} ${kernels})
+  quire_emulated_sources(${name} ${kernels} ARCHITECTURE ${arg_ARCHITECTURE})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT_MODIFICATION
     LD_LIBRARY_PATH=path_list_prepend:${QUIRE_EMULATOR_FOLDER})
   quire_test_needs(${name} gpu_emulator)

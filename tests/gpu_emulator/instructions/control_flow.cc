@@ -1,4 +1,5 @@
-// Branches, calls, endings, and the order of dependent launches.
+// Branches, calls, endings, register counts, and the order of dependent
+// launches.
 
 #include <bit>
 
@@ -161,6 +162,27 @@ Action Sleep(Decoder& decoder) {
   return [](Warp&, LaneMask) {};
 }
 
+Action SetRegisterCount(Decoder& decoder) {
+  const bool increases = decoder.RequireOneOf({"dec", "inc"}) == 1;
+  decoder.RequireOneOf({"u32"});
+  const int count = decoder.Immediate();
+  if (count < 24 || count > 256 || count % RegisterPool::kStep != 0) {
+    decoder.Fail("the count must be a multiple of 8 from 24 to 256");
+  }
+  return WholeWarp(decoder, [=](Warp& warp) {
+    RegisterPool& pool = warp.block().register_pool();
+    const int current = pool.CountOf(warp.index());
+    if (current == 0) {
+      warp.Fail(0, "it needs __launch_bounds__ with a number of blocks");
+    } else if (increases ? count < current : count > current) {
+      warp.Fail(0, fmt::format("the thread has {} registers", current));
+    } else if (!pool.TrySetCount(warp.index(), count)) {
+      warp.Jump(kAllLanes, warp.site());
+      warp.Yield("deadlock: the block never has so many registers free");
+    }
+  });
+}
+
 Action ControlDependentLaunch(Decoder& decoder) {
   const bool wait = decoder.RequireOneOf({"wait", "launch_dependents"}) == 0;
   return [wait](Warp& warp, LaneMask lanes) {
@@ -181,6 +203,7 @@ void AddControlInstructions(InstructionSet& set) {
       {"griddepcontrol", ControlDependentLaunch},
       {"nanosleep", Sleep},
       {"ret", Return},
+      {"setmaxnreg", SetRegisterCount},
       {"trap", Trap},
   });
 }

@@ -119,7 +119,7 @@ AddressOperand Decoder::MemoryAddress(Space space) {
       .base = symbols_.Constant(0), .offset = operand.value, .space = space};
   if (operand.name.empty()) return address;
   if (const auto symbol = Resolve(operand)) {
-    address.base = symbol->row;
+    address.base = registers_.read.emplace_back(symbol->row);
     address.narrow = symbol->bits == 32;
     address.in_register = symbol->space == Space::kRegister;
     if (!address.in_register) address.space = symbol->space;
@@ -147,10 +147,14 @@ Row Decoder::DestinationRow(const Operand& operand) {
   const auto symbol = Resolve(operand);
   if (symbol && symbol->space != Space::kRegister)
     Fail("a destination must be a register");
-  return symbol ? symbol->row : kSinkRow;
+  return registers_.written.emplace_back(symbol ? symbol->row : kSinkRow);
 }
 
 Row Decoder::SourceRow(const Operand& operand, Type type) {
+  return registers_.read.emplace_back(ValueRow(operand, type));
+}
+
+Row Decoder::ValueRow(const Operand& operand, Type type) {
   if (operand.kind == Operand::kInteger) {
     // Any other number than 0 is a true predicate.
     return symbols_.Constant(type.kind == Type::kPredicate ? operand.value != 0
@@ -182,9 +186,13 @@ Action Decoder::Fail(std::string_view problem) {
 }
 
 absl::StatusOr<Instruction> Decoder::Finish(Action action) {
+  registers_.is_copy = statement_.opcode == "mov" &&
+                       registers_.read.size() == 1 &&
+                       registers_.written.size() == 1;
   Instruction instruction{.action = std::move(action),
                           .members = members_,
-                          .statement = &statement_};
+                          .statement = &statement_,
+                          .registers = registers_};
   if (!statement_.guard.name.empty())
     instruction.guard = ConditionOf(statement_.guard);
   if (!modifiers_.empty())

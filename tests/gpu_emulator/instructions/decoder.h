@@ -72,6 +72,9 @@ class Decoder {
   void RequireLanes(Row members) { members_ = members; }
   void RequireWholeWarp() { RequireLanes(symbols_.Constant(kAllLanes)); }
 
+  // Leaves the operands taken so far out of the instruction's RegisterUse.
+  void ForgetRegisterUse() { registers_ = {}; }
+
   Action Fail(std::string_view problem);
 
   // Checks that everything was used.
@@ -84,6 +87,7 @@ class Decoder {
  private:
   Row DestinationRow(const Operand& operand);
   Row SourceRow(const Operand& operand, Type type);
+  Row ValueRow(const Operand& operand, Type type);
   Predicate ConditionOf(const Operand& operand);
   std::vector<Operand> NextList(size_t count);
 
@@ -93,6 +97,7 @@ class Decoder {
   std::vector<std::string> modifiers_;
   size_t next_ = 0;
   std::optional<Row> members_;
+  RegisterUse registers_;
   absl::Status status_;
 };
 
@@ -123,8 +128,10 @@ void AddFloatInstructions(InstructionSet& set);
 void AddIntegerInstructions(InstructionSet& set);
 void AddMatrixMoves(InstructionSet& set);
 void AddMatrixProduct(InstructionSet& set);
+void AddMbarrierInstructions(InstructionSet& set);
 void AddMemoryInstructions(InstructionSet& set);
 void AddWarpInstructions(InstructionSet& set);
+void AddWarpgroupProduct(InstructionSet& set);
 
 }  // namespace quire::emulator
 

@@ -16,8 +16,8 @@ const InstructionSet& Instructions() {
     for (const auto add :
          {AddBitInstructions, AddComparisons, AddControlInstructions,
           AddConversions, AddFloatInstructions, AddIntegerInstructions,
-          AddMatrixMoves, AddMatrixProduct, AddMemoryInstructions,
-          AddWarpInstructions}) {
+          AddMatrixMoves, AddMatrixProduct, AddMbarrierInstructions,
+          AddMemoryInstructions, AddWarpInstructions, AddWarpgroupProduct}) {
       add(*set);
     }
     return set;

@@ -6,6 +6,7 @@
 
 #include "tests/gpu_emulator/instructions/float_format.h"
 #include "tests/gpu_emulator/instructions/lanewise.h"
+#include "tests/gpu_emulator/instructions/mbarrier.h"
 #include "tests/gpu_emulator/machine/block.h"
 #include "tests/gpu_emulator/machine/traffic.h"
 
@@ -311,6 +312,7 @@ Action PrefetchInBulk(Decoder& decoder) {
 Action AsynchronousCopy(Decoder& decoder) {
   decoder.RequireOneOf({"async"});
   if (decoder.Take("bulk")) return PrefetchInBulk(decoder);
+  if (decoder.Take("mbarrier")) return ArriveAfterCopies(decoder);
   const bool wait_all = decoder.Take("wait_all");
   const bool commits = wait_all || decoder.Take("commit_group");
   const bool wait_group = decoder.Take("wait_group");
@@ -325,7 +327,16 @@ Action AsynchronousCopy(Decoder& decoder) {
   };
 }
 
+Action FenceProxy(Decoder& decoder) {
+  decoder.RequireOneOf({"async"});
+  decoder.Take("shared::cta");
+  return [](Warp& warp, LaneMask lanes) {
+    warp.block().order().FenceProxy(warp.index(), lanes);
+  };
+}
+
 Action Fence(Decoder& decoder) {
+  if (decoder.Take("proxy")) return FenceProxy(decoder);
   const bool releases =
       decoder.TakeOneOf({"acquire", "release", "sc", "acq_rel"}) != 0;
   const Semantics semantics{

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,6 +12,8 @@
 #include "absl/status/status.h"
 #include "tests/gpu_emulator/machine/block_memory.h"
 #include "tests/gpu_emulator/machine/launch.h"
+#include "tests/gpu_emulator/machine/mbarriers.h"
+#include "tests/gpu_emulator/machine/register_pool.h"
 #include "tests/gpu_emulator/machine/thread_order.h"
 #include "tests/gpu_emulator/machine/warp.h"
 
@@ -44,13 +47,21 @@ class Block {
   const Dimensions& place() const { return place_; }
   BlockMemory& memory() { return memory_; }
   ThreadOrder& order() { return order_; }
+  Mbarriers& mbarriers() { return mbarriers_; }
+  RegisterPool& register_pool() { return register_pool_; }
   Counters& counters(uint32_t site) { return result_.by_instruction[site]; }
 
   void Arrive(Warp& warp, BarrierArrival arrival);
+  // Holds a warp until its whole warpgroup is at the same instruction, and
+  // gives that to the last to come. It orders no memory.
+  std::optional<Warpgroup> GatherWarpgroup(Warp& warp);
   void LetDependentsStart(uint32_t thread);
 
   // Changed memory is what tells a long loop from one that never ends.
-  void NoteProgress() { instructions_without_progress_ = 0; }
+  void NoteProgress() {
+    instructions_without_progress_ = 0;
+    rounds_of_polling_ = 0;
+  }
 
   // Keeps the first fault, and stops the block after this instruction.
   void Fail(uint32_t thread, uint32_t site, std::string_view problem);
@@ -72,6 +83,7 @@ class Block {
 
   void ReleaseIfComplete(Barrier& barrier);
   void FailAsStuck(bool spinning);
+  std::string_view WhyStuck(const Warp& warp, bool spinning) const;
 
   const Launch& launch_;
   const Operation& operation_;
@@ -82,8 +94,12 @@ class Block {
   std::vector<Warp> warps_;
   uint32_t live_warps_ = 0;
   std::array<Barrier, 16> barriers_;
+  uint32_t gathering_warps_ = 0;
+  Mbarriers mbarriers_;
+  RegisterPool register_pool_;
   bool dependents_started_early_ = false;
   int64_t instructions_without_progress_ = 0;
+  int rounds_of_polling_ = 0;
   absl::Status status_;
 };
 

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -72,8 +73,17 @@ class BlockMemory {
                    LaneMask lanes, const LaneBytes& from);
   void CommitCopies(uint32_t thread);
   void WaitForCopies(Warp& warp, int lane, uint32_t groups_left);
+  // Hands a thread's copies in flight over to an mbarrier.
+  void TrackCopies(Warp& warp, int lane);
+
+  // wgmma's read of the 16 bytes at each of `offsets` in shared memory. Nobody
+  // may change them until all four warps have waited for it.
+  void LoadForProduct(Warpgroup warps, std::span<const uint32_t> offsets,
+                      std::byte* into);
 
  private:
+  static constexpr int kLineBytes = Shadow::kLineBytes;
+
   // A variable or an allocation.
   struct Extent {
     bool Holds(const MemoryRequest& request) const {
@@ -100,9 +110,21 @@ class BlockMemory {
     uint32_t site = 0;
   };
 
+  // The copies that were handed to an mbarrier at one time.
+  struct TrackedCopies {
+    uint32_t last_group = 0;
+    uint32_t time = 0;
+  };
+
   struct CopyQueue {
     uint32_t committed_groups = 0;
     std::vector<Copy> in_flight;
+    std::vector<TrackedCopies> tracked;
+  };
+
+  struct ProductRead {
+    uint32_t time = 0;  // 0 for none.
+    uint32_t site = 0;
   };
 
   template <typename Use>
@@ -114,6 +136,11 @@ class BlockMemory {
   bool LookUp(Warp& warp, MemoryRequest request, Extent& extent);
   bool CheckRead(Warp& warp, const MemoryRequest& request, const Cell& cell,
                  uint8_t quarters, bool starts_initialised);
+
+  void Land(const Copy& copy, Access access);
+  void CheckProductsHaveRead(Warp& warp, const MemoryRequest& request);
+  void ReportUnfencedWrite(Warp& warp, const MemoryRequest& request,
+                           const Access& write);
 
   void Refuse(Warp& warp, MemoryRequest request, std::string_view problem);
   Access AccessBy(const Warp& warp, const MemoryRequest& request) const;
@@ -133,6 +160,8 @@ class BlockMemory {
   std::unique_ptr<Cell[]> shared_cells_;
   Shadow shared_shadow_;
   std::vector<CopyQueue> copies_;  // One a thread.
+  // By warpgroup, the latest for each line of shared memory.
+  std::vector<std::vector<ProductRead>> product_reads_;
 };
 
 }  // namespace quire::emulator

@@ -50,9 +50,11 @@ void BlockMemory::ReportRace(Warp& warp, MemoryRequest request, bool write,
     other = device_memory_.history().NameOf(rival.actor);
   } else {
     other = warp.block().Describe(rival.thread, rival.site);
-    if (rival.strength == Access::kInFlight) {
+    if (rival.IsAsynchronous()) {
       kind = "race with a copy in flight";
-      missing = "a cp.async wait for its group";
+      missing = rival.strength == Access::kInFlight
+                    ? "a cp.async wait for its group"
+                    : "a wait on its mbarrier";
     } else if (rival.actor != order_.actor()) {
       kind = "race between blocks";
       missing = "a fence and a flag";

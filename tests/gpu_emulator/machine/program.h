@@ -43,12 +43,20 @@ constexpr uint64_t WindowOf(Space space) {
 // Executes an instruction for the lanes given, of which there is at least one.
 using Action = std::function<void(Warp&, LaneMask)>;
 
+// The rows that an instruction's operands name.
+struct RegisterUse {
+  std::vector<Row> read;
+  std::vector<Row> written;
+  bool is_copy = false;  // A mov from one row to another.
+};
+
 struct Instruction {
   Action action;
   std::optional<Predicate> guard;
   // Holds the mask of the lanes that must arrive before any executes it.
   std::optional<Row> members;
   const Statement* statement = nullptr;
+  RegisterUse registers;
 };
 
 // A variable's place in its state space.

@@ -7,14 +7,6 @@
 
 namespace quire::emulator {
 
-namespace {
-
-void Join(const ThreadOrder::Times& from, ThreadOrder::Times& into) {
-  for (size_t i = 0; i < into.size(); ++i) into[i] = std::max(into[i], from[i]);
-}
-
-}  // namespace
-
 ThreadOrder::ThreadOrder(const History& history, Actor first_actor,
                          StreamClock follows,
                          const StreamClock& follows_after_wait, int warps)
@@ -38,7 +30,7 @@ void ThreadOrder::SyncLanes(int warp, LaneMask lanes) {
   ++now_;
   if ((state.grid_waited & lanes) != 0) state.grid_waited |= lanes;
   if (lanes == kAllLanes) {
-    state.warps[warp] = now_;
+    state.known.accesses.warps[warp] = now_;
     return;
   }
   Times known = {};
@@ -49,42 +41,81 @@ void ThreadOrder::SyncLanes(int warp, LaneMask lanes) {
   for (const int lane : Lanes(lanes)) state.lanes[lane] = known;
 }
 
-void ThreadOrder::Arrive(int warp, Meeting& meeting) {
-  Join(warps_[warp].warps, meeting.warps);
-  meeting.warps[warp] = ++now_;
-  meeting.grid_waited |= warps_[warp].grid_waited != 0;
+void ThreadOrder::AddAccessesKnownTo(int warp, LaneMask lanes,
+                                     BlockClock& clock) {
+  const WarpState& state = warps_[warp];
+  Join(state.known.accesses, clock);
+  ++now_;
+  if (lanes == kAllLanes) {
+    clock.warps[warp] = now_;
+    return;
+  }
+  Times& times = clock.threads.OfWarp(warp);
+  for (const int lane : Lanes(lanes)) {
+    Join(state.lanes[lane], times);
+    times[lane] = now_;
+  }
+}
+
+void ThreadOrder::Arrive(int warp, LaneMask lanes, Meeting& meeting) {
+  const WarpState& state = warps_[warp];
+  AddAccessesKnownTo(warp, lanes, meeting.known.accesses);
+  Join(state.known.proxy_fenced, meeting.known.proxy_fenced);
+  Join(state.known.products, meeting.known.products);
+  meeting.grid_waited |= (state.grid_waited & lanes) != 0;
 }
 
 void ThreadOrder::Depart(int warp, const Meeting& meeting) {
-  Join(meeting.warps, warps_[warp].warps);
+  Knowledge& known = warps_[warp].known;
+  Join(meeting.known.accesses, known.accesses);
+  Join(meeting.known.proxy_fenced, known.proxy_fenced);
+  Join(meeting.known.products, known.products);
   if (meeting.grid_waited) GridWait(warp, kAllLanes);
+}
+
+void ThreadOrder::CopiesArrive(int warp, LaneMask lanes, Meeting& meeting) {
+  ++now_;
+  Times& times = meeting.known.accesses.copies.OfWarp(warp);
+  for (const int lane : Lanes(lanes)) times[lane] = now_;
+  meeting.grid_waited |= (warps_[warp].grid_waited & lanes) != 0;
+}
+
+void ThreadOrder::AwaitCopies(uint32_t thread, uint32_t time) {
+  const int warp = thread / kWarpSize;
+  uint32_t& known =
+      warps_[warp].known.accesses.copies.OfWarp(warp)[thread % kWarpSize];
+  known = std::max(known, time + 1);
+}
+
+void ThreadOrder::FenceProxy(int warp, LaneMask lanes) {
+  AddAccessesKnownTo(warp, lanes, warps_[warp].known.proxy_fenced);
 }
 
 void ThreadOrder::Fence(uint32_t thread, bool device_wide) {
   const WarpState& warp = warps_[thread / kWarpSize];
   Fenced& fenced = fences_[{thread, device_wide}];
-  fenced = {now_, warp.warps, warp.lanes[thread % kWarpSize]};
+  fenced = {now_, warp.known.accesses, warp.lanes[thread % kWarpSize]};
   fenced.lanes[thread % kWarpSize] = ++now_;
 }
 
 void ThreadOrder::Publish(uint32_t thread, uint64_t flag) {
   for (const bool device_wide : {false, true}) {
     Release release{.device_wide = device_wide};
+    bool follows_a_fence = false;
     for (const auto& [key, fenced] : fences_) {
       const uint32_t fencer = key.first;
       if (key.second != device_wide || !InBlock(fencer, fenced.time, thread)) {
         continue;
       }
-      release.lanes.resize(warps_.size());
-      Join(fenced.warps, release.warps);
-      Join(fenced.lanes, release.lanes[fencer / kWarpSize]);
+      follows_a_fence = true;
+      Join(fenced.accesses, release.accesses);
+      Join(fenced.lanes, release.accesses.threads.OfWarp(fencer / kWarpSize));
     }
-    if (release.lanes.empty()) continue;
+    if (!follows_a_fence) continue;
     Flag& published = flags_[flag];
     std::vector<Release>& releases = published.releases[actor_];
     if (!releases.empty() && releases.back().device_wide == device_wide &&
-        releases.back().warps == release.warps &&
-        releases.back().lanes == release.lanes) {
+        releases.back().accesses == release.accesses) {
       continue;
     }
     release.number = published.count++;
@@ -111,13 +142,10 @@ bool ThreadOrder::WasPublished(const Access& earlier, uint32_t thread) const {
     const auto& by_block = flags_.at(key.first).releases;
     const auto releases = by_block.find(earlier.actor);
     if (seen == acquisitions.rend() || releases == by_block.end()) continue;
-    const int warp = earlier.thread / kWarpSize;
     for (const Release& release : releases->second) {
       if (release.number < seen->releases &&
           (release.device_wide || earlier.actor == actor_) &&
-          earlier.time <
-              std::max(release.warps[warp],
-                       release.lanes[warp][earlier.thread % kWarpSize])) {
+          release.accesses.Covers(earlier)) {
         return true;
       }
     }

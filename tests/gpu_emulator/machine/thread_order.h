@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "tests/gpu_emulator/machine/block_clock.h"
 #include "tests/gpu_emulator/machine/program.h"
 #include "tests/gpu_emulator/memory/shadow.h"
 
@@ -19,12 +20,16 @@ inline constexpr int kMaxWarps = 32;
 // Running in lockstep orders nothing, as a device does not promise it.
 class ThreadOrder {
  public:
-  // For each warp or lane, the time before which its accesses are known.
-  using Times = std::array<uint32_t, kWarpSize>;
+  // What all lanes of a warp are ordered after.
+  struct Knowledge {
+    BlockClock accesses;
+    BlockClock proxy_fenced;  // Those that a fence.proxy.async has followed.
+    Times products = {};      // Each warp's wgmma operations that are complete.
+  };
 
-  // What the warps at a barrier bring to it.
+  // What the threads at a barrier or an mbarrier bring to it.
   struct Meeting {
-    Times warps = {};
+    Knowledge known;
     bool grid_waited = false;
   };
 
@@ -35,12 +40,17 @@ class ThreadOrder {
 
   Actor actor() const { return actor_; }
   uint32_t now() const { return now_; }
+  // Moves the time on, and returns one that is later than every access so far.
+  uint32_t Tick() { return ++now_; }
   bool InThisLaunch(Actor actor) const { return actor >= first_actor_; }
 
   bool Precedes(const Access& earlier, uint32_t thread) const {
     if (!InThisLaunch(earlier.actor)) {
       return history_.FinishedBy(
           earlier.actor, GridWaited(thread) ? follows_after_wait_ : follows_);
+    }
+    if (earlier.strength == Access::kTrackedCopy) {
+      return warps_[thread / kWarpSize].known.accesses.Covers(earlier);
     }
     if (earlier.actor == actor_ &&
         InBlock(earlier.thread, earlier.time, thread)) {
@@ -55,8 +65,30 @@ class ThreadOrder {
   }
 
   void SyncLanes(int warp, LaneMask lanes);
-  void Arrive(int warp, Meeting& meeting);
+  void Arrive(int warp, LaneMask lanes, Meeting& meeting);
   void Depart(int warp, const Meeting& meeting);
+
+  // A thread's tracked copies are known apart from its other accesses: through
+  // the mbarrier at which they arrive, or through its own wait for them.
+  void CopiesArrive(int warp, LaneMask lanes, Meeting& meeting);
+  void AwaitCopies(uint32_t thread, uint32_t time);
+
+  // wgmma reads through the async proxy. It sees a write only if a proxy fence,
+  // by any thread, is ordered between the two.
+  void FenceProxy(int warp, LaneMask lanes);
+  bool ReachesAsyncProxy(const Access& write, int warp) const {
+    const Knowledge& known = warps_[warp].known;
+    return write.strength != Access::kInFlight &&
+           known.accesses.Covers(write) && known.proxy_fenced.Covers(write);
+  }
+
+  // The wgmma operations that `warp` issued before `time` are complete.
+  void RetireProducts(int warp, uint32_t time) {
+    warps_[warp].known.products[warp] = time;
+  }
+  bool ProductPrecedes(int issuer, uint32_t time, int warp) const {
+    return time < warps_[warp].known.products[issuer];
+  }
 
   void GridWait(int warp, LaneMask lanes) { warps_[warp].grid_waited |= lanes; }
   bool GridWaited(uint32_t thread) const {
@@ -73,7 +105,7 @@ class ThreadOrder {
 
  private:
   struct WarpState {
-    Times warps = {};
+    Knowledge known;
     std::array<Times, kWarpSize> lanes = {};  // What each lane knows of others.
     LaneMask grid_waited = 0;
   };
@@ -81,7 +113,7 @@ class ThreadOrder {
   // What one thread was ordered after when it fenced.
   struct Fenced {
     uint32_t time = 0;
-    Times warps = {};
+    BlockClock accesses;
     Times lanes = {};
   };
 
@@ -89,8 +121,7 @@ class ThreadOrder {
   struct Release {
     bool device_wide = false;
     size_t number = 0;  // Among the flag's.
-    Times warps = {};
-    std::vector<Times> lanes;  // For each warp.
+    BlockClock accesses;
   };
 
   struct Flag {
@@ -105,10 +136,12 @@ class ThreadOrder {
 
   bool InBlock(uint32_t earlier, uint32_t time, uint32_t thread) const {
     const WarpState& warp = warps_[thread / kWarpSize];
-    return earlier == thread || time < warp.warps[earlier / kWarpSize] ||
+    return earlier == thread || warp.known.accesses.Covers(earlier, time) ||
            (earlier / kWarpSize == thread / kWarpSize &&
             time < warp.lanes[thread % kWarpSize][earlier % kWarpSize]);
   }
+  // Adds to `clock` all that any of `lanes` has done or is ordered after.
+  void AddAccessesKnownTo(int warp, LaneMask lanes, BlockClock& clock);
   bool WasPublished(const Access& earlier, uint32_t thread) const;
 
   const History& history_;

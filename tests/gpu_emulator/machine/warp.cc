@@ -40,11 +40,14 @@ void Warp::Start() {
   live_ = threads_;
   at_barrier_ = false;
   last_path_first_ = false;
+  wgmma_.Start();
 }
 
 int Warp::Run(int budget) {
   int executed = 0;
-  while (executed < budget && live_ != 0 && !at_barrier_ && block_.ok()) {
+  yielded_for_ = {};
+  while (executed < budget && live_ != 0 && !at_barrier_ &&
+         yielded_for_.empty() && block_.ok()) {
     // The path furthest behind goes first, so that the paths meet again.
     const size_t count = paths_.size();
     size_t tried = 0;
@@ -57,7 +60,8 @@ int Warp::Run(int budget) {
     ++executed;
   }
   // That path may be spinning on a lock that one further on holds.
-  last_path_first_ = executed == budget && !last_path_first_;
+  const bool spinning = executed == budget || !yielded_for_.empty();
+  last_path_first_ = spinning && paths_.size() > 1 && !last_path_first_;
   return executed;
 }
 
@@ -76,7 +80,9 @@ bool Warp::Step(size_t path) {
   }
   ++paths_[path].next;
   ++block_.counters(site_).warp_instructions;
-  if (active != 0 && block_.ok()) instruction.action(*this, active);
+  if (active == 0) return true;
+  if (wgmma_.in_use()) wgmma_.Check(*this, instruction.registers);
+  if (block_.ok()) instruction.action(*this, active);
   return true;
 }
 

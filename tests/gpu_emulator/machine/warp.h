@@ -4,11 +4,13 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string_view>
 #include <vector>
 
 #include "tests/gpu_emulator/machine/lanes.h"
 #include "tests/gpu_emulator/machine/program.h"
+#include "tests/gpu_emulator/machine/wgmma_pipeline.h"
 #include "tests/gpu_emulator/memory/shadow.h"
 
 namespace quire::emulator {
@@ -40,10 +42,18 @@ class Warp {
   LaneValues& operator[](Row row) { return rows_[row]; }
   LaneMask LanesWhere(Predicate predicate) const;
 
+  WgmmaPipeline& wgmma() { return wgmma_; }
+
   // For actions, on lanes that are executing them.
   void Jump(LaneMask lanes, uint32_t target);
   void Exit(LaneMask lanes);
   void Fail(int lane, std::string_view problem);
+
+  // Ends its turn, as it polls for what only other threads can bring about.
+  // `deadlock` is a literal that says what is wrong if they never do.
+  void Yield(std::string_view deadlock) { yielded_for_ = deadlock; }
+  // Empty unless its last turn ended so.
+  std::string_view yielded_for() const { return yielded_for_; }
 
   bool at_barrier() const { return at_barrier_; }
   void set_at_barrier(bool at_barrier) { at_barrier_ = at_barrier; }
@@ -70,7 +80,12 @@ class Warp {
   LaneMask live_ = 0;
   bool at_barrier_ = false;
   bool last_path_first_ = false;
+  std::string_view yielded_for_;
+  WgmmaPipeline wgmma_;
 };
+
+inline constexpr int kWarpgroupWarps = 4;
+using Warpgroup = std::span<Warp, kWarpgroupWarps>;
 
 }  // namespace quire::emulator
 

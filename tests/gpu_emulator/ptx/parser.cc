@@ -235,8 +235,9 @@ class Parser {
       function.max_threads = numbers[0] * numbers[1] * numbers[2];
     } else if (directive == ".reqntid") {
       function.required_threads = numbers;
-    } else if (directive != ".minnctapersm" && directive != ".maxnreg" &&
-               directive != ".noreturn") {
+    } else if (directive == ".minnctapersm") {
+      function.min_blocks = numbers[0];
+    } else if (directive != ".maxnreg" && directive != ".noreturn") {
       function.unknown_directives.emplace_back(directive);
     }
   }

@@ -75,6 +75,7 @@ struct Function {
   std::vector<Variable> results;
   std::vector<Variable> parameters;
   int max_threads = 0;  // From __launch_bounds__; 0 for no bound.
+  int min_blocks = 0;   // Likewise.
   std::array<int, 3> required_threads = {};  // Zeros if any shape will do.
   std::vector<std::string> unknown_directives;
   std::vector<Scope> scopes;  // The first is the body.

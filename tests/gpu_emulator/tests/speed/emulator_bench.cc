@@ -1,5 +1,5 @@
-// The emulator's speed on the paged attention kernel, with all checks on and
-// with the set-up of each launch.
+// The emulator's speed on the paged attention kernel and on a wgmma pipeline,
+// with all checks on and with the set-up of each launch.
 
 #include <benchmark/benchmark.h>
 
@@ -7,6 +7,7 @@
 
 #include "tests/gpu_emulator/driver/counters.h"
 #include "tests/gpu_emulator/tests/paged_attention/attention_problem.h"
+#include "tests/gpu_emulator/tests/warpgroup_gemm/gemm_problem.h"
 
 namespace quire::emulator {
 namespace {
@@ -36,6 +37,27 @@ BENCHMARK(Attention)
     ->Args({1, 1})
     ->Args({40, 110})
     ->Args({8, 4096})
+    ->MeasureProcessCPUTime()
+    ->Unit(benchmark::kMillisecond);
+
+void WarpgroupProduct(benchmark::State& state) {
+  constexpr int kTiles = 64;
+  const GemmProblem problem(/*blocks=*/1, kTiles);
+  const auto run = [&] {
+    problem.Run(Handover::kCopiesArrive, GemmBug::kNone);
+    CheckCuda(cudaDeviceSynchronize());
+  };
+  run();
+  if (problem.Result() != problem.Expected()) {
+    return state.SkipWithError("it needs a right result");
+  }
+  while (state.KeepRunning()) run();
+  state.counters["multiply_adds"] = benchmark::Counter(
+      kGemmBlockRows * kGemmColumns * kTiles * kGemmTileDepth,
+      benchmark::Counter::kIsIterationInvariantRate);
+}
+
+BENCHMARK(WarpgroupProduct)
     ->MeasureProcessCPUTime()
     ->Unit(benchmark::kMillisecond);
 
