@@ -13,6 +13,7 @@ endif()
 add_executable(emulator_cute_check)
 target_link_libraries(emulator_cute_check PRIVATE emulator_cute_tests)
 quire_emulated_sources(emulator_cute_check cute_gemm.cu cute_layouts.cu
+  cute_wgmma.cu ARCHITECTURE 90a
   OPTIONS -isystem ${QUIRE_CUTLASS_INCLUDE} --expt-relaxed-constexpr)
 set_target_properties(emulator_cute_check PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test_bin)

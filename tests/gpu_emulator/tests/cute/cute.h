@@ -38,6 +38,13 @@ inline constexpr int kGemmDepth = 192;
 inline constexpr int kGemmThreads = 128;
 __global__ void CuteGemm(const uint16_t* a, const uint16_t* b, float* c);
 
+// The same by wgmma, with more columns. All of B goes to dynamic shared memory,
+// in which either k or its columns are contiguous.
+inline constexpr int kWgmmaColumns = 128;
+__global__ void CuteWgmma(const uint16_t* a, const uint16_t* b, float* c);
+__global__ void CuteTransposedWgmma(const uint16_t* a, const uint16_t* b,
+                                    float* c);
+
 }  // namespace quire::emulator
 
 #endif  // QUIRE_TESTS_GPU_EMULATOR_TESTS_CUTE_CUTE_H_

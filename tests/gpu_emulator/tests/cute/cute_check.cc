@@ -51,7 +51,8 @@ TEST(CuteCheck, LayoutsOfLdmatrixAndStmatrix) {
   }
 }
 
-TEST(CuteCheck, GemmWrittenInCute) {
+void ExpectProduct(void (*kernel)(const uint16_t*, const uint16_t*, float*),
+                   int columns, int shared_bytes) {
   // Small whole numbers, so that the result is exact.
   std::mt19937 random(1);
   const auto draw = [&](int count) {
@@ -65,22 +66,31 @@ TEST(CuteCheck, GemmWrittenInCute) {
     return std::bit_cast<float>(bf16 << 16);
   };
   const std::vector<uint16_t> a = draw(kGemmRows * kGemmDepth);
-  const std::vector<uint16_t> b = draw(kGemmDepth * kGemmColumns);
+  const std::vector<uint16_t> b = draw(kGemmDepth * columns);
   const DeviceArray<uint16_t> left(a);
   const DeviceArray<uint16_t> right(b);
-  const DeviceArray<float> product(kGemmRows * kGemmColumns);
-  Start(CuteGemm, {1, kGemmThreads}, left.get(), right.get(), product.get());
+  const DeviceArray<float> product(kGemmRows * columns);
+  Start(kernel, {1, kGemmThreads, shared_bytes}, left.get(), right.get(),
+        product.get());
   const std::vector<float> c = product.Read();
   int wrong = 0;
   for (size_t i = 0; i < c.size(); ++i) {
     float sum = 0;
     for (int k = 0; k < kGemmDepth; ++k) {
-      sum += widen(a[i / kGemmColumns * kGemmDepth + k]) *
-             widen(b[k * kGemmColumns + i % kGemmColumns]);
+      sum += widen(a[i / columns * kGemmDepth + k]) *
+             widen(b[k * columns + i % columns]);
     }
     wrong += c[i] != sum;
   }
   EXPECT_EQ(wrong, 0) << "of " << c.size();
+}
+
+TEST(CuteCheck, GemmWrittenInCute) { ExpectProduct(CuteGemm, kGemmColumns, 0); }
+
+TEST(CuteCheck, WgmmaWrittenInCute) {
+  constexpr int kSharedBytes = kWgmmaColumns * kGemmDepth * sizeof(uint16_t);
+  ExpectProduct(CuteWgmma, kWgmmaColumns, kSharedBytes);
+  ExpectProduct(CuteTransposedWgmma, kWgmmaColumns, kSharedBytes);
 }
 
 }  // namespace
