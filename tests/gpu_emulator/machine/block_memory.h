@@ -138,6 +138,7 @@ class BlockMemory {
                  uint8_t quarters, bool starts_initialised);
 
   void Land(const Copy& copy, Access access);
+  void CheckProductRead(Warpgroup warps, const MemoryRequest& request);
   void CheckProductsHaveRead(Warp& warp, const MemoryRequest& request);
   void ReportUnfencedWrite(Warp& warp, const MemoryRequest& request,
                            const Access& write);

@@ -10,42 +10,55 @@
 
 namespace quire::emulator {
 
-void BlockMemory::LoadForProduct(Warpgroup warps,
-                                 std::span<const uint32_t> offsets,
-                                 std::byte* into) {
+[[gnu::flatten]] void BlockMemory::LoadForProduct(
+    Warpgroup warps, std::span<const uint32_t> offsets, std::byte* into) {
   const size_t warpgroup = warps[0].index() / kWarpgroupWarps;
   if (warpgroup >= product_reads_.size()) product_reads_.resize(warpgroup + 1);
   std::vector<ProductRead>& reads = product_reads_[warpgroup];
   reads.resize(DivideUp(shared_.size(), kLineBytes));
   const ProductRead read{order_.now(), warps[0].site()};
 
+  const Times fenced =
+      order_.TimesThatReachAsyncProxy(warps[0].index(), kWarpgroupWarps);
+  const auto is_plainly_readable = [&](const Cell& cell, CellSpan) {
+    const Access& write = cell.writes[0];
+    return write.quarters == Cell::kWhole && !write.IsAsynchronous() &&
+           write.time < fenced[write.thread / kWarpSize];
+  };
+
   for (const uint32_t offset : offsets) {
     const MemoryRequest request{0, WindowOf(Space::kShared) + offset,
                                 kLineBytes, kLineBytes, Space::kShared};
-    const auto check = [&](const Cell& cell, CellSpan span) {
-      if ((span.quarters & ~cell.initialised) != 0) {
-        Refuse(warps[0], request, "uninitialised read");
-        return false;
-      }
-      for (const Access& write : cell.writes) {
-        if (write.quarters == 0) continue;
-        for (Warp& warp : warps) {
-          if (order_.ReachesAsyncProxy(write, warp.index())) continue;
-          ReportUnfencedWrite(warp, request, write);
-          return false;
-        }
-      }
-      return true;
-    };
-    if (!CheckAddress(warps[0], request) ||
-        !shared_shadow_.ForEachCell(offset, kLineBytes, /*overwrites=*/false,
-                                    check)) {
-      return;
+    if (!CheckAddress(warps[0], request)) return;
+    if (!shared_shadow_.ForEachCell(offset, kLineBytes, /*overwrites=*/false,
+                                    is_plainly_readable)) {
+      CheckProductRead(warps, request);
     }
     reads[offset / kLineBytes] = read;
     std::memcpy(into, &shared_[offset], kLineBytes);
     into += kLineBytes;
   }
+}
+
+[[gnu::noinline]] void BlockMemory::CheckProductRead(
+    Warpgroup warps, const MemoryRequest& request) {
+  const auto check = [&](const Cell& cell, CellSpan span) {
+    if ((span.quarters & ~cell.initialised) != 0) {
+      Refuse(warps[0], request, "uninitialised read");
+      return false;
+    }
+    for (const Access& write : cell.writes) {
+      if (write.quarters == 0) continue;
+      for (Warp& warp : warps) {
+        if (order_.ReachesAsyncProxy(write, warp.index())) continue;
+        ReportUnfencedWrite(warp, request, write);
+        return false;
+      }
+    }
+    return true;
+  };
+  shared_shadow_.ForEachCell(request.address & kOffsetMask, request.bytes,
+                             /*overwrites=*/false, check);
 }
 
 void BlockMemory::ReportUnfencedWrite(Warp& warp, const MemoryRequest& request,

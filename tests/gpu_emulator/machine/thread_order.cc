@@ -91,6 +91,19 @@ void ThreadOrder::FenceProxy(int warp, LaneMask lanes) {
   AddAccessesKnownTo(warp, lanes, warps_[warp].known.proxy_fenced);
 }
 
+Times ThreadOrder::TimesThatReachAsyncProxy(int first, int count) const {
+  Times times;
+  times.fill(UINT32_MAX);
+  for (int warp = first; warp < first + count; ++warp) {
+    const Knowledge& known = warps_[warp].known;
+    for (size_t i = 0; i < times.size(); ++i) {
+      times[i] = std::min(
+          {times[i], known.accesses.warps[i], known.proxy_fenced.warps[i]});
+    }
+  }
+  return times;
+}
+
 void ThreadOrder::Fence(uint32_t thread, bool device_wide) {
   const WarpState& warp = warps_[thread / kWarpSize];
   Fenced& fenced = fences_[{thread, device_wide}];

@@ -82,6 +82,10 @@ class ThreadOrder {
            known.accesses.Covers(write) && known.proxy_fenced.Covers(write);
   }
 
+  // For each warp, a time before which all its writes reach the async proxy for
+  // `count` warps from `first`. It settles most writes with one comparison.
+  Times TimesThatReachAsyncProxy(int first, int count) const;
+
   // The wgmma operations that `warp` issued before `time` are complete.
   void RetireProducts(int warp, uint32_t time) {
     warps_[warp].known.products[warp] = time;
