@@ -12,6 +12,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <limits>
 
 #include "kernels/cuda/device.cuh"
 #include "kernels/cuda/operations.h"
@@ -38,14 +39,30 @@ __device__ inline Mass WarpMass(Mass mass) {
   return total;
 }
 
-// Shared memory adds 32 bits in one instruction, but 64 only with a loop.
-__device__ inline void AddAtomically(Mass& sum, Mass mass) {
-  auto* const words = reinterpret_cast<uint32_t*>(&sum);
-  const auto low = static_cast<uint32_t>(mass);
-  const uint32_t carry = atomicAdd(&words[0], low) > ~low ? 1 : 0;
-  const uint32_t high = static_cast<uint32_t>(mass >> 32) + carry;
-  if (high != 0) atomicAdd(&words[1], high);
-}
+// Shared memory adds 32 bits in one instruction, but 64 only with a loop. The
+// halves lie apart, so that each addition can use all the banks.
+class MassTable {
+ public:
+  __device__ Mass operator[](int i) const {
+    return Mass{high_[i]} << 32 | low_[i];
+  }
+
+  __device__ void Set(int i, Mass mass) {
+    low_[i] = mass;
+    high_[i] = mass >> 32;
+  }
+
+  __device__ void AddAtomically(int i, Mass mass) {
+    const auto low = static_cast<uint32_t>(mass);
+    const uint32_t carry = atomicAdd(&low_[i], low) > ~low ? 1 : 0;
+    const uint32_t high = static_cast<uint32_t>(mass >> 32) + carry;
+    if (high != 0) atomicAdd(&high_[i], high);
+  }
+
+ private:
+  uint32_t low_[kMaxLogitTiles];
+  uint32_t high_[kMaxLogitTiles];
+};
 
 // Integers in the order of the logits, with one key for both zeros.
 
@@ -75,10 +92,46 @@ struct Crossing {
   Mass surplus;  // The rest of it.
 };
 
+// Bins of equal width from `highest` down. The last starts near `low`, and has
+// no end. However they round, a lower logit is never in an earlier bin.
+class LogitBins {
+ public:
+  __device__ LogitBins(float highest, float low, int count)
+      : highest_(highest),
+        last_(count - 1),
+        scale_(fmaxf(Saturate(last_ / (highest - low)),
+                     std::numeric_limits<float>::min())) {}
+
+  __device__ int last() const { return last_; }
+
+  __device__ int Of(float logit) const {
+    // This rounds to a whole number without the unit that weighing keeps busy.
+    constexpr float kWhole = 0x1p23F;
+    const float place = fmaf(highest_ - logit, scale_, kWhole);
+    return min(__float_as_int(place) - __float_as_int(kWhole), last_);
+  }
+
+ private:
+  float highest_;
+  int last_;
+  float scale_;
+};
+
 class LogitRow {
  public:
+  // The logits of one bin. They are all listed if they fit.
+  struct BinMembers {
+    static constexpr int kCapacity = 2048;
+
+    int count;
+    int32_t highest_key;
+    int32_t lowest_key;
+    float logits[kCapacity];
+  };
+
   struct Shared {
-    Mass masses[kMaxLogitTiles];  // Of tiles, or of a histogram's bins.
+    MassTable masses;  // Of tiles, or of a histogram's bins.
+    BinMembers members;
     float maxima[kMaxLogitTiles];
     Mass warp_masses[kWarpSize];
     Crossing crossing;
@@ -119,23 +172,19 @@ class LogitRow {
   // `floor`, which is finite.
   template <typename Visit>
   __device__ __forceinline__ void ForEach(float floor, Visit visit) const {
-    for (int tile = Warp(); tile < tiles_; tile += Warps()) {
-      if (shared_.maxima[tile] < floor) continue;
-      VisitTile(tile, [&](TokenId token, float logit) {
-        if (logit >= floor) visit(token, logit);
-      });
-    }
+    ForEachTile([&](float highest) { return highest >= floor; },
+                [&](TokenId token, float logit) {
+                  if (logit >= floor) visit(token, logit);
+                });
   }
 
   // Below, `measure(logit)` is a token's mass, and some token that takes part
   // must have one. A goal is positive, and one above the total is the total.
 
   template <typename Measure>
-  __device__ __forceinline__ Mass Total(const Cut& cut, Measure measure) const {
+  __device__ __forceinline__ Mass Total(Measure measure) const {
     Mass mass = 0;
-    ForEach(cut.logit, [&](TokenId token, float logit) {
-      if (cut.Keeps(token, logit)) mass += measure(logit);
-    });
+    ForEach(kNoFloor, [&](TokenId, float logit) { mass += measure(logit); });
     ShareWarpMass(mass);
     const Mass total = MassOfWarps(Warps());
     __syncthreads();
@@ -158,7 +207,7 @@ class LogitRow {
         });
         mass = WarpMass(mass);
       }
-      if (Lane() == 0) shared_.masses[tile] = mass;
+      if (Lane() == 0) shared_.masses.Set(tile, mass);
     }
     const Crossing tile = CrossMasses(tiles_, goal_of);
     const TokenId first = tile.index * kLogitTile;
@@ -169,36 +218,50 @@ class LogitRow {
     return first + within.index;
   }
 
-  // The fewest likeliest tokens that reach `floor` and have the mass `goal`. Of
-  // equals it takes the lowest ids, unless it is to keep all ties.
-  template <typename Measure>
-  __device__ __forceinline__ Cut Likeliest(float floor, Measure measure,
-                                           Mass goal, bool all_ties) const {
-    const Level level = Select(floor, measure, goal, [&](float low, auto add) {
-      ForEach(low, [&](TokenId, float logit) { add(logit); });
-    });
-    Cut cut{level.logit};
-    const Mass each = measure(level.logit);
-    if (all_ties || level.surplus < each) return cut;
-    cut.last = Locate(
-        cut, [&](float logit) { return logit == level.logit ? each : 0; },
-        [&](Mass) { return level.needed; });
-    return cut;
+  // Of the tokens that reach `floor`, the fewest likeliest that have the mass
+  // `goal_of(total)`. Of equals it takes the lowest ids. It is quickest if the
+  // cut is above `hint`.
+  //
+  // One pass weighs the row into bins, and another lists the bin in which the
+  // goal falls. Only that list is searched further.
+  template <typename Measure, typename Goal>
+  __device__ __forceinline__ Cut Nucleus(float floor, float hint,
+                                         Measure measure, Goal goal_of) const {
+    const LogitBins bins(highest_, fmaxf(floor, hint), 2 * blockDim.x);
+    WeighBins(floor, bins, measure);
+    const Crossing bin = CrossMasses(bins.last() + 1, goal_of);
+    const BinMembers& members = ListBin(floor, bins, bin.index);
+    const Level level = Select(
+        LogitOf(members.highest_key), LogitOf(members.lowest_key), measure,
+        bin.needed, [&](float low, auto add) {
+          if (members.count > BinMembers::kCapacity) {
+            return ForEach(low, [&](TokenId, float logit) { add(logit); });
+          }
+          for (int i = threadIdx.x; i < members.count; i += blockDim.x) {
+            add(members.logits[i]);
+          }
+        });
+    return BreakTies(level, measure);
   }
 
   // The `count` likeliest tokens, or all that are possible if they are fewer.
+  // Of equals it takes the lowest ids, unless it is to keep all ties.
   __device__ __forceinline__ Cut TopTokens(int count, bool all_ties) const {
     const auto one = [](float) { return Mass{1}; };
     float floor = kImpossible;
     if (count <= tiles_) {
       // At least k logits reach the k-th highest maximum of a tile.
-      floor = Select(kImpossible, one, count, [&](float, auto add) {
+      floor = Select(highest_, kImpossible, one, count, [&](float, auto add) {
                 for (int i = threadIdx.x; i < tiles_; i += blockDim.x) {
                   add(shared_.maxima[i]);
                 }
               }).logit;
     }
-    return Likeliest(fmaxf(floor, kNoFloor), one, count, all_ties);
+    const Level level = Select(
+        highest_, fmaxf(floor, kNoFloor), one, count, [&](float low, auto add) {
+          ForEach(low, [&](TokenId, float logit) { add(logit); });
+        });
+    return all_ties ? Cut{level.logit} : BreakTies(level, one);
   }
 
  private:
@@ -233,6 +296,86 @@ class LogitRow {
     }
 #pragma unroll
     for (int i = 0; i < kEach; ++i) visit(first + i * kWarpSize, logits[i]);
+  }
+
+  // Visits every token of the tiles whose highest logit is `wanted`.
+  template <typename Wanted, typename Visit>
+  __device__ __forceinline__ void ForEachTile(Wanted wanted,
+                                              Visit visit) const {
+    for (int tile = Warp(); tile < tiles_; tile += Warps()) {
+      if (wanted(shared_.maxima[tile])) VisitTile(tile, visit);
+    }
+  }
+
+  // Two bins a thread.
+  __device__ void ClearBins() const {
+    shared_.masses.Set(threadIdx.x, 0);
+    shared_.masses.Set(threadIdx.x + blockDim.x, 0);
+    __syncthreads();
+  }
+
+  template <typename Measure>
+  __device__ __forceinline__ void WeighBins(float floor, const LogitBins& bins,
+                                            Measure measure) const {
+    ClearBins();
+    // Most of a model's tokens are in the last bin, which so gets no atomics.
+    Mass last = 0;
+    ForEachTile([&](float highest) { return highest >= floor; },
+                [&](TokenId, float logit) {
+                  const Mass mass = logit >= floor ? measure(logit) : 0;
+                  const int bin = bins.Of(logit);
+                  if (bin == bins.last()) {
+                    last += mass;
+                  } else {
+                    shared_.masses.AddAtomically(bin, mass);
+                  }
+                });
+    last = WarpMass(last);
+    if (Lane() == 0) shared_.masses.AddAtomically(bins.last(), last);
+  }
+
+  __device__ __forceinline__ const BinMembers& ListBin(float floor,
+                                                       const LogitBins& bins,
+                                                       int bin) const {
+    BinMembers& members = shared_.members;
+    if (threadIdx.x == 0) {
+      members.count = 0;
+      members.highest_key = INT32_MIN;
+      members.lowest_key = INT32_MAX;
+    }
+    __syncthreads();
+    int32_t highest_key = INT32_MIN;
+    int32_t lowest_key = INT32_MAX;
+    ForEachTile([&](float highest) { return bins.Of(highest) <= bin; },
+                [&](TokenId, float logit) {
+                  if (bins.Of(logit) != bin || logit < floor) return;
+                  highest_key = max(highest_key, KeyOf(logit));
+                  lowest_key = min(lowest_key, KeyOf(logit));
+                  const int place = atomicAdd(&members.count, 1);
+                  if (place < BinMembers::kCapacity)
+                    members.logits[place] = logit;
+                });
+    highest_key = __reduce_max_sync(kAllLanes, highest_key);
+    lowest_key = __reduce_min_sync(kAllLanes, lowest_key);
+    if (Lane() == 0) {
+      atomicMax(&members.highest_key, highest_key);
+      atomicMin(&members.lowest_key, lowest_key);
+    }
+    __syncthreads();
+    return members;
+  }
+
+  // Keeps only as many of the level's tokens as are needed, lowest ids first.
+  template <typename Measure>
+  __device__ __forceinline__ Cut BreakTies(const Level& level,
+                                           Measure measure) const {
+    Cut cut{level.logit};
+    const Mass each = measure(level.logit);
+    if (level.surplus < each) return cut;
+    cut.last = Locate(
+        cut, [&](float logit) { return logit == level.logit ? each : 0; },
+        [&](Mass) { return level.needed; });
+    return cut;
   }
 
   __device__ void ShareWarpMass(Mass mass) const {
@@ -288,26 +431,25 @@ class LogitRow {
         count, [&](int i) { return shared_.masses[i]; }, goal_of);
   }
 
-  // A radix select. Each round spreads the keys that are left over two bins a
-  // thread, and keeps the bin in which the goal falls: a full block is done in
-  // three. `source(low, add)` calls `add` with at least the values from `low`
-  // up.
+  // A radix select among the values from `ceiling` down to `floor`. Each round
+  // spreads the keys that are left over two bins a thread, and keeps the bin in
+  // which the goal falls: a full block is done in three. `source(low, add)`
+  // calls `add` with at least the values from `low` up.
   template <typename Measure, typename Source>
-  __device__ __forceinline__ Level Select(float floor, Measure measure,
-                                          Mass goal, Source source) const {
+  __device__ __forceinline__ Level Select(float ceiling, float floor,
+                                          Measure measure, Mass goal,
+                                          Source source) const {
     // The keys from `top - span` to `top` are left, counted modulo 2^32.
-    uint32_t top = KeyOf(highest_);
+    uint32_t top = KeyOf(ceiling);
     uint32_t span = top - KeyOf(floor);
     Crossing bin = {.needed = goal};
     do {
       const int shift = max(0, 32 - __clz(span) - (ThreadBits() + 1));
-      shared_.masses[threadIdx.x] = 0;
-      shared_.masses[threadIdx.x + blockDim.x] = 0;
-      __syncthreads();
+      ClearBins();
       source(LogitOf(top - span), [&](float logit) {
         const uint32_t depth = top - KeyOf(logit);
         if (depth > span) return;
-        AddAtomically(shared_.masses[depth >> shift], measure(logit));
+        shared_.masses.AddAtomically(depth >> shift, measure(logit));
       });
       bin = CrossMasses((span >> shift) + 1, [&](Mass) { return bin.needed; });
       const uint32_t passed = static_cast<uint32_t>(bin.index) << shift;

@@ -132,13 +132,12 @@ __device__ __forceinline__ Cut Filter(const LogitRow& logits,
     cut = logits.TopTokens(knobs.top_k, /*all_ties=*/true);
   }
   if (knobs.top_p < 1) {
-    const Mass total = logits.Total(cut, weight);
     // Tokens this light make up, all together, under half of what is to go.
-    const float negligible =
-        (1 - knobs.top_p) * (total / Weight::kOne) / (2 * logits.size());
-    cut = logits.Likeliest(fmaxf(cut.logit, weight.Floor(negligible)), weight,
-                           __double2ull_ru(TopPWeight(knobs.top_p, total)),
-                           /*all_ties=*/false);
+    const float negligible = (1 - knobs.top_p) / (2 * logits.size());
+    cut = logits.Nucleus(
+        cut.logit, weight.Floor(negligible), weight, [&](Mass total) {
+          return __double2ull_ru(TopPWeight(knobs.top_p, total));
+        });
   }
   if (knobs.min_p > 0) {
     const float floor = weight.Floor(knobs.min_p);
@@ -208,7 +207,7 @@ __device__ __forceinline__ TokenId SampleOneRow(LogitRow& logits,
   const bool wants_logprobs = row.top_logprobs != kNoLogprobs;
   const float highest = logits.highest();
   const float log_sum =
-      wants_logprobs ? logf(logits.Total({}, Weight(highest, 1)) / Weight::kOne)
+      wants_logprobs ? logf(logits.Total(Weight(highest, 1)) / Weight::kOne)
                      : 0;
   if (row.top_logprobs > 0) {
     ListLikeliest(logits, row.top_logprobs, log_sum, report);
