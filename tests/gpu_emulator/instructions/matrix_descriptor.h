@@ -1,4 +1,4 @@
-// Where wgmma finds a matrix of 16-bit elements in shared memory.
+// Where wgmma finds B, of 16-bit elements, in shared memory.
 
 #ifndef QUIRE_TESTS_GPU_EMULATOR_INSTRUCTIONS_MATRIX_DESCRIPTOR_H_
 #define QUIRE_TESTS_GPU_EMULATOR_INSTRUCTIONS_MATRIX_DESCRIPTOR_H_
@@ -16,7 +16,7 @@ class MatrixDescriptor {
   // The 128-byte swizzle, with no base offset.
   bool IsEmulated() const { return bits_ >> 62 == 1 && (bits_ >> 49 & 7) == 0; }
 
-  // The shared address of element `k` of A's row, or B's column, `index`.
+  // The shared address of element `k` of column `index`.
   uint32_t AddressOf(uint32_t index, uint32_t k, bool transposed) const {
     const uint32_t row = transposed ? k : index;
     const uint32_t column = transposed ? index : k;

@@ -1,7 +1,5 @@
 // mbarrier objects within one block, waited for by parity.
 
-#include "tests/gpu_emulator/instructions/mbarrier.h"
-
 #include <bit>
 
 #include "tests/gpu_emulator/instructions/lanewise.h"
@@ -84,16 +82,6 @@ Action Mbarrier(Decoder& decoder) {
 }
 
 }  // namespace
-
-Action ArriveAfterCopies(Decoder& decoder) {
-  decoder.RequireOneOf({"arrive"});
-  decoder.RequireOneOf({"noinc"});
-  return [object = TakeObject(decoder)](Warp& warp, LaneMask lanes) {
-    ForEachObject(warp, lanes, object, {}, [&](LaneMask group, uint64_t at) {
-      warp.block().mbarriers().ArriveAfterCopies(warp, group, at);
-    });
-  };
-}
 
 void AddMbarrierInstructions(InstructionSet& set) {
   set.general.insert({"mbarrier", Mbarrier});

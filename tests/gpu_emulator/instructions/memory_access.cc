@@ -6,7 +6,6 @@
 
 #include "tests/gpu_emulator/instructions/float_format.h"
 #include "tests/gpu_emulator/instructions/lanewise.h"
-#include "tests/gpu_emulator/instructions/mbarrier.h"
 #include "tests/gpu_emulator/machine/block.h"
 #include "tests/gpu_emulator/machine/traffic.h"
 
@@ -312,7 +311,6 @@ Action PrefetchInBulk(Decoder& decoder) {
 Action AsynchronousCopy(Decoder& decoder) {
   decoder.RequireOneOf({"async"});
   if (decoder.Take("bulk")) return PrefetchInBulk(decoder);
-  if (decoder.Take("mbarrier")) return ArriveAfterCopies(decoder);
   const bool wait_all = decoder.Take("wait_all");
   const bool commits = wait_all || decoder.Take("commit_group");
   const bool wait_group = decoder.Take("wait_group");

@@ -1,4 +1,4 @@
-// wgmma, for 16-bit inputs and f32 sums.
+// wgmma, for 16-bit inputs and f32 sums, with A in registers.
 
 #include <algorithm>
 #include <cstring>
@@ -24,11 +24,9 @@ constexpr int kPassBytes = 128;
 struct Operands {
   int columns = 0;
   std::vector<Row> sums;
-  std::vector<Row> a_fragments;  // None if A is in shared memory.
-  Row a_descriptor = kSinkRow;
+  std::vector<Row> a_fragments;
   Row b_descriptor = kSinkRow;
   Predicate accumulates;
-  bool a_transposed = false;
   bool b_transposed = false;
 };
 
@@ -177,12 +175,7 @@ void Multiply(const Operands& operands, Warpgroup warps) {
   const bool accumulates = (Uniform(warps, operands.accumulates.row, 1) != 0) !=
                            operands.accumulates.negated;
   Lines a;
-  if (operands.a_fragments.empty()) {
-    ReadShared<kFormat>(warps, operands.a_descriptor,
-                        kWarpgroupWarps * kWarpRows, operands.a_transposed, a);
-  } else {
-    ReadFragments<kFormat>(warps, operands.a_fragments, a);
-  }
+  ReadFragments<kFormat>(warps, operands.a_fragments, a);
   Lines b;
   ReadShared<kFormat>(warps, operands.b_descriptor, operands.columns,
                       operands.b_transposed, b);
@@ -208,16 +201,13 @@ int TakeColumns(Decoder& decoder) {
 Operands TakeOperands(Decoder& decoder) {
   Operands operands{.columns = TakeColumns(decoder)};
   operands.sums = decoder.Destinations(operands.columns / 2);
-  const bool a_in_registers = decoder.Peek().kind == Operand::kList;
-  if (a_in_registers) operands.a_fragments = decoder.Sources(kU32Type, 4);
+  operands.a_fragments = decoder.Sources(kU32Type, 4);
   decoder.ForgetRegisterUse();  // WgmmaPipeline::Issue has the rules for these.
-  if (!a_in_registers) operands.a_descriptor = decoder.Source(kU64Type);
   operands.b_descriptor = decoder.Source(kU64Type);
   operands.accumulates = decoder.Condition();
   for (int matrix = 0; matrix < 2; ++matrix) {
     if (decoder.Immediate() != 1) decoder.Fail("negation is not emulated");
   }
-  if (!a_in_registers) operands.a_transposed = decoder.Immediate() != 0;
   operands.b_transposed = decoder.Immediate() != 0;
   return operands;
 }

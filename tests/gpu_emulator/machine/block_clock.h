@@ -48,9 +48,6 @@ class ThreadTimes {
 // A set of the block's accesses, which holds all earlier ones of each thread.
 struct BlockClock {
   bool Covers(const Access& access) const {
-    if (access.strength == Access::kTrackedCopy) {
-      return access.time < copies[access.thread];
-    }
     return Covers(access.thread, access.time);
   }
   bool Covers(uint32_t thread, uint32_t time) const {
@@ -62,12 +59,10 @@ struct BlockClock {
   friend void Join(const BlockClock& from, BlockClock& into) {
     Join(from.warps, into.warps);
     Join(from.threads, into.threads);
-    Join(from.copies, into.copies);
   }
 
   Times warps = {};
   ThreadTimes threads;  // Those that synchronised without their whole warp.
-  ThreadTimes copies;   // A thread's copies that an mbarrier tracks.
 };
 
 }  // namespace quire::emulator

@@ -48,10 +48,7 @@ void BlockMemory::StartBlock() {
     shared_shadow_.Reset(region.offset, region.bytes);
   }
   std::fill(local_.begin(), local_.end(), std::byte{0xFF});
-  for (CopyQueue& queue : copies_) {
-    queue.in_flight.clear();
-    queue.tracked.clear();
-  }
+  for (CopyQueue& queue : copies_) queue.in_flight.clear();
   for (std::vector<ProductRead>& reads : product_reads_) reads.clear();
 }
 
@@ -220,42 +217,20 @@ void BlockMemory::CommitCopies(uint32_t thread) {
 [[gnu::flatten]] void BlockMemory::WaitForCopies(Warp& warp, int lane,
                                                  uint32_t groups_left) {
   CopyQueue& queue = copies_[warp.ThreadOf(lane)];
-  const auto is_due = [&](uint32_t group) {
-    return group + groups_left < queue.committed_groups;
-  };
-  const Access access = AccessBy(warp, {.lane = lane});
+  Access access = AccessBy(warp, {.lane = lane});
   auto copy = queue.in_flight.begin();
-  for (; copy != queue.in_flight.end() && is_due(copy->group); ++copy) {
-    Land(*copy, access);
+  for (; copy != queue.in_flight.end() &&
+         copy->group + groups_left < queue.committed_groups;
+       ++copy) {
+    access.site = copy->site;
+    shared_shadow_.ForEachCell(copy->offset, copy->bytes, /*overwrites=*/true,
+                               [&](Cell& cell, CellSpan span) {
+                                 access.quarters = span.quarters;
+                                 cell.Overwrite(access);
+                                 return true;
+                               });
   }
   queue.in_flight.erase(queue.in_flight.begin(), copy);
-
-  auto tracked = queue.tracked.begin();
-  for (; tracked != queue.tracked.end() && is_due(tracked->last_group);
-       ++tracked) {
-    order_.AwaitCopies(access.thread, tracked->time);
-  }
-  queue.tracked.erase(queue.tracked.begin(), tracked);
-}
-
-[[gnu::flatten]] void BlockMemory::TrackCopies(Warp& warp, int lane) {
-  CopyQueue& queue = copies_[warp.ThreadOf(lane)];
-  if (queue.in_flight.empty()) return;
-  const Access access =
-      AccessBy(warp, {.lane = lane, .strength = Access::kTrackedCopy});
-  for (const Copy& copy : queue.in_flight) Land(copy, access);
-  queue.tracked.push_back({queue.in_flight.back().group, access.time});
-  queue.in_flight.clear();
-}
-
-void BlockMemory::Land(const Copy& copy, Access access) {
-  access.site = copy.site;
-  shared_shadow_.ForEachCell(copy.offset, copy.bytes, /*overwrites=*/true,
-                             [&](Cell& cell, CellSpan span) {
-                               access.quarters = span.quarters;
-                               cell.Overwrite(access);
-                               return true;
-                             });
 }
 
 inline const BlockMemory::Extent* BlockMemory::Locate(

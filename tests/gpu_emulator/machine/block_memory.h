@@ -73,8 +73,6 @@ class BlockMemory {
                    LaneMask lanes, const LaneBytes& from);
   void CommitCopies(uint32_t thread);
   void WaitForCopies(Warp& warp, int lane, uint32_t groups_left);
-  // Hands a thread's copies in flight over to an mbarrier.
-  void TrackCopies(Warp& warp, int lane);
 
   // wgmma's read of the 16 bytes at each of `offsets` in shared memory. Nobody
   // may change them until all four warps have waited for it.
@@ -110,16 +108,9 @@ class BlockMemory {
     uint32_t site = 0;
   };
 
-  // The copies that were handed to an mbarrier at one time.
-  struct TrackedCopies {
-    uint32_t last_group = 0;
-    uint32_t time = 0;
-  };
-
   struct CopyQueue {
     uint32_t committed_groups = 0;
     std::vector<Copy> in_flight;
-    std::vector<TrackedCopies> tracked;
   };
 
   struct ProductRead {
@@ -137,7 +128,6 @@ class BlockMemory {
   bool CheckRead(Warp& warp, const MemoryRequest& request, const Cell& cell,
                  uint8_t quarters, bool starts_initialised);
 
-  void Land(const Copy& copy, Access access);
   void CheckProductRead(Warpgroup warps, const MemoryRequest& request);
   void CheckProductsHaveRead(Warp& warp, const MemoryRequest& request);
   void ReportUnfencedWrite(Warp& warp, const MemoryRequest& request,

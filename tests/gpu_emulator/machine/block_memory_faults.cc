@@ -50,11 +50,9 @@ void BlockMemory::ReportRace(Warp& warp, MemoryRequest request, bool write,
     other = device_memory_.history().NameOf(rival.actor);
   } else {
     other = warp.block().Describe(rival.thread, rival.site);
-    if (rival.IsAsynchronous()) {
+    if (rival.strength == Access::kInFlight) {
       kind = "race with a copy in flight";
-      missing = rival.strength == Access::kInFlight
-                    ? "a cp.async wait for its group"
-                    : "a wait on its mbarrier";
+      missing = "a cp.async wait for its group";
     } else if (rival.actor != order_.actor()) {
       kind = "race between blocks";
       missing = "a fence and a flag";

@@ -22,7 +22,8 @@ namespace quire::emulator {
       order_.TimesThatReachAsyncProxy(warps[0].index(), kWarpgroupWarps);
   const auto is_plainly_readable = [&](const Cell& cell, CellSpan) {
     const Access& write = cell.writes[0];
-    return write.quarters == Cell::kWhole && !write.IsAsynchronous() &&
+    return write.quarters == Cell::kWhole &&
+           write.strength != Access::kInFlight &&
            write.time < fenced[write.thread / kWarpSize];
   };
 

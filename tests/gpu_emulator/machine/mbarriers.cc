@@ -31,18 +31,20 @@ void Mbarriers::Initialise(Warp& warp, int lane, uint64_t address,
 void Mbarriers::Arrive(Warp& warp, LaneMask lanes, uint64_t address) {
   Object* object = Find(warp, lanes, address);
   if (object == nullptr) return;
+  const uint32_t count = std::popcount(lanes);
+  if (count > object->pending || !object->previous_phase_seen) {
+    return warp.Fail(std::countr_zero(lanes),
+                     "too many arrivals: it enters the mbarrier's next phase "
+                     "before any wait has seen the last one complete");
+  }
   warp.block().order().Arrive(warp.index(), lanes, object->arrived);
-  CountArrivals(warp, lanes, *object);
-}
-
-void Mbarriers::ArriveAfterCopies(Warp& warp, LaneMask lanes,
-                                  uint64_t address) {
-  Object* object = Find(warp, lanes, address);
-  if (object == nullptr) return;
-  Block& block = warp.block();
-  for (const int lane : Lanes(lanes)) block.memory().TrackCopies(warp, lane);
-  block.order().CopiesArrive(warp.index(), lanes, object->arrived);
-  CountArrivals(warp, lanes, *object);
+  warp.block().NoteProgress();
+  object->pending -= count;
+  if (object->pending != 0) return;
+  ++object->phase;
+  object->pending = object->expected;
+  object->previous_phase_seen = false;
+  object->completed = object->arrived;
 }
 
 bool Mbarriers::TryWait(Warp& warp, LaneMask lanes, uint64_t address,
@@ -65,22 +67,6 @@ Mbarriers::Object* Mbarriers::Find(Warp& warp, LaneMask lanes,
   if (mark == kMark && found != objects_.end()) return &found->second;
   warp.Fail(lane, "no mbarrier is there, or it has been overwritten");
   return nullptr;
-}
-
-void Mbarriers::CountArrivals(Warp& warp, LaneMask lanes, Object& object) {
-  const uint32_t count = std::popcount(lanes);
-  if (count > object.pending || !object.previous_phase_seen) {
-    return warp.Fail(std::countr_zero(lanes),
-                     "too many arrivals: it enters the mbarrier's next phase "
-                     "before any wait has seen the last one complete");
-  }
-  warp.block().NoteProgress();
-  object.pending -= count;
-  if (object.pending != 0) return;
-  ++object.phase;
-  object.pending = object.expected;
-  object.previous_phase_seen = false;
-  object.completed = object.arrived;
 }
 
 }  // namespace quire::emulator

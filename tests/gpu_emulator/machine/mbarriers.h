@@ -21,9 +21,6 @@ class Mbarriers {
 
   // Each lane arrives once, and releases its accesses.
   void Arrive(Warp& warp, LaneMask lanes, uint64_t address);
-  // Each lane arrives once its asynchronous copies have landed, and releases
-  // only those.
-  void ArriveAfterCopies(Warp& warp, LaneMask lanes, uint64_t address);
 
   // Whether the latest phase of that parity is complete. If so, the warp
   // acquires what its arrivals released.
@@ -41,7 +38,6 @@ class Mbarriers {
 
   // Null once it has failed the block.
   Object* Find(Warp& warp, LaneMask lanes, uint64_t address);
-  static void CountArrivals(Warp& warp, LaneMask lanes, Object& object);
 
   std::map<uint64_t, Object> objects_;
 };

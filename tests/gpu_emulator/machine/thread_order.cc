@@ -73,20 +73,6 @@ void ThreadOrder::Depart(int warp, const Meeting& meeting) {
   if (meeting.grid_waited) GridWait(warp, kAllLanes);
 }
 
-void ThreadOrder::CopiesArrive(int warp, LaneMask lanes, Meeting& meeting) {
-  ++now_;
-  Times& times = meeting.known.accesses.copies.OfWarp(warp);
-  for (const int lane : Lanes(lanes)) times[lane] = now_;
-  meeting.grid_waited |= (warps_[warp].grid_waited & lanes) != 0;
-}
-
-void ThreadOrder::AwaitCopies(uint32_t thread, uint32_t time) {
-  const int warp = thread / kWarpSize;
-  uint32_t& known =
-      warps_[warp].known.accesses.copies.OfWarp(warp)[thread % kWarpSize];
-  known = std::max(known, time + 1);
-}
-
 void ThreadOrder::FenceProxy(int warp, LaneMask lanes) {
   AddAccessesKnownTo(warp, lanes, warps_[warp].known.proxy_fenced);
 }

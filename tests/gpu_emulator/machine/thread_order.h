@@ -49,9 +49,6 @@ class ThreadOrder {
       return history_.FinishedBy(
           earlier.actor, GridWaited(thread) ? follows_after_wait_ : follows_);
     }
-    if (earlier.strength == Access::kTrackedCopy) {
-      return warps_[thread / kWarpSize].known.accesses.Covers(earlier);
-    }
     if (earlier.actor == actor_ &&
         InBlock(earlier.thread, earlier.time, thread)) {
       return true;
@@ -67,11 +64,6 @@ class ThreadOrder {
   void SyncLanes(int warp, LaneMask lanes);
   void Arrive(int warp, LaneMask lanes, Meeting& meeting);
   void Depart(int warp, const Meeting& meeting);
-
-  // A thread's tracked copies are known apart from its other accesses: through
-  // the mbarrier at which they arrive, or through its own wait for them.
-  void CopiesArrive(int warp, LaneMask lanes, Meeting& meeting);
-  void AwaitCopies(uint32_t thread, uint32_t time);
 
   // wgmma reads through the async proxy. It sees a write only if a proxy fence,
   // by any thread, is ordered between the two.

@@ -19,12 +19,8 @@ struct Access {
     kWeak,
     kStrong,    // Atomic or volatile: two of these never race.
     kInFlight,  // An asynchronous copy's write, which nothing follows yet.
-    // Such a write, which those follow who wait on the mbarrier that tracks it.
-    kTrackedCopy,
   };
   static constexpr uint32_t kUnknownSite = 0xFFFF;
-
-  bool IsAsynchronous() const { return strength >= kInFlight; }
 
   Actor actor;
   uint32_t time;  // On its block's own clock.
@@ -69,7 +65,8 @@ struct Cell {
                       const Precedes& precedes) {
     if (const Access* rival = Rival(reads, access, precedes)) return rival;
     const Access* rival = Rival(writes, access, precedes);
-    if (rival != nullptr && (!same_value || rival->IsAsynchronous())) {
+    if (rival != nullptr &&
+        (!same_value || rival->strength == Access::kInFlight)) {
       return rival;
     }
     Overwrite(access);

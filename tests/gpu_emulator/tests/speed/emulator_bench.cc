@@ -44,7 +44,7 @@ void WarpgroupProduct(benchmark::State& state) {
   constexpr int kTiles = 64;
   const GemmProblem problem(/*blocks=*/1, kTiles);
   const auto run = [&] {
-    problem.Run(Handover::kCopiesArrive, GemmBug::kNone);
+    problem.Run(Handover::kThreadsArrive, GemmBug::kNone);
     CheckCuda(cudaDeviceSynchronize());
   };
   run();

@@ -18,7 +18,7 @@ constexpr int kTiles = 8;
 
 TEST(PipelineTest, EveryHandoverGivesTheProduct) {
   for (const Handover handover :
-       {kCopiesArrive, kThreadsArrive, kWarpsArrive}) {
+       {kThreadsArrive, kWarpsArrive, kConsumersFence}) {
     const GemmProblem problem(/*blocks=*/2, kTiles);
     problem.Run(handover, kNone);
     EXPECT_EQ(problem.Result(), problem.Expected());
@@ -35,19 +35,17 @@ void ExpectCaught(Handover handover, GemmBug bug,
 }
 
 TEST(PipelineDeathTest, MbarriersThatAreSetUpWrongly) {
-  ExpectCaught(kCopiesArrive, kNoBarrierAfterInit, "mbarrier.try_wait",
+  ExpectCaught(kThreadsArrive, kNoBarrierAfterInit, "mbarrier.try_wait",
                "race .*`mbarrier.init");
-  ExpectCaught(kCopiesArrive, kTooFewArrivalsExpected, "cp.async.mbarrier",
+  ExpectCaught(kThreadsArrive, kTooFewArrivalsExpected, "mbarrier.arrive",
                "too many arrivals");
   for (const GemmBug bug : {kTooManyArrivalsExpected, kWrongFirstParity}) {
-    ExpectCaught(kCopiesArrive, bug, "mbarrier.try_wait",
+    ExpectCaught(kThreadsArrive, bug, "mbarrier.try_wait",
                  "deadlock: the mbarrier.*thread \\(128, 0, 0\\).* stuck too");
   }
 }
 
 TEST(PipelineDeathTest, AStageIsReadTooEarly) {
-  ExpectCaught(kCopiesArrive, kNoWaitForFullStage, "wgmma.mma_async",
-               "race with a copy in flight.*without a wait on its mbarrier");
   ExpectCaught(kThreadsArrive, kNoWaitForFullStage, "wgmma.mma_async",
                "race between warps");
   ExpectCaught(kThreadsArrive, kArrivalBeforeCopiesLand, "wgmma.mma_async",
@@ -57,43 +55,41 @@ TEST(PipelineDeathTest, AStageIsReadTooEarly) {
 }
 
 TEST(PipelineDeathTest, TheProxyFenceIsMissingOrMisplaced) {
-  for (const Handover handover : {kCopiesArrive, kThreadsArrive}) {
-    for (const GemmBug bug : {kNoProxyFence, kProxyFenceBeforeCopiesLand}) {
-      ExpectCaught(handover, bug, "wgmma.mma_async",
-                   "race between proxies.*`cp.async.cg");
-    }
+  for (const GemmBug bug : {kNoProxyFence, kProxyFenceBeforeCopiesLand}) {
+    ExpectCaught(kThreadsArrive, bug, "wgmma.mma_async",
+                 "race between proxies.*`cp.async.cg");
   }
-  ExpectCaught(kCopiesArrive, kProxyFenceBeforeWait, "wgmma.mma_async",
+  ExpectCaught(kConsumersFence, kProxyFenceBeforeWait, "wgmma.mma_async",
                "race between proxies");
 }
 
 TEST(PipelineDeathTest, AStageIsOverwrittenTooEarly) {
-  ExpectCaught(kCopiesArrive, kNoWaitForEmptyStage, "cp.async.cg",
-               "race with a copy in flight");
+  ExpectCaught(kThreadsArrive, kNoWaitForEmptyStage, "mbarrier.arrive",
+               "too many arrivals");
   for (const GemmBug bug : {kStageReleasedInFlight, kOneWarpReleases}) {
-    ExpectCaught(kCopiesArrive, bug, "cp.async.cg",
+    ExpectCaught(kThreadsArrive, bug, "cp.async.cg",
                  "race with a wgmma in flight: it writes offset");
   }
 }
 
 TEST(PipelineDeathTest, RegistersAreTouchedInFlight) {
   for (const GemmBug bug : {kFragmentsLoadedInFlight, kNoCommit}) {
-    ExpectCaught(kCopiesArrive, bug, "",
+    ExpectCaught(kThreadsArrive, bug, "",
                  "race with a wgmma in flight: it writes a fragment");
   }
-  ExpectCaught(kCopiesArrive, kSumsReadInFlight, "st.global",
+  ExpectCaught(kThreadsArrive, kSumsReadInFlight, "st.global",
                "race with a wgmma in flight: it reads the accumulator");
 }
 
 TEST(PipelineDeathTest, TheWgmmaFenceIsMissing) {
-  ExpectCaught(kCopiesArrive, kNoFirstWgmmaFence, "wgmma.mma_async",
+  ExpectCaught(kThreadsArrive, kNoFirstWgmmaFence, "wgmma.mma_async",
                "no wgmma.fence before the first");
-  ExpectCaught(kCopiesArrive, kNoLaterWgmmaFence, "wgmma.mma_async",
+  ExpectCaught(kThreadsArrive, kNoLaterWgmmaFence, "wgmma.mma_async",
                "no wgmma.fence since the last access to its fragment");
 }
 
 TEST(PipelineDeathTest, TheConsumersAskForMoreRegistersThanTheProducerFrees) {
-  ExpectCaught(kCopiesArrive, kTooManyRegisters, "",
+  ExpectCaught(kThreadsArrive, kTooManyRegisters, "",
                "deadlock.*setmaxnreg.inc.sync.aligned.u32 240");
 }
 

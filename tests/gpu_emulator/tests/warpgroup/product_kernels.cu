@@ -120,27 +120,15 @@ __global__ void SendValue(Signal signal, int sender, int* received) {
     Wait(&sent, signal == Signal::kArrivalAwaitedByNumber ? 2 : 0);
     *received = value;
   } else if (static_cast<int>(threadIdx.x) == sender) {
+    if (signal == Signal::kArrivalBeforeTheValue) Arrive(&sent);
     value = sender;
-    if (signal == Signal::kArrivalOfCopies) return ArriveAfterCopies(&sent);
-    Arrive(&sent);
+    if (signal != Signal::kArrivalBeforeTheValue) Arrive(&sent);
   }
 }
 
-__global__ void ReadOwnTrackedCopy(bool waits_for_copies, const uint4* from,
-                                   uint4* to) {
-  __shared__ uint64_t landed;
-  __shared__ uint4 tile[32];
-  if (threadIdx.x == 0) InitMbarrier(&landed, 32);
-  __syncthreads();
-  StartCopy(&tile[threadIdx.x], &from[threadIdx.x]);
-  ArriveAfterCopies(&landed);
-  if (waits_for_copies) WaitForCopies();
-  __syncthreads();
-  to[threadIdx.x] = tile[threadIdx.x];
-}
-
 __global__ void __launch_bounds__(384, 1) DecreaseToMoreRegisters() {
-  asm volatile("setmaxnreg.dec.sync.aligned.u32 176;");
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 48;");
 }
 
 __global__ void SetRegistersWithoutBounds() {

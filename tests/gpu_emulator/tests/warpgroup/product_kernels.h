@@ -39,17 +39,12 @@ __global__ void MultiplyOnes(Misuse misuse, float* c);
 // Lane 0 of the first warp waits on an mbarrier for a value from `sender`.
 enum class Signal {
   kArrival,
-  kArrivalOfCopies,  // Which does not cover the value's store.
+  kArrivalBeforeTheValue,
   kArrivalAtOverwrittenMbarrier,
   kArrivalAtMbarrierOfZero,
   kArrivalAwaitedByNumber,  // In place of its parity.
 };
 __global__ void SendValue(Signal signal, int sender, int* received);
-
-// Each thread copies 16 bytes under an mbarrier, on which it does not wait, and
-// reads them.
-__global__ void ReadOwnTrackedCopy(bool waits_for_copies, const uint4* from,
-                                   uint4* to);
 
 // Wrong uses of setmaxnreg.
 __global__ void DecreaseToMoreRegisters();

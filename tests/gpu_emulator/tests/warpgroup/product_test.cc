@@ -95,7 +95,8 @@ TEST(MbarrierDeathTest, Misuse) {
       Start(SendValue, {1, 64}, signal, 40, received.get());
     });
   };
-  expect_caught(Signal::kArrivalOfCopies, "ld.shared", "race between warps");
+  expect_caught(Signal::kArrivalBeforeTheValue, "ld.shared",
+                "race between warps");
   expect_caught(Signal::kArrivalAtOverwrittenMbarrier, "mbarrier",
                 "no mbarrier is there");
   expect_caught(Signal::kArrivalAtMbarrierOfZero, "mbarrier.init",
@@ -104,24 +105,9 @@ TEST(MbarrierDeathTest, Misuse) {
                 "a parity is 0 or 1");
 }
 
-TEST(MbarrierDeathTest, ATrackedCopyIsInFlightEvenForItsOwnThread) {
-  const std::vector<int> values = SmallIntegers(4 * 32, 1);
-  const DeviceArray<int> from(values);
-  const DeviceArray<int> to(values.size());
-  const auto run = [&](bool waits_for_copies) {
-    Start(ReadOwnTrackedCopy, {}, waits_for_copies,
-          reinterpret_cast<uint4*>(from.get()),
-          reinterpret_cast<uint4*>(to.get()));
-    return to.Read();
-  };
-  EXPECT_EQ(run(true), values);
-  ExpectKernelFault("ReadOwnTrackedCopy", "ld.shared",
-                    "race with a copy in flight", [&] { run(false); });
-}
-
 TEST(RegisterCountDeathTest, Misuse) {
   ExpectKernelFault("DecreaseToMoreRegisters", "setmaxnreg",
-                    "the thread has 168 registers",
+                    "the thread has 40 registers",
                     [] { Start(DecreaseToMoreRegisters, kWarpgroup); });
   ExpectKernelFault("SetRegistersWithoutBounds", "setmaxnreg",
                     "it needs __launch_bounds__",

@@ -28,12 +28,6 @@ inline __device__ void Arrive(uint64_t* mbarrier) {
       : "memory");
 }
 
-inline __device__ void ArriveAfterCopies(uint64_t* mbarrier) {
-  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(
-                   SharedAddress(mbarrier))
-               : "memory");
-}
-
 inline __device__ bool TryWait(uint64_t* mbarrier, int parity) {
   int complete;
   asm volatile(

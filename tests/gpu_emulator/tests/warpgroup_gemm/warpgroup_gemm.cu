@@ -29,13 +29,12 @@ __device__ void Initialise(Handover handover, GemmBug bug, Ring& ring) {
 
 __device__ void HandOver(Handover handover, GemmBug bug, uint64_t* full) {
   if (bug == GemmBug::kProxyFenceBeforeCopiesLand) FenceProxy();
-  if (handover == Handover::kCopiesArrive) return ArriveAfterCopies(full);
   if (bug != GemmBug::kArrivalBeforeCopiesLand) WaitForCopies();
-  if (bug != GemmBug::kNoProxyFence &&
+  if (handover != Handover::kConsumersFence && bug != GemmBug::kNoProxyFence &&
       bug != GemmBug::kProxyFenceBeforeCopiesLand) {
     FenceProxy();
   }
-  if (handover == Handover::kThreadsArrive) return Arrive(full);
+  if (handover != Handover::kWarpsArrive) return Arrive(full);
   if (bug != GemmBug::kNoSyncwarpBeforeArrival) __syncwarp();
   if (threadIdx.x % 32 == 0) Arrive(full);
 }
@@ -57,7 +56,6 @@ __device__ void Produce(Handover handover, GemmBug bug, const uint16_t* b,
     }
     HandOver(handover, bug, &ring.full[stage]);
   }
-  WaitForCopies();
 }
 
 struct Consumer {
@@ -75,8 +73,8 @@ struct Consumer {
     if (bug != GemmBug::kNoWaitForFullStage) {
       Wait(&ring.full[tile % kStages], tile / kStages % 2);
     }
-    if (handover == Handover::kCopiesArrive && bug != GemmBug::kNoProxyFence &&
-        bug != GemmBug::kProxyFenceBeforeCopiesLand &&
+    if (handover == Handover::kConsumersFence &&
+        bug != GemmBug::kNoProxyFence &&
         bug != GemmBug::kProxyFenceBeforeWait) {
       FenceProxy();
     }

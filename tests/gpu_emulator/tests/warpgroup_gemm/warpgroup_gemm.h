@@ -20,9 +20,9 @@ inline constexpr int kGemmSharedBytes = 227 * 1024;
 
 // How the producer hands a stage to the consumers.
 enum class Handover {
-  kCopiesArrive,   // The consumers have the proxy fence.
-  kThreadsArrive,  // Each waits for its copies, and has the proxy fence.
-  kWarpsArrive,    // The same, but one lane arrives for its warp.
+  kThreadsArrive,   // Each waits for its copies, and has the proxy fence.
+  kWarpsArrive,     // The same, but one lane arrives for its warp.
+  kConsumersFence,  // Each thread arrives, and the consumers have the fence.
 };
 
 enum class GemmBug {
