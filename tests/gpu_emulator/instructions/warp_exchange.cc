@@ -121,19 +121,6 @@ Action ActiveMask(Decoder& decoder) {
   };
 }
 
-// The manual leaves open which member is elected. A device takes the first.
-Action Elect(Decoder& decoder) {
-  const std::vector<Row> to = decoder.Destinations(2);
-  const Row members = TakeMembers(decoder);
-  return [=](Warp& warp, LaneMask lanes) {
-    for (const int lane : Lanes(lanes)) {
-      const int leader = std::countr_zero(lanes & warp[members][lane]);
-      warp[to[0]][lane] = leader;
-      warp[to[1]][lane] = lane == leader;
-    }
-  };
-}
-
 Action SyncWarp(Decoder& decoder) {
   return [members = TakeMembers(decoder)](Warp& warp, LaneMask lanes) {
     // Groups with different masks may be here at once.
@@ -190,7 +177,6 @@ void AddWarpInstructions(InstructionSet& set) {
       {"activemask", ActiveMask},
       {"bar", Barrier},
       {"barrier", Barrier},
-      {"elect", Elect},
       {"match", Match},
       {"redux", Reduce},
       {"shfl", Shuffle},

@@ -160,10 +160,6 @@ __global__ void Exchange(const int* values, Exchanged* results) {
   result.all = __all_sync(half, threadIdx.x != 20);
   result.sum = __reduce_add_sync(half, x);
   result.least = __reduce_min_sync(half, x);
-  if (threadIdx.x < 5) return;
-  asm volatile(
-      "{ .reg .pred p; elect.sync %0|p, 0xFFFFFFE0; selp.b32 %1, 1, 0, p; }"
-      : "=r"(result.leader), "=r"(result.elected));
 }
 
 __global__ void Accumulate(const int* values, Totals* totals, int* tickets) {

@@ -36,7 +36,6 @@ struct Exchanged {
   int among_odd;                     // From the next odd lane, in a branch.
   uint32_t ballot, same, active;  // Of being negative, of parity, of oddness.
   int any, all, sum, least;
-  int leader, elected;  // Among the lanes from 5 on.
 };
 __global__ void Exchange(const int* values, Exchanged* results);
 

@@ -84,10 +84,6 @@ TEST(ThreadsTest, ShufflesVotesAndReductions) {
     const auto half = x.begin() + lane / 16 * 16;
     EXPECT_EQ(result.sum, std::accumulate(half, half + 16, 0));
     EXPECT_EQ(result.least, *std::min_element(half, half + 16));
-    if (lane >= 5) {
-      EXPECT_EQ(result.leader, 5);
-      EXPECT_EQ(result.elected, lane == 5);
-    }
   }
 }
 
