@@ -159,6 +159,22 @@ TEST_P(SamplingTest, TiesFarApartFallAsInTheReference) {
   }
 }
 
+// More of them than CUDA's sampler can list.
+TEST_P(SamplingTest, TopPEndsAmongThousandsOfNearlyEqualLogits) {
+  std::vector<Job> jobs(8);
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    for (int token = 0; token < 5000; ++token) {
+      jobs[i].logits.push_back(0x1p-12F * (token % 3));
+    }
+    jobs[i].knobs = {.top_p = 0.45, .seed = i};
+  }
+  const std::vector<Outcome> expected = SampleOnReference(jobs);
+  const std::vector<Outcome> actual = Sample(jobs);
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    EXPECT_EQ(actual[i].token, expected[i].token) << "seed " << i;
+  }
+}
+
 TEST_P(SamplingTest, ALongHistoryCountsEachTokenAfterItsBias) {
   // Token 1 ends at (1000 + 602) / 2 - 700 = 101, between its two rivals.
   Job job = {.logits = {100.5, 1000, 1600, 101.5},
