@@ -30,13 +30,22 @@ if(QUIRE_CUDA_MODULE)
 endif()
 # For the emulator, and for a driver to compile for chips that are not listed.
 list(APPEND gencode arch=compute_${ptx},code=compute_${ptx})
+# wgmma exists on sm_90 alone, under a target of its own.
+set(wgmma_gencode arch=compute_90a,code=compute_90a)
+if(QUIRE_CUDA_MODULE)
+  list(APPEND wgmma_gencode arch=compute_90a,code=sm_90a)
+endif()
 file(GLOB device_sources CONFIGURE_DEPENDS *.cu)
+file(GLOB wgmma_sources CONFIGURE_DEPENDS *_wgmma.cu)
+list(REMOVE_ITEM device_sources ${wgmma_sources})
 # A kernel that spills registers is a warning, and so an error in CI.
 # Uncompressed, so that the emulator can read the PTX of the shipped file.
+set(options --expt-relaxed-constexpr -Xptxas=--warn-on-spills -no-compress
+            -Xcompiler=-Wno-missing-field-initializers)
 quire_cuda_sources(quire_cuda SOURCES ${device_sources} GENCODE ${gencode}
-                   OPTIONS --expt-relaxed-constexpr -Xptxas=--warn-on-spills
-                           -no-compress
-                           -Xcompiler=-Wno-missing-field-initializers)
+                   OPTIONS ${options})
+quire_cuda_sources(quire_cuda SOURCES ${wgmma_sources} GENCODE ${wgmma_gencode}
+                   OPTIONS ${options})
 
 # RUNPATH, unlike RPATH, yields to LD_LIBRARY_PATH.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "kernels/cuda/attention.h"
+#include "kernels/cuda/attention_plan.h"
 #include "kernels/cuda/attention_work.h"
 #include "kernels/cuda/device.cuh"
 
@@ -10,48 +11,51 @@ namespace quire::kernels::cuda {
 
 namespace {
 
-constexpr int kPlanThreads = 256;
 constexpr int kEndlessWindow = 1 << 30;
 
-// A plan is the two lists' sizes, padded to one item, and then the lists. They
-// are sized for a single kv-head, which has the most rows.
-int64_t DecodeCapacity(const AttentionLimits& limits) {
-  return MostDecodeItems(limits.seqs, MostSplits(limits), limits.q_heads);
+// Lays arrays out one after another.
+class Layout {
+ public:
+  template <typename T>
+  int64_t Add(int64_t count) {
+    const int64_t offset = bytes_;
+    bytes_ = RoundUp<int64_t>(offset + count * sizeof(T), 256);
+    return offset;
+  }
+  int64_t bytes() const { return bytes_; }
+
+ private:
+  int64_t bytes_ = 0;
+};
+
+template <typename T>
+T* At(void* base, int64_t offset) {
+  return reinterpret_cast<T*>(static_cast<char*>(base) + offset);
 }
 
-int64_t WeightBytes(const AttentionLimits& limits) {
-  const int64_t states =
-      int64_t{limits.seqs} * limits.q_heads * MostSplits(limits);
-  return RoundUp<int64_t>(states * sizeof(SplitWeight), 256);
-}
+struct PlanLayout : Layout {
+  explicit PlanLayout(const AttentionLimits& limits)
+      : sizes(Add<int32_t>(3)),
+        claims(Add<uint32_t>(2)),
+        decodes(Add<WorkItem>(DecodeCapacity(limits))),
+        prefills(Add<WorkItem>(PrefillCapacity(limits))),
+        merges(Add<MergeItem>(limits.tokens)),
+        finished_splits(Add<uint32_t>(int64_t{limits.seqs} * limits.q_heads)) {}
 
-AttentionArguments ArgumentsOf(const AttentionParams& params,
-                               const AttentionWorkspace& workspace) {
-  const AttentionLimits& limits = workspace.limits;
-  auto* sizes = static_cast<int32_t*>(workspace.plan);
-  WorkItem* items = static_cast<WorkItem*>(workspace.plan) + 1;
-  auto* states = static_cast<char*>(workspace.states);
-  const float scale = params.scale * params.cache.k_scale;
-  AttentionArguments arguments = {
-      .params = params,
-      .scale_log2 = scale * std::numbers::log2e_v<float>,
-      .inverse_scale = 1 / scale,
-      // No dot product feels a larger cap, whose reciprocal would be flushed.
-      .dot_cap = std::min(params.soft_cap / scale, 1e30F),
-      .value_dim = params.cache.shape.value_dim(),
-      .block_size = Divisor(params.cache.shape.block_size),
-      .kv_heads = Divisor(params.cache.shape.kv_heads),
-      .group = Divisor(params.q_heads / params.cache.shape.kv_heads),
-      .decodes = {sizes, items},
-      .prefills = {sizes + 1, items + DecodeCapacity(limits)},
-      .most_splits = MostSplits(limits),
-      .split_weights = reinterpret_cast<SplitWeight*>(states),
-      .split_values = reinterpret_cast<float*>(states + WeightBytes(limits))};
-  // Such a window hides nothing, and could overflow a negative position.
-  if (params.window_left >= kEndlessWindow)
-    arguments.params.window_left = kNoWindow;
-  return arguments;
-}
+  int64_t sizes, claims, decodes, prefills, merges, finished_splits;
+};
+
+struct StateLayout : Layout {
+  explicit StateLayout(const AttentionLimits& limits)
+      : weights(Add<SplitWeight>(StateCapacity(limits))),
+        values(Add<float>(StateCapacity(limits) * limits.kv.value_dim())),
+        folds(Add<char[kFoldBytes]>(MaxChunkSplits(limits.kv_len) > 1
+                                        ? kMaxPrefillResidents *
+                                              limits.multiprocessors
+                                        : 0)) {}
+
+  int64_t weights, values, folds;
+};
 
 void FillRopeTurns(AttentionArguments& arguments) {
   const int dim = RopeDim(arguments.params.cache.shape);
@@ -63,109 +67,49 @@ void FillRopeTurns(AttentionArguments& arguments) {
   }
 }
 
-// One sequence's items, in one list or the other.
-class SequenceWork {
- public:
-  __device__ SequenceWork(const AttentionArguments& arguments, int seq)
-      : arguments_(arguments),
-        params_(arguments.params),
-        group_(arguments.group) {
-    const AttentionBatch& batch = params_.batch;
-    if (batch.kv_lens[seq] == 0) return;
-    const int q_len = batch.q_starts[seq + 1] - batch.q_starts[seq];
-    whole_ = {.seq = seq,
-              .first_token = batch.q_starts[seq],
-              .first_position = batch.kv_lens[seq] - q_len,
-              .q_len = q_len,
-              .key_end = batch.kv_lens[seq],
-              .split = WorkItem::kOnlySplit};
-  }
-
-  __device__ bool decodes() const { return whole_.q_len == 1; }
-
-  __device__ int size() const {
-    return decodes() ? RowTiles() * arguments_.SplitsOf(whole_.key_end).count
-                     : RowTiles();
-  }
-
-  __device__ WorkItem Item(int index) const {
-    WorkItem item = whole_;
-    // Later rows see more keys, and the longest items should come first.
-    item.first_row = (RowTiles() - 1 - index % RowTiles()) * TileRows();
-    const int first = item.first_position + group_.Quotient(item.first_row);
-    const int last =
-        item.first_position + group_.Quotient(item.first_row + TileRows() - 1);
-    if (params_.window_left != kNoWindow)
-      item.key_begin = max(first - params_.window_left, 0);
-    if (params_.causal) item.key_end = min(item.key_end, last + 1);
-    if (!decodes()) return item;
-
-    const Splits splits = arguments_.SplitsOf(whole_.key_end);
-    if (splits.count == 1) return item;
-    item.split = index / RowTiles();
-    const int begin = (splits.first + item.split) * splits.size;
-    item.key_begin = max(item.key_begin, begin);
-    item.key_end = min(item.key_end, begin + splits.size);
-    return item;
-  }
-
- private:
-  __device__ int TileRows() const {
-    return decodes() ? kDecodeRows : PrefillRows(TileDim(params_.cache.shape));
-  }
-  __device__ int RowTiles() const {
-    return DivideUp(whole_.q_len * group_.value(), TileRows());
-  }
-
-  const AttentionArguments& arguments_;
-  const AttentionParams& params_;
-  Divisor group_;
-  WorkItem whole_ = {};
-};
-
-// One block, a thread a sequence. The order of sequences in a list is whatever
-// comes about, and changes no result.
-__global__ void __launch_bounds__(kPlanThreads)
-    PlanKernel(const __grid_constant__ AttentionArguments arguments) {
-  __shared__ int sizes[2];
-  if (threadIdx.x < 2) sizes[threadIdx.x] = 0;
-  FollowPreviousKernel();
-  __syncthreads();
-  for (int seq = threadIdx.x; seq < arguments.params.batch.num_seqs;
-       seq += kPlanThreads) {
-    const SequenceWork work(arguments, seq);
-    const int size = work.size();
-    WorkItem* items =
-        (work.decodes() ? arguments.decodes : arguments.prefills).items +
-        atomicAdd(&sizes[work.decodes() ? 0 : 1], size);
-    for (int index = 0; index < size; ++index) items[index] = work.Item(index);
-  }
-  __syncthreads();
-  if (threadIdx.x == 0) {
-    *arguments.decodes.size = sizes[0];
-    *arguments.prefills.size = sizes[1];
-  }
-}
-
 }  // namespace
 
 int64_t AttentionPlanBytes(const AttentionLimits& limits) {
-  return sizeof(WorkItem) *
-         (1 + DecodeCapacity(limits) +
-          MostPrefillItems(limits.tokens, limits.seqs, limits.q_heads,
-                           TileDim(limits.kv)));
+  return PlanLayout(limits).bytes();
 }
 
 int64_t AttentionStateBytes(const AttentionLimits& limits) {
-  return WeightBytes(limits) + int64_t{limits.seqs} * limits.q_heads *
-                                   MostSplits(limits) * limits.kv.value_dim() *
-                                   sizeof(float);
+  return StateLayout(limits).bytes();
 }
 
-void PlanAttention(const AttentionParams& params,
-                   const AttentionWorkspace& workspace, Launcher& launcher) {
-  launcher.Launch(PlanKernel, {1, kPlanThreads},
-                  ArgumentsOf(params, workspace));
+AttentionArguments ArgumentsOf(const AttentionParams& params,
+                               const AttentionWorkspace& workspace) {
+  const AttentionLimits& limits = workspace.limits;
+  const PlanLayout plan(limits);
+  const StateLayout state(limits);
+  auto* const sizes = At<int32_t>(workspace.plan, plan.sizes);
+  auto* const claims = At<uint32_t>(workspace.plan, plan.claims);
+  const float scale = params.scale * params.cache.k_scale;
+  AttentionArguments arguments = {
+      .params = params,
+      .scale_log2 = scale * std::numbers::log2e_v<float>,
+      .inverse_scale = 1 / scale,
+      // No dot product feels a larger cap, whose reciprocal would be flushed.
+      .dot_cap = std::min(params.soft_cap / scale, 1e30F),
+      .value_dim = params.cache.shape.value_dim(),
+      .block_size = Divisor(params.cache.shape.block_size),
+      .kv_heads = Divisor(params.cache.shape.kv_heads),
+      .group = Divisor(params.q_heads / params.cache.shape.kv_heads),
+      .decodes = {sizes, claims, At<WorkItem>(workspace.plan, plan.decodes)},
+      .prefills = {sizes + 1, claims + 1,
+                   At<WorkItem>(workspace.plan, plan.prefills)},
+      .merges = {sizes + 2, At<MergeItem>(workspace.plan, plan.merges)},
+      .max_decode_splits = MaxDecodeSplits(limits),
+      .max_chunk_splits = MaxChunkSplits(limits.kv_len),
+      .states = static_cast<int32_t>(StateCapacity(limits)),
+      .split_weights = At<SplitWeight>(workspace.states, state.weights),
+      .split_values = At<float>(workspace.states, state.values),
+      .finished_splits = At<uint32_t>(workspace.plan, plan.finished_splits),
+      .folds = At<char>(workspace.states, state.folds)};
+  // Such a window hides nothing, and could overflow a negative position.
+  if (params.window_left >= kEndlessWindow)
+    arguments.params.window_left = kNoWindow;
+  return arguments;
 }
 
 void Attention(const AttentionParams& params,

@@ -1,9 +1,10 @@
 // Paged attention on tensor cores, for caches in KvOrder::kStrided.
 //
-// Planning turns a batch into two work lists in device memory, and grids of a
-// fixed size walk them, so a captured graph serves any lengths. A sequence with
-// one query token is cut into splits of keys; any other into tiles of query
-// rows. Either cut depends on that sequence alone.
+// Planning turns a batch into work lists in device memory, and grids of a fixed
+// size walk them, so a captured graph serves any lengths. A sequence with one
+// query token is cut into splits of keys. Any other, a chunk, is cut into tiles
+// of query rows, and into splits too if those are too few to fill the device.
+// Each cut depends on that sequence alone.
 //
 // Operands move in pieces of 16 bytes, and must obey the back end's
 // attention_rules().
@@ -25,6 +26,7 @@ struct AttentionLimits {
   int32_t kv_len = 0;
   int32_t q_heads = 0;
   KvShape kv;
+  int32_t multiprocessors = 0;  // Of the device.
 };
 
 struct AttentionWorkspace {

@@ -11,35 +11,59 @@
 
 namespace quire::kernels::cuda {
 
-// `most_items` bounds the work list, whatever the lengths turn out to be.
+// `max_tasks` bounds the work, whatever the lengths turn out to be.
 template <typename T, typename Tiling, typename Variant>
-void LaunchOnList(const AttentionArguments& arguments, int64_t most_items,
+void LaunchOnList(const AttentionArguments& arguments, int64_t max_tasks,
                   Launcher& launcher) {
   const auto kernel = AttentionKernel<T, Tiling, Variant>;
   LaunchShape shape{.threads = Tiling::kThreads,
                     .shared_bytes = sizeof(typename Tiling::Shared)};
-  shape.grid.x = std::min<int64_t>(ResidentBlocks(kernel, shape, launcher),
-                                   most_items * arguments.kv_heads.value());
+  shape.grid.x =
+      std::min<int64_t>(ResidentBlocks(kernel, shape, launcher), max_tasks);
   launcher.Launch(kernel, shape, arguments);
 }
 
 template <typename T, typename Variant, int kHeadDim>
-void Launch(const AttentionArguments& arguments, Launcher& launcher) {
+void LaunchPrefill(const AttentionArguments& arguments, Launcher& launcher) {
   const AttentionParams& params = arguments.params;
-  const int64_t seqs = params.batch.num_seqs;
-  const int group = arguments.group.value();
-  LaunchOnList<T, Tiling<kHeadDim, false, Variant::kFewRows>, Variant>(
+  const int64_t max_tasks = std::min<int64_t>(
+      MaxPrefillRowTiles(params.q.rows, params.batch.num_seqs,
+                         arguments.group.value(), kHeadDim) *
+          arguments.kv_heads.value() * arguments.max_chunk_splits,
+      kMaxPrefillResidents * launcher.multiprocessors);
+  if (launcher.wgmma && FitsWgmma(params.cache.shape) &&
+      !GeneralVariant::IsNeeded(params)) {
+    LaunchWgmmaPrefill(arguments, max_tasks, launcher);
+  } else {
+    LaunchOnList<T, Tiling<kHeadDim, false, Variant>, Variant>(
+        arguments, max_tasks, launcher);
+  }
+}
+
+template <typename T>
+void LaunchMerge(const AttentionArguments& arguments, Launcher& launcher) {
+  const AttentionParams& params = arguments.params;
+  const int64_t max_tasks = params.q.rows * params.q_heads *
+                            DivideUp(arguments.value_dim, kMergeColumns);
+  const dim3 grid(std::min<int64_t>(max_tasks, 8 * launcher.multiprocessors));
+  launcher.Launch(MergeSplitsKernel<T>, {grid, kWarpSize}, arguments);
+}
+
+template <typename T, typename Variant, int kHeadDim>
+void Launch(const AttentionArguments& arguments, Launcher& launcher) {
+  using Decode = Tiling<kHeadDim, true, Variant>;
+  const AttentionBatch& batch = arguments.params.batch;
+  if (!batch.only_decodes)
+    LaunchPrefill<T, Variant, kHeadDim>(arguments, launcher);
+  LaunchOnList<T, Decode, Variant>(
       arguments,
-      params.batch.only_decodes
-          ? 0
-          : MostPrefillItems(params.q.rows, seqs, group, kHeadDim),
+      MaxDecodeItems(batch.num_seqs, arguments.max_decode_splits,
+                     arguments.group.value()) *
+          arguments.kv_heads.value(),
       launcher);
-  LaunchOnList<T, Tiling<kHeadDim, true, Variant::kFewRows>, Variant>(
-      arguments, MostDecodeItems(seqs, arguments.most_splits, group), launcher);
-  if (arguments.most_splits > 1) {
-    const dim3 grid(seqs, params.q_heads,
-                    DivideUp(arguments.value_dim, kMergeColumns));
-    launcher.Launch(MergeSplitsKernel<T>, {grid, kWarpSize}, arguments);
+  if ((!batch.only_decodes && arguments.max_chunk_splits > 1) ||
+      (Decode::kLatent && arguments.max_decode_splits > 1)) {
+    LaunchMerge<T>(arguments, launcher);
   }
 }
 

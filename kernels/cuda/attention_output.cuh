@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <numbers>
 
+#include "kernels/cuda/attention_task.cuh"
 #include "kernels/cuda/attention_work.h"
 #include "kernels/cuda/device.cuh"
 
@@ -39,37 +40,35 @@ __device__ inline float FinishRow(const AttentionParams& params, int token,
   return weight.total == 0 ? 0 : __fdividef(factor, weight.total);
 }
 
-// One head of one row of the output.
-template <typename T>
-class OutputHead {
- public:
-  __device__ OutputHead(const AttentionArguments& arguments, int token,
-                        int head)
-      : out_(arguments.params.out),
-        first_(token * out_.stride + head * arguments.value_dim) {}
-
-  // Writes two neighbouring elements.
-  __device__ void Store(int column, float low, float high) const {
-    if (out_.dtype == DType::kF32) {
-      *reinterpret_cast<float2*>(static_cast<float*>(out_.data) + first_ +
-                                 column) = {low, high};
-    } else {
-      *reinterpret_cast<uint32_t*>(static_cast<T*>(out_.data) + first_ +
-                                   column) = PackPair<T>(low, high);
-    }
+// Calls `write(store)`, where `store(column, low, high)` writes two
+// neighbouring sums, times `factor`, to one head of one row of the output.
+template <typename T, typename Write>
+__device__ void WriteHead(const AttentionArguments& arguments, int token,
+                          int head, float factor, Write write) {
+  const MatrixView& out = arguments.params.out;
+  const int64_t first = token * out.stride + head * arguments.value_dim;
+  if (out.dtype == DType::kF32) {
+    float* const to = static_cast<float*>(out.data) + first;
+    write([=](int column, float low, float high) {
+      *reinterpret_cast<float2*>(to + column) = {low * factor, high * factor};
+    });
+  } else {
+    T* const to = static_cast<T*>(out.data) + first;
+    write([=](int column, float low, float high) {
+      *reinterpret_cast<uint32_t*>(to + column) =
+          PackPair<T>(low * factor, high * factor);
+    });
   }
-
- private:
-  const MatrixView& out_;
-  int64_t first_;
-};
+}
 
 // A warp finishes one decoding row from the `states` of the block's warps,
 // which shared out its keys.
 template <typename T, typename WarpState, int kWarps>
-__device__ void MergeWarpStates(const AttentionArguments& arguments,
-                                const WorkItem& item, int row, int head,
+__device__ void MergeWarpStates(const AttentionTask& task, int row,
                                 const WarpState (&states)[kWarps]) {
+  const AttentionArguments& arguments = task.arguments;
+  const WorkItem& item = task.item;
+  const int head = task.HeadOf(row);
   const int lane = threadIdx.x % kWarpSize;
   SplitWeight merged = {kLowestLogit, 0};
   float scales[kWarps];
@@ -84,14 +83,13 @@ __device__ void MergeWarpStates(const AttentionArguments& arguments,
     merged.total = fmaf(weight.total, scales[w], merged.total);
   }
 
-  const bool only_split = item.split == WorkItem::kOnlySplit;
-  const int64_t state = arguments.StateIndex(item.seq, head, item.split);
+  const bool only_split = !item.stores_states();
+  const int state = task.FirstState(row) + item.split;
   if (!only_split && lane == 0) arguments.split_weights[state] = merged;
   const float factor = only_split
                            ? FinishRow(arguments.params, item.first_token, head,
                                        merged, lane == 0)
                            : 1;
-  const OutputHead<T> out(arguments, item.first_token, head);
 #pragma unroll 1
   for (int column = 2 * lane; column < arguments.value_dim;
        column += 2 * kWarpSize) {
@@ -103,64 +101,100 @@ __device__ void MergeWarpStates(const AttentionArguments& arguments,
       sum = {fmaf(part.x, scales[w], sum.x), fmaf(part.y, scales[w], sum.y)};
     }
     if (only_split) {
-      out.Store(column, sum.x * factor, sum.y * factor);
+      WriteHead<T>(arguments, item.first_token, head, factor,
+                   [&](auto store) { store(column, sum.x, sum.y); });
     } else {
       *reinterpret_cast<float2*>(arguments.SplitValues(state) + column) = sum;
     }
   }
 }
 
-// One warp finishes 128 columns of one head of a sequence with several splits,
-// in their order.
+// Joins the state of a row's earlier splits with that of the next. Every
+// rounding is spelt out, so that the bits are the same wherever it is compiled.
+class Fold {
+ public:
+  __device__ Fold(SplitWeight earlier, SplitWeight next) {
+    weight_.largest = fmaxf(earlier.largest, next.largest);
+    earlier_scale_ = Exp2(earlier.largest - weight_.largest);
+    next_scale_ = Exp2(next.largest - weight_.largest);
+    weight_.total = (*this)(earlier.total, next.total);
+  }
+
+  __device__ SplitWeight weight() const { return weight_; }
+  __device__ float operator()(float earlier, float next) const {
+    return fmaf(earlier, earlier_scale_, __fmul_rn(next, next_scale_));
+  }
+
+ private:
+  SplitWeight weight_;
+  float earlier_scale_;
+  float next_scale_;
+};
+
 inline constexpr int kMergeColumns = 4 * kWarpSize;
 
+// A warp finishes kMergeColumns of one row from the states of its splits.
 template <typename T>
-__global__ void __launch_bounds__(kWarpSize)
+__device__ void MergeSplits(const AttentionArguments& arguments, int token,
+                            int head, int first_state, int splits,
+                            int first_column) {
+  constexpr int kBatch = 16;  // Loads in flight, since latency sets the pace.
+  const int lane = threadIdx.x % kWarpSize;
+  const int column = first_column + 4 * lane;
+  const bool has_columns = column < arguments.value_dim;
+  const auto* const weights =
+      reinterpret_cast<const float2*>(arguments.split_weights + first_state);
+  const float* const values = arguments.SplitValues(first_state) + column;
+  SplitWeight weight = {kLowestLogit, 0};
+  float4 sum = {};
+#pragma unroll 1
+  for (int first = 0; first < splits; first += kBatch) {
+    // Loads go past L1: other blocks of this launch may have written there.
+    float2 next = {kLowestLogit, 0};
+    if (lane < kBatch && first + lane < splits)
+      next = __ldcg(weights + first + lane);
+    float4 parts[kBatch] = {};
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      if (!has_columns || first + i >= splits) continue;
+      parts[i] = __ldcg(reinterpret_cast<const float4*>(
+          values + (first + i) * arguments.value_dim));
+    }
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      if (i % 4 == 0 && first + i >= splits) break;
+      const Fold fold(weight, {__shfl_sync(kAllLanes, next.x, i),
+                               __shfl_sync(kAllLanes, next.y, i)});
+      weight = fold.weight();
+      sum = {fold(sum.x, parts[i].x), fold(sum.y, parts[i].y),
+             fold(sum.z, parts[i].z), fold(sum.w, parts[i].w)};
+    }
+  }
+  if (!has_columns) return;
+  const float factor =
+      FinishRow(arguments.params, token, head, weight, column == 0);
+  WriteHead<T>(arguments, token, head, factor, [&](auto store) {
+    store(column, sum.x, sum.y);
+    store(column + 2, sum.z, sum.w);
+  });
+}
+
+// For the tokens whose states are too large for one block to merge. The second
+// bound lets ptxas spend registers on a whole batch of loads.
+template <typename T>
+__global__ void __launch_bounds__(kWarpSize, 1)
     MergeSplitsKernel(const __grid_constant__ AttentionArguments arguments) {
   FollowPreviousKernel();
-  const AttentionParams& params = arguments.params;
-  const int seq = blockIdx.x;
-  const int head = blockIdx.y;
-  const int token = params.batch.q_starts[seq];
-  const int kv_len = params.batch.kv_lens[seq];
-  if (params.batch.q_starts[seq + 1] != token + 1 || kv_len == 0) return;
-  const int splits = arguments.SplitsOf(kv_len).count;
-  if (splits == 1) return;
-
-  static_assert(kMaxSplits == 2 * kWarpSize);
-  const int64_t first = arguments.StateIndex(seq, head, 0);
-  const auto weight_of = [&](int split) {
-    return split < splits ? arguments.split_weights[first + split]
-                          : SplitWeight{kLowestLogit, 0};
-  };
-  const SplitWeight low = weight_of(threadIdx.x);
-  const SplitWeight high = weight_of(threadIdx.x + kWarpSize);
-  const float largest = LaneMax(fmaxf(low.largest, high.largest));
-  const float low_scale = Exp2(low.largest - largest);
-  const float high_scale = Exp2(high.largest - largest);
-  const float total = LaneSum(low.total * low_scale + high.total * high_scale);
-  const int column = blockIdx.z * kMergeColumns + 4 * threadIdx.x;
-  const float factor =
-      FinishRow(params, token, head, {largest, total}, column == 0);
-  __shared__ float scales[kMaxSplits];
-  scales[threadIdx.x] = low_scale * factor;
-  scales[threadIdx.x + kWarpSize] = high_scale * factor;
-  __syncwarp();
-  if (column >= arguments.value_dim) return;
-
-  const float* const values = arguments.SplitValues(first) + column;
-  float4 sum = {};
-#pragma unroll 16
-  for (int split = 0; split < splits; ++split) {
-    const auto part =
-        *reinterpret_cast<const float4*>(values + split * arguments.value_dim);
-    const float scale = scales[split];
-    sum = {fmaf(part.x, scale, sum.x), fmaf(part.y, scale, sum.y),
-           fmaf(part.z, scale, sum.z), fmaf(part.w, scale, sum.w)};
+  const int heads = arguments.params.q_heads;
+  const int pieces = DivideUp(arguments.value_dim, kMergeColumns);
+  const int tasks = *arguments.merges.size * heads * pieces;
+  for (int task = blockIdx.x; task < tasks; task += gridDim.x) {
+    const MergeItem item = arguments.merges.items[task / pieces / heads];
+    const int head = task / pieces % heads;
+    MergeSplits<T>(arguments, item.token, head,
+                   item.first_state + head * item.splits, item.splits,
+                   task % pieces * kMergeColumns);
   }
-  const OutputHead<T> out(arguments, token, head);
-  out.Store(column, sum.x, sum.y);
-  out.Store(column + 2, sum.z, sum.w);
 }
 
 }  // namespace quire::kernels::cuda

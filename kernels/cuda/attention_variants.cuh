@@ -26,7 +26,9 @@ struct LogitPlace {
 
 // Softmax attention over a cache of 16-bit numbers.
 struct PlainVariant {
-  static constexpr bool kFewRows = false;  // See Tiling.
+  // See Tiling.
+  static constexpr bool kFewRows = false;
+  static constexpr bool kOnlyFp8 = false;
 
   static constexpr bool LoadsFp8(const AttentionParams&) { return false; }
   static constexpr bool Rotates(const AttentionParams&) { return false; }
@@ -39,11 +41,15 @@ struct PlainVariant {
 };
 
 struct Fp8Variant : PlainVariant {
+  static constexpr bool kFewRows = true;
+  static constexpr bool kOnlyFp8 = true;
+
   static constexpr bool LoadsFp8(const AttentionParams&) { return true; }
 };
 
 struct GeneralVariant {
   static constexpr bool kFewRows = true;
+  static constexpr bool kOnlyFp8 = false;
 
   // Whether the lean variants cannot serve a call.
   static constexpr bool IsNeeded(const AttentionParams& params) {

@@ -55,12 +55,14 @@ absl::Status CheckShapes(const OperandLimits& limits,
 
 // What Reserve() sizes.
 struct Scratch {
-  static absl::StatusOr<Scratch> Allocate(const OperandLimits& limits) {
+  static absl::StatusOr<Scratch> Allocate(const OperandLimits& limits,
+                                          int multiprocessors) {
     Scratch scratch = {.attention = {.tokens = limits.tokens,
                                      .seqs = limits.seqs,
                                      .kv_len = limits.kv_len,
                                      .q_heads = limits.q_heads,
-                                     .kv = limits.kv}};
+                                     .kv = limits.kv,
+                                     .multiprocessors = multiprocessors}};
     scratch.plans.resize(limits.attention_plans);
     for (Buffer& plan : scratch.plans) {
       QUIRE_ASSIGN_OR_RETURN(
@@ -122,14 +124,15 @@ class CudaBackend final : public Backend {
   absl::Status CheckKernels(const OperandLimits& limits) override {
     QUIRE_RETURN_IF_ERROR(CheckShapes(limits, attention_rules()));
     OperandLimits shapes = limits;
-    // Far enough into a second split for its keys to have some weight.
-    shapes.kv_len = kSplitKeys * 5 / 4;
+    // Far enough into a further split for its keys to have some weight.
+    shapes.kv_len = kMinSplitKeys * 5 / 2;
     return CheckAgainstReference(*this, shapes);
   }
 
   absl::Status Reserve(const OperandLimits& limits) override {
     scratch_ = {};
-    QUIRE_ASSIGN_OR_RETURN(scratch_, Scratch::Allocate(limits));
+    QUIRE_ASSIGN_OR_RETURN(
+        scratch_, Scratch::Allocate(limits, launcher_.multiprocessors));
     return absl::OkStatus();
   }
 

@@ -26,15 +26,15 @@ __device__ inline uint32_t RoundToFp8(float value) {
   return (__float_as_uint(value) >> 24 & 0x80) | bits;
 }
 
-// The low (kPair 0) or high two bytes of `four` as a pair of T. It is exact for
-// every number; NaN comes out finite.
-template <typename T, int kPair>
+// Two bytes of `four` as a pair of T. It is exact for every number; NaN comes
+// out finite.
+template <typename T, int kLow, int kHigh>
 __device__ uint32_t WidenFp8Pair(uint32_t four) {
   // Each byte goes to a half of its own, with its sign extended.
   uint32_t halves;
   asm("prmt.b32 %0, %1, 0, %2;"
       : "=r"(halves)
-      : "r"(four), "n"(kPair == 0 ? 0x9180 : 0xB3A2));
+      : "r"(four), "n"(0x8080 + 0x11 * kLow + 0x1100 * kHigh));
   // With the fields moved to T's, a product makes up for the exponents' biases.
   uint32_t pair;
   if constexpr (std::is_same_v<T, __half>) {
@@ -54,8 +54,8 @@ __device__ uint32_t WidenFp8Pair(uint32_t four) {
 // Eight numbers.
 template <typename T>
 __device__ uint4 WidenFp8(uint32_t low, uint32_t high) {
-  return {WidenFp8Pair<T, 0>(low), WidenFp8Pair<T, 1>(low),
-          WidenFp8Pair<T, 0>(high), WidenFp8Pair<T, 1>(high)};
+  return {WidenFp8Pair<T, 0, 1>(low), WidenFp8Pair<T, 2, 3>(low),
+          WidenFp8Pair<T, 0, 1>(high), WidenFp8Pair<T, 2, 3>(high)};
 }
 
 }  // namespace quire::kernels::cuda

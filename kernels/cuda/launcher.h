@@ -32,6 +32,7 @@ struct Launcher {
   cudaStream_t stream = nullptr;
   // Lets a kernel start while the one before it drains, if its code can wait.
   bool dependent_launch = false;
+  bool wgmma = false;  // Whether to use the kernels that only Hopper runs.
   int multiprocessors = 0;
   std::map<const void*, int> resident_blocks;  // Of kernels that have asked.
   std::map<const void*, int> ptx_versions;     // Of kernels launched so far.

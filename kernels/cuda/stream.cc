@@ -16,14 +16,13 @@ absl::StatusOr<bool> IsReady(cudaError_t result, std::string_view query) {
   return true;
 }
 
-// A variable rather than a flag, so that it reaches libquire_attention too.
-absl::StatusOr<bool> DependentLaunchIsAllowed() {
-  constexpr char kVariable[] = "QUIRE_CUDA_DEPENDENT_LAUNCH";
-  const char* const text = std::getenv(kVariable);
+// Variables rather than flags, so that they reach libquire_attention too.
+absl::StatusOr<bool> IsAllowed(const char* variable) {
+  const char* const text = std::getenv(variable);
   const std::string_view value = text != nullptr ? text : "";
   if (value.empty() || value == "1") return true;
   if (value == "0") return false;
-  return InvalidArgument("{} must be 0 or 1, not '{}'", kVariable, value);
+  return InvalidArgument("{} must be 0 or 1, not '{}'", variable, value);
 }
 
 class EventMark final : public Mark {
@@ -66,7 +65,9 @@ class GraphRecording final : public Recording {
 
 absl::StatusOr<std::unique_ptr<Stream>> Stream::Create(
     const CudaDevice& device, std::optional<void*> borrowed) {
-  QUIRE_ASSIGN_OR_RETURN(const bool overlaps, DependentLaunchIsAllowed());
+  QUIRE_ASSIGN_OR_RETURN(const bool overlaps,
+                         IsAllowed("QUIRE_CUDA_DEPENDENT_LAUNCH"));
+  QUIRE_ASSIGN_OR_RETURN(const bool wgmma, IsAllowed("QUIRE_CUDA_WGMMA"));
   std::unique_ptr<Stream> stream(new Stream);
   auto* handle = static_cast<cudaStream_t>(borrowed.value_or(nullptr));
   if (!borrowed.has_value()) {
@@ -76,6 +77,7 @@ absl::StatusOr<std::unique_ptr<Stream>> Stream::Create(
   }
   stream->launcher_ = {.stream = handle,
                        .dependent_launch = overlaps,
+                       .wgmma = wgmma && device.architecture == 90,
                        .multiprocessors = device.multiprocessors};
   return stream;
 }

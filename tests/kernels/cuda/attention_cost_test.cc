@@ -2,6 +2,7 @@
 // counters. Register spills are an error of the build.
 
 #include <algorithm>
+#include <cstdlib>
 #include <string>
 #include <vector>
 
@@ -101,7 +102,7 @@ TEST_F(AttentionCostTest, NoBankConflictsInFp8OrLatentCachesOrFusedRope) {
        {KvShape{DType::kFp8, 16, 1, 64}, KvShape{DType::kFp8, 16, 1, 128},
         KvShape{DType::kFp8, 16, 1, 256}, DeepSeekShape(DType::kBf16),
         DeepSeekShape(DType::kFp8)}) {
-    VariantCase test = SizedCase({{1, 100}, {4, 100}}, 4, shape);
+    VariantCase test = SizedCase({{1, 140}, {4, 100}}, 4, shape);
     ExpectNoBankConflicts(test);
     test.settings.rope.pairs =
         shape.latent() ? RopePairs::kInterleaved : RopePairs::kHalfSplit;
@@ -114,9 +115,10 @@ TEST_F(AttentionCostTest, DecodeLoadsLittleMoreThanItsKeysAndValues) {
   ExpectLoads("ratio_at_2100", SizedCase({{1, 2100}}, 8, kBf16Heads), 2100);
 }
 
+// Each of a block's four warps loads the queries.
 TEST_F(AttentionCostTest, Fp8LoadsHalfTheBytes) {
   ASSERT_EQ(2 * kFp8Heads.BlockBytes(), kBf16Heads.BlockBytes());
-  ExpectLoads("ratio", SizedCase({{1, 2100}}, 8, kFp8Heads), 2100);
+  ExpectLoads("ratio", SizedCase({{1, 2100}}, 8, kFp8Heads), 2100, 1.07);
 }
 
 TEST_F(AttentionCostTest, LoadsFollowTheWindow) {
@@ -130,6 +132,32 @@ TEST_F(AttentionCostTest, LoadsFollowTheWindow) {
   VariantCase prefill = SizedCase({{512, 600}}, 1, {DType::kBf16, 16, 1, 64});
   prefill.settings.window_left = 31;
   ExpectLoads("prefill", prefill, 4 * (128 + 31) + 512 / 2);
+}
+
+// The merge reads a state for each split that had a block of its own.
+TEST_F(AttentionCostTest, AShortChunkSpreadsItsKeysOverBlocks) {
+  constexpr int kRows = 16 * 4;
+  constexpr int kDim = 64;
+  const LaunchCounters merge =
+      Measure(SizedCase({{16, 8192}}, 4, {DType::kBf16, 16, 1, kDim})).back();
+  ASSERT_TRUE(IsNamed(merge, "MergeSplitsKernel")) << merge.kernel;
+  EXPECT_GE(merge.total.global_bytes_loaded, 8 * kRows * kDim * sizeof(float));
+}
+
+// CTest runs this both ways.
+TEST_F(AttentionCostTest, PrefillUsesWgmmaUnlessThatIsTurnedOff) {
+  const char* const setting = std::getenv("QUIRE_CUDA_WGMMA");
+  const bool off = setting != nullptr && std::string(setting) == "0";
+  for (const KvShape& shape : {kBf16Heads, kFp8Heads}) {
+    const LaunchCounters prefill = Measure(SizedCase({{2, 2}}, 2, shape)).at(1);
+    EXPECT_EQ(IsNamed(prefill, "WgmmaAttentionKernel"), !off) << prefill.kernel;
+  }
+}
+
+TEST_F(AttentionCostTest, DecodingIsOneLaunchAfterThePlan) {
+  VariantCase test = SizedCase({{1, 600}, {1, 20}}, 8, kBf16Heads);
+  test.settings.batch.only_decodes = true;
+  EXPECT_EQ(Measure(test).size(), 2);
 }
 
 // Beside the 16 queries and the splits' states, which are large.

@@ -87,6 +87,44 @@ TEST_P(CudaAttentionTest, ManyLatentHeadsGetFewerAndLargerSplits) {
   ExpectMatch(test);
 }
 
+// The window starts inside a tile, and the causal mask ends inside another.
+TEST_P(CudaAttentionTest, AShortChunkSplitsItsKeys) {
+  for (const KvShape& shape :
+       {KvShape{dtype, 16, 2, 64}, KvShape{DType::kFp8, 16, 1, 128},
+        KvShape{dtype, 16, 1, 136}, KvShape{dtype, 16, 1, 24, 16}}) {
+    SCOPED_TRACE(fmt::format("head size {}", shape.head_dim));
+    VariantCase test = SizedCase({{1, 30}, {3, 2300}}, 2, shape);
+    test.settings.window_left = 2100;
+    test.sinks.assign(2, 3);
+    ExpectMatch(test);
+  }
+}
+
+// In a full batch one block does all of a chunk's splits. Such a batch takes
+// too long under emulation, so here the chunk finds no room for its states.
+TEST_P(CudaAttentionTest, SplitsGiveTheSameBitsInOneBlockAsInMany) {
+  for (const KvShape& shape :
+       {KvShape{dtype, 16, 1, 64}, KvShape{dtype, 16, 1, 136},
+        KvShape{dtype, 16, 1, 24, 16}}) {
+    SCOPED_TRACE(fmt::format("head size {}", shape.head_dim));
+    VariantCase test = SizedCase({{5, 3100}}, 3, shape);
+    test.wants_lse = true;
+    const VariantResult spread = RunCase(device, test);
+    const VariantResult folded =
+        RunCase(device, test, [&](const AttentionParams& params) {
+          ASSERT_OK(device->Reserve({.vocab_size = 1,
+                                     .seqs = 1,
+                                     .kv_len = 3100,
+                                     .q_heads = params.q_heads,
+                                     .kv = shape}));
+          device->PlanAttention(params);
+          device->Attention(params);
+        });
+    EXPECT_EQ(folded.out, spread.out);
+    EXPECT_EQ(folded.lse, spread.lse);
+  }
+}
+
 // From a negative position, it reaches back further than 32 bits can say.
 TEST_P(CudaAttentionTest, TheLargestWindowHidesNothing) {
   constexpr int kDim = 16;

@@ -8,4 +8,5 @@ if(COMMAND quire_run_on_emulator)
   quire_add_test(attention_variants_test_cuda attention_variants_test
                  --gtest_filter=Backends/*)
   quire_run_on_emulator(attention_variants_test_cuda)
+  quire_add_test_without_wgmma(attention_variants_test Backends/*)
 endif()
