@@ -1,6 +1,6 @@
-// Prefill attention for Hopper. One warpgroup copies tiles into a ring: a
-// task's queries, and then its keys and values by turns. Two more multiply, 64
-// rows each. While one has the tensor cores, the other does its softmax.
+// Prefill attention for Hopper. The producer copies a task's queries, and then
+// its keys and values by turns. The consumers have 64 rows each.
+// While one has the tensor cores, the other does its softmax.
 
 #include <algorithm>
 #include <cstdint>
@@ -8,8 +8,7 @@
 #include "kernels/cuda/attention_copies.cuh"
 #include "kernels/cuda/attention_rows.cuh"
 #include "kernels/cuda/resident_blocks.cuh"
-#include "kernels/cuda/stage_ring.cuh"
-#include "kernels/cuda/wgmma.cuh"
+#include "kernels/cuda/wgmma_pipeline.cuh"
 
 namespace quire::kernels::cuda {
 namespace {
@@ -37,9 +36,7 @@ struct WgmmaTiling {
   using Ring = StageRing<kStages, kHeadDim / kPanelColumns * Tile::kPanelBytes>;
 
   struct Shared {
-    __device__ Tile TileAt(int stage) const {
-      return {SharedAddress(ring.stages[stage])};
-    }
+    __device__ Tile TileAt(int stage) const { return {ring.Address(stage)}; }
 
     Ring ring;
     // A task is handed over with its queries, and the walk's end with an empty
@@ -53,12 +50,7 @@ struct WgmmaTiling {
   }
 };
 
-constexpr int kConsumerThreads = 2 * kWarpgroupSize;
-constexpr int kThreads = kConsumerThreads + kWarpgroupSize;
-
-// The block starts with 168 registers a thread, and then deals them out anew.
 constexpr int kProducerRegisters = 40;
-constexpr int kConsumerRegisters = (3 * 168 - kProducerRegisters) / 2;
 
 // Barriers 1 and 2 are the consumers' turns.
 constexpr int kProducerBarrier = 3;
@@ -74,7 +66,7 @@ class Producer {
   __device__ void Run(const AttentionArguments& arguments) {
     int next = blockIdx.x;
     for (unsigned count = 0;; ++count) {
-      const int stage = ring_.NextEmpty(cursor_);
+      const int stage = ring_.NextEmpty();
       TaskWalk<false>& walk = shared_.walks[count % Tiling::kWalks];
       if (Leads()) {
         walk = count == 0 ? TaskWalk<false>{}
@@ -86,7 +78,7 @@ class Producer {
                    : "memory");
       if (walk.done()) {
         Commit(stage, false);
-        return Commit(kNoStage, false);
+        return ring_.Flush();
       }
       next = FillTiles(arguments, walk, stage);
     }
@@ -95,7 +87,6 @@ class Producer {
  private:
   using Copier = RowCopier<kWarpgroupSize>;
   using Element = std::conditional_t<kFp8, uint8_t, T>;
-  static constexpr int kNoStage = -1;
 
   static __device__ bool Leads() { return threadIdx.x == kConsumerThreads; }
 
@@ -118,8 +109,8 @@ class Producer {
       key += Tiling::kKeys;
       block = task.BlockOf(key);
       if (left == 1 && Leads()) next = walk.Claim(arguments);
-      Fill<Element>(ring_.NextEmpty(cursor_), cache.keys, width, offset);
-      Fill<Element>(ring_.NextEmpty(cursor_), cache.values, width, offset);
+      Fill<Element>(ring_.NextEmpty(), cache.keys, width, offset);
+      Fill<Element>(ring_.NextEmpty(), cache.values, width, offset);
     }
     return next;
   }
@@ -134,25 +125,17 @@ class Producer {
     Commit(stage, sizeof(From) == 1);
   }
 
-  // Ends the copies to `stage`, and hands over the stage before it.
   __device__ void Commit(int stage, bool is_fp8) {
-    CommitCopies();
-    if (landing_ != kNoStage) {
-      WaitForCopies<1>();
-      if (kFp8 && landing_is_fp8_)
-        Copier::template Widen<T, kHeadDim>(shared_.TileAt(landing_));
-      PublishToWgmma();
-      ring_.full[landing_].Arrive();
-    }
-    landing_ = stage;
-    landing_is_fp8_ = is_fp8;
+    ring_.Commit(stage, [this](int landed) {
+      if (kFp8 && last_was_fp8_)
+        Copier::template Widen<T, kHeadDim>(shared_.TileAt(landed));
+    });
+    last_was_fp8_ = is_fp8;
   }
 
   typename Tiling::Shared& shared_;
-  typename Tiling::Ring& ring_;
-  typename Tiling::Ring::Cursor cursor_;
-  int landing_ = kNoStage;
-  bool landing_is_fp8_ = false;
+  RingWriter<typename Tiling::Ring> ring_;
+  bool last_was_fp8_ = false;
 };
 
 template <typename T, int kHeadDim>
@@ -166,7 +149,7 @@ class Consumer {
   __device__ void Run(const AttentionArguments& arguments) {
     if (Warpgroup() == 1) PassTurn();
     for (unsigned count = 0;; ++count) {
-      const int stage = ring_.NextFull(cursor_);
+      const int stage = ring_.NextFull();
       const TaskWalk<false> walk = shared_.walks[count % Tiling::kWalks];
       if (walk.done()) break;
       Attend(walk.Task(arguments), stage);
@@ -190,19 +173,19 @@ class Consumer {
     typename Rows::Logits logits;
     typename Rows::Weights weights;
 
-    int keys = ring_.NextFull(cursor_);
+    int keys = ring_.NextFull();
     AwaitTurn();
     StartDots(queries, keys, logits[0]);
     PassTurn();
     Finish<0>(keys, logits[0]);
     rows.Weigh(task.FirstKey<Tiling::kKeys>(0), logits);
     Rows::Pack(logits, weights);
-    int values = ring_.NextFull(cursor_);
+    int values = ring_.NextFull();
 
     const int tiles = Tiling::TileCount(task);
 #pragma unroll 1
     for (int tile = 1; tile < tiles; ++tile) {
-      keys = ring_.NextFull(cursor_);
+      keys = ring_.NextFull();
       AwaitTurn();
       StartDots(queries, keys, logits[0]);
       StartValues(weights[0], values, rows.sums()[0]);
@@ -212,7 +195,7 @@ class Consumer {
       // ptxas would move the product's wait above the softmax, but it moves
       // nothing across this wait's loop.
       Pin(logits[0]);
-      const int next_values = ring_.NextFull(cursor_);
+      const int next_values = ring_.NextFull();
       Finish<0>(values, rows.sums()[0]);
       values = next_values;
       Rows::Pack(logits, weights);
@@ -236,11 +219,6 @@ class Consumer {
                  "n"(kConsumerThreads));
   }
 
-  __device__ void Release(int stage) {
-    __syncwarp();
-    if (Lane() == 0) ring_.empty[stage].Arrive();
-  }
-
   // In registers, they free their stage and spare shared memory's bandwidth.
   __device__ void LoadQueries(int stage, Queries& queries) {
     const auto tile = shared_.TileAt(stage);
@@ -250,7 +228,7 @@ class Consumer {
           tile.AtStep(Rows::FirstRow() + Lane() % 16, Lane() / 16, step, 0),
           queries[step]);
     }
-    Release(stage);
+    ring_.Release(stage);
   }
 
   template <int kTiles>
@@ -285,33 +263,22 @@ class Consumer {
   __device__ void Finish(int stage, float (&sums)[kTiles][4]) {
     WaitForProducts<kLater>();
     Pin(sums);
-    Release(stage);
+    ring_.Release(stage);
   }
 
   typename Tiling::Shared& shared_;
-  typename Tiling::Ring& ring_;
-  typename Tiling::Ring::Cursor cursor_;
+  RingReader<typename Tiling::Ring> ring_;
 };
 
 template <typename T, int kHeadDim, bool kFp8>
-__global__ void __launch_bounds__(kThreads, 1)
+__global__ void __launch_bounds__(kPipelineThreads, 1)
     WgmmaAttentionKernel(const __grid_constant__ AttentionArguments arguments) {
   using Tiling = WgmmaTiling<kHeadDim>;
   extern __shared__ __align__(kWgmmaTileAlignment) char shared_bytes[];
   auto& shared = *reinterpret_cast<typename Tiling::Shared*>(shared_bytes);
-  if (threadIdx.x == 0) shared.ring.Init(kWarpgroupSize, Tiling::kWarps);
-  FollowPreviousKernel();
-  __syncthreads();
-  // The shuffle shows the compiler that a warp takes one branch.
-  if (__shfl_sync(kAllLanes, threadIdx.x, 0) >= kConsumerThreads) {
-    asm volatile(
-        "setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kProducerRegisters));
-    Producer<T, kHeadDim, kFp8>(shared).Run(arguments);
-  } else {
-    asm volatile(
-        "setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kConsumerRegisters));
-    Consumer<T, kHeadDim>(shared).Run(arguments);
-  }
+  RunPipeline<kProducerRegisters>(
+      shared.ring, [&] { Producer<T, kHeadDim, kFp8>(shared).Run(arguments); },
+      [&] { Consumer<T, kHeadDim>(shared).Run(arguments); });
 }
 
 template <typename T, int kHeadDim>
@@ -321,7 +288,7 @@ void Launch(const AttentionArguments& arguments, int64_t max_tasks,
                           ? WgmmaAttentionKernel<T, kHeadDim, true>
                           : WgmmaAttentionKernel<T, kHeadDim, false>;
   LaunchShape shape{
-      .threads = kThreads,
+      .threads = kPipelineThreads,
       .shared_bytes = sizeof(typename WgmmaTiling<kHeadDim>::Shared)};
   shape.grid.x =
       std::min<int64_t>(ResidentBlocks(kernel, shape, launcher), max_tasks);

@@ -5,9 +5,8 @@
 #include <cstddef>
 
 #include "kernels/cuda/experts.h"
-#include "kernels/cuda/grouped_product.cuh"
+#include "kernels/cuda/grouped_product_mma.cuh"
 #include "kernels/cuda/operations.h"
-#include "kernels/cuda/resident_blocks.cuh"
 
 namespace quire::kernels::cuda {
 namespace {
@@ -151,17 +150,14 @@ __global__ void MixResultsKernel(const __grid_constant__ Mixing mixing) {
 }
 
 template <typename T, typename Tiling>
-void LaunchProduct(GroupedProduct product, int64_t most_row_tiles,
-                   Launcher& launcher) {
-  const auto kernel = GroupedProductKernel<T, Tiling>;
-  const int column_tiles =
-      DivideUp(product.outputs, Tiling::Columns(product.gated));
-  product.column_tiles = Divisor(column_tiles);
-  LaunchShape shape{.threads = Tiling::kThreads,
-                    .shared_bytes = Tiling::kSharedBytes};
-  shape.grid.x = std::min<int64_t>(ResidentBlocks(kernel, shape, launcher),
-                                   most_row_tiles * column_tiles);
-  launcher.Launch(kernel, shape, product);
+void LaunchProduct(const GroupedProduct& product, DType dtype,
+                   int64_t most_row_tiles, Launcher& launcher) {
+  if (launcher.wgmma && Tiling::kRows == WgmmaTileShape::kRows)
+    return LaunchWgmmaProduct(product, dtype, most_row_tiles, launcher);
+  LaunchOnTiles<Tiling>(
+      GroupedProductKernel<T, Tiling>,
+      {.threads = Tiling::kThreads, .shared_bytes = Tiling::kSharedBytes},
+      product, most_row_tiles, launcher);
 }
 
 template <typename T, typename Tiling>
@@ -196,7 +192,7 @@ void LaunchExperts(const ExpertsParams& params, std::byte* workspace,
        .out = workspace + at.activated,
        .out_stride = padded_width,
        .column_tiles = Divisor()},
-      row_tiles, launcher);
+      params.in.dtype, row_tiles, launcher);
   LaunchProduct<T, Tiling>({.rows = rows,
                             .in = workspace + at.activated,
                             .in_stride = padded_width,
@@ -207,7 +203,7 @@ void LaunchExperts(const ExpertsParams& params, std::byte* workspace,
                             .out = workspace + at.results,
                             .out_stride = sizes.hidden,
                             .column_tiles = Divisor()},
-                           row_tiles, launcher);
+                           params.in.dtype, row_tiles, launcher);
 
   const MatrixView results = {workspace + at.results, params.in.dtype, pairs,
                               sizes.hidden, sizes.hidden};

@@ -15,7 +15,7 @@ function(quire_run_on_emulator test)
 endfunction()
 
 # quire_add_test_without_wgmma(PROGRAM FILTER)
-# The emulated chip is Hopper. This runs the prefill kernels of the others.
+# The emulated chip is Hopper. This runs the kernels that others use instead.
 function(quire_add_test_without_wgmma program filter)
   set(test ${program}_without_wgmma)
   quire_add_test(${test} ${program} --gtest_filter=${filter})
@@ -28,7 +28,7 @@ quire_test(cuda_backend_test quire_kernels_cpu quire_kernels_reference
            CUDA::cudart)
 target_sources(cuda_backend_test PRIVATE ../variants/variant_case.cc)
 quire_run_on_emulator(cuda_backend_test)
-quire_add_test_without_wgmma(cuda_backend_test *Attention*)
+quire_add_test_without_wgmma(cuda_backend_test *Attention*:*Experts*)
 
 # dependent_launch_test.cc has a stream and kernels of its own, and watches
 # their launches.
@@ -48,4 +48,4 @@ foreach(program kernels_test sampling_test)
   quire_add_test(${program}_cuda ${program})
   quire_run_on_emulator(${program}_cuda)
 endforeach()
-quire_add_test_without_wgmma(kernels_test *Attention*)
+quire_add_test_without_wgmma(kernels_test *Attention*:*Experts*)

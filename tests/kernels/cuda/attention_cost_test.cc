@@ -2,12 +2,12 @@
 // counters. Register spills are an error of the build.
 
 #include <algorithm>
-#include <cstdlib>
 #include <string>
 #include <vector>
 
 #include "tests/gpu_emulator/driver/counters.h"
 #include "tests/kernels/cuda/sized_case.h"
+#include "tests/kernels/cuda/uses_wgmma.h"
 
 namespace quire::kernels {
 namespace {
@@ -144,13 +144,11 @@ TEST_F(AttentionCostTest, AShortChunkSpreadsItsKeysOverBlocks) {
   EXPECT_GE(merge.total.global_bytes_loaded, 8 * kRows * kDim * sizeof(float));
 }
 
-// CTest runs this both ways.
 TEST_F(AttentionCostTest, PrefillUsesWgmmaUnlessThatIsTurnedOff) {
-  const char* const setting = std::getenv("QUIRE_CUDA_WGMMA");
-  const bool off = setting != nullptr && std::string(setting) == "0";
   for (const KvShape& shape : {kBf16Heads, kFp8Heads}) {
     const LaunchCounters prefill = Measure(SizedCase({{2, 2}}, 2, shape)).at(1);
-    EXPECT_EQ(IsNamed(prefill, "WgmmaAttentionKernel"), !off) << prefill.kernel;
+    EXPECT_EQ(IsNamed(prefill, "WgmmaAttentionKernel"), UsesWgmma())
+        << prefill.kernel;
   }
 }
 

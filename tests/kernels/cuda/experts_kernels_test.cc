@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "tests/gpu_emulator/driver/counters.h"
+#include "tests/kernels/cuda/uses_wgmma.h"
 #include "tests/kernels/experts_case.h"
 #include "tests/support/status_matchers.h"
 
@@ -39,7 +40,7 @@ TEST_F(CudaExpertsTest, AGraphFollowsTheChoicesOfEachReplay) {
   }
 }
 
-// An H100 holds 396 blocks of the narrow tiling, and 264 of the wide one.
+// An H100 holds 396 blocks of the narrow tiling, and at most 264 of a wide one.
 TEST_F(CudaExpertsTest, ABlockTakesSeveralTilesInTurn) {
   TestDevice reference(ReferenceKind());
   const ExpertLimits sizes = {420, 30, 8, 8};
@@ -109,7 +110,7 @@ TEST_F(ExpertsCostTest, WeightBytesFollowTheActiveExperts) {
   expect_loads(16, 2, 64);
   expect_loads(16, 6, 64);
   expect_loads(64, 16, 64);
-  expect_loads(160, 4, 128);
+  expect_loads(160, 4, UsesWgmma() ? 256 : 128);
 }
 
 TEST_F(ExpertsCostTest, ProductsHaveNoBankConflicts) {
