@@ -142,9 +142,9 @@ def test_rehearsal(check, bundle, tmp_path):
 
     targets = table(report, "Targets")
     assert [(row[-2].split()[-1], row[-1]) for row in targets] == [
-        (target, "not measured") for target in ("85", "70", "300", "6.4", "3", "3")
+        (target, "not measured") for target in ("90", "70", "550", "5.6", "1.2", "8", "3", "3")
     ]
-    assert ["none" in row[1] for row in targets] == [False] * 4 + [True] * 2
+    assert ["none" in row[1] for row in targets] == [False] * 6 + [True] * 2
     timings = {
         "Attention": len(REHEARSAL.attention),
         "Products": len(REHEARSAL.products),

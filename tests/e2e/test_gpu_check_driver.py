@@ -133,7 +133,7 @@ def test_shares_are_of_the_measured_ceilings():
     rows = {section.title: section.rows for section in figures.sections(FULL, found)}
     # 64 x 4,096 tokens of 4 KiB are 1 GiB, and a key takes 32 heads 4 x 128 operations each.
     assert rows["Attention"][0][1:] == ("500", "2,147", "71.6", "8.59", "1.07")
-    assert rows["Targets"][0][1:] == ("71.6", "71.6", "1.07", "at least 85", "MISSED")
+    assert rows["Targets"][0][1:] == ("71.6", "71.6", "1.07", "at least 90", "MISSED")
     # 2 x 4,096^3 operations; two operands of 32 MiB, and a result of 64.
     assert rows["Products"][0][1:] == ("200", "671", "22.4", "687", "85.9")
     # Llama-3.1-8B has 7.505 billion weights beside its embedding table, and 128 KiB a token.

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from tests.gpu_check.workloads import REHEARSAL, Model, Work, Workloads
+from tests.gpu_check.workloads import REHEARSAL, Model, Step, Work, Workloads
 
 # The names of the ceilings, which are in bytes and in operations a second.
 BANDWIDTH = "copy bandwidth"
@@ -80,11 +80,9 @@ def _experts(sizes: Workloads, figures: Figures) -> Iterator[_Timing]:
         yield _Timing(shape.label, Work(weights, shape.flops), figures.get(shape.label))
 
 
-def _steps(sizes: Workloads, figures: Figures) -> Iterator[_Timing]:
-    for step in sizes.steps:
-        for setting in LAUNCH_SETTINGS:
-            label = f"{step.label}; {setting}"
-            yield _Timing(label, sizes.models["8b"].step_work(step.chunks), figures.get(label))
+def _step(sizes: Workloads, figures: Figures, step: Step, setting: str) -> _Timing:
+    label = f"{step.label}; {setting}"
+    return _Timing(label, sizes.models["8b"].step_work(step.chunks), figures.get(label))
 
 
 def _load_work(sizes: Workloads, model: Model, streams: int) -> Work:
@@ -131,16 +129,21 @@ def _targets(sizes: Workloads, figures: Figures) -> Iterator[Sequence[str]]:
         numbers = map(_number, [value, *_shares(timing, figures)])
         return label, *numbers, f"{bound} {target:g}", outcome
 
-    for key, target in (("wide", 85), ("long", 70)):
+    for key, target in (("wide", 90), ("long", 70)):
         timing = _attention(sizes, figures, "Quire", key)
         label = f"{sizes.attention[key].label}, % of copy bandwidth"
         yield row(label, _shares(timing, figures)[0], timing, "at least", target)
     timing = _attention(sizes, figures, "Quire", "prefill")
     rate = _ratio(timing.work.flops, timing.seconds, 1e-12)
-    yield row(f"{sizes.attention['prefill'].label}, TFLOP/s", rate, timing, "at least", 300)
-    timing = _latency(sizes, figures, "8b", "token")
-    label = f"{sizes.models['8b'].label}, one stream, ms a token"
-    yield row(label, timing.shown, timing, "at most", 6.4)
+    yield row(f"{sizes.attention['prefill'].label}, TFLOP/s", rate, timing, "at least", 550)
+    for key, milliseconds in (("8b", 5.6), ("1b", 1.2)):
+        timing = _latency(sizes, figures, key, "token")
+        label = f"{sizes.models[key].label}, one stream, ms a token"
+        yield row(label, timing.shown, timing, "at most", milliseconds)
+    for step in sizes.steps:
+        if step.cached:
+            timing = _step(sizes, figures, step, next(iter(LAUNCH_SETTINGS)))
+            yield row(f"{step.label}, ms", _ratio(timing.seconds, 1e-3), timing, "at most", 8)
     for key, model in sizes.models.items():
         timing = _load(sizes, figures, "Quire", key, sizes.streams)
         speed_up = _ratio(timing.shown, figures.get(f"transformers {key} x{sizes.streams}"))
@@ -204,7 +207,7 @@ def sections(sizes: Workloads, figures: Figures) -> Iterator[Section]:
         "Steps",
         f"{sizes.models['8b'].label}: a worker's whole step, with random bf16 weights. Before "
         "sm_90 there is no dependent launch, whatever the setting.",
-        _steps(sizes, figures),
+        (_step(sizes, figures, step, each) for step in sizes.steps for each in LAUNCH_SETTINGS),
         figures,
     )
     yield _section(
