@@ -23,6 +23,8 @@ struct OperandLimits {
   int32_t matmul_inputs = 0;  // Columns of any weight matrix.
   int32_t vocab_size = 0;
   int32_t sample_rows = 0;
+  // Rows of any weight matrix whose product adds a bias and writes activations.
+  int32_t biased_outputs = 0;
 
   // Attention, whose heads and cache shape are exact.
   int32_t seqs = 0;
@@ -158,6 +160,15 @@ class Backend {
   virtual void SoftCap(const SoftCapParams& params) = 0;
   virtual void GatherRows(const GatherRowsParams& params) = 0;
   virtual void Sample(const SampleParams& params) = 0;
+
+  // By default, its operations one by one.
+  virtual void MatmulChain(const MatmulChainParams& params) {
+    if (params.delta) Matmul(*params.delta);
+    AddNorm(params.norm);
+    if (params.matmul) Matmul(*params.matmul);
+    if (params.activation) Activation(*params.activation);
+    if (params.rope_store) RopeStore(*params.rope_store);
+  }
 };
 
 }  // namespace quire::kernels
