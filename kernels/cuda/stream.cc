@@ -58,6 +58,7 @@ absl::StatusOr<std::unique_ptr<Stream>> Stream::Create(
     const CudaDevice& device, std::optional<void*> borrowed) {
   QUIRE_ASSIGN_OR_RETURN(const bool overlaps,
                          SwitchIsOn("QUIRE_CUDA_DEPENDENT_LAUNCH"));
+  QUIRE_ASSIGN_OR_RETURN(const bool wgmma, SwitchIsOn("QUIRE_CUDA_WGMMA"));
   std::unique_ptr<Stream> stream(new Stream);
   auto* handle = static_cast<cudaStream_t>(borrowed.value_or(nullptr));
   if (!borrowed.has_value()) {
@@ -67,6 +68,7 @@ absl::StatusOr<std::unique_ptr<Stream>> Stream::Create(
   }
   stream->launcher_ = {.stream = handle,
                        .dependent_launch = overlaps,
+                       .wgmma = wgmma && device.architecture == 90,
                        .multiprocessors = device.multiprocessors};
   return stream;
 }

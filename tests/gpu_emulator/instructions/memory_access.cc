@@ -325,7 +325,16 @@ Action AsynchronousCopy(Decoder& decoder) {
   };
 }
 
+Action FenceProxy(Decoder& decoder) {
+  decoder.RequireOneOf({"async"});
+  decoder.Take("shared::cta");
+  return [](Warp& warp, LaneMask lanes) {
+    warp.block().order().FenceProxy(warp.index(), lanes);
+  };
+}
+
 Action Fence(Decoder& decoder) {
+  if (decoder.Take("proxy")) return FenceProxy(decoder);
   const bool releases =
       decoder.TakeOneOf({"acquire", "release", "sc", "acq_rel"}) != 0;
   const Semantics semantics{

@@ -49,6 +49,7 @@ void BlockMemory::StartBlock() {
   }
   std::fill(local_.begin(), local_.end(), std::byte{0xFF});
   for (CopyQueue& queue : copies_) queue.in_flight.clear();
+  for (std::vector<ProductRead>& reads : product_reads_) reads.clear();
 }
 
 bool BlockMemory::CheckAddress(Warp& warp, const MemoryRequest& request) {
@@ -120,6 +121,9 @@ void BlockMemory::Store(Warp& warp, const MemoryRequest& request,
   });
   if (!extent->shadow) return;
   if (!unchanged) warp.block().NoteProgress();
+  if (!product_reads_.empty() && SpaceAt(request.address) == Space::kShared) {
+    CheckProductsHaveRead(warp, request);
+  }
 
   if (request.strength == Access::kStrong) {
     order_.Publish(thread, request.address);

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -73,7 +74,14 @@ class BlockMemory {
   void CommitCopies(uint32_t thread);
   void WaitForCopies(Warp& warp, int lane, uint32_t groups_left);
 
+  // wgmma's read of the 16 bytes at each of `offsets` in shared memory. Nobody
+  // may change them until all four warps have waited for it.
+  void LoadForProduct(Warpgroup warps, std::span<const uint32_t> offsets,
+                      std::byte* into);
+
  private:
+  static constexpr int kLineBytes = Shadow::kLineBytes;
+
   // A variable or an allocation.
   struct Extent {
     bool Holds(const MemoryRequest& request) const {
@@ -105,6 +113,11 @@ class BlockMemory {
     std::vector<Copy> in_flight;
   };
 
+  struct ProductRead {
+    uint32_t time = 0;  // 0 for none.
+    uint32_t site = 0;
+  };
+
   template <typename Use>
   void ForEachLane(Warp& warp, MemoryRequest& request,
                    const LaneValues& addresses, LaneMask lanes, const Use& use);
@@ -114,6 +127,11 @@ class BlockMemory {
   bool LookUp(Warp& warp, MemoryRequest request, Extent& extent);
   bool CheckRead(Warp& warp, const MemoryRequest& request, const Cell& cell,
                  uint8_t quarters, bool starts_initialised);
+
+  void CheckProductRead(Warpgroup warps, const MemoryRequest& request);
+  void CheckProductsHaveRead(Warp& warp, const MemoryRequest& request);
+  void ReportUnfencedWrite(Warp& warp, const MemoryRequest& request,
+                           const Access& write);
 
   void Refuse(Warp& warp, MemoryRequest request, std::string_view problem);
   Access AccessBy(const Warp& warp, const MemoryRequest& request) const;
@@ -133,6 +151,8 @@ class BlockMemory {
   std::unique_ptr<Cell[]> shared_cells_;
   Shadow shared_shadow_;
   std::vector<CopyQueue> copies_;  // One a thread.
+  // By warpgroup, the latest for each line of shared memory.
+  std::vector<std::vector<ProductRead>> product_reads_;
 };
 
 }  // namespace quire::emulator
