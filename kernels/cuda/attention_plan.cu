@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "kernels/cuda/attention_plan.h"
+#include "kernels/cuda/attention_plan.cuh"
 #include "kernels/cuda/attention_work.h"
 #include "kernels/cuda/device.cuh"
 

@@ -1,7 +1,7 @@
 // The most that planning can put in a workspace.
 
-#ifndef QUIRE_KERNELS_CUDA_ATTENTION_PLAN_H_
-#define QUIRE_KERNELS_CUDA_ATTENTION_PLAN_H_
+#ifndef QUIRE_KERNELS_CUDA_ATTENTION_PLAN_CUH_
+#define QUIRE_KERNELS_CUDA_ATTENTION_PLAN_CUH_
 
 #include <cstdint>
 
@@ -20,4 +20,4 @@ int64_t StateCapacity(const AttentionLimits& limits);
 
 }  // namespace quire::kernels::cuda
 
-#endif  // QUIRE_KERNELS_CUDA_ATTENTION_PLAN_H_
+#endif  // QUIRE_KERNELS_CUDA_ATTENTION_PLAN_CUH_
