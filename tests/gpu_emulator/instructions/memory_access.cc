@@ -284,33 +284,8 @@ Action StartCopy(Decoder& decoder) {
   };
 }
 
-// It reads nothing, so it cannot race. But the manual does not promise that it
-// ignores a bad address, as it does of prefetch.
-Action PrefetchInBulk(Decoder& decoder) {
-  constexpr int kUnitBytes = 16;
-  decoder.RequireOneOf({"prefetch"});
-  decoder.RequireOneOf({"L2"});
-  decoder.RequireOneOf({"global"});
-  const AddressOperand from = decoder.MemoryAddress(Space::kGlobal);
-  const Row size = decoder.Source(kU32Type);
-  if (decoder.Take("L2::cache_hint")) decoder.Source(kU64Type);
-  return [=](Warp& warp, LaneMask lanes) {
-    for (const int lane : Lanes(lanes)) {
-      const int bytes = warp[size][lane];
-      if (bytes < 0 || bytes % kUnitBytes != 0) {
-        return warp.Fail(lane, "the size is not a multiple of 16 bytes");
-      }
-      if (bytes == 0) continue;
-      warp.block().memory().CheckAddress(
-          warp, {lane, from.GenericAddress(warp, lane), bytes, kUnitBytes,
-                 Space::kGlobal});
-    }
-  };
-}
-
 Action AsynchronousCopy(Decoder& decoder) {
   decoder.RequireOneOf({"async"});
-  if (decoder.Take("bulk")) return PrefetchInBulk(decoder);
   const bool wait_all = decoder.Take("wait_all");
   const bool commits = wait_all || decoder.Take("commit_group");
   const bool wait_group = decoder.Take("wait_group");

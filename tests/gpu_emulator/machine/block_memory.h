@@ -55,9 +55,6 @@ class BlockMemory {
 
   void StartBlock();
 
-  // Checks only where the request points.
-  bool CheckAddress(Warp& warp, const MemoryRequest& request);
-
   void Load(Warp& warp, const MemoryRequest& request, void* into);
   void Store(Warp& warp, const MemoryRequest& request, const void* from);
 
@@ -124,6 +121,7 @@ class BlockMemory {
 
   // These return null, or false, once they have failed the block.
   const Extent* Locate(Warp& warp, const MemoryRequest& request);
+  bool CheckAddress(Warp& warp, const MemoryRequest& request);
   bool LookUp(Warp& warp, MemoryRequest request, Extent& extent);
   bool CheckRead(Warp& warp, const MemoryRequest& request, const Cell& cell,
                  uint8_t quarters, bool starts_initialised);

@@ -83,10 +83,7 @@ __global__ void Consume(bool waits_first, const int* values, int* doubled) {
   doubled[threadIdx.x] = 2 * value;
 }
 
-__global__ void Scale(const int* weights, const int* values, int bytes,
-                      int* products) {
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(values),
-               "r"(bytes));
+__global__ void Scale(const int* weights, const int* values, int* products) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(values));
   int weight;
   asm volatile("ld.global.nc.L1::no_allocate.L2::256B.b32 %0, [%1];"

@@ -37,10 +37,9 @@ __global__ void WriteBytes(uint8_t* bytes, int stride, int divisor);
 __global__ void Produce(int* values);
 __global__ void Consume(bool waits_first, const int* values, int* doubled);
 
-// Prefetches `bytes` of `values` and reads `weights` before its wait for the
+// Prefetches `values` and reads `weights` before its wait for the
 // previous kernel, and multiplies the two after it.
-__global__ void Scale(const int* weights, const int* values, int bytes,
-                      int* products);
+__global__ void Scale(const int* weights, const int* values, int* products);
 
 // Each reads the int at `index`, or at a byte `offset`. The arrays have 8
 // elements, of which the first `written` have a value.

@@ -167,19 +167,15 @@ TEST(RaceDeathTest, ConstantsAndPrefetchesNeedNoWaitForThePreviousKernel) {
   const DeviceArray<int> weights{std::vector(32, 3)};
   const DeviceArray<int> values(32);
   const DeviceArray<int> products(32);
-  const auto run = [&](const int* read_early, int prefetched_bytes) {
+  const auto run = [&](const int* read_early) {
     Start(Produce, {}, values.get());
     Start(Scale, {.overlaps_previous = true}, read_early, values.get(),
-          prefetched_bytes, products.get());
+          products.get());
     return products.Read()[21];
   };
-  EXPECT_EQ(run(weights.get(), 128), 63);
+  EXPECT_EQ(run(weights.get()), 63);
   ExpectKernelFault("Scale", "ld.global.nc", "race with an earlier kernel",
-                    [&] { run(values.get(), 128); });
-  ExpectKernelFault("Scale", "cp.async.bulk.prefetch", "out of bounds",
-                    [&] { run(weights.get(), 144); });
-  ExpectKernelFault("Scale", "cp.async.bulk.prefetch", "the size is not",
-                    [&] { run(weights.get(), 24); });
+                    [&] { run(values.get()); });
 }
 
 }  // namespace
