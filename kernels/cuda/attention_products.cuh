@@ -91,22 +91,37 @@ template <typename T, typename Tiling, typename Rows>
 class Fp8Products {
  public:
   // Of each 16 columns, a lane gets four neighbours from a key, and so it takes
-  // the same four from its queries.
+  // the same four from its queries. Every warp needs the same fragments, so
+  // each loads a share, and they pass through the queries' tile.
   template <typename Loader>
-  __device__ Fp8Products(const AttentionTask& task, const Loader&) {
+  __device__ Fp8Products(const AttentionTask& task, const Loader& loader) {
     const AttentionParams& params = task.arguments.params;
+    const auto address_of = [&](int step) {
+      return loader.Queries().address +
+             (step * kWarpSize + Lane()) * kChunkBytes;
+    };
+    const auto load = [&](int row, int step) -> uint2 {
+      const int64_t offset = task.QueryOffset(row);
+      if (offset < 0 || 16 * step >= params.cache.shape.head_dim) return {};
+      const T* const from = static_cast<const T*>(params.q.data) + offset;
+      return reinterpret_cast<const uint2*>(from)[4 * step + Lane() % 4];
+    };
+    static_assert(Tiling::kSteps % Tiling::kWarps == 0);
 #pragma unroll
-    for (int r = 0; r < 2; ++r) {
-      const int64_t offset = task.QueryOffset(8 * r + Lane() / 4);
-      const T* const row = static_cast<const T*>(params.q.data) + offset;
+    for (int first = 0; first < Tiling::kSteps; first += Tiling::kWarps) {
+      const int step = first + threadIdx.x / kWarpSize;
+      const uint2 top = load(Lane() / 4, step);
+      const uint2 bottom = load(8 + Lane() / 4, step);
+      StoreChunk(address_of(step), {top.x, bottom.x, top.y, bottom.y});
+    }
+    __syncthreads();
 #pragma unroll
-      for (int step = 0; step < Tiling::kSteps; ++step) {
-        uint2 four = {};
-        if (offset >= 0 && 16 * step < params.cache.shape.head_dim)
-          four = reinterpret_cast<const uint2*>(row)[4 * step + Lane() % 4];
-        queries_[step][r] = four.x;
-        queries_[step][2 + r] = four.y;
-      }
+    for (int step = 0; step < Tiling::kSteps; ++step) {
+      const uint4 fragment = LoadChunk(address_of(step));
+      queries_[step][0] = fragment.x;
+      queries_[step][1] = fragment.y;
+      queries_[step][2] = fragment.z;
+      queries_[step][3] = fragment.w;
     }
   }
 

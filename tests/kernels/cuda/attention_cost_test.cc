@@ -115,10 +115,9 @@ TEST_F(AttentionCostTest, DecodeLoadsLittleMoreThanItsKeysAndValues) {
   ExpectLoads("ratio_at_2100", SizedCase({{1, 2100}}, 8, kBf16Heads), 2100);
 }
 
-// Each of a block's four warps loads the queries.
 TEST_F(AttentionCostTest, Fp8LoadsHalfTheBytes) {
   ASSERT_EQ(2 * kFp8Heads.BlockBytes(), kBf16Heads.BlockBytes());
-  ExpectLoads("ratio", SizedCase({{1, 2100}}, 8, kFp8Heads), 2100, 1.07);
+  ExpectLoads("ratio", SizedCase({{1, 2100}}, 8, kFp8Heads), 2100);
 }
 
 TEST_F(AttentionCostTest, LoadsFollowTheWindow) {
