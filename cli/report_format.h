@@ -7,7 +7,7 @@
 #include <string_view>
 #include <utility>
 
-#include "common/json_tree.h"
+#include "common/json/tree.h"
 #include "fmt/core.h"
 
 namespace quire::cli {

@@ -39,10 +39,9 @@ function(quire_cuda_sources target)
     list(APPEND flags -Werror=all-warnings)
   endif()
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/${target}.cuda)
-  file(MAKE_DIRECTORY ${folder})
   foreach(source IN LISTS arg_SOURCES)
     cmake_path(ABSOLUTE_PATH source)
-    cmake_path(GET source FILENAME name)
+    cmake_path(RELATIVE_PATH source OUTPUT_VARIABLE name)
     set(object ${folder}/${name}.o)
     add_custom_command(
       OUTPUT ${object}

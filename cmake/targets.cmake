@@ -1,11 +1,15 @@
 # One target a folder: each function here takes its sources from the folder
 # that calls it.
 
-# quire_library(NAME [PUBLIC libs...] [PRIVATE libs...])
-# A static library of every source in the folder but main.cc.
+# quire_library(NAME [FOLDERS subfolders...] [PUBLIC libs...] [PRIVATE libs...])
+# A static library of every source in the folder and in FOLDERS, but main.cc.
 function(quire_library name)
-  cmake_parse_arguments(arg "" "" "PUBLIC;PRIVATE" ${ARGN})
-  file(GLOB sources CONFIGURE_DEPENDS *.cc *.h)
+  cmake_parse_arguments(arg "" "" "FOLDERS;PUBLIC;PRIVATE" ${ARGN})
+  set(patterns *.cc *.h)
+  foreach(folder IN LISTS arg_FOLDERS)
+    list(APPEND patterns ${folder}/*.cc ${folder}/*.h)
+  endforeach()
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
   list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
   add_library(${name} STATIC ${sources})
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})

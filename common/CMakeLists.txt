@@ -1,4 +1,4 @@
-quire_library(quire_common
+quire_library(quire_common FOLDERS json process step
   PUBLIC absl::inlined_vector absl::status absl::statusor fmt::fmt
          nlohmann_json::nlohmann_json Threads::Threads
   PRIVATE spdlog::spdlog)

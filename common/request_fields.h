@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/json_tree.h"
+#include "common/json/tree.h"
 
 namespace quire {
 

@@ -7,7 +7,7 @@ quire_library(quire_kernels PUBLIC quire_common PRIVATE ${CMAKE_DL_LIBS})
 
 # A program and the CUDA module must be built from the same headers.
 file(GLOB interface *.h collective/collective.h collective/connect.h
-     ../common/ids.h ../common/sampling_params.h)
+     ../common/step/ids.h ../common/step/sampling_params.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${interface})
 set(interface_id "${PROJECT_VERSION} ${absl_VERSION}")
 foreach(header IN LISTS interface)

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "common/host_limits.h"
+#include "common/process/host_limits.h"
 #include "common/status.h"
 #include "kernels/host_memory.h"
 

@@ -41,7 +41,7 @@ struct KvShape {
 // How one head's [block_size, head_dim] elements lie within a block.
 enum class KvOrder : uint8_t {
   kStrided,   // By `token_stride`, a token's elements adjacent.
-  kCpuTiles,  // The CPU back end's own: see kernels/cpu/kv_tiles.h.
+  kCpuTiles,  // The CPU back end's own: see kernels/cpu/attention/kv_tiles.h.
 };
 
 // One layer's cache: K and V, each [blocks, block_size, kv_heads, head_dim],

@@ -3,8 +3,8 @@
 
 #include <cstdint>
 
-#include "common/ids.h"
-#include "common/sampling_params.h"
+#include "common/step/ids.h"
+#include "common/step/sampling_params.h"
 #include "kernels/views.h"
 
 namespace quire::kernels {

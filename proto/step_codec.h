@@ -5,7 +5,7 @@
 #define QUIRE_PROTO_STEP_CODEC_H_
 
 #include "absl/status/statusor.h"
-#include "common/step.h"
+#include "common/step/plan.h"
 #include "quire/worker_protocol/worker.pb.h"
 
 namespace quire {

@@ -3,8 +3,8 @@
 #include <csignal>
 
 #include "common/flags/service_flags.h"
-#include "common/host_limits.h"
 #include "common/log.h"
+#include "common/process/host_limits.h"
 #include "common/status.h"
 #include "scheduler/service/service.h"
 

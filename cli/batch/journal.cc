@@ -9,7 +9,7 @@
 #include <unordered_set>
 
 #include "common/crypto/sha256.h"
-#include "common/json_tree.h"
+#include "common/json/tree.h"
 #include "common/open_file.h"
 #include "common/status.h"
 #include "common/text.h"

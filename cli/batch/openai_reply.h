@@ -6,7 +6,7 @@
 #include <string>
 
 #include "cli/batch/openai_request.h"
-#include "common/json_tree.h"
+#include "common/json/tree.h"
 #include "quire/v1/inference.pb.h"
 
 namespace quire::cli {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/json_tree.h"
+#include "common/json/tree.h"
 #include "quire/v1/inference.pb.h"
 
 namespace quire::cli {

@@ -8,7 +8,7 @@
 #include "cli/client/server_choice.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "common/host_limits.h"
+#include "common/process/host_limits.h"
 #include "common/status.h"
 #include "common/text.h"
 

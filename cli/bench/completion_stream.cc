@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/json_tree.h"
+#include "common/json/tree.h"
 #include "common/status.h"
 #include "common/text.h"
 

@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "cli/bench/completion_stream.h"
-#include "common/json_tree.h"
+#include "common/json/tree.h"
 #include "common/status.h"
 
 namespace quire::cli {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "common/ids.h"
+#include "common/step/ids.h"
 
 namespace quire::cli {
 

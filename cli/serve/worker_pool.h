@@ -16,7 +16,7 @@
 #include "cli/serve/supervisor.h"
 #include "common/files.h"
 #include "common/flags/service_flags.h"
-#include "common/pulse.h"
+#include "common/process/pulse.h"
 
 namespace quire::cli {
 

@@ -9,7 +9,7 @@
 #include <system_error>
 
 #include "common/hub/partial_file.h"
-#include "common/json.h"
+#include "common/json/json.h"
 #include "common/status.h"
 #include "common/text.h"
 

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "common/escape.h"
-#include "common/json.h"
+#include "common/json/json.h"
 #include "common/status.h"
 #include "common/text.h"
 

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <cmath>
 
-#include "kernels/cpu/kv_tiles.h"
+#include "kernels/cpu/attention/kv_tiles.h"
 #include "kernels/kv_range.h"
 
 // clang-format off

@@ -11,7 +11,7 @@
 #include <algorithm>
 
 #include "hwy/highway.h"
-#include "kernels/cpu/panel.h"
+#include "kernels/cpu/matmul/panel.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace quire::kernels::HWY_NAMESPACE {

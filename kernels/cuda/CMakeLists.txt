@@ -8,7 +8,7 @@ if(NOT QUIRE_CUDA_FOUND)
   return()
 endif()
 
-file(GLOB host_sources CONFIGURE_DEPENDS *.cc *.h)
+file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS *.cc *.h)
 add_library(quire_cuda MODULE ${host_sources})
 target_link_libraries(quire_cuda PRIVATE quire_collective
                       quire_kernels_reference CUDA::cublas CUDA::nccl)
@@ -35,8 +35,8 @@ set(wgmma_gencode arch=compute_90a,code=compute_90a)
 if(QUIRE_CUDA_MODULE)
   list(APPEND wgmma_gencode arch=compute_90a,code=sm_90a)
 endif()
-file(GLOB device_sources CONFIGURE_DEPENDS *.cu)
-file(GLOB wgmma_sources CONFIGURE_DEPENDS *_wgmma.cu)
+file(GLOB_RECURSE device_sources CONFIGURE_DEPENDS *.cu)
+file(GLOB_RECURSE wgmma_sources CONFIGURE_DEPENDS *_wgmma.cu)
 list(REMOVE_ITEM device_sources ${wgmma_sources})
 # A kernel that spills registers is a warning, and so an error in CI.
 # Uncompressed, so that the emulator can read the PTX of the shipped file.

@@ -6,14 +6,14 @@
 #include <utility>
 
 #include "common/status.h"
-#include "kernels/cuda/attention.h"
-#include "kernels/cuda/attention_work.h"
+#include "kernels/cuda/attention/attention.h"
+#include "kernels/cuda/attention/work.h"
 #include "kernels/cuda/devices.h"
-#include "kernels/cuda/experts.h"
+#include "kernels/cuda/matmul/experts.h"
+#include "kernels/cuda/matmul/packer.h"
+#include "kernels/cuda/matmul/products.h"
 #include "kernels/cuda/memory.h"
 #include "kernels/cuda/operations.h"
-#include "kernels/cuda/packer.h"
-#include "kernels/cuda/products.h"
 #include "kernels/host_backend.h"
 #include "kernels/reference/self_check.h"
 

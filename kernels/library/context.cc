@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <system_error>
 
-#include "common/host_limits.h"
+#include "common/process/host_limits.h"
 #include "common/status.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cuda_module.h"

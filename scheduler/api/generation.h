@@ -9,9 +9,9 @@
 #include <variant>
 #include <vector>
 
-#include "common/ids.h"
-#include "common/sampling_params.h"
-#include "common/step.h"
+#include "common/step/ids.h"
+#include "common/step/plan.h"
+#include "common/step/sampling_params.h"
 #include "scheduler/core/request.h"
 
 namespace quire::scheduler {

@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "common/files.h"
-#include "common/json.h"
-#include "common/sampling_limits.h"
+#include "common/json/json.h"
 #include "common/status.h"
+#include "common/step/sampling_limits.h"
 #include "scheduler/api/sampling_options.h"
 
 namespace quire::scheduler {

@@ -9,7 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "common/hub/model_files.h"
-#include "common/sampling_params.h"
+#include "common/step/sampling_params.h"
 
 namespace quire::scheduler {
 

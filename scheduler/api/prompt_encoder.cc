@@ -3,7 +3,7 @@
 #include <string_view>
 #include <utility>
 
-#include "common/json_tree.h"
+#include "common/json/tree.h"
 #include "common/request_fields.h"
 #include "common/status.h"
 #include "scheduler/api/sampling_options.h"

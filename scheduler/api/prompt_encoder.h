@@ -8,9 +8,9 @@
 
 #include "absl/status/statusor.h"
 #include "scheduler/api/generation.h"
-#include "scheduler/text/chat_template.h"
-#include "scheduler/text/output_parser.h"
-#include "scheduler/text/tokenizer.h"
+#include "scheduler/text/chat/chat_template.h"
+#include "scheduler/text/output/output_parser.h"
+#include "scheduler/text/tokenizer/tokenizer.h"
 
 namespace quire::scheduler {
 

@@ -11,10 +11,10 @@
 #include "scheduler/api/generation.h"
 #include "scheduler/api/text_offsets.h"
 #include "scheduler/core/request.h"
-#include "scheduler/text/detokenizer.h"
-#include "scheduler/text/output_parser.h"
-#include "scheduler/text/stop_strings.h"
-#include "scheduler/text/tokenizer.h"
+#include "scheduler/text/output/detokenizer.h"
+#include "scheduler/text/output/output_parser.h"
+#include "scheduler/text/output/stop_strings.h"
+#include "scheduler/text/tokenizer/tokenizer.h"
 
 namespace quire::scheduler {
 

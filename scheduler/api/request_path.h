@@ -21,7 +21,7 @@
 #include "scheduler/api/sampling_options.h"
 #include "scheduler/api/task_queue.h"
 #include "scheduler/engine/engine.h"
-#include "scheduler/text/tokenizer.h"
+#include "scheduler/text/tokenizer/tokenizer.h"
 
 namespace quire::scheduler {
 

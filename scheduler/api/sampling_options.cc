@@ -8,8 +8,8 @@
 #include <type_traits>
 #include <vector>
 
-#include "common/sampling_limits.h"
 #include "common/status.h"
+#include "common/step/sampling_limits.h"
 #include "scheduler/text/utf8.h"
 
 namespace quire::scheduler {

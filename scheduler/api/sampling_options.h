@@ -10,7 +10,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "common/sampling_params.h"
+#include "common/step/sampling_params.h"
 #include "scheduler/api/generation.h"
 #include "scheduler/api/generation_defaults.h"
 #include "scheduler/core/request.h"

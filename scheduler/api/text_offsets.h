@@ -10,9 +10,9 @@
 #include <string_view>
 #include <vector>
 
-#include "common/ids.h"
-#include "scheduler/text/detokenizer.h"
-#include "scheduler/text/tokenizer.h"
+#include "common/step/ids.h"
+#include "scheduler/text/output/detokenizer.h"
+#include "scheduler/text/tokenizer/tokenizer.h"
 
 namespace quire::scheduler {
 

@@ -6,7 +6,7 @@
 #include <iterator>
 #include <vector>
 
-#include "common/ids.h"
+#include "common/step/ids.h"
 
 namespace quire::scheduler {
 

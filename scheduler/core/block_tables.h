@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "common/ids.h"
-#include "common/step.h"
+#include "common/step/ids.h"
+#include "common/step/plan.h"
 #include "scheduler/core/block_pool.h"
 #include "scheduler/core/config.h"
 #include "scheduler/core/prefix_tree.h"

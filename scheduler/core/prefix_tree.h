@@ -11,7 +11,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/container/inlined_vector.h"
-#include "common/ids.h"
+#include "common/step/ids.h"
 
 namespace quire::scheduler {
 

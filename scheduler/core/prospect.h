@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "common/ids.h"
+#include "common/step/ids.h"
 
 namespace quire::scheduler {
 

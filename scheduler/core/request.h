@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "common/ids.h"
-#include "common/sampling_params.h"
-#include "common/step.h"
+#include "common/step/ids.h"
+#include "common/step/plan.h"
+#include "common/step/sampling_params.h"
 
 namespace quire::scheduler {
 

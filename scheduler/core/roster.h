@@ -6,7 +6,7 @@
 #include <set>
 #include <vector>
 
-#include "common/step.h"
+#include "common/step/plan.h"
 #include "scheduler/core/block_tables.h"
 #include "scheduler/core/policy.h"
 #include "scheduler/core/sequence.h"

@@ -17,7 +17,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "common/step.h"
+#include "common/step/plan.h"
 #include "scheduler/core/block_tables.h"
 #include "scheduler/core/config.h"
 #include "scheduler/core/policy.h"

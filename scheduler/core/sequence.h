@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "common/ids.h"
-#include "common/step.h"
+#include "common/step/ids.h"
+#include "common/step/plan.h"
 #include "scheduler/core/prospect.h"
 #include "scheduler/core/request.h"
 

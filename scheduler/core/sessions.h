@@ -10,7 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "common/ids.h"
+#include "common/step/ids.h"
 #include "scheduler/core/block_pool.h"
 #include "scheduler/core/config.h"
 

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "common/step.h"
+#include "common/step/plan.h"
 #include "scheduler/core/block_tables.h"
 #include "scheduler/core/config.h"
 #include "scheduler/core/prospect.h"

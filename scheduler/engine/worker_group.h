@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "common/step.h"
+#include "common/step/plan.h"
 #include "scheduler/engine/clock.h"
 #include "scheduler/engine/engine.h"
 #include "scheduler/engine/pool_size.h"

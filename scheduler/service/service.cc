@@ -14,7 +14,7 @@
 #include "common/escape.h"
 #include "common/files.h"
 #include "common/hub/watched_files.h"
-#include "common/json.h"
+#include "common/json/json.h"
 #include "common/log.h"
 #include "common/status.h"
 #include "proto/support/library_logs.h"
@@ -28,8 +28,8 @@
 #include "scheduler/engine/metrics/trace.h"
 #include "scheduler/service/callback_waker.h"
 #include "scheduler/service/lifecycle.h"
-#include "scheduler/text/chat_template.h"
-#include "scheduler/text/tokenizer.h"
+#include "scheduler/text/chat/chat_template.h"
+#include "scheduler/text/tokenizer/tokenizer.h"
 
 namespace quire::scheduler {
 namespace {

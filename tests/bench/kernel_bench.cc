@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "benchmark/benchmark.h"
-#include "common/host_limits.h"
+#include "common/process/host_limits.h"
 #include "common/rounding.h"
 #include "common/status.h"
 #include "kernels/cpu/cpu_backend.h"

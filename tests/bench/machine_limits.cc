@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "benchmark/benchmark.h"
-#include "common/host_limits.h"
+#include "common/process/host_limits.h"
 #include "common/rounding.h"
 #include "kernels/cpu/thread_pool.h"
 #include "kernels/host_memory.h"
@@ -16,7 +16,7 @@
 #define HWY_TARGET_INCLUDE "tests/bench/machine_limits.cc"
 #include "hwy/foreach_target.h"
 #include "hwy/highway.h"
-#include "kernels/cpu/dot-inl.h"
+#include "kernels/cpu/matmul/dot-inl.h"
 #include "kernels/cpu/simd_dispatch.h"
 // clang-format on
 

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "common/json.h"
+#include "common/json/json.h"
 #include "common/status.h"
-#include "scheduler/text/tokenizer.h"
+#include "scheduler/text/tokenizer/tokenizer.h"
 
 namespace quire::scheduler {
 namespace {

@@ -1,4 +1,4 @@
-#include "common/host_limits.h"
+#include "common/process/host_limits.h"
 
 #include "gtest/gtest.h"
 #include "tests/support/temp_folder.h"

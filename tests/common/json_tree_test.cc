@@ -1,8 +1,7 @@
-#include "common/json_tree.h"
-
 #include <cmath>
 #include <string>
 
+#include "common/json/tree.h"
 #include "tests/support/status_matchers.h"
 
 namespace quire {

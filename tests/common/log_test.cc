@@ -4,7 +4,7 @@
 #include <string>
 
 #include "common/escape.h"
-#include "common/json_tree.h"
+#include "common/json/tree.h"
 #include "gmock/gmock.h"
 #include "tests/support/status_matchers.h"
 

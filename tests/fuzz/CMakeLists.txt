@@ -35,17 +35,17 @@ target_compile_options(fuzz_protocol PRIVATE -w -fno-sanitize=all)
 target_link_libraries(fuzz_protocol PUBLIC protobuf::libprotobuf)
 
 set(patterns
-  common/escape.cc common/files.cc common/host_limits.cc common/json*.cc
+  common/escape.cc common/files.cc common/process/host_limits.cc common/json/*.cc
   common/crypto/digest.cc common/open_file.cc common/request_fields.cc
   common/status.cc common/text.cc
   kernels/dtype.cc kernels/host_backend.cc
   proto/step_codec.cc
-  scheduler/api/http/body_fields.cc scheduler/api/http/requests.cc
+  scheduler/api/openai/body_fields.cc scheduler/api/openai/requests.cc
   scheduler/api/prompt_encoder.cc scheduler/api/sampling_options.cc
-  scheduler/text/*.cc scheduler/text/jinja/*.cc
-  worker/model/*config*.cc worker/model/family_*.cc worker/model/layer_types.cc
-  worker/model/rope.cc worker/model/safetensors_header.cc
-  worker/model/shard_plan.cc worker/model/*_table.cc
+  scheduler/text/*.cc scheduler/text/*/*.cc
+  worker/model/model_config.cc worker/model/families/*.cc
+  worker/model/checkpoint/safetensors_header.cc
+  worker/model/shard_plan.cc worker/model/checkpoint/*_table.cc
   worker/runtime/slot_*.cc worker/runtime/step_batch.cc
   tests/fuzz/driver.cc tests/fuzz/stand_ins.cc)
 list(TRANSFORM patterns PREPEND ${PROJECT_SOURCE_DIR}/)

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "common/files.h"
-#include "common/json_tree.h"
+#include "common/json/tree.h"
 #include "common/text.h"
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);

@@ -31,8 +31,8 @@ class Target:
         return "".join(f'"{word}"\n' for word in sorted(words))
 
 
-_CONFIG = ("*config*.cc", "family_*.cc", "rope.cc", "layer_types.cc")
-_REQUEST = ("api/http/requests.cc", "../common/request_fields.cc", "text/chat_*.cc")
+_CONFIG = ("model_config.cc", "families/*.cc")
+_REQUEST = ("api/openai/requests.cc", "../common/request_fields.cc", "text/chat/chat_*.cc")
 _TOKENIZER = (
     "*tokenizer.cc",
     "*_json.cc",
@@ -48,10 +48,13 @@ _TOKENIZER = (
 TARGETS = {
     target.name: target
     for target in [
-        Target(seeds.safetensors, 3000, 4096, ("worker/model/safetensors_header.cc",)),
+        Target(seeds.safetensors, 3000, 4096, ("worker/model/checkpoint/safetensors_header.cc",)),
         Target(seeds.model_config, 2000, 4096, tuple(f"worker/model/{name}" for name in _CONFIG)),
         Target(
-            seeds.tokenizer_file, 1000, 8192, tuple(f"scheduler/text/{name}" for name in _TOKENIZER)
+            seeds.tokenizer_file,
+            1000,
+            8192,
+            tuple(f"scheduler/text/tokenizer/{name}" for name in _TOKENIZER),
         ),
         Target(seeds.tokenizer_text, 3000, 256),
         Target(seeds.jinja, 5000, 2048, ("scheduler/text/jinja/*.cc",)),
@@ -60,7 +63,7 @@ TARGETS = {
             seeds.tool_calls,
             5000,
             512,
-            ("scheduler/text/output_parser.cc", "scheduler/text/tool_call_reader.cc"),
+            ("scheduler/text/output/output_parser.cc", "scheduler/text/output/tool_call_reader.cc"),
         ),
         Target(seeds.step_plans, 5000, 1024),
     ]

@@ -1,8 +1,7 @@
-#include "kernels/cpu/attention_plan.h"
-
 #include <vector>
 
 #include "gtest/gtest.h"
+#include "kernels/cpu/attention/plan.h"
 
 namespace quire::kernels {
 namespace {

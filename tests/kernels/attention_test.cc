@@ -1,6 +1,6 @@
 #include <vector>
 
-#include "kernels/cpu/kv_split.h"
+#include "kernels/cpu/attention/kv_split.h"
 #include "tests/kernels/attention_case.h"
 
 namespace quire::kernels {

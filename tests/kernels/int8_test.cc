@@ -4,7 +4,7 @@
 #include <numeric>
 #include <vector>
 
-#include "kernels/cpu/int8_layout.h"
+#include "kernels/cpu/matmul/int8_layout.h"
 #include "tests/support/backend_test.h"
 
 namespace quire::kernels {

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "common/step.h"
+#include "common/step/plan.h"
 #include "gtest/gtest.h"
 #include "scheduler/core/request.h"
 

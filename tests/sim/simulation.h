@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "common/step.h"
+#include "common/step/plan.h"
 
 namespace quire::scheduler {
 

@@ -7,10 +7,10 @@
 #include <string>
 #include <string_view>
 
-#include "common/json.h"
+#include "common/json/json.h"
 #include "common/status.h"
 #include "fmt/core.h"
-#include "scheduler/text/tokenizer.h"
+#include "scheduler/text/tokenizer/tokenizer.h"
 
 namespace quire::scheduler {
 

@@ -12,7 +12,7 @@
 #include "common/hub/model_files.h"
 #include "kernels/backend.h"
 #include "tests/support/temp_folder.h"
-#include "worker/model/decoder.h"
+#include "worker/model/forward/decoder.h"
 
 namespace quire::worker {
 

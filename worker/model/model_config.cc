@@ -4,8 +4,8 @@
 #include <string_view>
 
 #include "common/status.h"
-#include "worker/model/families.h"
-#include "worker/model/rope.h"
+#include "worker/model/families/families.h"
+#include "worker/model/families/rope.h"
 
 namespace quire::worker {
 namespace {

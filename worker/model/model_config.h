@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/json.h"
+#include "common/json/json.h"
 #include "kernels/layer_params.h"
-#include "worker/model/experts_config.h"
+#include "worker/model/families/experts_config.h"
 
 namespace quire::worker {
 

@@ -5,9 +5,9 @@
 #include "common/rounding.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "worker/model/stored_weights.h"
-#include "worker/model/weights_hasher.h"
-#include "worker/model/widen.h"
+#include "worker/model/checkpoint/stored_weights.h"
+#include "worker/model/checkpoint/weights_hasher.h"
+#include "worker/model/checkpoint/widen.h"
 
 namespace quire::worker {
 namespace {

@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "common/host_limits.h"
 #include "common/log.h"
+#include "common/process/host_limits.h"
 #include "common/status.h"
 #include "kernels/cpu/cpu_backend.h"
 

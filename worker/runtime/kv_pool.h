@@ -9,7 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "kernels/backend.h"
-#include "worker/model/decoder.h"
+#include "worker/model/forward/decoder.h"
 
 namespace quire::worker {
 

@@ -5,14 +5,14 @@
 #include <limits>
 #include <utility>
 
-#include "common/json.h"
+#include "common/json/json.h"
 #include "common/log.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "worker/model/checkpoint.h"
-#include "worker/model/kv_scales.h"
-#include "worker/model/rope.h"
-#include "worker/model/weights_hasher.h"
+#include "worker/model/checkpoint/checkpoint.h"
+#include "worker/model/checkpoint/kv_scales.h"
+#include "worker/model/checkpoint/weights_hasher.h"
+#include "worker/model/families/rope.h"
 
 namespace quire::worker {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "common/flags/service_flags.h"
-#include "worker/model/decoder.h"
+#include "worker/model/forward/decoder.h"
 #include "worker/runtime/device.h"
 #include "worker/runtime/messages.h"
 #include "worker/runtime/model_source.h"

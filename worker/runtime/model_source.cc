@@ -1,8 +1,8 @@
 #include "worker/runtime/model_source.h"
 
 #include "common/status.h"
-#include "worker/model/checkpoint.h"
-#include "worker/model/weights_hasher.h"
+#include "worker/model/checkpoint/checkpoint.h"
+#include "worker/model/checkpoint/weights_hasher.h"
 
 namespace quire::worker {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "common/flags/service_flags.h"
-#include "common/step.h"
+#include "common/step/plan.h"
 #include "worker/runtime/messages.h"
 #include "worker/runtime/vitals.h"
 

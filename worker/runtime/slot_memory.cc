@@ -3,8 +3,8 @@
 #include <bit>
 
 #include "common/rounding.h"
-#include "common/sampling_limits.h"
 #include "common/status.h"
+#include "common/step/sampling_limits.h"
 
 namespace quire::worker {
 namespace {

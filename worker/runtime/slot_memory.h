@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/step.h"
+#include "common/step/plan.h"
 #include "kernels/backend.h"
 #include "worker/runtime/slot_table.h"
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "common/sampling_limits.h"
-#include "common/step.h"
+#include "common/step/plan.h"
+#include "common/step/sampling_limits.h"
 
 namespace quire::worker {
 

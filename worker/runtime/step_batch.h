@@ -5,9 +5,9 @@
 #include <cstdint>
 
 #include "absl/status/status.h"
-#include "common/step.h"
+#include "common/step/plan.h"
 #include "kernels/backend.h"
-#include "worker/model/decoder.h"
+#include "worker/model/forward/decoder.h"
 #include "worker/runtime/slot_memory.h"
 #include "worker/runtime/slot_table.h"
 

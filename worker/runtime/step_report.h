@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "common/step.h"
+#include "common/step/plan.h"
 #include "kernels/sample_params.h"
 #include "worker/runtime/slot_table.h"
 #include "worker/runtime/step_batch.h"

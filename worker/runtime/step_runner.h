@@ -10,10 +10,10 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "common/step.h"
+#include "common/step/plan.h"
 #include "kernels/backend.h"
 #include "kernels/collective/collective.h"
-#include "worker/model/decoder.h"
+#include "worker/model/forward/decoder.h"
 #include "worker/runtime/kv_pool.h"
 #include "worker/runtime/slot_memory.h"
 #include "worker/runtime/slot_table.h"

@@ -16,7 +16,7 @@
 #include <thread>
 
 #include "common/mutex.h"
-#include "common/pulse.h"
+#include "common/process/pulse.h"
 
 namespace quire::worker {
 

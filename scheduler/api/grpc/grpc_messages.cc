@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "common/crypto/content_hash.h"
-#include "common/json_tree.h"
+#include "common/json/tree.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "common/version.h"

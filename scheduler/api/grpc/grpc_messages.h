@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/ids.h"
+#include "common/step/ids.h"
 #include "scheduler/api/generation.h"
 #include "scheduler/api/request_path.h"
 #include "scheduler/engine/engine.h"

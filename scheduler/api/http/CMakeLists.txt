@@ -1,4 +1,4 @@
-quire_library(quire_scheduler_http
+quire_library(quire_scheduler_http FOLDERS ../openai
   PUBLIC quire_scheduler_api
   PRIVATE Boost::headers OpenSSL::SSL)
 # These spend their time in system calls, and Boost is slow to optimise.

@@ -7,7 +7,7 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "fmt/core.h"
-#include "scheduler/api/http/errors.h"
+#include "scheduler/api/openai/errors.h"
 
 namespace quire::scheduler::http {
 namespace {

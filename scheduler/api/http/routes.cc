@@ -8,7 +8,7 @@
 
 #include "common/status.h"
 #include "scheduler/api/http/cors.h"
-#include "scheduler/api/http/errors.h"
+#include "scheduler/api/openai/errors.h"
 #include "scheduler/engine/metrics/metrics.h"
 
 namespace quire::scheduler::http {

@@ -9,11 +9,11 @@
 #include <string>
 #include <string_view>
 
-#include "scheduler/api/http/body_fields.h"
-#include "scheduler/api/http/completion.h"
 #include "scheduler/api/http/connection.h"
 #include "scheduler/api/http/http_server.h"
-#include "scheduler/api/http/json_writer.h"
+#include "scheduler/api/openai/body_fields.h"
+#include "scheduler/api/openai/completion.h"
+#include "scheduler/api/openai/json_writer.h"
 
 namespace quire::scheduler::http {
 

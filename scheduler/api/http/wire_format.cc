@@ -10,7 +10,7 @@
 #include "boost/beast/http/status.hpp"
 #include "common/text.h"
 #include "fmt/core.h"
-#include "scheduler/api/http/errors.h"
+#include "scheduler/api/openai/errors.h"
 #include "scheduler/api/public_ids.h"
 
 namespace quire::scheduler::http {

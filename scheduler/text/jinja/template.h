@@ -13,7 +13,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "common/json_tree.h"
+#include "common/json/tree.h"
 
 namespace quire::scheduler::jinja {
 

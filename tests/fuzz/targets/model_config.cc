@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "tests/fuzz/harness.h"
-#include "worker/model/rope.h"
-#include "worker/model/weight_table.h"
+#include "worker/model/checkpoint/weight_table.h"
+#include "worker/model/families/rope.h"
 
 namespace quire::worker {
 namespace {

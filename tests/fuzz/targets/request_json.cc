@@ -3,7 +3,7 @@
 // ends the epoch if it does not.
 
 #include "common/files.h"
-#include "scheduler/api/http/requests.h"
+#include "scheduler/api/openai/requests.h"
 #include "scheduler/api/prompt_encoder.h"
 #include "scheduler/api/sampling_options.h"
 #include "tests/fuzz/harness.h"

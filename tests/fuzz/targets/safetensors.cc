@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "tests/fuzz/harness.h"
-#include "worker/model/safetensors_header.h"
+#include "worker/model/checkpoint/safetensors_header.h"
 
 namespace quire::fuzz {
 namespace {

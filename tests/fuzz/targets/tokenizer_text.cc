@@ -8,7 +8,7 @@
 
 #include "common/escape.h"
 #include "common/files.h"
-#include "scheduler/text/detokenizer.h"
+#include "scheduler/text/output/detokenizer.h"
 #include "scheduler/text/utf8.h"
 #include "tests/fuzz/harness.h"
 #include "tests/support/test_tokenizers.h"

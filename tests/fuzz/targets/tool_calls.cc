@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "common/escape.h"
-#include "scheduler/text/output_parser.h"
+#include "scheduler/text/output/output_parser.h"
 #include "scheduler/text/utf8.h"
 #include "tests/fuzz/harness.h"
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <map>
 
-#include "common/json.h"
+#include "common/json/json.h"
 #include "kernels/random.h"
 #include "tests/kernels/sampling/sampling_fixture.h"
 

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <set>
 
-#include "kernels/cpu/attention_plan.h"
+#include "kernels/cpu/attention/plan.h"
 #include "tests/kernels/variants/random_case.h"
 
 namespace quire::kernels {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "common/json.h"
+#include "common/json/json.h"
 #include "tests/kernels/variants/variant_case.h"
 #include "tests/support/status_matchers.h"
 

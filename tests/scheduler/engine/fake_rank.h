@@ -6,7 +6,7 @@
 #include <string>
 
 #include "absl/status/status.h"
-#include "common/step.h"
+#include "common/step/plan.h"
 #include "quire/worker_protocol/worker.pb.h"
 
 namespace quire::scheduler {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "gtest/gtest.h"
-#include "scheduler/api/http/json_writer.h"
 #include "scheduler/api/http/wire_format.h"
+#include "scheduler/api/openai/json_writer.h"
 
 namespace quire::scheduler::http {
 namespace {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "common/files.h"
-#include "common/json_tree.h"
+#include "common/json/tree.h"
 #include "common/text.h"
 #include "gmock/gmock.h"
 #include "scheduler/engine/metrics/timeline.h"

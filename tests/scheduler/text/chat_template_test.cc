@@ -1,4 +1,4 @@
-#include "scheduler/text/chat_template.h"
+#include "scheduler/text/chat/chat_template.h"
 
 #include <map>
 #include <string>

@@ -1,4 +1,4 @@
-#include "scheduler/text/output_parser.h"
+#include "scheduler/text/output/output_parser.h"
 
 #include <ostream>
 #include <string>

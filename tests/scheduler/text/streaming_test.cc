@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "gtest/gtest.h"
-#include "scheduler/text/detokenizer.h"
-#include "scheduler/text/stop_strings.h"
+#include "scheduler/text/output/detokenizer.h"
+#include "scheduler/text/output/stop_strings.h"
 #include "tests/support/test_tokenizers.h"
 
 namespace quire::scheduler {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "common/files.h"
-#include "common/json_tree.h"
+#include "common/json/tree.h"
 #include "common/text.h"
 
 namespace quire::scheduler {

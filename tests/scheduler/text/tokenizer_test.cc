@@ -1,4 +1,4 @@
-#include "scheduler/text/tokenizer.h"
+#include "scheduler/text/tokenizer/tokenizer.h"
 
 #include <string>
 #include <thread>

@@ -9,8 +9,8 @@
 #include "kernels/reference/reference_backend.h"
 #include "tests/support/status_matchers.h"
 #include "tests/worker/tiny_model.h"
-#include "worker/model/stored_weights.h"
-#include "worker/model/tensor_names.h"
+#include "worker/model/checkpoint/stored_weights.h"
+#include "worker/model/checkpoint/tensor_names.h"
 
 namespace quire::worker {
 namespace {

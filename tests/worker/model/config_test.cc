@@ -7,7 +7,7 @@
 #include "fmt/format.h"
 #include "tests/support/status_matchers.h"
 #include "tests/worker/tiny_model.h"
-#include "worker/model/rope.h"
+#include "worker/model/families/rope.h"
 
 namespace quire::worker {
 namespace {

@@ -1,7 +1,7 @@
 // A mixture of experts: its config, its tensors and its shards. The end-to-end
 // tests compare whole models with transformers.
 
-#include "worker/model/experts.h"
+#include "worker/model/forward/experts.h"
 
 #include "kernels/reference/reference_backend.h"
 #include "tests/support/status_matchers.h"

@@ -1,4 +1,4 @@
-#include "worker/model/weights_hasher.h"
+#include "worker/model/checkpoint/weights_hasher.h"
 
 #include <set>
 

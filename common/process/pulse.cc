@@ -1,0 +1,50 @@
+#include "common/process/pulse.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <string>
+#include <string_view>
+
+#include "common/text.h"
+#include "fmt/core.h"
+
+namespace quire {
+namespace {
+
+// In the order of WorkerStage.
+constexpr std::array<std::string_view, 4> kStages = {"starting", "loaded",
+                                                     "serving", "dismissed"};
+
+}  // namespace
+
+void SendPulse(int fd, const Pulse& pulse) {
+  const std::string line = fmt::format(
+      "{} {} {}\n", pulse.rank, kStages[static_cast<size_t>(pulse.stage)],
+      pulse.patience.count());
+  // So short a write is whole or not at all.
+  [[maybe_unused]] const ssize_t written = write(fd, line.data(), line.size());
+}
+
+std::vector<Pulse> TakePulses(int fd) {
+  std::string text;
+  std::array<char, 4096> buffer{};
+  for (ssize_t n = 0; (n = read(fd, buffer.data(), buffer.size())) > 0;) {
+    text.append(buffer.data(), n);
+  }
+  std::vector<Pulse> pulses;
+  for (const std::string_view line : SplitAt(text, "\n")) {
+    const std::vector<std::string_view> words = SplitAt(line, " ");
+    if (words.size() != 3) continue;
+    const auto rank = ParseNumber<int>(words[0]);
+    const auto* stage = std::find(kStages.begin(), kStages.end(), words[1]);
+    const auto millis = ParseNumber<int>(words[2]);
+    if (!rank || stage == kStages.end() || !millis) continue;
+    pulses.push_back({*rank, static_cast<WorkerStage>(stage - kStages.begin()),
+                      std::chrono::milliseconds(*millis)});
+  }
+  return pulses;
+}
+
+}  // namespace quire

@@ -1,0 +1,242 @@
+#include "kernels/cpu/attention/plan.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace quire::kernels {
+namespace {
+
+// With this many tasks a thread, the last one to finish costs little.
+constexpr int kTasksAThread = 8;
+// Short pieces let the heads of a block be read soon after each other, while
+// the processor still has its page-table entries.
+constexpr int kMostSplitsAPiece = 4;
+// Reading a key from memory takes about as long as this many rows' arithmetic.
+constexpr int kRowsARead = 16;
+// A sequence with more rows is bound by arithmetic, whatever it shares.
+constexpr int kMostSharingRows = kMaxTaskRows / 4;
+
+int64_t CostOf(std::span<const AttentionPass> passes) {
+  int64_t cost = 0;
+  for (const AttentionPass& pass : passes) {
+    cost += std::max(pass.rows * (pass.keys.end - pass.keys.begin),
+                     kRowsARead * (pass.keys.end - pass.first_new_key));
+  }
+  return cost;
+}
+
+int64_t StatesOf(std::span<const AttentionPass> passes) {
+  int64_t states = 0;
+  for (const AttentionPass& pass : passes) states += pass.rows;
+  return states;
+}
+
+}  // namespace
+
+const AttentionPlan& AttentionPlanner::Plan(const AttentionParams& params,
+                                            int threads, int64_t max_states) {
+  if (!InputsChanged(params, threads, max_states)) return plan_;
+  planned_inputs_.clear();  // In case memory runs out below.
+  plan_.group_size = params.q_heads / params.cache.shape.kv_heads;
+  MakeWholeTasks(params);
+  SpreadOverHeads(params.cache.shape.kv_heads, threads, max_states);
+  std::swap(inputs_, planned_inputs_);
+  ++plans_made_;
+  return plan_;
+}
+
+// Lists all that a plan depends on.
+bool AttentionPlanner::InputsChanged(const AttentionParams& params, int threads,
+                                     int64_t max_states) {
+  const AttentionBatch& batch = params.batch;
+  const KvShape& shape = params.cache.shape;
+  inputs_ = {threads,        static_cast<int32_t>(max_states),
+             params.q_heads, shape.kv_heads,
+             params.causal,  params.window_left,
+             batch.num_seqs, shape.block_size};
+  for (int seq = 0; seq < batch.num_seqs; ++seq) {
+    const auto blocks = SharableBlocks(params, seq);
+    inputs_.insert(inputs_.end(),
+                   {batch.q_starts[seq], batch.q_starts[seq + 1],
+                    batch.kv_lens[seq], static_cast<int32_t>(blocks.size())});
+    inputs_.insert(inputs_.end(), blocks.begin(), blocks.end());
+  }
+  return inputs_ != planned_inputs_;
+}
+
+void AttentionPlanner::MakeWholeTasks(const AttentionParams& params) {
+  plan_.queries.clear();
+  plan_.passes.clear();
+  members_.clear();
+  wholes_.clear();
+  ListBySharing(params, kMostSharingRows / plan_.group_size, sequences_);
+  const int32_t* q_starts = params.batch.q_starts;
+  for (const SharingSequence sequence : sequences_) {
+    const int rows = (q_starts[sequence.seq + 1] - q_starts[sequence.seq]) *
+                     plan_.group_size;
+    // Even shares, in whole query tiles.
+    const int share =
+        RoundUp(DivideUp(rows, DivideUp(rows, kMaxTaskRows)), kQueryTileRows);
+    for (int row = 0; row < rows; row += share) {
+      const bool joins =
+          sequence.shared_keys > 0 &&
+          members_.back().first_row + members_.back().rows + rows <=
+              kMaxTaskRows;
+      if (!joins) EndWholeTask();
+      AddMember(params, sequence, row, std::min(share, rows - row));
+    }
+  }
+  EndWholeTask();
+}
+
+// A sequence's rows are numbered by token, then head.
+void AttentionPlanner::AddMember(const AttentionParams& params,
+                                 SharingSequence sequence, int first_row,
+                                 int rows) {
+  const int kv_len = params.batch.kv_lens[sequence.seq];
+  const int32_t* q_starts = params.batch.q_starts + sequence.seq;
+  for (int row = first_row; row < first_row + rows; ++row) {
+    const int token = q_starts[0] + row / plan_.group_size;
+    const int position = kv_len - (q_starts[1] - token);
+    plan_.queries.push_back(
+        {.seq = sequence.seq,
+         .token = token,
+         .head = row % plan_.group_size,
+         .position = position,
+         .visible = {FirstVisibleKey(params, position),
+                     params.causal ? std::max(position + 1, 0) : kv_len}});
+  }
+  Member member{.sequence = {sequence.seq},
+                .rows = rows,
+                .keys = {plan_.queries.end()[-rows].visible.begin,
+                         plan_.queries.back().visible.end}};
+  if (!members_.empty()) {
+    member.sequence = sequence;
+    member.first_row = members_.back().first_row + members_.back().rows;
+  }
+  members_.push_back(member);
+}
+
+// Makes a task of the members so far.
+void AttentionPlanner::EndWholeTask() {
+  if (members_.empty()) return;
+  std::vector<AttentionPass>& passes = plan_.passes;
+  AttentionTask whole{.rows = members_.back().first_row + members_.back().rows};
+  whole.first_query = std::ssize(plan_.queries) - whole.rows;
+  whole.first_pass = std::ssize(passes);
+  int end = 0;
+  for (const Member& member : members_) end = std::max(end, member.keys.end);
+  for (int split = members_.front().keys.begin / kKvSplit;
+       split < DivideUp(end, kKvSplit); ++split) {
+    for (const Member& member : members_) {
+      const KeyRange keys = WithinSplit(split, member.keys);
+      if (keys.empty()) continue;
+      const int shared = member.sequence.shared_keys;
+      if (shared / kKvSplit > split) {
+        passes.back().rows += member.rows;
+      } else {
+        passes.push_back({member.sequence.seq, member.first_row, member.rows,
+                          keys, std::max(keys.begin, shared)});
+      }
+    }
+  }
+  whole.end_pass = std::ssize(passes);
+  wholes_.push_back(whole);
+  members_.clear();
+}
+
+void AttentionPlanner::SpreadOverHeads(int kv_heads, int threads,
+                                       int64_t max_states) {
+  plan_.tasks.clear();
+  plan_.merges.clear();
+  const int64_t total = kv_heads * CostOf(plan_.passes);
+  const int64_t fair_share =
+      threads == 1 ? total : total / (int64_t{threads} * kTasksAThread);
+  const auto seq_of = [&](const AttentionTask& task) {
+    return plan_.queries[task.first_query].seq;
+  };
+  int64_t saved = 0;
+  const auto is_cut = [&](const AttentionTask& whole) {
+    const auto passes = plan_.PassesOf(whole);
+    return passes.size() > 1 && CostOf(passes) > fair_share &&
+           saved + kv_heads * StatesOf(passes) <= max_states;
+  };
+  for (auto first = wholes_.begin(); first != wholes_.end();) {
+    if (is_cut(*first)) {
+      if (plan_.JoinsSequences(*first)) {
+        // Its pieces are what evens the threads out, so they are small.
+        AddJoined(*first, kv_heads, threads, fair_share / 2, saved);
+      } else {
+        AddPieces(*first, 0, kv_heads, fair_share, saved);
+      }
+      ++first;
+      continue;
+    }
+    // A prompt's tasks stay on one head while they can, which has them read the
+    // same keys.
+    const auto end = std::find_if(first, wholes_.end(), [&](const auto& whole) {
+      return seq_of(whole) != seq_of(*first) || is_cut(whole);
+    });
+    for (int head = 0; head < kv_heads; ++head) {
+      for (auto whole = first; whole != end; ++whole) {
+        plan_.tasks.emplace_back(*whole).kv_head = head;
+      }
+    }
+    first = end;
+  }
+}
+
+// Shared splits are bound by arithmetic and the others by memory. Head by head,
+// each thread gets both kinds.
+void AttentionPlanner::AddJoined(AttentionTask whole, int kv_heads, int threads,
+                                 int64_t fair_share, int64_t& saved) {
+  // Its states are many. Alone in its batch, it can be balanced with few saved:
+  // each thread gets whole heads, and then pieces of those left over.
+  const int each = wholes_.size() == 1 ? kv_heads / threads : 0;
+  std::vector<AttentionTask>& tasks = plan_.tasks;
+  for (int head = each * threads; head < kv_heads; ++head) {
+    AddPieces(whole, head, head + 1, fair_share, saved);
+  }
+  const int pieces = std::ssize(tasks);
+  for (whole.kv_head = 0; whole.kv_head < each * threads; ++whole.kv_head) {
+    const int thread = whole.kv_head / each;
+    tasks.insert(tasks.begin() + pieces * thread / threads + whole.kv_head,
+                 whole);
+  }
+}
+
+// A piece's heads run one after another.
+void AttentionPlanner::AddPieces(AttentionTask whole, int first_head,
+                                 int end_head, int64_t fair_share,
+                                 int64_t& saved) {
+  const auto passes = plan_.PassesOf(whole);
+  const int64_t states = StatesOf(passes);
+  AttentionTask piece = whole;
+  piece.first_state = saved;
+  while (piece.first_pass < whole.end_pass) {
+    const int end_split =
+        plan_.passes[piece.first_pass].split() + kMostSplitsAPiece;
+    int64_t cost = 0;
+    for (piece.end_pass = piece.first_pass; piece.end_pass < whole.end_pass;
+         ++piece.end_pass) {
+      const AttentionPass& pass = plan_.passes[piece.end_pass];
+      cost += CostOf({&pass, 1});
+      const bool full = cost > fair_share || pass.split() == end_split;
+      if (full && piece.end_pass > piece.first_pass) break;
+    }
+    for (int head = first_head; head < end_head; ++head) {
+      AttentionTask& task = plan_.tasks.emplace_back(piece);
+      task.kv_head = head;
+      task.first_state += (head - first_head) * states;
+    }
+    piece.first_state += StatesOf(plan_.PassesOf(piece));
+    piece.first_pass = piece.end_pass;
+  }
+  for (int head = first_head; head < end_head; ++head, saved += states) {
+    whole.kv_head = head;
+    whole.first_state = saved;
+    plan_.merges.push_back(whole);
+  }
+}
+
+}  // namespace quire::kernels

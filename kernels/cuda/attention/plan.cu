@@ -1,0 +1,247 @@
+// Turns a batch's lengths into work lists. A task is an item for one kv-head,
+// and a wave is as many tasks as the device does at once.
+
+#include <algorithm>
+
+#include "kernels/cuda/attention/plan.cuh"
+#include "kernels/cuda/attention/work.h"
+#include "kernels/cuda/device.cuh"
+
+namespace quire::kernels::cuda {
+namespace {
+
+constexpr int kPlanThreads = 256;
+
+// A chunk's splits make at most this many tasks a multiprocessor.
+constexpr int kMaxSplitTasks = 8;
+// Starting and ending a task takes about as long as this many keys.
+constexpr int kTaskOverheadKeys = 256;
+// A batch with more waves of work than this is even enough as it is.
+constexpr int kMaxSpreadWaves = 3;
+
+struct PlanArguments {
+  AttentionArguments attention;
+  int32_t multiprocessors;
+  int32_t wave;  // Of prefill tasks.
+};
+
+// How much of each list, and of the states, is taken.
+struct Counts {
+  int decodes;
+  int prefills;
+  int merges;
+  int states;
+  unsigned long long chunk_keys;  // NOLINT: atomicAdd takes no uint64_t.
+};
+
+class SequencePlanner {
+ public:
+  __device__ SequencePlanner(const PlanArguments& plan, int seq)
+      : plan_(plan),
+        arguments_(plan.attention),
+        params_(plan.attention.params) {
+    const AttentionBatch& batch = params_.batch;
+    if (batch.kv_lens[seq] == 0) return;
+    const int q_len = batch.q_starts[seq + 1] - batch.q_starts[seq];
+    whole_ = {.seq = seq,
+              .first_token = batch.q_starts[seq],
+              .first_position = batch.kv_lens[seq] - q_len,
+              .q_len = q_len,
+              .key_end = batch.kv_lens[seq],
+              .splits = 1,
+              .first_state = WorkItem::kNoStates};
+  }
+
+  __device__ bool decodes() const { return whole_.q_len == 1; }
+  __device__ bool is_chunk() const { return whole_.q_len > 1; }
+
+  // Splits sit at absolute positions.
+  __device__ void PlanDecode(Counts& counts) {
+    const int position = whole_.key_end - 1;
+    const int size =
+        DecodeSplitKeys(params_.cache.shape, params_.q_heads, whole_.key_end);
+    const int first = RowTile(0).key_begin / size;
+    whole_.splits = position / size + 1 - first;
+    if (whole_.splits > 1) {
+      whole_.first_state = atomicAdd(&counts.states, States());
+      for (int head = 0; head < params_.q_heads; ++head)
+        arguments_.finished_splits[whole_.seq * params_.q_heads + head] = 0;
+      if (params_.cache.shape.latent()) ListMerges(counts);
+    }
+    WorkItem* next = arguments_.decodes.items +
+                     atomicAdd(&counts.decodes, RowTiles() * whole_.splits);
+    for (int split = 0; split < whole_.splits; ++split) {
+      for (int tile = 0; tile < RowTiles(); ++tile) {
+        WorkItem item = RowTile(tile);
+        const int begin = (first + split) * size;
+        item.split = split;
+        item.key_begin = max(item.key_begin, begin);
+        item.key_end = min(item.key_end, begin + size);
+        *next++ = item;
+      }
+    }
+  }
+
+  // Roughly, of all a chunk's tasks together.
+  __device__ uint64_t ChunkKeys() const {
+    return static_cast<uint64_t>(Tasks()) * TaskKeys();
+  }
+
+  // The sequence alone decides on its splits, and so on its bits. The batch
+  // decides only whether they are spread over blocks.
+  __device__ void PlanChunk(Counts& counts) {
+    whole_.splits = ChunkSplits();
+    const uint64_t waves_keys =
+        static_cast<uint64_t>(kMaxSpreadWaves * plan_.wave) * TaskKeys();
+    if (whole_.splits > 1 && counts.chunk_keys < waves_keys) {
+      const int first = atomicAdd(&counts.states, States());
+      if (first + States() <= arguments_.states) whole_.first_state = first;
+    }
+    const bool spreads = whole_.stores_states();
+    if (spreads) ListMerges(counts);
+    const int parts = spreads ? whole_.splits : 1;
+    WorkItem* next = arguments_.prefills.items +
+                     atomicAdd(&counts.prefills, RowTiles() * parts);
+    for (int part = 0; part < parts; ++part) {
+      // Later rows see more keys, and the longest items should come first.
+      for (int tile = RowTiles() - 1; tile >= 0; --tile)
+        *next++ = spreads ? RowTile(tile).Split(part) : RowTile(tile);
+    }
+  }
+
+ private:
+  __device__ int TileRows() const {
+    return decodes() ? kDecodeRows : PrefillRows(TileDim(params_.cache.shape));
+  }
+  __device__ int RowTiles() const {
+    return DivideUp(whole_.q_len * arguments_.group.value(), TileRows());
+  }
+  __device__ int Tasks() const {
+    return RowTiles() * arguments_.kv_heads.value();
+  }
+  __device__ int States() const {
+    return whole_.q_len * params_.q_heads * whole_.splits;
+  }
+
+  // With the keys that the causal mask and the window leave to its rows.
+  __device__ WorkItem RowTile(int tile) const {
+    WorkItem item = whole_;
+    item.first_row = tile * TileRows();
+    const Divisor& group = arguments_.group;
+    const int first = item.first_position + group.Quotient(item.first_row);
+    const int last =
+        item.first_position + group.Quotient(item.first_row + TileRows() - 1);
+    if (params_.window_left != kNoWindow)
+      item.key_begin = max(first - params_.window_left, 0);
+    if (params_.causal) item.key_end = min(item.key_end, last + 1);
+    return item;
+  }
+
+  // Of the chunk's shortest task, which is at one end or the other.
+  __device__ int TaskKeys() const {
+    const WorkItem first = RowTile(0);
+    const WorkItem last = RowTile(RowTiles() - 1);
+    return max(
+        min(first.key_end - first.key_begin, last.key_end - last.key_begin), 0);
+  }
+
+  // The number that would finish soonest if the chunk had the device to itself.
+  __device__ int ChunkSplits() const {
+    const int keys = TaskKeys();
+    const int most = min(MaxChunkSplits(keys),
+                         kMaxSplitTasks * plan_.multiprocessors / Tasks());
+    const auto time = [&](int splits) {
+      return int64_t{DivideUp(Tasks() * splits, plan_.wave)} *
+             (keys / splits + kTaskOverheadKeys);
+    };
+    int best = 1;
+    for (int splits = 2; splits <= most; ++splits) {
+      if (time(splits) < time(best)) best = splits;
+    }
+    return best;
+  }
+
+  __device__ void ListMerges(Counts& counts) const {
+    MergeItem* const items =
+        arguments_.merges.items + atomicAdd(&counts.merges, whole_.q_len);
+    for (int token = 0; token < whole_.q_len; ++token) {
+      items[token] = {
+          whole_.first_token + token, whole_.splits,
+          whole_.first_state + token * params_.q_heads * whole_.splits};
+    }
+  }
+
+  const PlanArguments& plan_;
+  const AttentionArguments& arguments_;
+  const AttentionParams& params_;
+  WorkItem whole_ = {};
+};
+
+// One block, a thread a sequence. The order of sequences in a list is whatever
+// comes about, and changes no result. Decodes take their states first, since
+// they cannot do without.
+__global__ void __launch_bounds__(kPlanThreads)
+    PlanKernel(const __grid_constant__ PlanArguments plan) {
+  __shared__ Counts counts;
+  const AttentionArguments& arguments = plan.attention;
+  const int seqs = arguments.params.batch.num_seqs;
+  if (threadIdx.x == 0) counts = {};
+  FollowPreviousKernel();
+  __syncthreads();
+  for (int seq = threadIdx.x; seq < seqs; seq += kPlanThreads) {
+    SequencePlanner planner(plan, seq);
+    if (planner.decodes()) planner.PlanDecode(counts);
+    if (planner.is_chunk()) atomicAdd(&counts.chunk_keys, planner.ChunkKeys());
+  }
+  __syncthreads();
+  for (int seq = threadIdx.x; seq < seqs; seq += kPlanThreads) {
+    SequencePlanner planner(plan, seq);
+    if (planner.is_chunk()) planner.PlanChunk(counts);
+  }
+  __syncthreads();
+  if (threadIdx.x == 0) {
+    *arguments.decodes.size = counts.decodes;
+    *arguments.prefills.size = counts.prefills;
+    *arguments.merges.size = counts.merges;
+    *arguments.decodes.claims = 0;
+    *arguments.prefills.claims = 0;
+  }
+}
+
+}  // namespace
+
+int64_t DecodeCapacity(const AttentionLimits& limits) {
+  return MaxDecodeItems(limits.seqs, MaxDecodeSplits(limits), limits.q_heads);
+}
+
+// A chunk spreads only if each of its tasks is over its share of
+// kMaxSpreadWaves waves, which bounds the number of such tasks.
+int64_t PrefillCapacity(const AttentionLimits& limits) {
+  const int64_t tiles = MaxPrefillRowTiles(limits.tokens, limits.seqs,
+                                           limits.q_heads, TileDim(limits.kv));
+  const int64_t spread = std::min<int64_t>(
+      tiles, kMaxSpreadWaves * kMaxPrefillResidents * limits.multiprocessors);
+  return tiles + spread * (MaxChunkSplits(limits.kv_len) - 1);
+}
+
+int64_t StateCapacity(const AttentionLimits& limits) {
+  const int64_t decodes =
+      int64_t{limits.seqs} * limits.q_heads * MaxDecodeSplits(limits);
+  const int splits = MaxChunkSplits(limits.kv_len);
+  if (splits == 1) return decodes;
+  return decodes + std::min(int64_t{limits.tokens} * limits.q_heads * splits,
+                            int64_t{kMaxSplitTasks} * limits.multiprocessors *
+                                PrefillRows(TileDim(limits.kv)));
+}
+
+void PlanAttention(const AttentionParams& params,
+                   const AttentionWorkspace& workspace, Launcher& launcher) {
+  const int multiprocessors = workspace.limits.multiprocessors;
+  const bool wgmma = launcher.wgmma && FitsWgmma(params.cache.shape);
+  launcher.Launch(
+      PlanKernel, {1, kPlanThreads},
+      PlanArguments{ArgumentsOf(params, workspace), multiprocessors,
+                    multiprocessors * (wgmma ? 1 : kMaxPrefillResidents)});
+}
+
+}  // namespace quire::kernels::cuda

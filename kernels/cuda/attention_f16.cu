@@ -1,8 +1,0 @@
-#include "kernels/cuda/attention_launch.cuh"
-
-namespace quire::kernels::cuda {
-
-template void LaunchAttentionKernels<__half>(const AttentionArguments&,
-                                             Launcher&);
-
-}  // namespace quire::kernels::cuda

@@ -1,0 +1,235 @@
+// Four kernels: one groups the choices by expert, two products make a result
+// for each, and the last adds up each token's.
+
+#include <algorithm>
+#include <cstddef>
+
+#include "kernels/cuda/matmul/experts.h"
+#include "kernels/cuda/matmul/grouped_product_mma.cuh"
+#include "kernels/cuda/operations.h"
+
+namespace quire::kernels::cuda {
+namespace {
+
+// However the pairs fall.
+int64_t MostRowTiles(int64_t pairs, int experts, int tile_rows) {
+  return std::min(pairs, experts + pairs / tile_rows);
+}
+
+// Byte offsets.
+struct WorkspaceLayout {
+  WorkspaceLayout(int64_t tokens, const ExpertLimits& sizes) {
+    const int64_t count = tokens * sizes.choices_a_token;
+    num_tiles = Take(sizeof(int32_t));
+    groups = Take(MostRowTiles(count, sizes.count, FewRowsTiling::kRows) *
+                  sizeof(RowGroup));
+    pairs = Take(count * sizeof(int32_t));
+    activated = Take(count * PackedStride(sizes.width) * sizeof(uint16_t));
+    results = Take(count * sizes.hidden * sizeof(uint16_t));
+  }
+
+  int64_t Take(int64_t size) {
+    const int64_t offset = RoundUp(bytes, 256);
+    bytes = offset + size;
+    return offset;
+  }
+
+  int64_t bytes = 0;
+  int64_t num_tiles, groups, pairs, activated, results;
+};
+
+struct Grouping {
+  const ExpertChoice* choices = nullptr;
+  int32_t pairs = 0;
+  int32_t experts = 0;
+  Divisor tile_rows;
+  GroupedRows rows;
+};
+
+// Adds every lane's `count` to `total`, and returns what it was before this
+// lane's.
+__device__ int ClaimInLaneOrder(int count, int& total) {
+  int through = count;
+#pragma unroll
+  for (int step = 1; step < kWarpSize; step *= 2) {
+    const int before = __shfl_up_sync(kAllLanes, through, step);
+    if (threadIdx.x % kWarpSize >= step) through += before;
+  }
+  const int first = total + through - count;
+  total += __shfl_sync(kAllLanes, through, kWarpSize - 1);
+  return first;
+}
+
+// By one warp. Each expert's count of rows becomes its first row.
+__device__ void ListTiles(const Grouping& grouping, int* counts) {
+  const Divisor& tile_rows = grouping.tile_rows;
+  int all_rows = 0;
+  int all_tiles = 0;
+  for (int expert = threadIdx.x; expert < RoundUp(grouping.experts, kWarpSize);
+       expert += kWarpSize) {
+    const int rows = counts[expert];
+    const int tiles = tile_rows.Quotient(rows + tile_rows.value() - 1);
+    const RowGroup group = {.expert = expert,
+                            .first_tile = ClaimInLaneOrder(tiles, all_tiles),
+                            .first_row = ClaimInLaneOrder(rows, all_rows),
+                            .rows = rows};
+    counts[expert] = group.first_row;
+    for (int i = 0; i < tiles; ++i) {
+      grouping.rows.group_of_tile[group.first_tile + i] = group;
+    }
+  }
+  if (threadIdx.x == 0) *grouping.rows.num_tiles = all_tiles;
+}
+
+// A counting sort by one block. The order within a group is left to chance,
+// since no result depends on it.
+__global__ void __launch_bounds__(1024)
+    GroupChoicesKernel(const __grid_constant__ Grouping grouping) {
+  __shared__ int counters[kMaxExperts];
+  FollowPreviousKernel();
+  const auto for_each_pair = [&](auto use) {
+    for (int pair = threadIdx.x; pair < grouping.pairs; pair += blockDim.x) {
+      const int expert = grouping.choices[pair].expert;
+      if (expert != kNoExpert) use(pair, atomicAdd(&counters[expert], 1));
+    }
+  };
+  for (int i = threadIdx.x; i < RoundUp(grouping.experts, kWarpSize);
+       i += blockDim.x) {
+    counters[i] = 0;
+  }
+  __syncthreads();
+  for_each_pair([](int, int) {});
+  __syncthreads();
+  if (threadIdx.x < kWarpSize) ListTiles(grouping, counters);
+  __syncthreads();
+  for_each_pair([&](int pair, int row) { grouping.rows.pairs[row] = pair; });
+}
+
+struct Mixing {
+  const ExpertChoice* choices = nullptr;
+  int32_t choices_a_token = 0;
+  MatrixView results;  // A row a pair; unwritten for kNoExpert.
+  MatrixView out;
+};
+
+template <typename T>
+__global__ void MixResultsKernel(const __grid_constant__ Mixing mixing) {
+  using Chunk = Vector<T, kChunkElements>;
+  constexpr int kAtOnce =
+      8;  // Loads in flight: a decode waits for little else.
+  FollowPreviousKernel();
+  const int column = ItemOfThread() * kChunkElements;
+  if (column >= mixing.out.cols) return;
+  Floats<kChunkElements> sums = {};
+  const int end = (blockIdx.x + 1) * mixing.choices_a_token;
+#pragma unroll 1
+  for (int first = end - mixing.choices_a_token; first < end;
+       first += kAtOnce) {
+    ExpertChoice choices[kAtOnce];
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      if (first + i < end) choices[i] = mixing.choices[first + i];
+    }
+    Chunk results[kAtOnce];
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      if (choices[i].expert == kNoExpert) continue;
+      results[i] = Chunk::Load(RowOf<T>(mixing.results, first + i) + column);
+    }
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      if (choices[i].expert == kNoExpert) continue;
+      const auto result = results[i].template As<float>();
+#pragma unroll
+      for (int j = 0; j < kChunkElements; ++j) {
+        sums[j] = fmaf(choices[i].weight, result[j], sums[j]);
+      }
+    }
+  }
+  sums.Store(RowOf<float>(mixing.out, blockIdx.x) + column);
+}
+
+template <typename T, typename Tiling>
+void LaunchProduct(const GroupedProduct& product, DType dtype,
+                   int64_t most_row_tiles, Launcher& launcher) {
+  if (launcher.wgmma && Tiling::kRows == WgmmaTileShape::kRows)
+    return LaunchWgmmaProduct(product, dtype, most_row_tiles, launcher);
+  LaunchOnTiles<Tiling>(
+      GroupedProductKernel<T, Tiling>,
+      {.threads = Tiling::kThreads, .shared_bytes = Tiling::kSharedBytes},
+      product, most_row_tiles, launcher);
+}
+
+template <typename T, typename Tiling>
+void LaunchExperts(const ExpertsParams& params, std::byte* workspace,
+                   Launcher& launcher) {
+  const ExpertLimits sizes = {.count = params.down->count,
+                              .choices_a_token = params.choices_a_token,
+                              .hidden = params.in.cols,
+                              .width = params.down->inputs};
+  const int pairs = params.in.rows * params.choices_a_token;
+  const WorkspaceLayout at(params.in.rows, sizes);
+  const GroupedRows rows = {
+      .num_tiles = reinterpret_cast<int32_t*>(workspace + at.num_tiles),
+      .group_of_tile = reinterpret_cast<RowGroup*>(workspace + at.groups),
+      .pairs = reinterpret_cast<int32_t*>(workspace + at.pairs)};
+  launcher.Launch(
+      GroupChoicesKernel, {dim3(1), std::min(RoundUp(pairs, kWarpSize), 1024)},
+      {params.choices, pairs, sizes.count, Divisor(Tiling::kRows), rows});
+
+  const int64_t row_tiles = MostRowTiles(pairs, sizes.count, Tiling::kRows);
+  const int32_t padded_width = PackedStride(sizes.width);
+  LaunchProduct<T, Tiling>(
+      {.rows = rows,
+       .in = params.in.data,
+       .in_stride = static_cast<int32_t>(params.in.stride),
+       .pairs_a_row = Divisor(params.choices_a_token),
+       .weights = params.gate_up->pieces.front().data.get(),
+       .outputs = sizes.width,
+       .depth = sizes.hidden,
+       .gated = true,
+       .activation = params.activation,
+       .out = workspace + at.activated,
+       .out_stride = padded_width,
+       .column_tiles = Divisor()},
+      params.in.dtype, row_tiles, launcher);
+  LaunchProduct<T, Tiling>({.rows = rows,
+                            .in = workspace + at.activated,
+                            .in_stride = padded_width,
+                            .pairs_a_row = Divisor(1),
+                            .weights = params.down->pieces.front().data.get(),
+                            .outputs = sizes.hidden,
+                            .depth = padded_width,
+                            .out = workspace + at.results,
+                            .out_stride = sizes.hidden,
+                            .column_tiles = Divisor()},
+                           params.in.dtype, row_tiles, launcher);
+
+  const MatrixView results = {workspace + at.results, params.in.dtype, pairs,
+                              sizes.hidden, sizes.hidden};
+  launcher.Launch(
+      MixResultsKernel<T>,
+      ThreadPerItem(params.out.rows, sizes.hidden / kChunkElements),
+      {params.choices, params.choices_a_token, results, params.out});
+}
+
+}  // namespace
+
+int64_t ExpertsWorkspaceBytes(int32_t tokens, const ExpertLimits& limits) {
+  return WorkspaceLayout(tokens, limits).bytes;
+}
+
+void Experts(const ExpertsParams& params, void* workspace, Launcher& launcher) {
+  if (params.in.rows == 0) return;
+  // Until the average expert fills a narrow tile, few need a second one.
+  const bool few = params.in.rows * params.choices_a_token <=
+                   params.down->count * FewRowsTiling::kRows;
+  WithActivationType(params.in.dtype, [&](auto element) {
+    using T = decltype(element);
+    const auto launch = few ? LaunchExperts<T, FewRowsTiling>
+                            : LaunchExperts<T, ManyRowsTiling>;
+    launch(params, static_cast<std::byte*>(workspace), launcher);
+  });
+}
+
+}  // namespace quire::kernels::cuda

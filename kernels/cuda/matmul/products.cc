@@ -1,0 +1,62 @@
+#include "kernels/cuda/matmul/products.h"
+
+#include "common/status.h"
+#include "kernels/cuda/matmul/dense_product.h"
+#include "kernels/cuda/memory.h"
+#include "kernels/cuda/operations.h"
+#include "kernels/cuda/switches.h"
+
+namespace quire::kernels::cuda {
+
+absl::StatusOr<Products> Products::Create(const CudaDevice& device,
+                                          Stream& stream) {
+  QUIRE_ASSIGN_OR_RETURN(const bool fuses,
+                         SwitchIsOn("QUIRE_CUDA_FUSED_PRODUCT"));
+  QUIRE_ASSIGN_OR_RETURN(Blas blas, Blas::Create(device, stream));
+  return Products(std::move(blas), fuses, stream.launcher());
+}
+
+absl::Status Products::Reserve(const OperandLimits& limits) {
+  QUIRE_ASSIGN_OR_RETURN(
+      squares_, AllocateOnDevice(DeferredNormBytes(limits.matmul_inputs)));
+  return blas_.Reserve(limits);
+}
+
+void Products::Matmul(const MatmulParams& params) {
+  if (IsOwn(params)) {
+    DenseMatmul(params, {}, *launcher_);
+  } else {
+    blas_.Matmul(params);
+  }
+}
+
+void Products::MatmulChain(const MatmulChainParams& chain) {
+  const auto& [delta, norm, matmul, activation, rope_store] = chain;
+  Launcher& launcher = *launcher_;
+  DeferredNorm deferred;
+  if (IsOwn(delta) && SuitsDenseProduct(norm) && IsOwn(matmul)) {
+    deferred = DenseAddNorm(*delta, norm, DataOf<float>(squares_), launcher);
+  } else {
+    if (delta) Matmul(*delta);
+    AddNorm(norm, launcher);
+  }
+
+  if (!matmul) return;
+  if (!IsOwn(matmul)) {
+    blas_.Matmul(*matmul);
+  } else if (activation) {
+    return DenseActivation(*matmul, deferred, *activation, launcher);
+  } else if (rope_store && SuitsDenseProduct(*rope_store)) {
+    return DenseRopeStore(*matmul, deferred, *rope_store, launcher);
+  } else {
+    DenseMatmul(*matmul, deferred, launcher);
+  }
+  if (activation) Activation(*activation, launcher);
+  if (rope_store) RopeStore(*rope_store, launcher);
+}
+
+bool Products::IsOwn(const std::optional<MatmulParams>& matmul) const {
+  return fuses_ && matmul && SuitsDenseProduct(*matmul);
+}
+
+}  // namespace quire::kernels::cuda

@@ -1,0 +1,245 @@
+#include "scheduler/api/openai/completion.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <ctime>
+#include <utility>
+
+#include "common/mutex.h"
+#include "common/status.h"
+#include "scheduler/api/openai/errors.h"
+#include "scheduler/api/openai/reply_writer.h"
+
+namespace quire::scheduler::http {
+namespace {
+
+// Every choice repeats its prompt, so a little work could make a vast reply.
+constexpr int64_t kMaxEchoedEntries = int64_t{8} << 20;
+// Of all the replies that are not yet written. Small ones pass regardless.
+constexpr int64_t kMaxEchoedEntriesInAll = 2 * kMaxEchoedEntries;
+constexpr int64_t kSmallEchoEntries = int64_t{64} << 10;
+// A token may stand for any amount of text, so that counts too.
+constexpr int64_t kTextBytesPerToken = 16;
+
+// The requests of one completion, which end together. Thread-safe.
+class RequestGroup {
+ public:
+  explicit RequestGroup(RequestPath& path) : path_(path) {}
+
+  // Once the group is cancelled, cancels `id` too and gives false.
+  bool Add(RequestId id) {
+    MutexLock lock(mutex_);
+    if (!cancelled_) {
+      ids_.push_back(id);
+      return true;
+    }
+    lock.Unlock();
+    path_.Cancel(id);
+    return false;
+  }
+
+  void Cancel() {
+    MutexLock lock(mutex_);
+    cancelled_ = true;
+    const std::vector<RequestId> ids = std::exchange(ids_, {});
+    lock.Unlock();
+    for (const RequestId id : ids) path_.Cancel(id);
+  }
+
+ private:
+  RequestPath& path_;
+  Mutex mutex_;
+  std::vector<RequestId> ids_ ABSL_GUARDED_BY(mutex_);
+  bool cancelled_ ABSL_GUARDED_BY(mutex_) = false;
+};
+
+// For each token of a prompt: itself, and any alternatives, in every choice.
+int64_t EchoedEntriesPerToken(const CompletionRequest& request) {
+  const ReplyFormat& format = request.format;
+  const SamplingOptions& sampling = request.settings.sampling;
+  if (!format.echo && !format.token_ids) return 0;
+  return int64_t{sampling.n.value_or(1)} *
+         (int64_t{sampling.prompt_logprobs.value_or(0)} + 1);
+}
+
+class Completion : public std::enable_shared_from_this<Completion> {
+ public:
+  Completion(const CompletionContext& context, const CompletionRequest& request,
+             std::vector<FieldAlias> aliases,
+             std::shared_ptr<Exchange> exchange)
+      : path_(context.path),
+        exchange_(std::move(exchange)),
+        aliases_(std::move(aliases)),
+        stream_(request.format.stream),
+        echoed_per_token_(EchoedEntriesPerToken(request)),
+        all_echoed_entries_(context.echoed_entries),
+        bulk_work_(request.format.echo || (request.format.logprobs && !stream_)
+                       ? context.bulk_work
+                       : nullptr),
+        requests_(path_),
+        writer_({.format = request.format,
+                 .request_id = request.settings.public_id,
+                 .model = context.model,
+                 .created = std::time(nullptr),
+                 .num_prompts = request.prompts.size(),
+                 .choices_per_prompt = request.settings.sampling.n.value_or(1),
+                 .spell = [&path = path_](
+                              TokenId token) { return path.Spell(token); }}),
+        held_(request.prompts.size()),
+        unaccepted_(held_.size()),
+        unfinished_(held_.size()) {}
+
+  ~Completion() { *all_echoed_entries_ -= echoed_entries_; }
+
+  void Start(CompletionRequest request) {
+    const auto self = shared_from_this();
+    // This also keeps the echo counted until the client has taken it.
+    exchange_->OnAbandoned([self] { self->requests_.Cancel(); });
+    for (size_t prompt = 0; prompt < request.prompts.size(); ++prompt) {
+      GenerationRequest one = request.settings;
+      one.prompt = std::move(request.prompts[prompt]);
+      const RequestId id = path_.Generate(
+          std::move(one),
+          [self, prompt](absl::StatusOr<Reply> piece) {
+            // At once, as the bulk thread may be the one that runs this loop.
+            if (!piece.ok()) self->requests_.Cancel();
+            self->Run(&Completion::OnReply, prompt, std::move(piece));
+          },
+          [self, prompt](Acceptance acceptance) {
+            self->Run(&Completion::OnAccepted, prompt, std::move(acceptance));
+          });
+      if (!requests_.Add(id)) return;
+    }
+  }
+
+ private:
+  // Calls `handle` under the lock, here or on the bulk thread, keeping order.
+  template <typename News>
+  void Run(void (Completion::*handle)(size_t, News), size_t prompt, News news) {
+    auto task = [self = shared_from_this(), handle, prompt,
+                 news = std::move(news)](const absl::Status& queued) mutable {
+      const MutexLock lock(self->mutex_);
+      if (self->failed_ || self->exchange_->abandoned()) return;
+      if (!queued.ok()) return self->Fail(queued);
+      (*self.*handle)(prompt, std::move(news));
+    };
+    if (bulk_work_) return bulk_work_->Post(/*bytes=*/0, std::move(task));
+    task(absl::OkStatus());
+  }
+
+  void OnAccepted(size_t prompt, Acceptance acceptance)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (const absl::Status fits = CountEcho(acceptance); !fits.ok()) {
+      return Fail(fits);
+    }
+    writer_.Accept(prompt, std::move(acceptance));
+    if (--unaccepted_ > 0 || !stream_) return;
+    exchange_->StartStream(
+        {.content_type = "text/event-stream",
+         // The last keeps nginx from holding events back.
+         .headers = "Cache-Control: no-cache\r\nX-Accel-Buffering: no\r\n"});
+    std::string events;
+    for (size_t i = 0; i < held_.size(); ++i) {
+      writer_.WritePiece(i, std::exchange(held_[i], {}), events);
+    }
+    if (!events.empty()) exchange_->Send(events, /*is_last=*/false);
+  }
+
+  absl::Status CountEcho(const Acceptance& acceptance)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    const int64_t entries =
+        echoed_per_token_ *
+        std::max(std::ssize(acceptance.prompt_ids),
+                 std::ssize(acceptance.prompt_text) / kTextBytesPerToken);
+    if (echoed_entries_ + entries > kMaxEchoedEntries) {
+      return InvalidArgument(
+          "prompt tokens and their logprobs would be repeated over {} times in "
+          "the reply: lower n or logprobs, or send fewer prompts",
+          kMaxEchoedEntries);
+    }
+    echoed_entries_ += entries;
+    const int64_t in_all = *all_echoed_entries_ += entries;
+    if (echoed_entries_ <= kSmallEchoEntries ||
+        in_all <= kMaxEchoedEntriesInAll) {
+      return absl::OkStatus();
+    }
+    return ResourceExhausted(
+        "open replies would repeat over {} prompt tokens and logprobs between "
+        "them; retry later",
+        kMaxEchoedEntriesInAll);
+  }
+
+  void OnReply(size_t prompt, absl::StatusOr<Reply> piece)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (!piece.ok()) return Fail(NamingPrompt(prompt, piece.status()));
+    if (piece->usage) --unfinished_;
+    if (is_streaming()) {
+      std::string events;
+      writer_.WritePiece(prompt, *std::move(piece), events);
+      if (unfinished_ == 0) writer_.WriteEnd(events);
+      return exchange_->Send(events, /*is_last=*/unfinished_ == 0);
+    }
+    held_[prompt].Append(*std::move(piece));
+    if (unfinished_ > 0) return;
+    exchange_->Respond({.body = writer_.WriteWhole(std::move(held_))});
+  }
+
+  // An error about one prompt of a list should say which.
+  absl::Status NamingPrompt(size_t prompt, const absl::Status& error) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (held_.size() == 1) return error;
+    if (IsPromptTooLong(error)) {
+      // At the end, since clients match on how this message starts.
+      return InvalidArgument("{} This is prompt[{}].", MessageOf(error),
+                             prompt);
+    }
+    if (!MessageOf(error).starts_with("the prompt ")) return error;
+    return WithContext(error, fmt::format("prompt[{}]", prompt));
+  }
+
+  void Fail(const absl::Status& error) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    failed_ = true;
+    requests_.Cancel();
+    Response response = ErrorResponse(error, aliases_);
+    if (!is_streaming()) return exchange_->Respond(std::move(response));
+    std::string events;
+    WriteEvent(response.body, events);
+    WriteEvent(kLastEvent, events);
+    exchange_->Send(events, /*is_last=*/true);
+  }
+
+  bool is_streaming() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return stream_ && unaccepted_ == 0;
+  }
+
+  RequestPath& path_;
+  const std::shared_ptr<Exchange> exchange_;
+  const std::vector<FieldAlias> aliases_;
+  const bool stream_;
+  const int64_t echoed_per_token_;
+  const std::shared_ptr<std::atomic<int64_t>> all_echoed_entries_;
+  const std::shared_ptr<TaskQueue> bulk_work_;  // Null if replies are small.
+  // With its own lock, so that a loop never waits for a reply to be written.
+  RequestGroup requests_;
+
+  Mutex mutex_;
+  ReplyWriter writer_ ABSL_GUARDED_BY(mutex_);
+  // By prompt: what cannot be written yet.
+  std::vector<Reply> held_ ABSL_GUARDED_BY(mutex_);
+  size_t unaccepted_ ABSL_GUARDED_BY(mutex_);
+  size_t unfinished_ ABSL_GUARDED_BY(mutex_);
+  int64_t echoed_entries_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool failed_ ABSL_GUARDED_BY(mutex_) = false;
+};
+
+}  // namespace
+
+void StartCompletion(const CompletionContext& context,
+                     CompletionRequest request, std::vector<FieldAlias> aliases,
+                     std::shared_ptr<Exchange> exchange) {
+  const auto completion = std::make_shared<Completion>(
+      context, request, std::move(aliases), std::move(exchange));
+  completion->Start(std::move(request));
+}
+
+}  // namespace quire::scheduler::http

@@ -1,0 +1,36 @@
+#ifndef QUIRE_SCHEDULER_API_OPENAI_COMPLETION_H_
+#define QUIRE_SCHEDULER_API_OPENAI_COMPLETION_H_
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "scheduler/api/http/exchange.h"
+#include "scheduler/api/openai/requests.h"
+#include "scheduler/api/request_path.h"
+#include "scheduler/api/task_queue.h"
+
+namespace quire::scheduler::http {
+
+struct CompletionContext {
+  RequestPath& path;
+  std::string model;
+  // For work that would hold up other clients on a loop's or the path's thread.
+  std::shared_ptr<TaskQueue> bulk_work;
+  // How much of their prompts the open replies repeat, all together.
+  std::shared_ptr<std::atomic<int64_t>> echoed_entries =
+      std::make_shared<std::atomic<int64_t>>(0);
+};
+
+// Generates from each of the request's prompts, and answers `exchange`. Nothing
+// is sent until every prompt has been admitted. The first error, or the
+// client's leaving, stops them all. Errors cite fields by their `aliases`.
+void StartCompletion(const CompletionContext& context,
+                     CompletionRequest request, std::vector<FieldAlias> aliases,
+                     std::shared_ptr<Exchange> exchange);
+
+}  // namespace quire::scheduler::http
+
+#endif  // QUIRE_SCHEDULER_API_OPENAI_COMPLETION_H_

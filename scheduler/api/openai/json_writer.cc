@@ -1,0 +1,91 @@
+#include "scheduler/api/openai/json_writer.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+
+#include "common/escape.h"
+
+namespace quire::scheduler::http {
+namespace {
+
+constexpr float kImpossibleLogprob = -9999;
+
+// The shortest digits that read back as the same number.
+class Digits {
+ public:
+  template <typename T>
+  explicit Digits(T value) {
+    size_ = std::to_chars(text_.begin(), text_.end(), value).ptr - text_.data();
+  }
+
+  std::string_view view() const { return {text_.data(), size_}; }
+
+ private:
+  std::array<char, 32> text_{};
+  size_t size_ = 0;
+};
+
+bool NeedsNoEscape(char byte) {
+  return byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\';
+}
+
+}  // namespace
+
+JsonWriter& JsonWriter::Key(std::string_view name) {
+  String(name);
+  out_ += ':';
+  follows_value_ = false;
+  return *this;
+}
+
+JsonWriter& JsonWriter::String(std::string_view text) {
+  // Quoted also escapes U+0085 and U+2028, where some clients split lines.
+  if (!std::all_of(text.begin(), text.end(), NeedsNoEscape)) {
+    return Literal(Quoted(text));
+  }
+  Literal("\"");
+  out_.append(text).push_back('"');
+  return *this;
+}
+
+JsonWriter& JsonWriter::Integer(int64_t value) {
+  return Literal(Digits(value).view());
+}
+
+JsonWriter& JsonWriter::Integers(std::span<const int32_t> values) {
+  OpenArray();
+  for (const int32_t value : values) Integer(value);
+  return CloseArray();
+}
+
+JsonWriter& JsonWriter::Logprob(float value) {
+  // As a double, so that a client reads the very number that gRPC gives it.
+  const Digits digits(
+      double{std::isfinite(value) ? value : kImpossibleLogprob});
+  Literal(digits.view());
+  if (digits.view().find_first_of(".e") == std::string_view::npos) out_ += ".0";
+  return *this;
+}
+
+JsonWriter& JsonWriter::Open(char bracket) {
+  Literal({&bracket, 1});
+  follows_value_ = false;
+  return *this;
+}
+
+JsonWriter& JsonWriter::Close(char bracket) {
+  out_ += bracket;
+  follows_value_ = true;
+  return *this;
+}
+
+JsonWriter& JsonWriter::Literal(std::string_view text) {
+  if (follows_value_) out_ += ',';
+  out_ += text;
+  follows_value_ = true;
+  return *this;
+}
+
+}  // namespace quire::scheduler::http

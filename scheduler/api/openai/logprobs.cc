@@ -1,0 +1,94 @@
+#include "scheduler/api/openai/logprobs.h"
+
+#include <algorithm>
+
+#include "fmt/core.h"
+
+namespace quire::scheduler::http {
+namespace {
+
+std::string NameById(TokenId token) {
+  return fmt::format("token_id:{}", token);
+}
+
+}  // namespace
+
+void ListScoredTokens(const ScoredTokens& tokens,
+                      std::vector<ScoredToken>& list) {
+  for (size_t i = 0; i < tokens.logprobs.size(); ++i) {
+    list.push_back({.id = tokens.ids[i], .scores = &tokens.logprobs[i]});
+  }
+}
+
+void LogprobsWriter::WriteForText(std::span<const ScoredToken> tokens,
+                                  std::span<const int32_t> text_offsets,
+                                  JsonWriter& json) const {
+  json.OpenObject().Key("tokens").OpenArray();
+  for (const ScoredToken& token : tokens) json.String(NameForText(token.id));
+  json.CloseArray().Key("token_logprobs").OpenArray();
+  for (const ScoredToken& token : tokens) {
+    token.scores == nullptr ? json.Null() : json.Logprob(token.scores->logprob);
+  }
+  json.CloseArray().Key("top_logprobs").OpenArray();
+  for (const ScoredToken& token : tokens) WriteTopForText(token, json);
+  json.CloseArray().Key("text_offset").Integers(text_offsets).CloseObject();
+}
+
+void LogprobsWriter::WriteForChat(std::span<const ScoredToken> tokens,
+                                  JsonWriter& json) const {
+  json.OpenObject().Key("content").OpenArray();
+  for (const auto& [id, scores] : tokens) {
+    WriteFieldsForChat({id, scores->logprob}, json.OpenObject());
+    json.Key("top_logprobs").OpenArray();
+    for (const TokenLogprob entry : scores->top) {
+      WriteFieldsForChat(entry, json.OpenObject());
+      json.CloseObject();
+    }
+    json.CloseArray().CloseObject();
+  }
+  json.CloseArray().Key("refusal").Null().CloseObject();
+}
+
+std::string LogprobsWriter::NameForText(TokenId token) const {
+  if (tokens_as_ids_) return NameById(token);
+  TokenSpelling spelling = spell_(token);
+  if (spelling.text == spelling.bytes) return std::move(spelling.text);
+  // As OpenAI names part of a character. U+FFFD would make keys collide.
+  std::string name = "bytes:";
+  for (const unsigned char byte : spelling.bytes) {
+    name += fmt::format("\\x{:02x}", byte);
+  }
+  return name;
+}
+
+void LogprobsWriter::WriteTopForText(const ScoredToken& token,
+                                     JsonWriter& json) const {
+  if (token.scores == nullptr) {
+    json.Null();
+    return;
+  }
+  std::vector<std::string> names;
+  const auto write = [&](TokenLogprob entry) {
+    // Of tokens that are spelled alike, the likeliest has the key.
+    std::string name = NameForText(entry.token);
+    if (std::find(names.begin(), names.end(), name) != names.end()) return;
+    json.Key(name).Logprob(entry.logprob);
+    names.push_back(std::move(name));
+  };
+  json.OpenObject();
+  for (const TokenLogprob entry : token.scores->top) write(entry);
+  write({token.id, token.scores->logprob});
+  json.CloseObject();
+}
+
+void LogprobsWriter::WriteFieldsForChat(TokenLogprob entry,
+                                        JsonWriter& json) const {
+  const TokenSpelling spelling = spell_(entry.token);
+  json.Key("token").String(tokens_as_ids_ ? NameById(entry.token)
+                                          : spelling.text);
+  json.Key("logprob").Logprob(entry.logprob).Key("bytes").OpenArray();
+  for (const unsigned char byte : spelling.bytes) json.Integer(byte);
+  json.CloseArray();
+}
+
+}  // namespace quire::scheduler::http

@@ -1,0 +1,56 @@
+#ifndef QUIRE_SCHEDULER_API_OPENAI_LOGPROBS_H_
+#define QUIRE_SCHEDULER_API_OPENAI_LOGPROBS_H_
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "common/step/ids.h"
+#include "common/step/plan.h"
+#include "scheduler/api/generation.h"
+#include "scheduler/api/openai/json_writer.h"
+
+namespace quire::scheduler::http {
+
+using Speller = std::function<TokenSpelling(TokenId)>;
+
+struct ScoredToken {
+  TokenId id = 0;
+  const PositionLogprobs* scores = nullptr;  // Null for a prompt's first.
+};
+
+// Adds views of `tokens` to `list`.
+void ListScoredTokens(const ScoredTokens& tokens,
+                      std::vector<ScoredToken>& list);
+
+// Writes the value of a choice's "logprobs".
+class LogprobsWriter {
+ public:
+  // With `tokens_as_ids`, a token is named "token_id:42" and not by its text.
+  LogprobsWriter(Speller spell, bool tokens_as_ids)
+      : spell_(std::move(spell)), tokens_as_ids_(tokens_as_ids) {}
+
+  // Parallel lists. `text_offsets` has one entry a token.
+  void WriteForText(std::span<const ScoredToken> tokens,
+                    std::span<const int32_t> text_offsets,
+                    JsonWriter& json) const;
+
+  // An object a token. Each must have scores.
+  void WriteForChat(std::span<const ScoredToken> tokens,
+                    JsonWriter& json) const;
+
+ private:
+  std::string NameForText(TokenId token) const;
+  void WriteTopForText(const ScoredToken& token, JsonWriter& json) const;
+  void WriteFieldsForChat(TokenLogprob entry, JsonWriter& json) const;
+
+  Speller spell_;
+  bool tokens_as_ids_;
+};
+
+}  // namespace quire::scheduler::http
+
+#endif  // QUIRE_SCHEDULER_API_OPENAI_LOGPROBS_H_

@@ -1,0 +1,84 @@
+#ifndef QUIRE_SCHEDULER_API_OPENAI_REPLY_WRITER_H_
+#define QUIRE_SCHEDULER_API_OPENAI_REPLY_WRITER_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "scheduler/api/generation.h"
+#include "scheduler/api/openai/json_writer.h"
+#include "scheduler/api/openai/logprobs.h"
+#include "scheduler/api/openai/requests.h"
+
+namespace quire::scheduler::http {
+
+// Appends `data`, which is one line, as a server-sent event.
+void WriteEvent(std::string_view data, std::string& events);
+inline constexpr std::string_view kLastEvent = "[DONE]";
+
+// Writes the replies to one request's prompts as OpenAI's completion or chat
+// completion. Choice `i` of prompt `p` has index `p * n + i`. Not thread-safe.
+class ReplyWriter {
+ public:
+  struct Options {
+    ReplyFormat format;
+    std::string request_id;
+    std::string model;
+    int64_t created = 0;  // Unix time.
+    size_t num_prompts = 1;
+    int32_t choices_per_prompt = 1;
+    Speller spell;
+  };
+
+  explicit ReplyWriter(Options options);
+
+  // Every prompt must be accepted before anything is written.
+  void Accept(size_t prompt, Acceptance acceptance);
+
+  // Either one whole reply for each prompt,
+  std::string WriteWhole(std::vector<Reply> replies);
+  // or events: one for each choice of each piece, and then those of the end.
+  void WritePiece(size_t prompt, Reply piece, std::string& events);
+  void WriteEnd(std::string& events) const;
+
+ private:
+  struct ChoiceState {
+    bool started = false;
+    int32_t tokens = 0;
+    // Of a text: tokens whose logprobs wait for their offsets.
+    ScoredTokens unplaced;
+  };
+
+  struct PromptState {
+    Acceptance acceptance;
+    int32_t echoed_characters = 0;
+    ScoredTokens scores;  // Of all but its first token.
+    std::vector<ChoiceState> choices;
+  };
+
+  // Keeps what a reply has beside its choices.
+  void Note(size_t prompt, Reply& reply);
+  // Up to the opening of "choices".
+  void WriteOpening(JsonWriter& json, bool with_prompt_ids) const;
+  void WriteChoice(size_t prompt, const ReplyChoice& choice, JsonWriter& json);
+  void WriteMessage(const ReplyChoice& choice, bool is_first,
+                    JsonWriter& json) const;
+  void WriteChatLogprobs(const ReplyChoice& choice, JsonWriter& json) const;
+  void WriteTextLogprobs(PromptState& prompt, const ReplyChoice& choice,
+                         bool is_first, JsonWriter& json) const;
+
+  const ReplyFormat format_;
+  const std::string model_;
+  const int64_t created_;
+  const int32_t choices_per_prompt_;
+  const LogprobsWriter logprobs_;
+  const std::string id_;
+  std::vector<PromptState> prompts_;
+  Usage usage_;  // Of the prompts that have ended.
+};
+
+}  // namespace quire::scheduler::http
+
+#endif  // QUIRE_SCHEDULER_API_OPENAI_REPLY_WRITER_H_

@@ -1,0 +1,46 @@
+// From the bodies of OpenAI's and vLLM's requests to what RequestPath takes,
+// which checks the values. Errors are left in `body`.
+
+#ifndef QUIRE_SCHEDULER_API_OPENAI_REQUESTS_H_
+#define QUIRE_SCHEDULER_API_OPENAI_REQUESTS_H_
+
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "scheduler/api/generation.h"
+#include "scheduler/api/openai/body_fields.h"
+
+namespace quire::scheduler::http {
+
+// What a completion's response should hold.
+struct ReplyFormat {
+  bool chat = false;
+  bool stream = false;
+  bool echo = false;
+  bool logprobs = false;
+  bool token_ids = false;
+  bool tokens_as_ids = false;  // In logprobs.
+  bool first_tool_call_only = false;
+  // Of a stream.
+  bool final_usage = false;
+  bool continuous_usage = false;
+};
+
+struct CompletionRequest {
+  std::vector<Prompt> prompts;  // At least one; for a chat, just one.
+  GenerationRequest settings;   // For each of them.
+  ReplyFormat format;
+};
+
+CompletionRequest ReadTextCompletion(BodyFields& body);
+CompletionRequest ReadChatCompletion(BodyFields& body);
+TokenizeRequest ReadTokenize(BodyFields& body);
+DetokenizeRequest ReadDetokenize(BodyFields& body);
+
+// NotFound unless `asked` is empty or the same as `served`.
+absl::Status CheckModel(std::string_view asked, std::string_view served);
+
+}  // namespace quire::scheduler::http
+
+#endif  // QUIRE_SCHEDULER_API_OPENAI_REQUESTS_H_

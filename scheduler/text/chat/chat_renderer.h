@@ -1,0 +1,35 @@
+// Renders one conversation so that none of it is lost, and so that the text of
+// users and tools stays text.
+
+#ifndef QUIRE_SCHEDULER_TEXT_CHAT_CHAT_RENDERER_H_
+#define QUIRE_SCHEDULER_TEXT_CHAT_CHAT_RENDERER_H_
+
+#include "absl/status/statusor.h"
+#include "common/json/tree.h"
+#include "scheduler/text/chat/chat_messages.h"
+#include "scheduler/text/chat/control_tokens.h"
+#include "scheduler/text/jinja/template.h"
+#include "scheduler/text/text_range.h"
+
+namespace quire::scheduler {
+
+struct ChatRendering {
+  const jinja::Template& program;
+  bool reads_parts;  // The program reads content only as a list of parts.
+  // All but "messages". Those that are named in `special_tokens`, or whose
+  // names end in "_token", are trusted.
+  Json::Object variables;
+  const Json& special_tokens;
+  // Ends the text inside the last message.
+  bool continue_final_message = false;
+  const ControlTokens* control = nullptr;  // If null, nothing is guarded.
+};
+
+// The text is the template's own, if that has every message's text and every
+// call. Otherwise the conversation is repaired until it does, or refused.
+absl::StatusOr<GuardedText> RenderConversation(const ChatRendering& rendering,
+                                               Conversation conversation);
+
+}  // namespace quire::scheduler
+
+#endif  // QUIRE_SCHEDULER_TEXT_CHAT_CHAT_RENDERER_H_

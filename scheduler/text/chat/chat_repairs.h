@@ -1,0 +1,27 @@
+// Ways to rewrite a conversation for a template that leaves some of it out.
+
+#ifndef QUIRE_SCHEDULER_TEXT_CHAT_CHAT_REPAIRS_H_
+#define QUIRE_SCHEDULER_TEXT_CHAT_CHAT_REPAIRS_H_
+
+#include <span>
+
+#include "scheduler/text/chat/chat_messages.h"
+
+namespace quire::scheduler {
+
+// Acts on the messages whose text or calls are lost, and says whether it
+// changed anything. It keeps every text and call, in order.
+using Repair = bool (*)(Conversation& conversation);
+
+// The gentlest first.
+std::span<const Repair> Repairs();
+
+// Joins system and developer messages that follow each other, lost or not.
+bool JoinInstructions(Conversation& conversation);
+
+// Writes every call into its message's content, lost or not.
+void WriteCallsAsText(Conversation& conversation);
+
+}  // namespace quire::scheduler
+
+#endif  // QUIRE_SCHEDULER_TEXT_CHAT_CHAT_REPAIRS_H_

@@ -1,0 +1,283 @@
+#include "scheduler/text/chat/chat_template.h"
+
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "common/crypto/sha256.h"
+#include "common/status.h"
+#include "scheduler/text/chat/chat_messages.h"
+#include "scheduler/text/chat/chat_renderer.h"
+#include "scheduler/text/chat/chat_repairs.h"
+#include "scheduler/text/chat/template_files.h"
+#include "scheduler/text/jinja/template.h"
+#include "scheduler/text/unicode.h"
+
+namespace quire::scheduler {
+namespace {
+
+struct Compiled {
+  jinja::Template program;
+  jinja::Literals literals;
+  ToolCallStyle style;
+  bool reads_parts = false;  // As some multimodal models' templates do.
+};
+
+// A model writes calls as its template shows them. Where the template says
+// nothing, Hermes' tags are what a system prompt is likeliest to ask for.
+ToolCallStyle StyleOf(std::string_view source) {
+  const auto has = [source](std::string_view part) {
+    return source.find(part) != std::string_view::npos;
+  };
+  const bool llama = has("<|python_tag|>") || has("<|start_header_id|>") ||
+                     has("\"parameters");
+  return llama && !has("<tool_call>") ? ToolCallStyle::kLlama3Json
+                                      : ToolCallStyle::kHermes;
+}
+
+Json::Object VariablesOf(const Json& special_tokens, const ChatInput& input,
+                         bool has_tools) {
+  Json::Object variables = {{"documents", nullptr}};
+  for (const Json* object : {&special_tokens, &input.kwargs}) {
+    if (object->object() == nullptr) continue;
+    for (const auto& field : *object->object()) {
+      if (field.first != "messages") variables.push_back(field);
+    }
+  }
+  variables.emplace_back("tools", has_tools ? input.tools : Json());
+  variables.emplace_back("add_generation_prompt", input.add_generation_prompt);
+  return variables;
+}
+
+// With a text that no template has, and that makes no token with its
+// neighbours.
+Json Say(const char* role) {
+  return Json::Object{{"role", role}, {"content", "31415926"}};
+}
+
+// Nothing if the template refuses them.
+std::optional<std::string> TryMessages(const Compiled& compiled,
+                                       const Json& special_tokens,
+                                       Json::Array messages) {
+  if (compiled.reads_parts) WrapTextsInParts(messages);
+  const Json list = std::move(messages);
+  const Json::Object fields = VariablesOf(special_tokens, {}, false);
+  std::vector<jinja::Variable> variables = {{"messages", &list}};
+  for (const auto& [name, value] : fields) variables.push_back({name, &value});
+  absl::StatusOr<std::string> text = compiled.program.Render(variables);
+  return text.ok() ? std::optional(*std::move(text)) : std::nullopt;
+}
+
+absl::StatusOr<std::optional<Compiled>> Compile(
+    const std::optional<TemplateSource>& source, const Json& special_tokens) {
+  if (!source) return std::nullopt;
+  absl::StatusOr<jinja::Template> program =
+      jinja::Template::Compile(source->text);
+  QUIRE_RETURN_IF_ERROR(WithContext(program.status(), source->origin));
+  Compiled compiled = {*program, program->FindLiterals(),
+                       StyleOf(source->text)};
+  const Json question = Say("user");
+  bool ignores_text = false;
+  for (const bool reads_parts : {false, true}) {
+    compiled.reads_parts = reads_parts;
+    const std::optional<std::string> text =
+        TryMessages(compiled, special_tokens, Json::Array{question});
+    if (!text) continue;
+    if (text->find(ContentOf(question)) != std::string::npos) return compiled;
+    ignores_text = true;
+  }
+  if (ignores_text) {
+    return InvalidArgument(
+        "{} does not write a user's text: a chat template must use the content "
+        "of `messages`",
+        source->origin);
+  }
+  // It refuses a lone question, and may take other conversations.
+  compiled.reads_parts = false;
+  return compiled;
+}
+
+// Adds what the template writes. Some of its tokens are in no literal, since it
+// makes them of a role's name.
+void AddWritten(const Compiled& compiled, const Json& special_tokens,
+                jinja::Literals& written) {
+  written.fields.insert(compiled.literals.fields.begin(),
+                        compiled.literals.fields.end());
+  written.texts.insert(compiled.literals.texts.begin(),
+                       compiled.literals.texts.end());
+  for (const char* role : {"system", "developer", "user", "tool"}) {
+    for (const Json::Array& messages :
+         {Json::Array{Say(role), Say("user")},
+          Json::Array{Say("user"), Say("assistant"), Say(role)}}) {
+      written.texts.insert(
+          TryMessages(compiled, special_tokens, messages).value_or(""));
+    }
+  }
+}
+
+bool WritesCalls(const jinja::Literals& literals) {
+  return literals.fields.contains("tool_calls") ||
+         literals.texts.contains("tool_calls");
+}
+
+absl::Status CheckTools(const Json& tools) {
+  if (tools.is_null()) return absl::OkStatus();
+  if (tools.array() == nullptr) {
+    return InvalidArgument("tools must be a list, not {}", tools.type_name());
+  }
+  for (size_t i = 0; i < tools.array()->size(); ++i) {
+    if (const Json& tool = (*tools.array())[i]; tool.object() == nullptr) {
+      return InvalidArgument("tools[{}] must be an object, not {}", i,
+                             tool.type_name());
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckKwargs(const Json& kwargs) {
+  if (!kwargs.is_null() && kwargs.object() == nullptr) {
+    return InvalidArgument("chat_template_kwargs must be an object, not {}",
+                           kwargs.type_name());
+  }
+  for (const char* name : {"messages", "tools", "add_generation_prompt",
+                           "continue_final_message", "chat_template"}) {
+    if (!kwargs[name].is_null()) {
+      return InvalidArgument("chat_template_kwargs may not set {}", name);
+    }
+  }
+  return absl::OkStatus();
+}
+
+// The tag that the template ends the prompt with, if any. A "<think>" further
+// back, or one that is guarded, is only something that a message says.
+std::string_view LastTag(const GuardedText& prompt) {
+  const std::string_view text =
+      std::string_view(prompt.text)
+          .substr(0, SkipSpaceBackward(prompt.text, prompt.text.size()));
+  const size_t tag = text.rfind('<');
+  const bool ends_with_tag =
+      tag != std::string_view::npos && text.find('>', tag) + 1 == text.size();
+  return ends_with_tag &&
+                 Overlapping(prompt.guarded, {tag, text.size()}).empty()
+             ? text.substr(tag)
+             : "";
+}
+
+}  // namespace
+
+struct ChatTemplate::Parts {
+  absl::Status Compile(const absl::StatusOr<TemplateFiles>& files) {
+    QUIRE_RETURN_IF_ERROR(files.status());
+    absent = !files->standard;
+    if (absent) {
+      return InvalidArgument(
+          "the model has no chat template; give one with --chat-template");
+    }
+    QUIRE_ASSIGN_OR_RETURN(standard,
+                           scheduler::Compile(files->standard, special_tokens));
+    QUIRE_ASSIGN_OR_RETURN(tool_use,
+                           scheduler::Compile(files->tool_use, special_tokens));
+    Sha256 digest;
+    digest.Add(files->standard->text);
+    if (files->tool_use) digest.Add(files->tool_use->text);
+    identity = digest.Finish();
+    return absl::OkStatus();
+  }
+
+  Json special_tokens;
+  std::vector<std::string> listed_control_tokens;
+  absl::Status usable;
+  bool absent = false;
+  std::optional<Compiled> standard;
+  std::optional<Compiled> tool_use;
+  std::string identity;
+};
+
+ChatTemplate::ChatTemplate(std::unique_ptr<const Parts> parts)
+    : parts_(std::move(parts)) {}
+ChatTemplate::~ChatTemplate() = default;
+
+absl::StatusOr<std::unique_ptr<const ChatTemplate>> ChatTemplate::Load(
+    ModelFiles& files, const TokenizerConfig& config,
+    const std::filesystem::path& override_file) {
+  auto parts = std::make_unique<Parts>(
+      Parts{config.named_tokens, config.chat_control_tokens});
+  const absl::Status status =
+      parts->Compile(ReadTemplateFiles(files, config, override_file));
+  if (override_file.empty() && absl::IsInvalidArgument(status)) {
+    parts->usable = WithContext(status, "chat is not available");
+  } else {
+    QUIRE_RETURN_IF_ERROR(status);
+  }
+  return std::unique_ptr<const ChatTemplate>(
+      new ChatTemplate(std::move(parts)));
+}
+
+absl::StatusOr<std::unique_ptr<const ChatTemplate>> ChatTemplate::FromSource(
+    std::string_view source, const Json& special_tokens) {
+  auto parts = std::make_unique<Parts>(Parts{special_tokens});
+  QUIRE_RETURN_IF_ERROR(parts->Compile(TemplateFiles{
+      .standard = TemplateSource{"the chat template", std::string(source)}}));
+  return std::unique_ptr<const ChatTemplate>(
+      new ChatTemplate(std::move(parts)));
+}
+
+const absl::Status& ChatTemplate::usable() const { return parts_->usable; }
+bool ChatTemplate::absent() const { return parts_->absent; }
+
+ControlTokens ChatTemplate::FindControlTokens(
+    const Tokenizer& tokenizer) const {
+  jinja::Literals written;
+  written.texts.insert(parts_->listed_control_tokens.begin(),
+                       parts_->listed_control_tokens.end());
+  for (const auto* compiled : {&parts_->standard, &parts_->tool_use}) {
+    if (*compiled) AddWritten(**compiled, parts_->special_tokens, written);
+  }
+  return {tokenizer, written};
+}
+
+const std::string& ChatTemplate::identity() const { return parts_->identity; }
+
+absl::StatusOr<RenderedChat> ChatTemplate::Render(
+    const ChatInput& input, const ControlTokens* control) const {
+  QUIRE_RETURN_IF_ERROR(usable());
+  QUIRE_RETURN_IF_ERROR(CheckTools(input.tools));
+  QUIRE_RETURN_IF_ERROR(CheckKwargs(input.kwargs));
+  if (input.continue_final_message && input.add_generation_prompt) {
+    return InvalidArgument(
+        "continue_final_message and add_generation_prompt exclude each other");
+  }
+  const bool has_tools =
+      !input.tools.is_null() && !input.tools.array()->empty();
+  const Compiled& compiled =
+      has_tools && parts_->tool_use ? *parts_->tool_use : *parts_->standard;
+  QUIRE_ASSIGN_OR_RETURN(Conversation conversation,
+                         NormalizeMessages(input.messages, compiled.literals));
+  const Message& last = conversation.back();
+  if (input.continue_final_message && last.json["content"].is_null()) {
+    return InvalidArgument(
+        "continue_final_message is set, but the last message has no content");
+  }
+  const bool continues_reasoning = input.continue_final_message &&
+                                   last.trusted &&
+                                   LeavesReasoningOpen(ContentOf(last.json));
+  // A repair would come to the same, after many renderings.
+  if (!WritesCalls(compiled.literals)) WriteCallsAsText(conversation);
+
+  RenderedChat chat;
+  QUIRE_ASSIGN_OR_RETURN(
+      chat.prompt,
+      RenderConversation(
+          {compiled.program, compiled.reads_parts,
+           VariablesOf(parts_->special_tokens, input, has_tools),
+           parts_->special_tokens, input.continue_final_message, control},
+          std::move(conversation)));
+  chat.format = {
+      .tool_calls = has_tools ? compiled.style : ToolCallStyle::kNone,
+      .reasoning = true,
+      .starts_in_reasoning =
+          continues_reasoning || LeavesReasoningOpen(LastTag(chat.prompt))};
+  return chat;
+}
+
+}  // namespace quire::scheduler

@@ -1,0 +1,88 @@
+// Turns a conversation into a prompt, with the model's own Jinja template.
+
+#ifndef QUIRE_SCHEDULER_TEXT_CHAT_CHAT_TEMPLATE_H_
+#define QUIRE_SCHEDULER_TEXT_CHAT_CHAT_TEMPLATE_H_
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "common/hub/model_files.h"
+#include "common/json/tree.h"
+#include "scheduler/text/chat/control_tokens.h"
+#include "scheduler/text/output/output_parser.h"
+#include "scheduler/text/text_range.h"
+#include "scheduler/text/tokenizer/tokenizer.h"
+#include "scheduler/text/tokenizer/tokenizer_config.h"
+
+namespace quire::scheduler {
+
+// A conversation in OpenAI's shape, as the client sent it: Render checks and
+// normalises it.
+struct ChatInput {
+  // A list of objects, each with a "role". "content" is a string, a list of
+  // text parts, or null. The "arguments" of "tool_calls" are an object or its
+  // JSON text. Other fields reach the template as they are.
+  Json messages;
+  Json tools;   // A list of objects. Null or empty: none.
+  Json kwargs;  // An object of further template variables, or null.
+  bool add_generation_prompt = true;
+  // Ends the prompt inside the last message. Excludes add_generation_prompt.
+  bool continue_final_message = false;
+};
+
+struct RenderedChat {
+  GuardedText prompt;  // To be encoded without adding special tokens.
+  // For the OutputParser of each choice. Without tools it finds no tool calls.
+  OutputFormat format;
+};
+
+// Immutable, and so thread-safe.
+class ChatTemplate {
+ public:
+  // Compiles the template in `override_file`, unless that is empty, or else the
+  // model's. A model that has none, or one that does not compile, still loads,
+  // so that completions work: see usable(). A bad override is an error.
+  static absl::StatusOr<std::unique_ptr<const ChatTemplate>> Load(
+      ModelFiles& files, const TokenizerConfig& config,
+      const std::filesystem::path& override_file = {});
+
+  // `special_tokens` is an object such as {"bos_token": "<s>"}, or null.
+  static absl::StatusOr<std::unique_ptr<const ChatTemplate>> FromSource(
+      std::string_view source, const Json& special_tokens = {});
+
+  ~ChatTemplate();
+
+  // OK, or the InvalidArgument with which Render refuses every conversation.
+  const absl::Status& usable() const;
+
+  // A digest of the template's text, or empty if it is not usable.
+  const std::string& identity() const;
+
+  // Whether the model has no template at all, as a base model has none.
+  bool absent() const;
+
+  // The special tokens, and the added ones that the template writes.
+  // `tokenizer` must outlive the result.
+  ControlTokens FindControlTokens(const Tokenizer& tokenizer) const;
+
+  // The text that transformers' apply_chat_template gives, unless that lacks a
+  // message's text or a call. With `control`, it comes with the ranges that
+  // must stay text. Bounded in time and memory. A refusal is InvalidArgument
+  // and is fit to show to the client.
+  absl::StatusOr<RenderedChat> Render(
+      const ChatInput& input, const ControlTokens* control = nullptr) const;
+
+ private:
+  struct Parts;
+
+  explicit ChatTemplate(std::unique_ptr<const Parts> parts);
+
+  std::unique_ptr<const Parts> parts_;
+};
+
+}  // namespace quire::scheduler
+
+#endif  // QUIRE_SCHEDULER_TEXT_CHAT_CHAT_TEMPLATE_H_

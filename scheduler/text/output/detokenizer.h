@@ -1,0 +1,37 @@
+#ifndef QUIRE_SCHEDULER_TEXT_OUTPUT_DETOKENIZER_H_
+#define QUIRE_SCHEDULER_TEXT_OUTPUT_DETOKENIZER_H_
+
+#include <span>
+#include <string>
+
+#include "common/step/ids.h"
+#include "scheduler/text/tokenizer/tokenizer.h"
+
+namespace quire::scheduler {
+
+// Turns one sequence's tokens into well-formed UTF-8 as they come, holding back
+// only an unfinished character. Ill-formed bytes become U+FFFD. The tokenizer
+// must outlive it. Not thread-safe.
+class Detokenizer {
+ public:
+  // The text continues that of `prompt`, none of which appears in it.
+  Detokenizer(const Tokenizer& tokenizer, bool skip_special_tokens,
+              std::span<const TokenId> prompt = {});
+
+  // Appends to `text` the characters that `token` completes.
+  void Add(TokenId token, std::string& text);
+
+  // Ends the text.
+  void Flush(std::string& text);
+
+ private:
+  const TokenTexts* texts_;
+  bool skip_special_tokens_;
+  bool is_first_ = true;
+  LeadingStrip strip_;  // What is left of it.
+  std::string unfinished_;
+};
+
+}  // namespace quire::scheduler
+
+#endif  // QUIRE_SCHEDULER_TEXT_OUTPUT_DETOKENIZER_H_

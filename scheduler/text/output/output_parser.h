@@ -1,0 +1,90 @@
+// Splits a chat model's output into content, reasoning and tool calls.
+
+#ifndef QUIRE_SCHEDULER_TEXT_OUTPUT_OUTPUT_PARSER_H_
+#define QUIRE_SCHEDULER_TEXT_OUTPUT_OUTPUT_PARSER_H_
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace quire::scheduler {
+
+enum class ToolCallStyle {
+  kNone,
+  // <tool_call>{"name": ..., "arguments": {...}}</tool_call>, anywhere.
+  kHermes,
+  // {"name": ..., "parameters": {...}} as the start of the answer.
+  kLlama3Json,
+};
+
+// What to look for in the output. ChatTemplate::Render gives it.
+struct OutputFormat {
+  ToolCallStyle tool_calls = ToolCallStyle::kNone;
+  // Whether an answer that starts with <think> has reasoning up to </think>.
+  bool reasoning = false;
+  // The prompt has already opened <think>.
+  bool starts_in_reasoning = false;
+};
+
+// The markup that a parser of this format reads. Where a tokenizer has one as a
+// special token, it must not be skipped before the parser sees it.
+std::vector<std::string_view> MarkersOf(const OutputFormat& format);
+
+// Whether the last <think> of `text` has no </think> after it.
+bool LeavesReasoningOpen(std::string_view text);
+
+// A tool call, or the next piece of one.
+struct ToolCallPiece {
+  int index = 0;     // Counts the calls of one output.
+  std::string name;  // Whole and not empty in a call's first piece; else empty.
+  std::string
+      arguments;  // The next part of a JSON text, as the model wrote it.
+
+  bool operator==(const ToolCallPiece&) const = default;
+};
+
+// A whole output, or the next part of one. Reasoning comes before the rest.
+struct ParsedOutput {
+  std::string reasoning;
+  std::string content;
+  std::vector<ToolCallPiece> tool_calls;  // At most one piece a call.
+
+  bool empty() const {
+    return reasoning.empty() && content.empty() && tool_calls.empty();
+  }
+  // Joins a later part to this one.
+  void Append(const ParsedOutput& later);
+
+  bool operator==(const ParsedOutput&) const = default;
+};
+
+// The parser of one sequence's text. How the text is cut into pieces does not
+// change the joined result, and time is linear in its length. Only markup, and
+// the white space beside it, is dropped: what turns out not to be a call is
+// content, and a call that is cut off keeps the arguments that it has.
+class OutputParser {
+ public:
+  explicit OutputParser(OutputFormat format = {});
+  OutputParser(OutputParser&&) noexcept;
+  OutputParser& operator=(OutputParser&&) noexcept;
+  ~OutputParser();
+
+  // Takes the next whole UTF-8 characters and appends to `out` what is now
+  // certain. Pass a fresh `out` to stream, or the same one to collect.
+  void Add(std::string_view text, ParsedOutput& out);
+  // Appends what was held back. Call it once, on every ending.
+  void Finish(ParsedOutput& out);
+
+  // If any, a "stop" ending is reported as "tool_calls".
+  int num_tool_calls() const;
+
+ private:
+  class Machine;
+
+  std::unique_ptr<Machine> machine_;
+};
+
+}  // namespace quire::scheduler
+
+#endif  // QUIRE_SCHEDULER_TEXT_OUTPUT_OUTPUT_PARSER_H_

@@ -1,0 +1,55 @@
+#ifndef QUIRE_SCHEDULER_TEXT_OUTPUT_STOP_STRINGS_H_
+#define QUIRE_SCHEDULER_TEXT_OUTPUT_STOP_STRINGS_H_
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace quire::scheduler {
+
+// Passes text on up to the first stop string to be completed (the longest, if
+// several end together), holding back only what may be the start of one. How
+// the text is cut into pieces makes no difference. A byte costs amortised
+// constant time for each stop string.
+//
+// Copies share the strings and their tables. One object is not thread-safe.
+class StopStringFilter {
+ public:
+  // Each of `stops` is well-formed UTF-8 and not empty.
+  explicit StopStringFilter(std::span<const std::string> stops);
+
+  // Appends to `passed` what can be let through. Returns true at a stop string,
+  // after which the filter is spent. Unless `may_stop`, stop strings that end
+  // within `text` are ordinary text.
+  bool Add(std::string_view text, bool may_stop, std::string& passed);
+
+  // Lets the rest through.
+  void Flush(std::string& passed);
+
+ private:
+  // For the Knuth-Morris-Pratt search.
+  struct Needle {
+    explicit Needle(const std::string& stop);
+
+    // How much is matched when `byte` follows a match of `matched` bytes.
+    uint32_t Advance(uint32_t matched, char byte) const;
+
+    std::string text;
+    // By length of a prefix: that of the longest shorter prefix that ends it.
+    std::vector<uint32_t> border;
+  };
+
+  // Returns the size of the longest stop string that `byte` completes, or 0.
+  uint32_t Advance(char byte);
+
+  std::shared_ptr<const std::vector<Needle>> needles_;
+  std::vector<uint32_t> matched_;  // By needle; never the whole of it.
+  std::string held_;
+};
+
+}  // namespace quire::scheduler
+
+#endif  // QUIRE_SCHEDULER_TEXT_OUTPUT_STOP_STRINGS_H_

@@ -1,0 +1,72 @@
+#ifndef QUIRE_SCHEDULER_TEXT_TOKENIZER_ADDED_TOKENS_H_
+#define QUIRE_SCHEDULER_TEXT_TOKENIZER_ADDED_TOKENS_H_
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "common/json/json.h"
+#include "common/step/ids.h"
+#include "scheduler/text/tokenizer/bpe.h"
+#include "scheduler/text/tokenizer/components.h"
+#include "scheduler/text/tokenizer/normalizer.h"
+
+namespace quire::scheduler {
+
+// A token that is found in the text as a whole, ahead of the model.
+struct AddedToken {
+  TokenId id = 0;
+  std::string content;
+  bool special = false;      // Decoding may skip it.
+  bool normalized = false;   // Looked for after the normalizer, not before.
+  bool single_word = false;  // Never inside a word.
+  bool lstrip = false;       // These two take in the white space beside it.
+  bool rstrip = false;
+};
+
+// Reads an entry of "added_tokens", or its like in another file, but for the
+// id.
+absl::StatusOr<AddedToken> ReadAddedToken(const JsonValue& json,
+                                          bool special_by_default = false);
+
+// Gives each token its id. Of two with the same content, the later counts.
+std::vector<AddedToken> NumberAddedTokens(std::vector<AddedToken> tokens,
+                                          const Bpe& model);
+
+// The token with its content as it is looked for: in normal form, if it is
+// `normalized`.
+absl::StatusOr<AddedToken> AsSought(AddedToken token,
+                                    const Normalizer& normalizer);
+
+// Finds added tokens, leftmost and then longest first. Thread-safe once built.
+class AddedTokenFinder {
+ public:
+  // Whether a token that was found at this offset is to stay text.
+  using Veto = absl::FunctionRef<bool(const AddedToken&, size_t offset)>;
+
+  void Add(const AddedToken& token);
+
+  // Goes through `input` in order: appends each added token to `tokens`, and
+  // calls `sink` with the text between them.
+  absl::Status Split(Fragment input, Veto stays_text,
+                     std::vector<TokenId>& tokens, FragmentSink sink) const;
+
+  // The longest token that `text`, which is not empty, starts with, or null.
+  const AddedToken* LongestAtStart(std::string_view text) const;
+
+ private:
+  std::vector<AddedToken> tokens_;
+  // A trie of bytes. Node 0 is the root.
+  std::array<bool, 256> is_first_byte_{};
+  absl::flat_hash_map<std::pair<int32_t, char>, int32_t> children_;
+  std::vector<int32_t> token_at_node_ = {-1};  // Into `tokens_`, or negative.
+};
+
+}  // namespace quire::scheduler
+
+#endif  // QUIRE_SCHEDULER_TEXT_TOKENIZER_ADDED_TOKENS_H_

@@ -1,0 +1,139 @@
+// Reads a Bpe from tokenizer.json.
+
+#include <algorithm>
+#include <optional>
+
+#include "common/status.h"
+#include "nlohmann/json.hpp"
+#include "scheduler/text/tokenizer/bpe.h"
+#include "scheduler/text/tokenizer/byte_level.h"
+#include "scheduler/text/tokenizer/components.h"
+#include "scheduler/text/utf8.h"
+
+namespace quire::scheduler {
+namespace {
+
+// Tables are indexed by id, so a stray one must not decide their size. Ids may
+// skip this many, beside as many as there are tokens.
+constexpr size_t kSpareIds = 4096;
+
+using Merge = std::pair<std::string_view, std::string_view>;
+
+std::string_view TextOf(const nlohmann::json& string) {
+  return string.get_ref<const std::string&>();
+}
+
+// From "a b" or ["a", "b"].
+std::optional<Merge> ReadMerge(const nlohmann::json& merge) {
+  if (merge.is_string()) {
+    const std::string_view text = TextOf(merge);
+    const size_t space = text.find(' ');
+    if (space == std::string_view::npos) return std::nullopt;
+    return Merge(text.substr(0, space), text.substr(space + 1));
+  }
+  if (merge.is_array() && merge.size() == 2 && merge[0].is_string() &&
+      merge[1].is_string()) {
+    return Merge(TextOf(merge[0]), TextOf(merge[1]));
+  }
+  return std::nullopt;
+}
+
+absl::Status CheckPlainBpe(const JsonValue& json) {
+  // The oldest files name no type.
+  QUIRE_ASSIGN_OR_RETURN(const std::string type,
+                         json["merges"].missing()
+                             ? json["type"].As<std::string>()
+                             : json["type"].AsOr<std::string>("BPE"));
+  if (type != "BPE") return UnsupportedValue(json["type"], type);
+  for (const char* name : {"continuing_subword_prefix", "end_of_word_suffix"}) {
+    QUIRE_ASSIGN_OR_RETURN(const std::string affix,
+                           json[name].AsOr<std::string>(""));
+    if (!affix.empty()) return UnsupportedValue(json[name], affix);
+  }
+  QUIRE_ASSIGN_OR_RETURN(const double dropout, json["dropout"].AsOr(0.0));
+  if (dropout != 0) return json["dropout"].Error("is not supported");
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Bpe> Bpe::FromJson(const JsonValue& json,
+                                  const JsonValue& options) {
+  QUIRE_RETURN_IF_ERROR(CheckPlainBpe(json));
+  Bpe bpe;
+  QUIRE_RETURN_IF_ERROR(bpe.ReadVocabulary(json["vocab"]));
+  QUIRE_RETURN_IF_ERROR(bpe.ReadMerges(json["merges"]));
+  QUIRE_RETURN_IF_ERROR(bpe.ReadOptions(options));
+  return bpe;
+}
+
+absl::Status Bpe::ReadVocabulary(const JsonValue& json) {
+  if (!json.is_object()) return json.Error("must be an object");
+  const auto& entries = json.raw().get_ref<const nlohmann::json::object_t&>();
+  spellings_.resize(entries.size());
+  const size_t max_id = 2 * entries.size() + kSpareIds;
+  for (const auto& [spelling, value] : entries) {
+    if (!value.is_number_unsigned() || value.get<uint64_t>() > max_id) {
+      return json[spelling].Error(
+          fmt::format("must be an id from 0 to {}", max_id));
+    }
+    const auto id = value.get<size_t>();
+    if (id >= spellings_.size()) spellings_.resize(id + 1);
+    if (!spellings_[id].empty()) {
+      return json.Error(fmt::format("has id {} twice", id));
+    }
+    spellings_[id] = spelling;
+  }
+  ids_.reserve(entries.size());
+  for (TokenId id = 0; id < std::ssize(spellings_); ++id) {
+    if (!spellings_[id].empty()) ids_.emplace(spellings_[id], id);
+  }
+  for (char32_t code = 0; code < low_characters_.size(); ++code) {
+    std::string character;
+    AppendUtf8(code, character);
+    low_characters_[code] = Find(character);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Bpe::ReadMerges(const JsonValue& json) {
+  if (!json.is_array()) return json.Error("must be a list");
+  ranks_.reserve(json.raw().size());
+  std::string joined;
+  for (const nlohmann::json& entry : json.raw()) {
+    if (entry.is_string() && TextOf(entry).starts_with("#version")) continue;
+    const auto rank = static_cast<int32_t>(merged_.size());
+    const std::optional<Merge> merge = ReadMerge(entry);
+    if (!merge) {
+      return json.Error(fmt::format("has no pair of tokens at {}", rank));
+    }
+    joined.assign(merge->first).append(merge->second);
+    const std::pair pair(Find(merge->first), Find(merge->second));
+    merged_.push_back(Find(joined));
+    if (std::min({pair.first, pair.second, merged_.back()}) == kNoToken) {
+      return json.Error(
+          fmt::format(R"(joins "{}" and "{}", but the vocabulary lacks one of )"
+                      "them or the result",
+                      merge->first, merge->second));
+    }
+    ranks_[pair] = rank;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Bpe::ReadOptions(const JsonValue& json) {
+  QUIRE_ASSIGN_OR_RETURN(fuse_unknown_, json["fuse_unk"].AsOr(false));
+  QUIRE_ASSIGN_OR_RETURN(ignore_merges_, json["ignore_merges"].AsOr(false));
+  QUIRE_ASSIGN_OR_RETURN(const bool byte_fallback,
+                         json["byte_fallback"].AsOr(false));
+  for (size_t byte = 0; byte < fallback_.size(); ++byte) {
+    fallback_[byte] = byte_fallback ? Find(ToFallbackToken(byte)) : kNoToken;
+  }
+  // Byte-level files may name one that they never need and do not have.
+  QUIRE_ASSIGN_OR_RETURN(const std::string unknown,
+                         json["unk_token"].AsOr<std::string>(""));
+  unknown_ = Find(unknown);
+  return absl::OkStatus();
+}
+
+}  // namespace quire::scheduler

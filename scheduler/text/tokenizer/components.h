@@ -1,0 +1,63 @@
+// What the stages of a tokenizer.json pipeline have in common.
+
+#ifndef QUIRE_SCHEDULER_TEXT_TOKENIZER_COMPONENTS_H_
+#define QUIRE_SCHEDULER_TEXT_TOKENIZER_COMPONENTS_H_
+
+#include <string>
+#include <string_view>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "common/json/json.h"
+
+namespace quire::scheduler {
+
+// Text on its way through the pipeline. It is well-formed UTF-8.
+struct Fragment {
+  // `part` is a view into `text`.
+  Fragment Part(std::string_view part) const {
+    return {part, starts_input && part.data() == text.data()};
+  }
+
+  std::string_view text;
+  // Whether it stems from the input's very first character.
+  bool starts_input = false;
+  // Whether it was cut from a longer text at that end. The normalizer then does
+  // not treat it as an end.
+  bool cut_before = false;
+  bool cut_after = false;
+};
+
+// Takes a fragment that lasts only for the call.
+using FragmentSink = absl::FunctionRef<absl::Status(Fragment)>;
+
+using ComponentVisitor = absl::FunctionRef<absl::Status(
+    const std::string& type, const JsonValue& component)>;
+
+// Visits the components of one stage in order, opening each "Sequence", whose
+// members are in its field `list_name`. A missing stage has none.
+absl::Status ForEachComponent(const JsonValue& stage,
+                              std::string_view list_name,
+                              ComponentVisitor visit);
+
+// The error for a field that names something unknown.
+absl::Status UnsupportedValue(const JsonValue& field, std::string_view value);
+
+// The most that a stage may make of `size` bytes. Replacements that feed each
+// other could otherwise grow a text without bound. NFKC makes 11 of a byte.
+inline size_t GrowthLimit(size_t size) { return 32 * size + 256; }
+absl::Status CheckGrowth(std::string_view text, size_t max_bytes);
+
+// The settings that the Metaspace pre-tokenizer and decoder share.
+struct Metaspace {
+  enum class Prepend { kAlways, kFirst, kNever };
+
+  static absl::StatusOr<Metaspace> FromJson(const JsonValue& json);
+
+  std::string replacement;  // One character.
+  Prepend prepend = Prepend::kAlways;
+};
+
+}  // namespace quire::scheduler
+
+#endif  // QUIRE_SCHEDULER_TEXT_TOKENIZER_COMPONENTS_H_

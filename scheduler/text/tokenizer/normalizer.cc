@@ -1,0 +1,111 @@
+#include "scheduler/text/tokenizer/normalizer.h"
+
+#include <utility>
+
+#include "common/status.h"
+#include "scheduler/text/tokenizer/pattern.h"
+#include "scheduler/text/unicode.h"
+#include "scheduler/text/utf8.h"
+
+namespace quire::scheduler {
+namespace {
+
+using Step = Normalizer::Step;
+
+Step NormalFormStep(NormalForm form) {
+  return [form](Fragment& input, size_t /*max_bytes*/) {
+    return ToNormalForm(input.text, form);
+  };
+}
+
+absl::StatusOr<Step> PrependStep(const JsonValue& json) {
+  QUIRE_ASSIGN_OR_RETURN(const std::string prefix,
+                         json["prepend"].As<std::string>());
+  return Step([prefix](Fragment& input, size_t /*max_bytes*/) {
+    const bool prepends = !input.text.empty() && !input.cut_before;
+    return (prepends ? prefix : "") + std::string(input.text);
+  });
+}
+
+absl::StatusOr<Step> ReplaceStep(const JsonValue& json) {
+  QUIRE_ASSIGN_OR_RETURN(const Pattern pattern,
+                         Pattern::FromJson(json["pattern"]));
+  QUIRE_ASSIGN_OR_RETURN(const std::string content,
+                         json["content"].As<std::string>());
+  return Step(
+      [=](Fragment& input, size_t max_bytes) -> absl::StatusOr<std::string> {
+        std::string replaced;
+        const auto append = [&](std::string_view part, bool is_match) {
+          // A replacement stems from the last character that it replaces.
+          if (is_match && !part.empty() && part.data() == input.text.data() &&
+              (content.empty() || part.size() > CharacterSize(part[0]))) {
+            input.starts_input = false;
+          }
+          replaced += is_match ? content : part;
+          return CheckGrowth(replaced, max_bytes);
+        };
+        QUIRE_RETURN_IF_ERROR(pattern.Partition(input.text, append));
+        return replaced;
+      });
+}
+
+absl::StatusOr<Step> StripStep(const JsonValue& json) {
+  QUIRE_ASSIGN_OR_RETURN(const bool left, json["strip_left"].As<bool>());
+  QUIRE_ASSIGN_OR_RETURN(const bool right, json["strip_right"].As<bool>());
+  return Step([left, right](Fragment& input, size_t /*max_bytes*/) {
+    std::string_view text = input.text;
+    if (left && !input.cut_before) {
+      text.remove_prefix(SkipSpaceForward(text, 0));
+    }
+    if (right && !input.cut_after) {
+      text = text.substr(0, SkipSpaceBackward(text, text.size()));
+    }
+    input.starts_input = input.Part(text).starts_input;
+    return std::string(text);
+  });
+}
+
+absl::StatusOr<Step> MakeStep(const std::string& type, const JsonValue& json) {
+  if (type == "NFC") return NormalFormStep({.compose = true});
+  if (type == "NFD") return NormalFormStep({});
+  if (type == "NFKD") return NormalFormStep({.compatibility = true});
+  if (type == "NFKC") {
+    return NormalFormStep({.compose = true, .compatibility = true});
+  }
+  if (type == "Lowercase") {
+    return Step([](Fragment& input, size_t /*max_bytes*/) {
+      return ToLowercase(input.text);
+    });
+  }
+  if (type == "Prepend") return PrependStep(json);
+  if (type == "Replace") return ReplaceStep(json);
+  if (type == "Strip") return StripStep(json);
+  return UnsupportedValue(json["type"], type);
+}
+
+}  // namespace
+
+absl::StatusOr<Normalizer> Normalizer::FromJson(const JsonValue& json) {
+  Normalizer normalizer;
+  QUIRE_RETURN_IF_ERROR(ForEachComponent(
+      json, "normalizers",
+      [&](const std::string& type, const JsonValue& component) {
+        QUIRE_ASSIGN_OR_RETURN(Step step, MakeStep(type, component));
+        normalizer.steps_.push_back(std::move(step));
+        return absl::OkStatus();
+      }));
+  return normalizer;
+}
+
+absl::Status Normalizer::Apply(Fragment fragment, FragmentSink sink) const {
+  const size_t max_bytes = GrowthLimit(fragment.text.size());
+  std::string text;
+  for (const Step& step : steps_) {
+    QUIRE_ASSIGN_OR_RETURN(text, step(fragment, max_bytes));
+    QUIRE_RETURN_IF_ERROR(CheckGrowth(text, max_bytes));
+    fragment.text = text;
+  }
+  return sink(fragment);
+}
+
+}  // namespace quire::scheduler

@@ -1,0 +1,34 @@
+#ifndef QUIRE_SCHEDULER_TEXT_TOKENIZER_NORMALIZER_H_
+#define QUIRE_SCHEDULER_TEXT_TOKENIZER_NORMALIZER_H_
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/json/json.h"
+#include "scheduler/text/tokenizer/components.h"
+
+namespace quire::scheduler {
+
+// The "normalizer" of a tokenizer.json: rewrites text before it is split.
+// Thread-safe.
+class Normalizer {
+ public:
+  // Returns the new text. Clears `starts_input` if it drops the beginning.
+  // It may give up once the text is longer than `max_bytes`.
+  using Step = std::function<absl::StatusOr<std::string>(Fragment& fragment,
+                                                         size_t max_bytes)>;
+
+  static absl::StatusOr<Normalizer> FromJson(const JsonValue& json);
+
+  // Calls `sink` once.
+  absl::Status Apply(Fragment fragment, FragmentSink sink) const;
+
+ private:
+  std::vector<Step> steps_;
+};
+
+}  // namespace quire::scheduler
+
+#endif  // QUIRE_SCHEDULER_TEXT_TOKENIZER_NORMALIZER_H_

@@ -1,0 +1,39 @@
+#ifndef QUIRE_SCHEDULER_TEXT_TOKENIZER_PRE_TOKENIZER_H_
+#define QUIRE_SCHEDULER_TEXT_TOKENIZER_PRE_TOKENIZER_H_
+
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/json/json.h"
+#include "scheduler/text/tokenizer/components.h"
+
+namespace quire::scheduler {
+
+// The "pre_tokenizer" of a tokenizer.json: cuts text into the words within
+// which tokens merge. Thread-safe.
+class PreTokenizer {
+ public:
+  // Hands on what it makes of one fragment, which is not empty.
+  using Step = std::function<absl::Status(Fragment, FragmentSink)>;
+
+  // `first` is a Split that takes the place of the first component.
+  static absl::StatusOr<PreTokenizer> FromJson(
+      const JsonValue& json, std::optional<JsonValue> first = {});
+
+  // Calls `sink` with each word in turn. None is empty.
+  absl::Status Split(Fragment fragment, FragmentSink sink) const {
+    return RunFrom(0, fragment, sink);
+  }
+
+ private:
+  absl::Status RunFrom(size_t step, Fragment fragment, FragmentSink sink) const;
+
+  std::vector<Step> steps_;
+};
+
+}  // namespace quire::scheduler
+
+#endif  // QUIRE_SCHEDULER_TEXT_TOKENIZER_PRE_TOKENIZER_H_

@@ -1,0 +1,17 @@
+#ifndef QUIRE_SCHEDULER_TEXT_TOKENIZER_REGEX_DIALECT_H_
+#define QUIRE_SCHEDULER_TEXT_TOKENIZER_REGEX_DIALECT_H_
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+
+namespace quire::scheduler {
+
+// Patterns in tokenizer.json are Oniguruma's. Rewrites one so that it means the
+// same to PCRE2, or names the construct for which that cannot be promised.
+absl::StatusOr<std::string> OnigurumaToPcre2(std::string_view pattern);
+
+}  // namespace quire::scheduler
+
+#endif  // QUIRE_SCHEDULER_TEXT_TOKENIZER_REGEX_DIALECT_H_

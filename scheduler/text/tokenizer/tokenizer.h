@@ -1,0 +1,65 @@
+#ifndef QUIRE_SCHEDULER_TEXT_TOKENIZER_TOKENIZER_H_
+#define QUIRE_SCHEDULER_TEXT_TOKENIZER_TOKENIZER_H_
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/json/json.h"
+#include "common/step/ids.h"
+#include "scheduler/text/text_range.h"
+#include "scheduler/text/tokenizer/added_tokens.h"
+#include "scheduler/text/tokenizer/decoder.h"
+#include "scheduler/text/tokenizer/token_set.h"
+#include "scheduler/text/tokenizer/token_texts.h"
+#include "scheduler/text/tokenizer/tokenizer_config.h"
+
+namespace quire::scheduler {
+
+// The pipeline that a model's tokenizer files declare, giving the ids that
+// transformers' AutoTokenizer gives. Truncation and padding are ignored.
+// Immutable, and so thread-safe.
+class Tokenizer {
+ public:
+  // `json` is a tokenizer.json. An unknown component is an error that names it.
+  static absl::StatusOr<std::unique_ptr<const Tokenizer>> FromJson(
+      const JsonValue& json, const TokenizerConfig& config = {});
+
+  ~Tokenizer();
+
+  // Fails unless `text` is well-formed UTF-8. Where a token of `control` would
+  // overlap one of the `guarded` ranges, its text is spelled with other tokens.
+  absl::StatusOr<std::vector<TokenId>> Encode(
+      std::string_view text, bool add_special_tokens,
+      std::span<const TextRange> guarded = {},
+      const TokenSet& control = {}) const;
+
+  // What a Detokenizer streams. An unknown id decodes to nothing.
+  std::string Decode(std::span<const TokenId> tokens,
+                     bool skip_special_tokens) const;
+
+  // The token that the files name as `eos_token`, if they name one.
+  std::optional<TokenId> eos_token() const { return eos_token_; }
+  std::span<const AddedToken> added_tokens() const { return added_tokens_; }
+  const TokenTexts& texts() const { return texts_; }
+  LeadingStrip leading_strip() const { return leading_strip_; }
+
+ private:
+  struct Encoder;
+
+  Tokenizer();
+
+  std::unique_ptr<const Encoder> encoder_;
+  std::vector<AddedToken> added_tokens_;
+  std::optional<TokenId> eos_token_;
+  TokenTexts texts_;
+  LeadingStrip leading_strip_;
+};
+
+}  // namespace quire::scheduler
+
+#endif  // QUIRE_SCHEDULER_TEXT_TOKENIZER_TOKENIZER_H_

@@ -1,0 +1,38 @@
+// transformers' tokenizer classes. Each takes the vocabulary, the merges and
+// the post-processor from tokenizer.json, and brings the other stages itself.
+
+#ifndef QUIRE_SCHEDULER_TEXT_TOKENIZER_TOKENIZER_CLASS_H_
+#define QUIRE_SCHEDULER_TEXT_TOKENIZER_TOKENIZER_CLASS_H_
+
+#include <optional>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "common/json/json.h"
+#include "common/json/tree.h"
+
+namespace quire::scheduler {
+
+struct TokenizerClass {
+  // "normalizer", "pre_tokenizer", "decoder" and the options of "model", as in
+  // a tokenizer.json.
+  Json stages;
+  Json default_tokens;  // Such as {"bos_token": "<s>"}.
+  // Whether every token that the files call special loses its other flags.
+  bool resets_special_tokens = false;
+  // If set, the post-processor is dropped too, for a BOS token or nothing.
+  std::optional<bool> adds_bos;
+};
+
+// The class that AutoTokenizer picks, or nothing if tokenizer.json counts as it
+// is. The arguments are the model's files, of which the last is not parsed.
+absl::StatusOr<std::optional<TokenizerClass>> ChooseTokenizerClass(
+    const JsonValue& model_config, const JsonValue& tokenizer_config,
+    std::string_view tokenizer_json);
+
+// What `fix_mistral_regex` puts in the place of the first pre-tokenizer.
+absl::StatusOr<JsonValue> MistralSplit();
+
+}  // namespace quire::scheduler
+
+#endif  // QUIRE_SCHEDULER_TEXT_TOKENIZER_TOKENIZER_CLASS_H_

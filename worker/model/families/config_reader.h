@@ -1,0 +1,84 @@
+#ifndef QUIRE_WORKER_MODEL_FAMILIES_CONFIG_READER_H_
+#define QUIRE_WORKER_MODEL_FAMILIES_CONFIG_READER_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "common/json/json.h"
+#include "kernels/layer_params.h"
+
+namespace quire::worker {
+
+// Bounds far above any real model's, which keep products of sizes in range.
+inline constexpr int32_t kMaxLayers = 1 << 10;
+inline constexpr int32_t kMaxHeads = 1 << 10;
+inline constexpr int32_t kMaxWidth = 1 << 20;
+inline constexpr int32_t kMaxVocabSize = 1 << 22;
+// Rotary angles need positions that fp32 holds exactly.
+inline constexpr int32_t kMaxPositions = 1 << 24;
+
+// Reads the fields of one object of config.json. A bad field yields a harmless
+// value and records the first error, so that a family reads as a plain list.
+// A field with no fallback is required; null counts as absent.
+class ConfigReader {
+ public:
+  // `status` outlives this reader and those made from it.
+  ConfigReader(JsonValue object, absl::Status* status)
+      : object_(std::move(object)), status_(status) {}
+
+  bool Has(std::string_view key) const { return !object_[key].missing(); }
+  // For the few fields where null does not mean the default.
+  bool IsNull(std::string_view key) const;
+  // `key`, unless only its other spelling is there.
+  std::string_view Either(std::string_view key, std::string_view other) const {
+    return !Has(key) && Has(other) ? other : key;
+  }
+  // Whether this is an object, and not an empty one.
+  bool HasFields() const;
+
+  ConfigReader Object(std::string_view key) const;
+  bool Flag(std::string_view key, bool fallback) const;
+  // From 1 to `most`.
+  int32_t Size(std::string_view key, int32_t most,
+               std::optional<int32_t> fallback = {}) const;
+  int32_t Integer(std::string_view key, int32_t fallback) const;
+  // Above 0, even as an f32.
+  double Positive(std::string_view key,
+                  std::optional<double> fallback = {}) const;
+  // A list of `count` of those.
+  std::vector<float> Positives(std::string_view key, int32_t count) const;
+  double Number(std::string_view key, double fallback) const;
+  std::string Text(std::string_view key, std::string fallback) const;
+  // Both are empty if absent.
+  std::vector<std::string> Texts(std::string_view key) const;
+  std::vector<int32_t> Integers(std::string_view key) const;
+  kernels::ActivationKind Activation(std::string_view key,
+                                     std::string fallback) const;
+
+  void Refuse(std::string_view key, std::string_view problem) const;
+  void RefuseValue(std::string_view key, std::string_view value,
+                   std::string_view supported) const;
+  // For a flag that turns on something unsupported.
+  void RefuseIfSet(std::string_view key) const;
+  // For a field that does so by having any value.
+  void RefuseIfPresent(std::string_view key) const;
+
+ private:
+  template <typename T>
+  T ValueOr(absl::StatusOr<T> result, T harmless) const;
+  template <typename T>
+  std::vector<T> List(std::string_view key) const;
+  double PositiveOf(const JsonValue& number) const;
+
+  JsonValue object_;
+  absl::Status* status_;
+};
+
+}  // namespace quire::worker
+
+#endif  // QUIRE_WORKER_MODEL_FAMILIES_CONFIG_READER_H_

@@ -1,0 +1,88 @@
+// The model families. Each is one file, NAME.cc, that turns config.json
+// into a ModelConfig; model_config.cc lists them.
+
+#ifndef QUIRE_WORKER_MODEL_FAMILIES_FAMILIES_H_
+#define QUIRE_WORKER_MODEL_FAMILIES_FAMILIES_H_
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string_view>
+
+#include "worker/model/families/config_reader.h"
+#include "worker/model/families/rope.h"
+#include "worker/model/model_config.h"
+
+namespace quire::worker {
+
+ModelConfig DescribeDeepseekV2(const ConfigReader& json);
+ModelConfig DescribeGemma2(const ConfigReader& json);
+ModelConfig DescribeGemma3(const ConfigReader& json);
+ModelConfig DescribeGemma3Text(const ConfigReader& json);
+ModelConfig DescribeGpt2(const ConfigReader& json);
+ModelConfig DescribeLlama(const ConfigReader& json);
+ModelConfig DescribeMistral(const ConfigReader& json);
+ModelConfig DescribeMixtral(const ConfigReader& json);
+ModelConfig DescribePhi3(const ConfigReader& json);
+ModelConfig DescribeQwen2(const ConfigReader& json);
+ModelConfig DescribeQwen3(const ConfigReader& json);
+ModelConfig DescribeQwen3Moe(const ConfigReader& json);
+
+// What families share.
+
+// The defaults in which Llama's descendants differ, as transformers has them.
+struct LlamaLikeDefaults {
+  int32_t max_positions = 0;
+  int32_t vocab_size = 32000;
+  int32_t hidden_size = 4096;
+  int32_t mlp_size = 11008;
+  int32_t layers = 32;
+  int32_t q_heads = 32;
+  std::optional<int32_t> kv_heads;  // Empty for as many as query heads.
+  std::optional<int32_t> head_dim;  // Empty for hidden_size / heads.
+  bool tied_embeddings = false;
+  double norm_epsilon = 1e-6;
+  RopeDefaults rope;
+};
+
+// Llama's sizes, norms and weight names.
+ModelConfig DescribeLlamaShape(const ConfigReader& json,
+                               const LlamaLikeDefaults& defaults);
+
+// That, with Llama's activation and RoPE. It has no biases and no windows.
+ModelConfig DescribeLlamaLike(const ConfigReader& json,
+                              const LlamaLikeDefaults& defaults);
+
+// Llama's shape with Gemma's norms, scales and activation, and a window in all
+// but every `period`-th layer. It has no RoPE.
+ModelConfig DescribeGemmaLike(const ConfigReader& json, int32_t max_positions,
+                              int32_t vocab_size, int32_t period);
+
+// Gives `window` to the layers that layer_types calls sliding or, without that
+// field, to those whose index `slides`.
+void ReadLayerTypes(const ConfigReader& json, int32_t window,
+                    const std::function<bool(int32_t)>& slides,
+                    ModelConfig& config);
+
+// For a `key` that limits attention, and that the family's model does not read.
+// transformers then attends to all of a prompt, but its cache forgets what lies
+// past the limit, so the config has no one answer. Refuses a limit that a
+// sequence can reach.
+void RefuseUnreadWindow(const ConfigReader& json, std::string_view key,
+                        const ModelConfig& config);
+
+// Those of the dense Qwens.
+LlamaLikeDefaults QwenDefaults(const ConfigReader& json);
+
+// The size of a Qwen config's window, or kFullAttention.
+int32_t ReadQwenWindow(const ConfigReader& json);
+
+// Gives that to the layers that the config says have it.
+void ReadQwenWindows(const ConfigReader& json, ModelConfig& config);
+
+// Qwen3's query and key norms, and its optional biases.
+void AddQwen3Attention(const ConfigReader& json, ModelConfig& config);
+
+}  // namespace quire::worker
+
+#endif  // QUIRE_WORKER_MODEL_FAMILIES_FAMILIES_H_

@@ -1,0 +1,39 @@
+#include "worker/model/families/families.h"
+
+namespace quire::worker {
+
+LlamaLikeDefaults QwenDefaults(const ConfigReader& json) {
+  LlamaLikeDefaults defaults = {
+      .max_positions = 32768, .vocab_size = 151936, .mlp_size = 22016};
+  // transformers' default can serve only a multiple of as many query heads.
+  constexpr int32_t kKvHeads = 32;
+  const int32_t q_heads =
+      json.Size("num_attention_heads", kMaxHeads, defaults.q_heads);
+  if (q_heads % kKvHeads == 0 && !json.IsNull("num_key_value_heads")) {
+    defaults.kv_heads = kKvHeads;
+  }
+  return defaults;
+}
+
+int32_t ReadQwenWindow(const ConfigReader& json) {
+  const bool slides =
+      json.Flag("use_sliding_window", false) && !json.IsNull("sliding_window");
+  return slides ? json.Size("sliding_window", kMaxPositions, 4096)
+                : kFullAttention;
+}
+
+void ReadQwenWindows(const ConfigReader& json, ModelConfig& config) {
+  const int32_t first = json.Integer("max_window_layers", 28);
+  ReadLayerTypes(
+      json, ReadQwenWindow(json),
+      [first](int32_t layer) { return layer >= first; }, config);
+}
+
+ModelConfig DescribeQwen2(const ConfigReader& json) {
+  ModelConfig config = DescribeLlamaLike(json, QwenDefaults(json));
+  config.qkv_bias = true;
+  ReadQwenWindows(json, config);
+  return config;
+}
+
+}  // namespace quire::worker
