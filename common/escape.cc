@@ -29,9 +29,9 @@ Piece FirstPiece(std::string_view bytes) {
     if ((next & 0xC0) != 0x80) return stray;
     code = code << 6 | (next & 0x3F);
   }
-  constexpr std::array<uint32_t, 5> kLeastOfSize = {0, 0, 0x80, 0x800, 0x10000};
+  constexpr std::array<uint32_t, 5> kMinOfSize = {0, 0, 0x80, 0x800, 0x10000};
   const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
-  if (code < kLeastOfSize[size] || code > 0x10FFFF || surrogate) return stray;
+  if (code < kMinOfSize[size] || code > 0x10FFFF || surrogate) return stray;
   return {bytes.substr(0, size), code};
 }
 

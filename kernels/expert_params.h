@@ -60,9 +60,9 @@ struct RouteParams {
 // result may be rounded to the activation type before it is weighted.
 struct ExpertsParams {
   MatrixView in;  // [tokens, hidden], activation
-  // [tokens, choices_a_token]. A token's experts are distinct, or kNoExpert.
+  // [tokens, choices_per_token]. A token's experts are distinct, or kNoExpert.
   const ExpertChoice* choices = nullptr;
-  int32_t choices_a_token = 0;
+  int32_t choices_per_token = 0;
   // A matrix an expert.
   const PackedBatch* gate_up = nullptr;  // [2 * width, hidden], gate first
   const PackedBatch* down = nullptr;     // [hidden, width]
@@ -73,7 +73,7 @@ struct ExpertsParams {
 // The largest sizes of any ExpertsParams. All are 0 if there will be none.
 struct ExpertLimits {
   int32_t count = 0;
-  int32_t choices_a_token = 0;
+  int32_t choices_per_token = 0;
   int32_t hidden = 0;
   int32_t width = 0;
 };

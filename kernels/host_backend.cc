@@ -10,10 +10,10 @@
 namespace quire::kernels {
 namespace {
 
-class PassedMark final : public Mark {
+class CompletedEvent final : public Event {
  public:
-  void Set() override {}
-  absl::StatusOr<bool> Reached() override { return true; }
+  void Record() override {}
+  absl::StatusOr<bool> Query() override { return true; }
 };
 
 struct MergeWeights {
@@ -64,13 +64,13 @@ absl::StatusOr<PackedBatch> HostBackend::PackBatch(
   return packed;
 }
 
-absl::StatusOr<std::unique_ptr<Mark>> HostBackend::NewMark() {
-  return std::make_unique<PassedMark>();
+absl::StatusOr<std::unique_ptr<Event>> HostBackend::NewEvent() {
+  return std::make_unique<CompletedEvent>();
 }
 
-absl::StatusOr<std::unique_ptr<Recording>> HostBackend::Record(
+absl::StatusOr<std::unique_ptr<Graph>> HostBackend::Capture(
     const std::function<absl::Status()>& /*calls*/) {
-  return absl::UnimplementedError("a host back end makes no recordings");
+  return absl::UnimplementedError("a host back end makes no graphs");
 }
 
 void HostBackend::Upload(const void* host, int64_t bytes, void* to) {

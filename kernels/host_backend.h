@@ -24,8 +24,8 @@ class HostBackend : public Backend {
   void Download(const void* from, int64_t bytes, void* host) final;
   absl::Status Wait() final { return absl::OkStatus(); }
 
-  absl::StatusOr<std::unique_ptr<Mark>> NewMark() final;
-  absl::StatusOr<std::unique_ptr<Recording>> Record(
+  absl::StatusOr<std::unique_ptr<Event>> NewEvent() final;
+  absl::StatusOr<std::unique_ptr<Graph>> Capture(
       const std::function<absl::Status()>& calls) final;
   void BeginRange(const char* /*name*/) final {}
   void EndRange() final {}

@@ -11,14 +11,14 @@
 namespace quire::cli {
 namespace {
 
-constexpr double kLeastLogprob = -9999;  // JSON has no infinity.
+constexpr double kMinLogprob = -9999;  // JSON has no infinity.
 
 const char* NameOf(v1::FinishReason reason) {
   if (reason == v1::FINISH_REASON_LENGTH) return "length";
   return reason == v1::FINISH_REASON_TOOL_CALLS ? "tool_calls" : "stop";
 }
 
-double LogprobOf(double value) { return std::max(kLeastLogprob, value); }
+double LogprobOf(double value) { return std::max(kMinLogprob, value); }
 
 // `Scored` is TokenLogprobs or one of its alternatives.
 template <typename Scored>

@@ -55,11 +55,11 @@ absl::StatusOr<double> NumberOf(const Json& value, std::string_view name) {
 // Tables that have gaps are exported with 16.0 for 16.
 template <typename T>
 absl::StatusOr<T> IntegerOf(const Json& value, std::string_view name) {
-  constexpr double kMostExact = 0x1p53;
+  constexpr double kMaxExact = 0x1p53;
   std::optional<int64_t> whole;
   if (value.integer() != nullptr) whole = *value.integer();
   if (const double* real = value.real(); real != nullptr &&
-                                         std::abs(*real) < kMostExact &&
+                                         std::abs(*real) < kMaxExact &&
                                          *real == std::trunc(*real)) {
     whole = static_cast<int64_t>(*real);
   }

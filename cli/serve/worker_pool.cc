@@ -32,7 +32,7 @@ constexpr milliseconds kShortestDelay(100);
 constexpr seconds kLongestDelayAfterServing(1);
 constexpr seconds kLongestDelay(10);
 // A dead process's GPU memory, for one, may take a moment to come free.
-constexpr int kMostFailedStarts = 4;
+constexpr int kMaxFailedStarts = 4;
 // If the whole host was paused, a late pulse follows within this.
 constexpr milliseconds kLastChance(500);
 constexpr seconds kDismissalGrace(2);
@@ -166,7 +166,7 @@ bool WorkerPool::PlanReplacement(const ChildExit& exit) {
     ++rank->failed_starts;
   }
   if (stopping_ || stage == WorkerStage::kDismissed || !rank->has_served ||
-      rank->failed_starts == kMostFailedStarts) {
+      rank->failed_starts == kMaxFailedStarts) {
     rank->state = State::kGone;
     rank->due = kNever;
     return false;

@@ -18,7 +18,7 @@ namespace {
 
 // These three make it as patient as huggingface_hub.
 constexpr int kMaxRedirects = 20;
-constexpr int kMaxFailuresInARow = 7;
+constexpr int kMaxConsecutiveFailures = 7;
 constexpr std::chrono::seconds kLookupRetryTimeout(60);
 
 // The hub puts these on its redirect; the storage behind it knows none of them.
@@ -165,8 +165,8 @@ absl::Status HubClient::Download(const HubFile& file,
   absl::Status status = Complete(file, PartialFile::Open(target, file.etag));
   // A process that the lock did not keep out has taken our partial file. To
   // take it back could go on for ever.
-  for (int tries = 1; absl::IsAborted(status) && tries < kMaxFailuresInARow;
-       ++tries) {
+  for (int tries = 1;
+       absl::IsAborted(status) && tries < kMaxConsecutiveFailures; ++tries) {
     if (IsFile(target)) return absl::OkStatus();
     status = Complete(file, PartialFile::Open(target, file.etag,
                                               PartialFile::Abandoned::kKeep));
@@ -276,7 +276,7 @@ absl::StatusOr<HttpResponse> HubClient::Head(const std::string& url) {
 }
 
 bool HubClient::WaitToRetry(int failures, const absl::Status& failure) {
-  if (failures >= kMaxFailuresInARow) return false;
+  if (failures >= kMaxConsecutiveFailures) return false;
   const std::chrono::duration<double> wait =
       requested_wait_
           ? *requested_wait_

@@ -20,7 +20,7 @@ namespace quire {
 namespace {
 
 // One more displaces the oldest, so silent peers cannot keep a probe out.
-constexpr size_t kMostConnections = 64;
+constexpr size_t kMaxConnections = 64;
 constexpr size_t kLongestHead = 8192;
 
 absl::StatusOr<FileDescriptor> Listen(const std::string& host, int port) {
@@ -106,7 +106,7 @@ void ProbeServer::Accept() {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
     return;
   }
-  if (connections_.size() == kMostConnections) connections_.pop_front();
+  if (connections_.size() == kMaxConnections) connections_.pop_front();
   connections_.push_back({.socket = std::move(socket)});
 }
 

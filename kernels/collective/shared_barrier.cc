@@ -25,8 +25,8 @@ constexpr std::chrono::milliseconds kYieldTime(20);
 // would have been woken sooner, so the next waits go straight to sleep: few of
 // them at first, and more if it keeps happening.
 constexpr std::chrono::microseconds kLostSlice(1000);
-constexpr int kLeastPenalty = 8;
-constexpr int kMostPenalty = 256;
+constexpr int kMinPenalty = 8;
+constexpr int kMaxPenalty = 256;
 
 // std::atomic's own wait and notify do not reach other processes.
 void Futex(std::atomic<uint32_t>& word, int operation, uint32_t value) {
@@ -81,7 +81,7 @@ bool SharedBarrier::Yield() {
     sched_yield();
     now = Clock::now();
     if (now - before > kLostSlice) {
-      penalty_ = std::min(2 * penalty_ + kLeastPenalty, kMostPenalty);
+      penalty_ = std::min(2 * penalty_ + kMinPenalty, kMaxPenalty);
       waits_without_yielding_ = penalty_;
       return false;
     }

@@ -22,8 +22,8 @@ namespace quire::kernels {
 namespace {
 
 constexpr int64_t kCacheLine = 128;
-constexpr int64_t kMostSegmentBytes = 16 << 20;
-constexpr int64_t kMostBoxBytes = 512 << 10;
+constexpr int64_t kMaxSegmentBytes = 16 << 20;
+constexpr int64_t kMaxBoxBytes = 512 << 10;
 constexpr int kNonceLength = 16;
 
 // A segment is this, then two sets of boxes, each with one box a rank.
@@ -34,8 +34,8 @@ struct alignas(kCacheLine) Header {
 };
 
 int64_t BoxBytes(int num_ranks) {
-  const int64_t share = (kMostSegmentBytes - sizeof(Header)) / (2 * num_ranks);
-  return std::min(kMostBoxBytes, RoundDown(share, kCacheLine));
+  const int64_t share = (kMaxSegmentBytes - sizeof(Header)) / (2 * num_ranks);
+  return std::min(kMaxBoxBytes, RoundDown(share, kCacheLine));
 }
 
 int64_t SegmentBytes(int num_ranks) {

@@ -22,7 +22,7 @@ namespace quire::kernels {
 namespace {
 
 // Fewer rows are not worth handing to another thread.
-constexpr int kRowsATask = 4;
+constexpr int kRowsPerTask = 4;
 
 class CpuBackend final : public HostBackend {
  public:
@@ -69,7 +69,7 @@ class CpuBackend final : public HostBackend {
     const PackedMatrix& table = *params.table;
     const auto read =
         table.quantized ? Int8EmbedRowFor(options_.target) : EmbedRow;
-    pool_.ForEachRow(params.out.rows, kRowsATask, [&](int row) {
+    pool_.ForEachRow(params.out.rows, kRowsPerTask, [&](int row) {
       const int id = params.ids[row] - params.first_id;
       if (id >= 0 && id < table.rows) {
         read(table, id, params.out.Row(row));
@@ -80,7 +80,7 @@ class CpuBackend final : public HostBackend {
   }
 
   void AddNorm(const AddNormParams& params) override {
-    RunRows(row_kernels_.add_norm, params, params.residual.rows, kRowsATask);
+    RunRows(row_kernels_.add_norm, params, params.residual.rows, kRowsPerTask);
   }
 
   void Matmul(const MatmulParams& params) override {
@@ -107,11 +107,11 @@ class CpuBackend final : public HostBackend {
   }
 
   void Activation(const ActivationParams& params) override {
-    RunRows(row_kernels_.activation, params, params.in.rows, kRowsATask);
+    RunRows(row_kernels_.activation, params, params.in.rows, kRowsPerTask);
   }
 
   void Route(const RouteParams& params) override {
-    RunRows(RouteRow, params, params.logits.rows, kRowsATask);
+    RunRows(RouteRow, params, params.logits.rows, kRowsPerTask);
   }
 
   void Experts(const ExpertsParams& params) override { experts_.Run(params); }
@@ -129,8 +129,9 @@ class CpuBackend final : public HostBackend {
  private:
   template <typename Kernel, typename Params>
   void RunRows(const Kernel& kernel, const Params& params, int rows,
-               int rows_a_task) {
-    pool_.ForEachRow(rows, rows_a_task, [&](int row) { kernel(params, row); });
+               int rows_per_task) {
+    pool_.ForEachRow(rows, rows_per_task,
+                     [&](int row) { kernel(params, row); });
   }
 
   CpuBackendOptions options_;

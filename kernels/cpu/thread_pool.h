@@ -36,12 +36,13 @@ class ThreadPool {
   // it at a time, and never from within a task.
   void ForEach(int count, Task task);
 
-  // Calls `function(row)` for each row in [0, rows), in tasks of `rows_a_task`.
+  // Calls `function(row)` for each row in [0, rows), in tasks of
+  // `rows_per_task`.
   template <typename Function>
-  void ForEachRow(int rows, int rows_a_task, const Function& function) {
-    ForEach(DivideUp(rows, rows_a_task), [&](int task, int) {
-      const int end = std::min(rows, (task + 1) * rows_a_task);
-      for (int row = task * rows_a_task; row < end; ++row) function(row);
+  void ForEachRow(int rows, int rows_per_task, const Function& function) {
+    ForEach(DivideUp(rows, rows_per_task), [&](int task, int) {
+      const int end = std::min(rows, (task + 1) * rows_per_task);
+      for (int row = task * rows_per_task; row < end; ++row) function(row);
     });
   }
 

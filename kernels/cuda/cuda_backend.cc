@@ -184,12 +184,12 @@ class CudaBackend final : public Backend {
   }
   absl::Status Wait() override { return stream_->Wait(); }
 
-  absl::StatusOr<std::unique_ptr<Mark>> NewMark() override {
-    return stream_->NewMark();
+  absl::StatusOr<std::unique_ptr<Event>> NewEvent() override {
+    return stream_->NewEvent();
   }
-  absl::StatusOr<std::unique_ptr<Recording>> Record(
+  absl::StatusOr<std::unique_ptr<Graph>> Capture(
       const std::function<absl::Status()>& calls) override {
-    return stream_->Record(calls);
+    return stream_->Capture(calls);
   }
   void BeginRange(const char* name) override { nvtxRangePushA(name); }
   void EndRange() override { nvtxRangePop(); }

@@ -16,16 +16,16 @@ absl::StatusOr<bool> IsReady(cudaError_t result, std::string_view query) {
   return true;
 }
 
-class EventMark final : public Mark {
+class CudaEvent final : public Event {
  public:
-  EventMark(cudaEvent_t event, Stream& stream)
+  CudaEvent(cudaEvent_t event, Stream& stream)
       : event_(event), stream_(stream) {}
 
-  void Set() override {
+  void Record() override {
     stream_.Note(QUIRE_CUDA_CALL(cudaEventRecord, event_.get(), stream_.get()));
   }
 
-  absl::StatusOr<bool> Reached() override {
+  absl::StatusOr<bool> Query() override {
     auto reached = IsReady(cudaEventQuery(event_.get()), "cudaEventQuery");
     // In this order, since an aborted collective finishes with wrong results.
     QUIRE_RETURN_IF_ERROR(stream_.Failure());
@@ -37,12 +37,12 @@ class EventMark final : public Mark {
   Stream& stream_;
 };
 
-class GraphRecording final : public Recording {
+class CudaGraph final : public Graph {
  public:
-  GraphRecording(cudaGraphExec_t graph, Stream& stream)
+  CudaGraph(cudaGraphExec_t graph, Stream& stream)
       : graph_(graph), stream_(stream) {}
 
-  void Replay() override {
+  void Launch() override {
     if (!stream_.Failure().ok()) return;
     stream_.Note(QUIRE_CUDA_CALL(cudaGraphLaunch, graph_.get(), stream_.get()));
   }
@@ -107,14 +107,14 @@ absl::Status Stream::Wait() {
   return std::exchange(error_, absl::OkStatus());
 }
 
-absl::StatusOr<std::unique_ptr<Mark>> Stream::NewMark() {
+absl::StatusOr<std::unique_ptr<Event>> Stream::NewEvent() {
   cudaEvent_t event = nullptr;
   QUIRE_RETURN_IF_ERROR(QUIRE_CUDA_CALL(cudaEventCreateWithFlags, &event,
                                         cudaEventDisableTiming));
-  return std::make_unique<EventMark>(event, *this);
+  return std::make_unique<CudaEvent>(event, *this);
 }
 
-absl::StatusOr<std::unique_ptr<Recording>> Stream::Record(
+absl::StatusOr<std::unique_ptr<Graph>> Stream::Capture(
     const std::function<absl::Status()>& calls) {
   // The global mode would forbid NCCL's own threads to allocate and free.
   QUIRE_RETURN_IF_ERROR(QUIRE_CUDA_CALL(cudaStreamBeginCapture, get(),
@@ -129,10 +129,10 @@ absl::StatusOr<std::unique_ptr<Recording>> Stream::Record(
   cudaGraphExec_t instance = nullptr;
   QUIRE_RETURN_IF_ERROR(
       QUIRE_CUDA_CALL(cudaGraphInstantiate, &instance, graph.get(), 0));
-  auto recording = std::make_unique<GraphRecording>(instance, *this);
-  // Or the first replay would take the time, and the device memory.
+  auto result = std::make_unique<CudaGraph>(instance, *this);
+  // Otherwise the first launch would take the time, and the device memory.
   QUIRE_RETURN_IF_ERROR(QUIRE_CUDA_CALL(cudaGraphUpload, instance, get()));
-  return recording;
+  return result;
 }
 
 }  // namespace quire::kernels::cuda

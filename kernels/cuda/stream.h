@@ -45,8 +45,8 @@ class Stream {
 
   // As Backend's. Even after a failure, Wait() returns with the stream at rest.
   absl::Status Wait();
-  absl::StatusOr<std::unique_ptr<Mark>> NewMark();
-  absl::StatusOr<std::unique_ptr<Recording>> Record(
+  absl::StatusOr<std::unique_ptr<Event>> NewEvent();
+  absl::StatusOr<std::unique_ptr<Graph>> Capture(
       const std::function<absl::Status()>& calls);
 
  private:

@@ -18,11 +18,11 @@
 namespace quire::kernels::library {
 namespace {
 
-constexpr int kMostThreads = 1024;
+constexpr int kMaxThreads = 1024;
 
 std::filesystem::path FindOwnFolder() {
   Dl_info info = {};
-  if (dladdr(&kMostThreads, &info) == 0) return {};
+  if (dladdr(&kMaxThreads, &info) == 0) return {};
   std::error_code ignored;  // It shows as a module that is not there.
   return std::filesystem::canonical(info.dli_fname, ignored).parent_path();
 }
@@ -48,9 +48,9 @@ absl::StatusOr<std::unique_ptr<Backend>> MakeBackend(
   if (options.dtype != 0) {
     QUIRE_ASSIGN_OR_RETURN(dtype, ReadDType("the context", options.dtype));
   }
-  if (options.threads < 0 || options.threads > kMostThreads) {
+  if (options.threads < 0 || options.threads > kMaxThreads) {
     return InvalidArgument("threads is {}; it must be from 0 to {}",
-                           options.threads, kMostThreads);
+                           options.threads, kMaxThreads);
   }
   switch (options.device) {
     case QUIRE_CPU:

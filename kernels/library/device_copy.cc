@@ -16,23 +16,23 @@ absl::Status DeviceCopy::SetBytes(std::span<const std::byte> host) {
   size_ = 0;
   if (host.size() > capacity_) {
     QUIRE_RETURN_IF_ERROR(Grow(host.size()));
-  } else if (!copied_->Reached().value_or(false)) {
-    QUIRE_RETURN_IF_ERROR(backend_.Wait());
+  } else if (!copied_->Query().value_or(false)) {
+    QUIRE_RETURN_IF_ERROR(device_.Wait());
   }
   std::copy(host.begin(), host.end(), staging_.get());
-  backend_.Upload(staging_.get(), host.size(), device_.get());
-  copied_->Set();
+  device_.Upload(staging_.get(), host.size(), device_.get());
+  copied_->Record();
   size_ = host.size();
   return absl::OkStatus();
 }
 
 absl::Status DeviceCopy::Grow(size_t bytes) {
-  QUIRE_RETURN_IF_ERROR(backend_.Wait());
+  QUIRE_RETURN_IF_ERROR(device_.Wait());
   capacity_ = 0;
   bytes = std::bit_ceil(bytes);
-  QUIRE_ASSIGN_OR_RETURN(copied_, backend_.NewMark());
-  QUIRE_ASSIGN_OR_RETURN(staging_, backend_.AllocateStaging(bytes));
-  QUIRE_ASSIGN_OR_RETURN(device_, backend_.Allocate(bytes));
+  QUIRE_ASSIGN_OR_RETURN(copied_, device_.NewEvent());
+  QUIRE_ASSIGN_OR_RETURN(staging_, device_.AllocateStaging(bytes));
+  QUIRE_ASSIGN_OR_RETURN(device_, device_.Allocate(bytes));
   capacity_ = bytes;
   return absl::OkStatus();
 }

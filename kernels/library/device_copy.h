@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "common/status.h"
-#include "kernels/backend.h"
+#include "kernels/device.h"
 
 namespace quire::kernels::library {
 
@@ -16,7 +16,7 @@ namespace quire::kernels::library {
 class DeviceCopy {
  public:
   // `backend` must outlive it, and be at rest when it goes.
-  explicit DeviceCopy(Backend& backend) : backend_(backend) {}
+  explicit DeviceCopy(Device& device) : device_(device) {}
 
   // Operations called earlier still see the old contents. It waits only if it
   // must grow, or if the copy before this one has not yet been made.
@@ -30,12 +30,12 @@ class DeviceCopy {
   absl::Status SetBytes(std::span<const std::byte> host);
   absl::Status Grow(size_t bytes);
 
-  Backend& backend_;
+  Device& device_;
   Buffer staging_;
   Buffer device_;
   size_t capacity_ = 0;
   size_t size_ = 0;
-  std::unique_ptr<Mark> copied_;
+  std::unique_ptr<Event> copied_;
 };
 
 }  // namespace quire::kernels::library

@@ -12,10 +12,10 @@ namespace quire::kernels::library {
 namespace {
 
 // Kernels count positions, rows and work in 32 bits, with room to round up.
-constexpr int kMostPosition = 1 << 28;
-constexpr int kMostQueries = 1 << 28;  // Tokens, or sequences, times heads.
-constexpr int kMostHeads = 4096;
-constexpr int kMostSeqs = 1 << 20;
+constexpr int kMaxPosition = 1 << 28;
+constexpr int kMaxQueries = 1 << 28;  // Tokens, or sequences, times heads.
+constexpr int kMaxHeads = 4096;
+constexpr int kMaxSeqs = 1 << 20;
 
 absl::Status CheckRange(std::string_view name, int64_t value, int64_t least,
                         int64_t most) {
@@ -58,7 +58,7 @@ absl::Status CheckPageLists(const QuirePageLists& lists) {
     QUIRE_RETURN_IF_ERROR(CheckRange(
         "a sequence's length",
         int64_t{pages - 1} * lists.block_size + lists.last_page_lens[seq], 1,
-        kMostPosition));
+        kMaxPosition));
     for (int i = lists.indptr[seq]; i < lists.indptr[seq + 1]; ++i) {
       QUIRE_RETURN_IF_ERROR(CheckElement("indices", lists.indices, i, -1,
                                          std::numeric_limits<int32_t>::max()));
@@ -74,11 +74,11 @@ absl::StatusOr<HostBatch> HostBatch::Read(const QuireBatch& batch,
   HostBatch read;
   QUIRE_ASSIGN_OR_RETURN(read.limits_.kv, ReadShape(batch.shape, backend));
   QUIRE_RETURN_IF_ERROR(
-      CheckRange("block_size", batch.shape.block_size, 1, kMostPosition));
-  QUIRE_RETURN_IF_ERROR(CheckRange("q_heads", batch.q_heads, 1, kMostHeads));
+      CheckRange("block_size", batch.shape.block_size, 1, kMaxPosition));
+  QUIRE_RETURN_IF_ERROR(CheckRange("q_heads", batch.q_heads, 1, kMaxHeads));
   QUIRE_RETURN_IF_ERROR(
       CheckRange("num_seqs", batch.num_seqs, 0,
-                 std::min(kMostSeqs, kMostQueries / batch.q_heads)));
+                 std::min(kMaxSeqs, kMaxQueries / batch.q_heads)));
   QUIRE_RETURN_IF_ERROR(CheckRange("sliding_window", batch.sliding_window, 0,
                                    std::numeric_limits<int32_t>::max()));
   QUIRE_RETURN_IF_ERROR(CheckAttentionSettings(
@@ -103,9 +103,9 @@ absl::Status HostBatch::ReadLengths(const QuireBatch& batch) {
   for (int seq = 0; seq < batch.num_seqs; ++seq) {
     QUIRE_RETURN_IF_ERROR(CheckElement("q_starts", batch.q_starts, seq + 1,
                                        batch.q_starts[seq],
-                                       kMostQueries / batch.q_heads));
+                                       kMaxQueries / batch.q_heads));
     QUIRE_RETURN_IF_ERROR(
-        CheckElement("kv_lens", batch.kv_lens, seq, 0, kMostPosition));
+        CheckElement("kv_lens", batch.kv_lens, seq, 0, kMaxPosition));
     limits_.kv_len = std::max(limits_.kv_len, batch.kv_lens[seq]);
     only_decodes_ &= batch.q_starts[seq + 1] - batch.q_starts[seq] <= 1;
   }
@@ -123,7 +123,7 @@ absl::Status HostBatch::ReadOffsets(const QuireBatch& batch) {
       words_.push_back(offsets == nullptr ? 0 : offsets[seq]);
       if (offsets == nullptr) continue;
       QUIRE_RETURN_IF_ERROR(
-          CheckElement(name, offsets, seq, -kMostPosition, kMostPosition));
+          CheckElement(name, offsets, seq, -kMaxPosition, kMaxPosition));
     }
   }
   return absl::OkStatus();
@@ -232,11 +232,11 @@ absl::Status CheckSlots(std::span<const int64_t> slots, int64_t num_slots) {
 
 absl::Status TablesFromPageLists(const QuirePageLists& lists,
                                  int32_t* block_tables, int32_t* kv_lens) {
-  QUIRE_RETURN_IF_ERROR(CheckRange("num_seqs", lists.num_seqs, 0, kMostSeqs));
+  QUIRE_RETURN_IF_ERROR(CheckRange("num_seqs", lists.num_seqs, 0, kMaxSeqs));
   QUIRE_RETURN_IF_ERROR(
-      CheckRange("block_size", lists.block_size, 1, kMostPosition));
+      CheckRange("block_size", lists.block_size, 1, kMaxPosition));
   QUIRE_RETURN_IF_ERROR(
-      CheckRange("table_width", lists.table_width, 0, kMostPosition));
+      CheckRange("table_width", lists.table_width, 0, kMaxPosition));
   if (lists.num_seqs == 0) return absl::OkStatus();
   if (kv_lens == nullptr ||
       (block_tables == nullptr && lists.table_width > 0)) {

@@ -11,7 +11,7 @@ namespace quire::kernels::library {
 namespace {
 
 // More than any address space holds, and few enough for offsets in 64 bits.
-constexpr int64_t kMostElements = int64_t{1} << 56;
+constexpr int64_t kMaxElements = int64_t{1} << 56;
 
 absl::Status CheckReach(std::string_view name, const void* data,
                         const Backend& backend) {
@@ -39,7 +39,7 @@ absl::Status CheckAxes(int64_t row, std::array<Axis, 3> axes) {
           "{} is {}, so that the cache overlaps itself; it must be at least {}",
           name, stride, covered);
     }
-    if (stride > kMostElements / count) {
+    if (stride > kMaxElements / count) {
       return InvalidArgument("{} is {}, which is too large", name, stride);
     }
     covered += stride * (count - 1);
@@ -153,10 +153,10 @@ bool Operands::Accept(std::string_view name, const QuireMatrix& matrix,
     status_.Update(
         InvalidArgument("{} must be aligned to {} bytes", name, item_bytes));
   } else if (matrix.rows > 1 && (matrix.stride < matrix.cols ||
-                                 matrix.stride > kMostElements / matrix.rows)) {
+                                 matrix.stride > kMaxElements / matrix.rows)) {
     status_.Update(InvalidArgument(
         "the stride of {} is {}; it must be from {} to {}", name, matrix.stride,
-        matrix.cols, kMostElements / matrix.rows));
+        matrix.cols, kMaxElements / matrix.rows));
   } else if (matrix.rows > 0) {
     status_.Update(CheckReach(name, matrix.data, backend_));
   }

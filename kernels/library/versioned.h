@@ -34,10 +34,10 @@ inline constexpr size_t kFirstSize<QuirePageLists> = 48;
 template <typename T>
 absl::StatusOr<T> ReadVersioned(std::string_view name, const T* given) {
   static_assert(kFirstSize<T> > 0 && kFirstSize<T> <= sizeof(T));
-  constexpr size_t kMostSize = 4096;
+  constexpr size_t kMaxSize = 4096;
   if (given == nullptr) return InvalidArgument("{} is null", name);
   const size_t size = given->struct_size;
-  if (size < kFirstSize<T> || size > kMostSize) {
+  if (size < kFirstSize<T> || size > kMaxSize) {
     return InvalidArgument("struct_size of {} is {}; set it to its sizeof, {}",
                            name, size, sizeof(T));
   }

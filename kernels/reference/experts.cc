@@ -78,9 +78,9 @@ void ReferenceExperts(const ExpertsParams& params, Backend& reference) {
   const MatrixView up = ViewOf(gate_up).Cols(width, width);
   for (int row = 0; row < params.in.rows; ++row) {
     std::vector<double> sums(result.size());
-    for (int i = 0; i < params.choices_a_token; ++i) {
+    for (int i = 0; i < params.choices_per_token; ++i) {
       const auto [expert, weight] =
-          params.choices[row * params.choices_a_token + i];
+          params.choices[row * params.choices_per_token + i];
       if (expert == kNoExpert) continue;
       reference.Matmul({.in = params.in.Rows(row, 1),
                         .weights = &params.gate_up->pieces[expert],

@@ -19,8 +19,8 @@ constexpr int kRows = 3;
 constexpr int kWidth = 136;
 constexpr int kOutputs = 24;
 // One for each kernel that a back end may have for a product of so many rows.
-constexpr int kMostProductRows = 17;
-constexpr int kProductRows[] = {kRows, 9, kMostProductRows};
+constexpr int kMaxProductRows = 17;
+constexpr int kProductRows[] = {kRows, 9, kMaxProductRows};
 // Enough for a kernel to fill each of its buffers of weights more than once.
 constexpr int kProductDepth = 1544;
 constexpr int kPrefillRows = 5;
@@ -28,10 +28,10 @@ constexpr int kPrefillKeys = 70;
 constexpr int kWindowLeft = 20;
 constexpr float kSoftCap = 2;
 // Few enough for neighbouring ids to differ by more than the fp32 tolerance.
-constexpr int kMostTokenIds = 2000;
+constexpr int kMaxTokenIds = 2000;
 constexpr float kEpsilon = 1e-5F;
 constexpr ExpertLimits kExperts = {
-    .count = 4, .choices_a_token = 2, .hidden = kWidth, .width = 20};
+    .count = 4, .choices_per_token = 2, .hidden = kWidth, .width = 20};
 // Enough for a back end to change to its kernel for many rows an expert.
 constexpr int kManyTokens = 40;
 
@@ -41,7 +41,7 @@ OperandLimits Shrink(OperandLimits shapes) {
   shapes.kv.kv_heads = std::min(shapes.kv.kv_heads, 2);
   return {.tokens = kPrefillRows,
           .matmul_inputs = kProductDepth,
-          .vocab_size = std::min(shapes.vocab_size, kMostTokenIds),
+          .vocab_size = std::min(shapes.vocab_size, kMaxTokenIds),
           .sample_rows = kRows,
           .biased_outputs = kOutputs,
           .seqs = 1,
@@ -138,7 +138,7 @@ absl::Status TryAddNorm(Probe& probe, const OperandLimits&) {
 absl::Status TryMatmul(Probe& probe, const OperandLimits&) {
   QUIRE_ASSIGN_OR_RETURN(const auto deep,
                          NewWeights(probe, kOutputs, kProductDepth, 0.125F));
-  const MatrixView in = probe.Activations(kMostProductRows, kProductDepth);
+  const MatrixView in = probe.Activations(kMaxProductRows, kProductDepth);
   for (const int rows : kProductRows) {
     const MatrixView out = probe.Matrix(rows, kOutputs, DType::kF32);
     probe->Matmul({.in = in.Rows(0, rows), .weights = &deep, .out = out});
@@ -148,7 +148,7 @@ absl::Status TryMatmul(Probe& probe, const OperandLimits&) {
   QUIRE_ASSIGN_OR_RETURN(const auto weights, NewWeights(probe, kOutputs));
   const float* const bias = probe.Put(probe.Values(kOutputs));
   for (const DType dtype : {DType::kF32, probe->activation_dtype()}) {
-    for (const int rows : {kRows, kMostProductRows}) {
+    for (const int rows : {kRows, kMaxProductRows}) {
       const MatrixView out = probe.Matrix(rows, kOutputs, dtype);
       probe->Matmul({in.Rows(0, rows).Cols(0, kWidth), &weights, bias, out});
       probe.Keep(out);
@@ -237,7 +237,7 @@ absl::Status TryExperts(Probe& probe, const OperandLimits& shapes) {
     const MatrixView out = probe.Matrix(tokens, kWidth, DType::kF32);
     probe->Experts({.in = probe.Activations(tokens, kWidth),
                     .choices = probe.Put(choices),
-                    .choices_a_token = kExperts.choices_a_token,
+                    .choices_per_token = kExperts.choices_per_token,
                     .gate_up = &gate_up,
                     .down = &down,
                     .out = out});

@@ -6,10 +6,10 @@
 namespace quire::scheduler {
 
 void Outage::NoteLoss(Time now) {
-  if (losses_in_a_row_++ == 0) first_loss_ = now;
-  deadline_ =
-      SecondsAfter(losses_in_a_row_ > kMostLossesInARow ? first_loss_ : now,
-                   timeout_seconds_);
+  if (consecutive_losses_++ == 0) first_loss_ = now;
+  deadline_ = SecondsAfter(
+      consecutive_losses_ > kMaxConsecutiveLosses ? first_loss_ : now,
+      timeout_seconds_);
 }
 
 void Outage::NoteReturn() {

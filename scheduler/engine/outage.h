@@ -12,14 +12,14 @@ class Outage {
  public:
   // The core needs four crashes to find a sequence that causes them, and two
   // for each further one. Until this many, each return starts the wait afresh.
-  static constexpr int kMostLossesInARow = 8;
+  static constexpr int kMaxConsecutiveLosses = 8;
 
   explicit Outage(double timeout_seconds) : timeout_seconds_(timeout_seconds) {}
 
   void NoteLoss(Time now);
   void NoteReturn();
   // The workers made a token, or have nothing to do.
-  void NoteProgress() { losses_in_a_row_ = 0; }
+  void NoteProgress() { consecutive_losses_ = 0; }
 
   // When Check next has something to do.
   Time deadline() const { return deadline_; }
@@ -30,7 +30,7 @@ class Outage {
 
  private:
   const double timeout_seconds_;
-  int losses_in_a_row_ = 0;
+  int consecutive_losses_ = 0;
   Time first_loss_;  // Of those.
   Time deadline_ = kNever;
   absl::Status error_;

@@ -207,9 +207,9 @@ class GrpcWorkerServer final : public WorkerServer,
 
 double SilenceSeconds(const SchedulerFlags& flags) {
   // Any less, and a busy host would look frozen.
-  constexpr double kLeast = 2;
-  constexpr double kMost = 20;
-  return std::clamp(flags.step_timeout_seconds, kLeast, kMost);
+  constexpr double kMin = 2;
+  constexpr double kMax = 20;
+  return std::clamp(flags.step_timeout_seconds, kMin, kMax);
 }
 
 absl::StatusOr<std::unique_ptr<WorkerServer>> WorkerServer::Start(

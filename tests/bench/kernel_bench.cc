@@ -237,7 +237,7 @@ double Median(std::vector<double> values) {
 // iteration also just reads the pool, in several ways; the best way counts.
 // The counters are medians, and a second's worth.
 void Decode(benchmark::State& state, const DecodeCase& c) {
-  constexpr int64_t kLeastPoolBytes = 512 << 20;
+  constexpr int64_t kMinPoolBytes = 512 << 20;
   const auto backend = MakeBackend(state);
   const KvShape& shape = c.shape;
   const int live = c.window_left == kNoWindow ? c.kv_len : c.window_left + 1;
@@ -251,7 +251,7 @@ void Decode(benchmark::State& state, const DecodeCase& c) {
     tables[i % c.seqs * table_width + first_block + i / c.seqs] = blocks[i];
   }
   const int layers =
-      DivideUp(kLeastPoolBytes, std::ssize(blocks) * shape.BlockBytes());
+      DivideUp(kMinPoolBytes, std::ssize(blocks) * shape.BlockBytes());
   const int64_t block_bytes = layers * shape.BlockBytes();
   const int64_t pool_bytes = std::ssize(blocks) * block_bytes;
   const Buffer pool =

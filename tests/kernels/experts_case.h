@@ -43,7 +43,7 @@ class ExpertsCase {
     std::vector<ExpertChoice> choices;
     for (int token = 0; token < tokens; ++token) {
       std::shuffle(experts.begin(), experts.end(), engine);
-      for (int i = 0; i < sizes_.choices_a_token; ++i) {
+      for (int i = 0; i < sizes_.choices_per_token; ++i) {
         choices.push_back({experts[i], (1 + engine() % 8) / 8.0F});
       }
     }
@@ -62,7 +62,7 @@ class ExpertsCase {
     }
     return {.in = device_.PutActivations(spaced, stride).Cols(0, hidden),
             .choices = device_.Put(choices),
-            .choices_a_token = sizes_.choices_a_token,
+            .choices_per_token = sizes_.choices_per_token,
             .gate_up = &gate_up_,
             .down = &down_,
             .out = out.Cols(0, hidden)};

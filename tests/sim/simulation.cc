@@ -13,7 +13,7 @@ namespace quire::scheduler {
 namespace {
 
 constexpr int kNumEvents = 2000;
-constexpr int kMostUnfinished = 16;
+constexpr int kMaxUnfinished = 16;
 constexpr std::array kPolicies = {"fifo", "prefill_first", "priority"};
 // Workers crash on any step that holds a request with this seed.
 constexpr uint64_t kPoisonSeed = 1 << 30;
@@ -150,7 +150,7 @@ class Simulation {
 
   void Arrive() {
     const SchedulerStats stats = rig_.stats();
-    if (stats.running_sequences + stats.waiting_sequences > kMostUnfinished) {
+    if (stats.running_sequences + stats.waiting_sequences > kMaxUnfinished) {
       return;
     }
     TokenRequest request{.id = requests_.size(),

@@ -17,8 +17,8 @@ using Sources = std::vector<WeightSource>;
 
 // What a back end takes for a weight, with its share of scales or codes. Only
 // the CPU's has activations of f32; the others convert weights to their type.
-double BytesAWeight(kernels::DType stored, kernels::DType activation,
-                    bool quantized) {
+double BytesPerWeight(kernels::DType stored, kernels::DType activation,
+                      bool quantized) {
   if (quantized) return 8.2 / 8;
   if (activation != kernels::DType::kF32) return SizeOf(activation);
   return stored == kernels::DType::kBf16 ? 12.5 / 8 : SizeOf(stored);
@@ -31,7 +31,7 @@ absl::Status CheckFits(const Sources& sources, kernels::DType activation,
     if (source.matrix == nullptr && source.batch == nullptr) continue;
     for (const TensorSlice& slice : source.slices) {
       bytes += static_cast<int64_t>(
-          BytesAWeight(source.dtype, activation, quantized) *
+          BytesPerWeight(source.dtype, activation, quantized) *
           slice.outputs.count * slice.inputs.count);
     }
   }

@@ -15,7 +15,7 @@ namespace {
 // to this many, that is not worth any memory.
 constexpr int32_t kFewGroups = 8;
 // Padding may add one layer for every so many of a type.
-constexpr int32_t kLayersAPad = 6;
+constexpr int32_t kLayersPerPad = 6;
 
 // `counts` has the number of layers of each attention type.
 int32_t GroupSize(const std::vector<int32_t>& counts) {
@@ -26,7 +26,7 @@ int32_t GroupSize(const std::vector<int32_t>& counts) {
   }
   int32_t size = *std::min_element(counts.begin(), counts.end());
   const auto wastes_much = [&size](int32_t count) {
-    return (RoundUp(count, size) - count) * kLayersAPad > count;
+    return (RoundUp(count, size) - count) * kLayersPerPad > count;
   };
   while (std::any_of(counts.begin(), counts.end(), wastes_much)) --size;
   return size;

@@ -23,7 +23,7 @@ constexpr int32_t kCpuBatchTokens = 512;
 constexpr int32_t kCudaBatchTokens = 4096;
 
 // Past this, a step's launches are a small part of its time.
-constexpr int32_t kMostGraphRows = 512;
+constexpr int32_t kMaxGraphRows = 512;
 
 // GPU memory that is taken only after the pool has been sized: by graphs and
 // kernels that load on first use, and by NCCL's own buffers.
@@ -38,13 +38,13 @@ absl::StatusOr<ModelConfig> ReadConfig(ModelFiles& files) {
 
 absl::Status CheckSettings(const Welcome& welcome, const ModelConfig& config) {
   // Far above real use; it keeps sizes in range.
-  constexpr int32_t kMost = 1 << 20;
+  constexpr int32_t kMax = 1 << 20;
   for (const auto& [flag, value] :
        {std::pair("--block-size", welcome.block_size),
         std::pair("--max-seqs", welcome.max_seqs),
         std::pair("--max-batch-tokens", welcome.max_batch_tokens)}) {
-    if (value < 1 || value > kMost) {
-      return InvalidArgument("{} must be from 1 to {}, not {}", flag, kMost,
+    if (value < 1 || value > kMax) {
+      return InvalidArgument("{} must be from 1 to {}, not {}", flag, kMax,
                              value);
     }
   }
@@ -188,7 +188,7 @@ EpochOptions ModelHost::OptionsFor(const Welcome& welcome) const {
       .max_seqs = welcome.max_seqs,
       .max_batch_tokens = welcome.max_batch_tokens};
   if (device_.cuda) {
-    const int32_t rows = std::min(welcome.max_seqs, kMostGraphRows);
+    const int32_t rows = std::min(welcome.max_seqs, kMaxGraphRows);
     options.logit_rows = std::max(options.logit_rows, rows);
     if (device_.cuda_graphs) options.graph_rows = rows;
     options.warm_up_largest_step = welcome.num_ranks > 1;

@@ -9,8 +9,8 @@
 namespace quire::worker {
 namespace {
 
-constexpr int64_t kWordsABias = 2;
-static_assert(sizeof(LogitBias) == kWordsABias * sizeof(int32_t));
+constexpr int64_t kWordsPerBias = 2;
+static_assert(sizeof(LogitBias) == kWordsPerBias * sizeof(int32_t));
 
 }  // namespace
 
@@ -18,7 +18,7 @@ SlotMemory::SlotMemory(const StepLimits& limits)
     : seqs_(limits.max_seqs),
       // A sequence of the greatest length still samples a token.
       history_stride_(int64_t{limits.max_model_len} + 1),
-      lists_stride_(kMaxStopTokens + kWordsABias * limits.max_biases()),
+      lists_stride_(kMaxStopTokens + kWordsPerBias * limits.max_biases()),
       table_stride_(DivideUp(limits.max_model_len, limits.block_size)),
       tables_(limits.group_windows.size() * seqs_) {}
 

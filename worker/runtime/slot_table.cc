@@ -20,12 +20,12 @@ absl::Status CheckRange(std::string_view what, int64_t value, int64_t least,
                          most);
 }
 
-constexpr int32_t kMostInteger = std::numeric_limits<int32_t>::max();
-constexpr float kMostFloat = std::numeric_limits<float>::max();
+constexpr int32_t kMaxInteger = std::numeric_limits<int32_t>::max();
+constexpr float kMaxFloat = std::numeric_limits<float>::max();
 
 // NaN is in no range.
 absl::Status CheckFloat(std::string_view what, float value,
-                        float least = -kMostFloat, float most = kMostFloat) {
+                        float least = -kMaxFloat, float most = kMaxFloat) {
   if (value >= least && value <= most) return absl::OkStatus();
   return InvalidArgument("{} is {}, outside {} to {}", what, value, least,
                          most);
@@ -38,11 +38,10 @@ absl::Status CheckKnobs(const SamplingKnobs& knobs) {
   status.Update(CheckFloat("presence_penalty", knobs.presence_penalty));
   status.Update(CheckFloat("frequency_penalty", knobs.frequency_penalty));
   status.Update(CheckFloat("temperature", knobs.temperature, 0));
-  status.Update(CheckRange("top_k", knobs.top_k, 0, kMostInteger));
+  status.Update(CheckRange("top_k", knobs.top_k, 0, kMaxInteger));
   status.Update(CheckFloat("top_p", knobs.top_p, 0, 1));
   status.Update(CheckFloat("min_p", knobs.min_p, 0, 1));
-  status.Update(
-      CheckRange("choice_index", knobs.choice_index, 0, kMostInteger));
+  status.Update(CheckRange("choice_index", knobs.choice_index, 0, kMaxInteger));
   return status;
 }
 
@@ -83,7 +82,7 @@ absl::Status CheckSampling(const SamplingParams& sampling,
   QUIRE_RETURN_IF_ERROR(CheckKnobs(sampling.knobs));
   QUIRE_RETURN_IF_ERROR(CheckBiases(sampling.logit_bias, vocab_size));
   QUIRE_RETURN_IF_ERROR(
-      CheckRange("min_tokens", sampling.min_tokens, 0, kMostInteger));
+      CheckRange("min_tokens", sampling.min_tokens, 0, kMaxInteger));
   QUIRE_RETURN_IF_ERROR(
       CheckTokens("a stop token", sampling.stop_tokens, vocab_size));
   QUIRE_RETURN_IF_ERROR(

@@ -25,7 +25,7 @@ int64_t ArrayBytes(int64_t count) {
   return RoundUp<int64_t>(count * sizeof(T), kAlignment);
 }
 
-int64_t MostBytes(const StepLimits& limits, int64_t edits) {
+int64_t MaxBytes(const StepLimits& limits, int64_t edits) {
   const int64_t tokens = limits.max_batch_tokens;
   const int64_t inputs =
       ArrayBytes<int64_t>(tokens) + 3 * ArrayBytes<int32_t>(tokens);
@@ -92,9 +92,9 @@ StepBatch::StepBatch(const SlotTable& slots, SlotMemory& memory,
     : slots_(slots),
       memory_(memory),
       backend_(backend),
-      edits_an_upload_(
+      edits_per_upload_(
           std::min(memory.size(), slots.limits().max_model_len + kSpareEdits)),
-      capacity_(MostBytes(slots.limits(), edits_an_upload_)) {
+      capacity_(MaxBytes(slots.limits(), edits_per_upload_)) {
   inputs_.groups.resize(slots.limits().group_windows.size());
 }
 
@@ -231,7 +231,7 @@ absl::Status StepBatch::Upload() {
   int64_t done = 0;
   do {
     if (done > 0) QUIRE_RETURN_IF_ERROR(backend_.Wait());
-    const int64_t count = std::min(total - done, edits_an_upload_);
+    const int64_t count = std::min(total - done, edits_per_upload_);
     used_ = arrays_end;
     const auto indices = Take<int64_t>(count, 0);
     const auto values = Take<int32_t>(count, 0);

@@ -89,7 +89,7 @@ class StepBatch {
   const SlotTable& slots_;
   SlotMemory& memory_;
   kernels::Backend& backend_;
-  const int64_t edits_an_upload_;
+  const int64_t edits_per_upload_;
   const int64_t capacity_;
 
   kernels::Buffer device_;

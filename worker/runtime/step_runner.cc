@@ -132,7 +132,7 @@ absl::Status StepRunner::Allocate() {
       QUIRE_ASSIGN_OR_RETURN(flight.saturated,
                              backend_.AllocateStaging(sizeof(uint64_t)));
     }
-    QUIRE_ASSIGN_OR_RETURN(flight.end, backend_.NewMark());
+    QUIRE_ASSIGN_OR_RETURN(flight.end, backend_.NewEvent());
   }
   return batch_.Allocate();
 }
@@ -155,7 +155,7 @@ absl::Status StepRunner::RecordGraphs(int32_t most_rows) {
     rows = std::min(NextGraphRows(rows), most_rows);
     QUIRE_RETURN_IF_ERROR(Rehearse(StepShape::Decodes(rows)));
     QUIRE_ASSIGN_OR_RETURN(graphs_[rows],
-                           backend_.Record([this] { return Compute(); }));
+                           backend_.Capture([this] { return Compute(); }));
   }
   return absl::OkStatus();
 }
@@ -175,13 +175,13 @@ absl::Status StepRunner::Rehearse(const StepShape& shape) {
 }
 
 absl::Status StepRunner::Launch(const StepPlan& plan) {
-  QUIRE_CHECK(in_flight() < kMostInFlight);
+  QUIRE_CHECK(in_flight() < kMaxInFlight);
   if (plan.epoch != epoch_ || plan.step != launched_) {
     return InvalidArgument(
         "expected step {} of epoch {}, and got step {} of epoch {}", launched_,
         epoch_, plan.step, plan.epoch);
   }
-  Flight& flight = flights_[launched_++ % kMostInFlight];
+  Flight& flight = flights_[launched_++ % kMaxInFlight];
   flight.launched = Clock::now();
   backend_.BeginRange("step");
   absl::Status status = Submit(plan, flight);
@@ -199,7 +199,7 @@ absl::Status StepRunner::Submit(const StepPlan& plan, Flight& flight) {
 
   QUIRE_RETURN_IF_ERROR(batch_.Stage(plan, shape, flight.upload.get()));
   if (graph != graphs_.end()) {
-    graph->second->Replay();
+    graph->second->Launch();
     ++replayed_steps_;
   } else {
     QUIRE_RETURN_IF_ERROR(Compute());
@@ -212,7 +212,7 @@ absl::Status StepRunner::Submit(const StepPlan& plan, Flight& flight) {
     backend_.Download(pool_.saturated(), sizeof(uint64_t),
                       flight.saturated.get());
   }
-  flight.end->Set();
+  flight.end->Record();
 
   flight.num_outputs = shape.outputs;
   if (samples_) flight.report.Expect(plan, slots_);
@@ -252,8 +252,8 @@ absl::Status StepRunner::Sample() {
 
 absl::StatusOr<std::optional<StepResult>> StepRunner::TakeResult() {
   if (in_flight() == 0) return std::nullopt;
-  const Flight& flight = flights_[taken_ % kMostInFlight];
-  QUIRE_ASSIGN_OR_RETURN(const bool finished, flight.end->Reached());
+  const Flight& flight = flights_[taken_ % kMaxInFlight];
+  QUIRE_ASSIGN_OR_RETURN(const bool finished, flight.end->Query());
   if (!finished) return std::nullopt;
 
   // A step that was launched early began when the one before it finished.

@@ -48,7 +48,7 @@ kernels::OperandLimits OperandLimitsOf(const EpochOptions& options,
 // epoch.
 class StepRunner {
  public:
-  static constexpr int kMostInFlight = 2;
+  static constexpr int kMaxInFlight = 2;
 
   // Ends with warm-up steps, so every rank calls it together. The references
   // must outlive the runner.
@@ -65,7 +65,7 @@ class StepRunner {
   ~StepRunner();
 
   // Hands a step to the back end, behind any that has not finished. Fewer than
-  // kMostInFlight must be in flight. A plan that is out of order or out of
+  // kMaxInFlight must be in flight. A plan that is out of order or out of
   // bounds is refused before it touches memory.
   absl::Status Launch(const StepPlan& plan);
 
@@ -90,7 +90,7 @@ class StepRunner {
     kernels::Buffer upload;
     kernels::Buffer download;
     kernels::Buffer saturated;  // The pool's count, if it has one.
-    std::unique_ptr<kernels::Mark> end;
+    std::unique_ptr<kernels::Event> end;
     int32_t num_outputs = 0;  // Padding included.
     StepReport report;
     Clock::time_point launched;
@@ -125,9 +125,9 @@ class StepRunner {
   SlotMemory slot_memory_;
   StepBatch batch_;
   kernels::Buffer outputs_;  // SampledOutputs.
-  std::map<int32_t, std::unique_ptr<kernels::Recording>> graphs_;  // By rows.
+  std::map<int32_t, std::unique_ptr<kernels::Graph>> graphs_;  // By rows.
 
-  std::array<Flight, kMostInFlight> flights_;  // Steps take them in turn.
+  std::array<Flight, kMaxInFlight> flights_;  // Steps take them in turn.
   uint64_t launched_ = 0;
   uint64_t taken_ = 0;
   int64_t replayed_steps_ = 0;

@@ -201,14 +201,14 @@ class TaskRunner {
   // It keeps the tiles that the pass shares with the one before.
   void LoadTiles(const AttentionPass& pass) {
     // Wider products are over sooner, and take more rows to repay a copy.
-    constexpr int kMostRowsInPlace = kLanes == 16 ? 64 : 24;
+    constexpr int kMaxRowsInPlace = kLanes == 16 ? 64 : 24;
     KeyRange keys = pass.keys;
     if (&pass != &call_.plan.passes[task_.first_pass]) {
       keys.begin = std::max(keys.begin, RoundDown(pass.first_new_key, kKvTile));
     }
     if (keys.empty()) return;
     LoadSplit(params_.cache, SplitOf(params_.batch, task_, pass.seq, keys),
-              /*reused=*/pass.rows > kMostRowsInPlace, fetcher_.lines(),
+              /*reused=*/pass.rows > kMaxRowsInPlace, fetcher_.lines(),
               scratch_.copies, tiles_);
     if (params_.rope.enabled()) {
       FindAngles(params_.rope.k_offsets, pass.seq,

@@ -7,20 +7,20 @@ namespace quire::kernels {
 namespace {
 
 // With this many tasks a thread, the last one to finish costs little.
-constexpr int kTasksAThread = 8;
+constexpr int kTasksPerThread = 8;
 // Short pieces let the heads of a block be read soon after each other, while
 // the processor still has its page-table entries.
-constexpr int kMostSplitsAPiece = 4;
+constexpr int kMaxSplitsPerPiece = 4;
 // Reading a key from memory takes about as long as this many rows' arithmetic.
-constexpr int kRowsARead = 16;
+constexpr int kRowsPerRead = 16;
 // A sequence with more rows is bound by arithmetic, whatever it shares.
-constexpr int kMostSharingRows = kMaxTaskRows / 4;
+constexpr int kMaxSharingRows = kMaxTaskRows / 4;
 
 int64_t CostOf(std::span<const AttentionPass> passes) {
   int64_t cost = 0;
   for (const AttentionPass& pass : passes) {
     cost += std::max(pass.rows * (pass.keys.end - pass.keys.begin),
-                     kRowsARead * (pass.keys.end - pass.first_new_key));
+                     kRowsPerRead * (pass.keys.end - pass.first_new_key));
   }
   return cost;
 }
@@ -69,7 +69,7 @@ void AttentionPlanner::MakeWholeTasks(const AttentionParams& params) {
   plan_.passes.clear();
   members_.clear();
   wholes_.clear();
-  ListBySharing(params, kMostSharingRows / plan_.group_size, sequences_);
+  ListBySharing(params, kMaxSharingRows / plan_.group_size, sequences_);
   const int32_t* q_starts = params.batch.q_starts;
   for (const SharingSequence sequence : sequences_) {
     const int rows = (q_starts[sequence.seq + 1] - q_starts[sequence.seq]) *
@@ -151,7 +151,7 @@ void AttentionPlanner::SpreadOverHeads(int kv_heads, int threads,
   plan_.merges.clear();
   const int64_t total = kv_heads * CostOf(plan_.passes);
   const int64_t fair_share =
-      threads == 1 ? total : total / (int64_t{threads} * kTasksAThread);
+      threads == 1 ? total : total / (int64_t{threads} * kTasksPerThread);
   const auto seq_of = [&](const AttentionTask& task) {
     return plan_.queries[task.first_query].seq;
   };
@@ -215,7 +215,7 @@ void AttentionPlanner::AddPieces(AttentionTask whole, int first_head,
   piece.first_state = saved;
   while (piece.first_pass < whole.end_pass) {
     const int end_split =
-        plan_.passes[piece.first_pass].split() + kMostSplitsAPiece;
+        plan_.passes[piece.first_pass].split() + kMaxSplitsPerPiece;
     int64_t cost = 0;
     for (piece.end_pass = piece.first_pass; piece.end_pass < whole.end_pass;
          ++piece.end_pass) {

@@ -41,9 +41,9 @@ HWY_INLINE unsigned ColumnOf(int first, int v, int end) {
 
 // A product takes a fetcher's step for each line that it reads.
 template <class Dot, int kVectors>
-inline constexpr int kStepsAPair = DivideUp(2 * kVectors * kLanes *
-                                                SizeOf(Dot::kRightType),
-                                            SplitFetcher::kLine);
+inline constexpr int kStepsPerPair = DivideUp(2 * kVectors * kLanes *
+                                                  SizeOf(Dot::kRightType),
+                                              SplitFetcher::kLine);
 
 // Asks for `count` elements from `from` on, in the first-level cache.
 template <int kCount, typename Element>
@@ -74,7 +74,7 @@ HWY_NOINLINE void DotKeyRows(const typename Dot::Left* q,
     }
     SumTile<Dot, kRows, kVectors> sums;
     for (int d = 0; d < width; d += 2) {
-      if (kFetches) steps.Take<kStepsAPair<Dot, kVectors>>();
+      if (kFetches) steps.Take<kStepsPerPair<Dot, kVectors>>();
       sums.AddPair(q + d, kQueryStride, columns, d * kKvTile, kKvTile);
     }
     sums.Store(dots + first, kLogitStride);
@@ -115,7 +115,7 @@ HWY_NOINLINE void SumValueRows(const typename Dot::Left* weights,
             Warm<kVectors * kLanes * kRun>(next + (j + k) * width);
           }
         }
-        if (kFetches) steps.Take<kStepsAPair<Dot, kVectors>>();
+        if (kFetches) steps.Take<kStepsPerPair<Dot, kVectors>>();
         sums.AddPair(weights + first + j, kLogitStride, columns, j * width,
                      width);
       }

@@ -45,7 +45,7 @@ void ListBySharing(const AttentionParams& params, int most_tokens,
     const auto differs =
         std::ranges::mismatch(own, SharableBlocks(params, list[i - 1].seq)).in1;
     const int keys = (differs - own.begin()) * params.cache.shape.block_size;
-    if (keys >= kLeastSharedKeys) list[i].shared_keys = keys;
+    if (keys >= kMinSharedKeys) list[i].shared_keys = keys;
   }
   add(/*sharers=*/false);
 }

@@ -13,12 +13,12 @@
 namespace quire::kernels {
 
 // Less is not worth taking sequences out of the order of their memory.
-inline constexpr int kLeastSharedKeys = kKvSplit / 2;
+inline constexpr int kMinSharedKeys = kKvSplit / 2;
 
 struct SharingSequence {
   int seq = 0;
   // How many of its first keys lie in the same blocks as those of the sequence
-  // listed before it: 0, or at least kLeastSharedKeys.
+  // listed before it: 0, or at least kMinSharedKeys.
   int shared_keys = 0;
 };
 

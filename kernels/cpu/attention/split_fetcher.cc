@@ -93,7 +93,7 @@ void SplitFetcher::ShareAmongStreams() {
       done[s] -= stretches_[stretch[s]++].lines;
     }
   }
-  const int pairs_a_line = pace_ == kLine ? kStreams / 2 : kStreams;
+  const int pairs_per_line = pace_ == kLine ? kStreams / 2 : kStreams;
   while (share > 0) {
     Run& run = runs_[num_runs_++];
     int64_t lines = share;
@@ -105,7 +105,7 @@ void SplitFetcher::ShareAmongStreams() {
       run.next[s] = stretches_[stretch[s]].first + done[s] * kLine;
       lines = std::min(lines, stretches_[stretch[s]].lines - done[s]);
     }
-    run.pairs = lines * pairs_a_line;
+    run.pairs = lines * pairs_per_line;
     share -= lines;
     for (int s = 0; s < kStreams && stretch[s] < num_stretches_; ++s) {
       done[s] += lines;

@@ -39,7 +39,7 @@ constexpr int CodedHeaderBytes(int depth) {
 
 constexpr int UnitBytes(bool wide) { return (wide ? 4 : 3) * kLineBytes; }
 
-constexpr int64_t MostCodedBytes(int depth) {
+constexpr int64_t MaxCodedBytes(int depth) {
   return CodedHeaderBytes(depth) +
          int64_t{depth} / kUnitDepth * UnitBytes(true);
 }

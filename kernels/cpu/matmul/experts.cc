@@ -9,7 +9,7 @@ namespace quire::kernels {
 namespace {
 
 // Rows only move here, so fewer are not worth handing to another thread.
-constexpr int kRowsATask = 8;
+constexpr int kRowsPerTask = 8;
 
 MatrixView ViewOf(const Buffer& buffer, int rows, int cols) {
   return {buffer.get(), DType::kF32, rows, cols, cols};
@@ -25,7 +25,7 @@ void AddWeighted(float weight, const float* __restrict from, int count,
 absl::Status CpuExperts::Reserve(const OperandLimits& limits) {
   const ExpertLimits& most = limits.experts;
   const int64_t tokens = limits.tokens;
-  members_.resize(tokens * most.choices_a_token);
+  members_.resize(tokens * most.choices_per_token);
   ends_.resize(most.count);
   QUIRE_ASSIGN_OR_RETURN(
       rows_, backend_.Allocate(tokens * most.hidden * sizeof(float)));
@@ -36,7 +36,7 @@ absl::Status CpuExperts::Reserve(const OperandLimits& limits) {
 
 void CpuExperts::Run(const ExpertsParams& params) {
   SortByExpert(params);
-  pool_.ForEachRow(params.out.rows, kRowsATask, [&](int row) {
+  pool_.ForEachRow(params.out.rows, kRowsPerTask, [&](int row) {
     std::fill_n(params.out.Row(row), params.out.cols, 0.0F);
   });
   int begin = 0;
@@ -50,7 +50,7 @@ void CpuExperts::Run(const ExpertsParams& params) {
 
 void CpuExperts::SortByExpert(const ExpertsParams& params) {
   const std::span choices(params.choices,
-                          params.in.rows * params.choices_a_token);
+                          params.in.rows * params.choices_per_token);
   const std::span next = std::span(ends_).first(params.down->count);
   std::ranges::fill(next, 0);
   for (const ExpertChoice& choice : choices) {
@@ -60,7 +60,7 @@ void CpuExperts::SortByExpert(const ExpertsParams& params) {
   for (int i = 0; i < std::ssize(choices); ++i) {
     const auto [expert, weight] = choices[i];
     if (expert == kNoExpert) continue;
-    members_[next[expert]++] = {i / params.choices_a_token, weight};
+    members_[next[expert]++] = {i / params.choices_per_token, weight};
   }
 }
 
@@ -77,7 +77,7 @@ void CpuExperts::RunExpert(const ExpertsParams& params, int expert,
   const int first = members.front().token;
   const bool adjacent = members.back().token - first + 1 == count;
   if (!adjacent) {
-    pool_.ForEachRow(count, kRowsATask, [&](int row) {
+    pool_.ForEachRow(count, kRowsPerTask, [&](int row) {
       std::copy_n(params.in.Row(members[row].token), hidden, rows.Row(row));
     });
   }
@@ -90,7 +90,7 @@ void CpuExperts::RunExpert(const ExpertsParams& params, int expert,
                        .out = gate});
   backend_.Matmul(
       {.in = gate, .weights = &params.down->pieces[expert], .out = rows});
-  pool_.ForEachRow(count, kRowsATask, [&](int row) {
+  pool_.ForEachRow(count, kRowsPerTask, [&](int row) {
     AddWeighted(members[row].weight, rows.Row(row), hidden,
                 params.out.Row(members[row].token));
   });

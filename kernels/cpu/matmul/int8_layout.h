@@ -58,7 +58,7 @@ constexpr int64_t PanelBytes(int inputs) {
 }
 
 // For a group of activations: codes of up to 16 bits, a scale and a sum.
-inline constexpr int kMostInputGroupBytes = 2 * kGroup + 8;
+inline constexpr int kMaxInputGroupBytes = 2 * kGroup + 8;
 
 }  // namespace quire::kernels::int8
 

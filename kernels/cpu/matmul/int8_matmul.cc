@@ -34,7 +34,7 @@ struct InputGroup {
   float scale;
   int32_t first_sum;  // What cancels the weights' offset.
 };
-static_assert(sizeof(InputGroup<PlainDot>) <= int8::kMostInputGroupBytes);
+static_assert(sizeof(InputGroup<PlainDot>) <= int8::kMaxInputGroupBytes);
 
 // A pass of a tile of rows over some of a panel's outputs.
 template <class Dot>
@@ -52,7 +52,7 @@ struct Pass {
 };
 
 // Few rows take a panel's whole width, and so read it in order.
-constexpr int VectorsAPass(int rows) {
+constexpr int VectorsPerPass(int rows) {
   return std::min(kPanelOutputs / kLanes, rows <= 2 ? 4 : 2);
 }
 
@@ -68,7 +68,7 @@ HWY_INLINE Floats LoadScales(const uint8_t* group, int output) {
 template <class Dot, int kRows>
 class GroupSums {
  public:
-  static constexpr int kVectors = VectorsAPass(kRows);
+  static constexpr int kVectors = VectorsPerPass(kRows);
 
   HWY_INLINE explicit GroupSums(const InputGroup<Dot>* inputs)
       : inputs_(inputs) {
@@ -117,8 +117,8 @@ class GroupSums {
 
 template <class Dot, int kRows>
 HWY_NOINLINE void RunPass(const Pass<Dot>& pass) {
-  constexpr int kVectors = VectorsAPass(kRows);
-  constexpr int kLinesAQuad = DivideUp(kVectors * kLanes * int8::kQuad, 64);
+  constexpr int kVectors = VectorsPerPass(kRows);
+  constexpr int kLinesPerQuad = DivideUp(kVectors * kLanes * int8::kQuad, 64);
   float* const out = pass.out + pass.first_output;
   const int64_t stride = pass.out_stride;
   Floats totals[kRows * kVectors];
@@ -141,7 +141,7 @@ HWY_NOINLINE void RunPass(const Pass<Dot>& pass) {
     asm("" : "+r"(depth));
     for (int k = 0; k < depth; k += int8::kQuad) {
 #pragma GCC unroll 2
-      for (int line = 0; line < kLinesAQuad; ++line) {
+      for (int line = 0; line < kLinesPerQuad; ++line) {
         FetchLine(reinterpret_cast<void*>(ahead + line * 64));
       }
       ahead += ahead_step;
@@ -228,8 +228,8 @@ class Int8Product {
     // A single pass streams the weights. Several, which find this panel in the
     // cache, share the fetching of the next one, which is likely ours too.
     const int passes = (end_tile - first_tile) * kPanelOutputs /
-                       (kLanes * VectorsAPass(FirstRow(first_tile + 1) -
-                                              FirstRow(first_tile)));
+                       (kLanes * VectorsPerPass(FirstRow(first_tile + 1) -
+                                                FirstRow(first_tile)));
     const int quads = depth_ / int8::kQuad;
     Pass<Dot> pass{
         .panel = panel,
@@ -252,7 +252,7 @@ class Int8Product {
       pass.out = direct ? out.Row(0) : staged;
       pass.out_stride = direct ? out.stride : kPanelOutputs;
       for (pass.first_output = 0; pass.first_output < outputs;
-           pass.first_output += VectorsAPass(rows) * kLanes) {
+           pass.first_output += VectorsPerPass(rows) * kLanes) {
         kPassKernels<Dot>[rows - 1](pass);
         pass.ahead += int64_t{pass.ahead_step} * quads;
       }
@@ -297,7 +297,7 @@ namespace quire::kernels {
 
 int64_t Int8MatmulScratchBytes(const OperandLimits& limits) {
   return int64_t{limits.tokens} * int8::Groups(limits.matmul_inputs) *
-         int8::kMostInputGroupBytes;
+         int8::kMaxInputGroupBytes;
 }
 
 void Int8Matmul(const MatmulParams& params, const CpuBackendOptions& options,

@@ -201,9 +201,9 @@ HWY_AFTER_NAMESPACE();
 namespace quire::kernels {
 
 int64_t MatmulScratchBytes(const OperandLimits& limits, int threads) {
-  const int64_t bytes_a_k =
+  const int64_t bytes_per_k =
       limits.tokens * sizeof(float) + threads * kPanelWidth * sizeof(uint16_t);
-  return bytes_a_k * PanelDepth(limits.matmul_inputs);
+  return bytes_per_k * PanelDepth(limits.matmul_inputs);
 }
 
 void CpuMatmul(const MatmulParams& params, const CpuBackendOptions& options,

@@ -119,12 +119,12 @@ void PackPlainPanels(std::span<const HostMatrix> parts,
 absl::Status PackCodedPanels(std::span<const HostMatrix> parts,
                              const PackedMatrix& packed,
                              std::span<int64_t> offsets, ThreadPool& pool) {
-  constexpr int64_t kBatchBytesAThread = 512 << 10;
+  constexpr int64_t kBatchBytesPerThread = 512 << 10;
   const int panels = offsets.size() - 1;
   const int depth = PanelDepth(packed.cols);
-  const int64_t slot_bytes = MostCodedBytes(depth);
+  const int64_t slot_bytes = MaxCodedBytes(depth);
   const int batch = std::min<int64_t>(
-      panels, pool.threads() * DivideUp(kBatchBytesAThread, slot_bytes));
+      panels, pool.threads() * DivideUp(kBatchBytesPerThread, slot_bytes));
   QUIRE_ASSIGN_OR_RETURN(const Buffer room,
                          AllocateHost((batch + pool.threads()) * slot_bytes));
   const auto slot = [&](int i) { return room.get() + i * slot_bytes; };
@@ -157,7 +157,7 @@ absl::StatusOr<PackedMatrix> PackWeights(std::span<const HostMatrix> parts,
   const int64_t table_bytes =
       RoundUp<int64_t>((panels + 1) * sizeof(int64_t), kLineBytes);
   const int64_t most_bytes =
-      table_bytes + panels * (coded ? MostCodedBytes(PanelDepth(packed.cols))
+      table_bytes + panels * (coded ? MaxCodedBytes(PanelDepth(packed.cols))
                                     : PlainBytes(packed));
   QUIRE_ASSIGN_OR_RETURN(packed.data, arena.Allocate(most_bytes));
   const std::span offsets(DataOf<int64_t>(packed.data), panels + 1);

@@ -3,7 +3,7 @@
 namespace quire::kernels {
 namespace {
 
-constexpr int kMostPassesAhead = 32;
+constexpr int kMaxPassesAhead = 32;
 // A pass of this many rows lasts longer than the next one takes to come.
 constexpr int kLongPassRows = 4 * kQueryTileRows;
 
@@ -45,7 +45,7 @@ void PassFetcher::BeginPass(const AttentionPass& pass) {
 
 void PassFetcher::RunFurther() {
   const std::vector<AttentionTask>& tasks = plan_->tasks;
-  if (passes_ahead_ >= kMostPassesAhead) return;
+  if (passes_ahead_ >= kMaxPassesAhead) return;
   if (pass_ == tasks[task_].end_pass) {
     const int next = task_ + direction_;
     if (next < 0 || next == std::ssize(tasks) ||

@@ -47,7 +47,7 @@ HWY_NOINLINE void MultiplyTile(const typename Dot::Left* left,
                                int depth, Lookahead ahead, float* out,
                                int64_t out_stride) {
   constexpr int kVectors = TileVectors(kRows);
-  constexpr int kLinesAPair =
+  constexpr int kLinesPerPair =
       DivideUp<int>(2 * kVectors * kLanes * sizeof(*first_column), kLineBytes);
   SumTile<Dot, kRows, kVectors> sums;
   for (int block = 0; block < depth; block += kDepthBlock) {
@@ -58,7 +58,7 @@ HWY_NOINLINE void MultiplyTile(const typename Dot::Left* left,
                  PanelIndex(Dot::kRightType, kPanelWidth, block, v * kLanes);
     }
     for (int k = 0; k < kDepthBlock; k += 2) {
-      ahead.Fetch<kLinesAPair>(1);
+      ahead.Fetch<kLinesPerPair>(1);
       sums.AddPair(left + k, kDepthBlock, right, k * kPanelWidth, kPanelWidth);
     }
     left += kRows * kDepthBlock;

@@ -160,8 +160,7 @@ class BlockAttention {
 };
 
 template <typename T, typename Tiling, typename Variant>
-__global__ void __launch_bounds__(Tiling::kThreads,
-                                  Tiling::kLeastResidentBlocks)
+__global__ void __launch_bounds__(Tiling::kThreads, Tiling::kMinResidentBlocks)
     AttentionKernel(const __grid_constant__ AttentionArguments arguments) {
   extern __shared__ __align__(128) char shared_bytes[];
   auto& shared = *reinterpret_cast<typename Tiling::Shared*>(shared_bytes);

@@ -39,7 +39,7 @@ struct Tiling {
                                 : kFewRows  ? kRows / 16
                                             : 4;
   static constexpr int kThreads = kWarps * kWarpSize;
-  static constexpr int kLeastResidentBlocks = kWarps > 4 ? 1 : kBytes ? 3 : 2;
+  static constexpr int kMinResidentBlocks = kWarps > 4 ? 1 : kBytes ? 3 : 2;
 
   // A latent tile's last panel, after these, holds the rotary keys.
   static constexpr int kValueDim = kLatent ? kMaxLatentDim : kHeadDim;

@@ -12,16 +12,16 @@ namespace quire::kernels::cuda {
 namespace {
 
 // However the pairs fall.
-int64_t MostRowTiles(int64_t pairs, int experts, int tile_rows) {
+int64_t MaxRowTiles(int64_t pairs, int experts, int tile_rows) {
   return std::min(pairs, experts + pairs / tile_rows);
 }
 
 // Byte offsets.
 struct WorkspaceLayout {
   WorkspaceLayout(int64_t tokens, const ExpertLimits& sizes) {
-    const int64_t count = tokens * sizes.choices_a_token;
+    const int64_t count = tokens * sizes.choices_per_token;
     num_tiles = Take(sizeof(int32_t));
-    groups = Take(MostRowTiles(count, sizes.count, FewRowsTiling::kRows) *
+    groups = Take(MaxRowTiles(count, sizes.count, FewRowsTiling::kRows) *
                   sizeof(RowGroup));
     pairs = Take(count * sizeof(int32_t));
     activated = Take(count * PackedStride(sizes.width) * sizeof(uint16_t));
@@ -107,7 +107,7 @@ __global__ void __launch_bounds__(1024)
 
 struct Mixing {
   const ExpertChoice* choices = nullptr;
-  int32_t choices_a_token = 0;
+  int32_t choices_per_token = 0;
   MatrixView results;  // A row a pair; unwritten for kNoExpert.
   MatrixView out;
 };
@@ -121,9 +121,9 @@ __global__ void MixResultsKernel(const __grid_constant__ Mixing mixing) {
   const int column = ItemOfThread() * kChunkElements;
   if (column >= mixing.out.cols) return;
   Floats<kChunkElements> sums = {};
-  const int end = (blockIdx.x + 1) * mixing.choices_a_token;
+  const int end = (blockIdx.x + 1) * mixing.choices_per_token;
 #pragma unroll 1
-  for (int first = end - mixing.choices_a_token; first < end;
+  for (int first = end - mixing.choices_per_token; first < end;
        first += kAtOnce) {
     ExpertChoice choices[kAtOnce];
 #pragma unroll
@@ -164,10 +164,10 @@ template <typename T, typename Tiling>
 void LaunchExperts(const ExpertsParams& params, std::byte* workspace,
                    Launcher& launcher) {
   const ExpertLimits sizes = {.count = params.down->count,
-                              .choices_a_token = params.choices_a_token,
+                              .choices_per_token = params.choices_per_token,
                               .hidden = params.in.cols,
                               .width = params.down->inputs};
-  const int pairs = params.in.rows * params.choices_a_token;
+  const int pairs = params.in.rows * params.choices_per_token;
   const WorkspaceLayout at(params.in.rows, sizes);
   const GroupedRows rows = {
       .num_tiles = reinterpret_cast<int32_t*>(workspace + at.num_tiles),
@@ -177,13 +177,13 @@ void LaunchExperts(const ExpertsParams& params, std::byte* workspace,
       GroupChoicesKernel, {dim3(1), std::min(RoundUp(pairs, kWarpSize), 1024)},
       {params.choices, pairs, sizes.count, Divisor(Tiling::kRows), rows});
 
-  const int64_t row_tiles = MostRowTiles(pairs, sizes.count, Tiling::kRows);
+  const int64_t row_tiles = MaxRowTiles(pairs, sizes.count, Tiling::kRows);
   const int32_t padded_width = PackedStride(sizes.width);
   LaunchProduct<T, Tiling>(
       {.rows = rows,
        .in = params.in.data,
        .in_stride = static_cast<int32_t>(params.in.stride),
-       .pairs_a_row = Divisor(params.choices_a_token),
+       .pairs_per_row = Divisor(params.choices_per_token),
        .weights = params.gate_up->pieces.front().data.get(),
        .outputs = sizes.width,
        .depth = sizes.hidden,
@@ -196,7 +196,7 @@ void LaunchExperts(const ExpertsParams& params, std::byte* workspace,
   LaunchProduct<T, Tiling>({.rows = rows,
                             .in = workspace + at.activated,
                             .in_stride = padded_width,
-                            .pairs_a_row = Divisor(1),
+                            .pairs_per_row = Divisor(1),
                             .weights = params.down->pieces.front().data.get(),
                             .outputs = sizes.hidden,
                             .depth = padded_width,
@@ -210,7 +210,7 @@ void LaunchExperts(const ExpertsParams& params, std::byte* workspace,
   launcher.Launch(
       MixResultsKernel<T>,
       ThreadPerItem(params.out.rows, sizes.hidden / kChunkElements),
-      {params.choices, params.choices_a_token, results, params.out});
+      {params.choices, params.choices_per_token, results, params.out});
 }
 
 }  // namespace
@@ -222,7 +222,7 @@ int64_t ExpertsWorkspaceBytes(int32_t tokens, const ExpertLimits& limits) {
 void Experts(const ExpertsParams& params, void* workspace, Launcher& launcher) {
   if (params.in.rows == 0) return;
   // Until the average expert fills a narrow tile, few need a second one.
-  const bool few = params.in.rows * params.choices_a_token <=
+  const bool few = params.in.rows * params.choices_per_token <=
                    params.down->count * FewRowsTiling::kRows;
   WithActivationType(params.in.dtype, [&](auto element) {
     using T = decltype(element);

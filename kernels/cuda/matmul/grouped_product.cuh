@@ -35,14 +35,14 @@ struct GroupedRows {
   int32_t* pairs = nullptr;           // Group by group.
 };
 
-// out[pair] = in[pair / pairs_a_row] * transpose(weights[expert of pair]). If
+// out[pair] = in[pair / pairs_per_row] * transpose(weights[expert of pair]). If
 // gated, an expert has two matrices, and `out` is f(first) * second. Strides
 // are whole chunks, and `out` is filled to its stride.
 struct GroupedProduct {
   GroupedRows rows;
   const void* in = nullptr;
   int32_t in_stride = 0;
-  Divisor pairs_a_row;
+  Divisor pairs_per_row;
   const void* weights = nullptr;  // [experts, 1 or 2, outputs, depth]
   int32_t outputs = 0;
   int32_t depth = 0;
@@ -183,7 +183,7 @@ class OperandLoader {
     for (int i = 0; i < kInputCopies; ++i) {
       const int row = i * kBandRows + CopyRow();
       input_rows_[i] =
-          row < rows_ ? product.pairs_a_row.Quotient(tile.PairOf(row)) : 0;
+          row < rows_ ? product.pairs_per_row.Quotient(tile.PairOf(row)) : 0;
     }
 #pragma unroll
     for (int i = 0; i < kWeightCopies; ++i) {

@@ -11,12 +11,13 @@ namespace quire::kernels::cuda {
 
 // A warp has one sheaf. Bands are dealt to the warps in
 // turn, so that a tile that is not full still keeps all busy.
-template <int kRowWarpCount, int kBandsAWarp, int kStripsAWarp, int kStageCount>
-struct ProductTiling : TileShape<kRowWarpCount * kBandsAWarp * kBandRows,
-                                 4 / kRowWarpCount, kStripsAWarp> {
+template <int kRowWarpCount, int kBandsPerWarp, int kStripsPerWarp,
+          int kStageCount>
+struct ProductTiling : TileShape<kRowWarpCount * kBandsPerWarp * kBandRows,
+                                 4 / kRowWarpCount, kStripsPerWarp> {
   static constexpr int kThreads = 4 * kWarpSize;
   static constexpr int kRowWarps = kRowWarpCount;
-  static constexpr int kBands = kBandsAWarp;
+  static constexpr int kBands = kBandsPerWarp;
   static constexpr int kStages = kStageCount;
 
   static constexpr int kSharedBytes =

@@ -63,7 +63,7 @@ absl::StatusOr<Packer> Packer::Create(DType dtype, Stream& stream) {
   Packer packer(dtype, stream);
   for (Stage& stage : packer.stages_) {
     QUIRE_ASSIGN_OR_RETURN(stage.pinned, AllocatePinned(kStageBytes));
-    QUIRE_ASSIGN_OR_RETURN(stage.emptied, stream.NewMark());
+    QUIRE_ASSIGN_OR_RETURN(stage.emptied, stream.NewEvent());
   }
   QUIRE_ASSIGN_OR_RETURN(packer.unconverted_, AllocateOnDevice(kStageBytes));
   QUIRE_ASSIGN_OR_RETURN(packer.overflows_, AllocateOnDevice(sizeof(int32_t)));
@@ -112,14 +112,14 @@ absl::Status Packer::SendAll(std::span<const HostMatrix> parts, std::byte* to) {
 absl::Status Packer::Send(const HostMatrix& rows, std::byte* to) {
   std::swap(stages_[0], stages_[1]);
   Stage& stage = stages_[0];
-  QUIRE_RETURN_IF_ERROR(PollUntil([&] { return stage.emptied->Reached(); }));
+  QUIRE_RETURN_IF_ERROR(PollUntil([&] { return stage.emptied->Query(); }));
   LayOut(rows, stage.pinned.get());
 
   const int32_t count = rows.rows * PackedStride(rows.cols);
   const bool converts = rows.dtype != dtype_;
   stream_->Copy(stage.pinned.get(), int64_t{count} * SizeOf(rows.dtype),
                 converts ? unconverted_.get() : to, cudaMemcpyHostToDevice);
-  stage.emptied->Set();
+  stage.emptied->Record();
   if (converts) {
     Convert({.from = unconverted_.get(),
              .from_dtype = rows.dtype,

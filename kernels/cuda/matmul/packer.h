@@ -24,7 +24,7 @@ class Packer {
  private:
   struct Stage {
     Buffer pinned;
-    std::unique_ptr<Mark> emptied;
+    std::unique_ptr<Event> emptied;
   };
 
   Packer(DType dtype, Stream& stream) : dtype_(dtype), stream_(&stream) {}

@@ -13,21 +13,21 @@ namespace quire::scheduler::jinja {
 namespace {
 
 // The allowance for input, whose size is its text and a share for each value.
-constexpr int64_t kBytesOfAValue = 32;
+constexpr int64_t kBytesPerValue = 32;
 constexpr int64_t kStepsPerInputByte = 4;
 constexpr int64_t kMaxStepsForInput = 200'000'000;
 constexpr int64_t kMemoryPerInputByte = 16;
 constexpr int64_t kOutputPerInputByte = 4;
 
 absl::Status MeasureText(std::string_view text, int64_t& size) {
-  size += kBytesOfAValue + std::ssize(text);
+  size += kBytesPerValue + std::ssize(text);
   return CheckUtf8(text);
 }
 
 // Checks that `json` can be a value, and adds its size to `size`.
 absl::Status Measure(const Json& json, int depth, int64_t& size) {
   if (const std::string* text = json.string()) return MeasureText(*text, size);
-  size += kBytesOfAValue;
+  size += kBytesPerValue;
   if (depth == Value::kMaxDepth) return InvalidArgument("nested too deeply");
   if (const Json::Array* array = json.array()) {
     for (const Json& element : *array) {

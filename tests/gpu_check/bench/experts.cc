@@ -18,7 +18,7 @@ std::vector<kernels::ExpertChoice> DrawChoices(
   std::vector<kernels::ExpertChoice> choices;
   for (int token = 0; token < tokens; ++token) {
     std::sample(all.begin(), all.end(), std::back_inserter(choices),
-                sizes.choices_a_token, engine);
+                sizes.choices_per_token, engine);
   }
   return choices;
 }
@@ -49,7 +49,7 @@ absl::StatusOr<std::string> TimeExperts(kernels::Backend& backend,
                          pack(2 * width, hidden));
   QUIRE_ASSIGN_OR_RETURN(const kernels::PackedBatch down, pack(hidden, width));
   kernels::ExpertsParams layer = {
-      .choices_a_token = top_k, .gate_up = &gate_up, .down = &down};
+      .choices_per_token = top_k, .gate_up = &gate_up, .down = &down};
   QUIRE_ASSIGN_OR_RETURN(layer.in, operands.RandomMatrix(tokens, hidden));
   QUIRE_ASSIGN_OR_RETURN(layer.out,
                          operands.Matrix(tokens, hidden, kernels::DType::kF32));

@@ -31,9 +31,9 @@ absl::StatusOr<double> TimeReplays(kernels::Backend& backend,
   };
   QUIRE_RETURN_IF_ERROR(calls());
   QUIRE_RETURN_IF_ERROR(backend.Wait());
-  QUIRE_ASSIGN_OR_RETURN(const auto recording, backend.Record(calls));
+  QUIRE_ASSIGN_OR_RETURN(const auto graph, backend.Capture(calls));
   const auto replay = [&] {
-    recording->Replay();
+    graph->Launch();
     return absl::OkStatus();
   };
   QUIRE_ASSIGN_OR_RETURN(

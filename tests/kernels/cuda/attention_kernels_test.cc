@@ -191,13 +191,13 @@ TEST_P(CudaAttentionTest, AGraphAppendsAndAttendsAtEachNewLength) {
     return absl::OkStatus();
   };
   ASSERT_OK(calls());
-  ASSERT_OK_AND_ASSIGN(const auto recording, device->Record(calls));
+  ASSERT_OK_AND_ASSIGN(const auto graph, device->Capture(calls));
   for (const int32_t kv_len : {2, 3, 4}) {
     device.Write<int32_t>({kv_len}, const_cast<int32_t*>(params.batch.kv_lens));
     device.Write(
         TestDevice::Encode(std::vector<float>(kDim, 2 * kv_len), dtype),
         params.new_v.data);
-    recording->Replay();
+    graph->Launch();
     EXPECT_TRUE(AllNear(device.GetMatrix(params.out),
                         std::vector<float>(kDim, kv_len + 1), 1e-6F));
   }

@@ -127,22 +127,22 @@ TEST_F(CudaBackendTest, NamesWeightsThatOverflowF16) {
   EXPECT_EQ(PackedRows(f16, {fits.data(), DType::kF32, 1, 2, 2}, {0}), fits);
 }
 
-TEST_F(CudaBackendTest, AMarkFollowsTheTransfersBeforeIt) {
+TEST_F(CudaBackendTest, AnEventFollowsTheTransfersBeforeIt) {
   ASSERT_OK_AND_ASSIGN(const Buffer staging, device->AllocateStaging(8));
-  ASSERT_OK_AND_ASSIGN(const auto mark, device->NewMark());
+  ASSERT_OK_AND_ASSIGN(const auto event, device->NewEvent());
   int32_t* const host = DataOf<int32_t>(staging);
   void* const data = device.Allocate(4);
   for (const int32_t value : {5, 6}) {
     host[0] = value;
     device->Upload(host, 4, data);
     device->Download(data, 4, host + 1);
-    mark->Set();
-    while (!mark->Reached().value()) continue;
+    event->Record();
+    while (!event->Query().value()) continue;
     EXPECT_EQ(host[1], value);
   }
 }
 
-TEST_F(CudaBackendTest, ARecordingRunsOnlyWhenReplayedAndOnNewData) {
+TEST_F(CudaBackendTest, AGraphRunsOnlyWhenLaunchedAndOnNewData) {
   const std::vector<float> twos(8, 2);
   const HostMatrix row = {twos.data(), DType::kF32, 1, 8, 8};
   ASSERT_OK_AND_ASSIGN(const PackedMatrix weights, device->Pack({&row, 1}));
@@ -159,15 +159,15 @@ TEST_F(CudaBackendTest, ARecordingRunsOnlyWhenReplayedAndOnNewData) {
   ASSERT_OK(calls());
   device.Write(TestDevice::Encode(std::vector<float>(8, 3), DType::kBf16),
                product.in.data);
-  ASSERT_OK_AND_ASSIGN(const auto recording, device->Record(calls));
+  ASSERT_OK_AND_ASSIGN(const auto graph, device->Capture(calls));
   EXPECT_EQ(device.GetMatrix(product.out), std::vector<float>{33});
-  recording->Replay();
+  graph->Launch();
   EXPECT_EQ(device.GetMatrix(product.out), std::vector<float>{49});
 }
 
-TEST_F(CudaBackendTest, GoesOnAfterARecordingFails) {
+TEST_F(CudaBackendTest, GoesOnAfterAGraphFails) {
   EXPECT_TRUE(
-      FailsWith(device->Record([] { return Aborted("planted"); }), "planted"));
+      FailsWith(device->Capture([] { return Aborted("planted"); }), "planted"));
   EXPECT_EQ(device.Get(device.Put<int>({7}), 1), std::vector<int>{7});
 }
 

@@ -30,11 +30,11 @@ TEST_F(CudaExpertsTest, AGraphFollowsTheChoicesOfEachReplay) {
     return absl::OkStatus();
   };
   ASSERT_OK(calls());
-  ASSERT_OK_AND_ASSIGN(const auto recording, device->Record(calls));
+  ASSERT_OK_AND_ASSIGN(const auto graph, device->Capture(calls));
   for (const int used : {6, 2}) {
     const std::vector<ExpertChoice> choices = test.RandomChoices(kTokens, used);
     device.Write(choices, const_cast<ExpertChoice*>(params.choices));
-    recording->Replay();
+    graph->Launch();
     const std::vector<float> replayed = device.GetMatrix(params.out);
     EXPECT_EQ(replayed, test.Run(in, choices));
   }
@@ -47,7 +47,7 @@ TEST_F(CudaExpertsTest, ABlockTakesSeveralTilesInTurn) {
   for (const int tokens : {14, 225}) {
     const ExpertsCase actual(device, sizes, tokens);
     const ExpertsCase expected(reference, sizes, tokens);
-    std::vector<ExpertChoice> choices(tokens * sizes.choices_a_token);
+    std::vector<ExpertChoice> choices(tokens * sizes.choices_per_token);
     for (int i = 0; i < sizes.count; ++i) choices[i] = {i, 0.125F};
     const std::vector<float> in = actual.RandomInputs(tokens);
     EXPECT_TRUE(
@@ -100,7 +100,7 @@ TEST_F(ExpertsCostTest, WeightBytesFollowTheActiveExperts) {
       }
     }
     EXPECT_EQ(operands / expert_bytes,
-              used + tokens * sizes.choices_a_token / weight_rows);
+              used + tokens * sizes.choices_per_token / weight_rows);
     // The rest are the lists of tiles and rows.
     EXPECT_LT(all, 1.1 * operands) << tokens << " tokens";
     RecordProperty(fmt::format("loaded_by_{}_tokens_on_{}", tokens, used),

@@ -125,12 +125,12 @@ class FaultyBackend final : public Backend {
     real_->Download(from, bytes, host);
   }
   absl::Status Wait() override { return real_->Wait(); }
-  absl::StatusOr<std::unique_ptr<Mark>> NewMark() override {
-    return real_->NewMark();
+  absl::StatusOr<std::unique_ptr<Event>> NewEvent() override {
+    return real_->NewEvent();
   }
-  absl::StatusOr<std::unique_ptr<Recording>> Record(
+  absl::StatusOr<std::unique_ptr<Graph>> Capture(
       const std::function<absl::Status()>& calls) override {
-    return real_->Record(calls);
+    return real_->Capture(calls);
   }
   void BeginRange(const char* name) override { real_->BeginRange(name); }
   void EndRange() override { real_->EndRange(); }

@@ -86,7 +86,7 @@ using NcclGroupTest = testing::TestWithParam<int>;
 INSTANTIATE_TEST_SUITE_P(Ranks, NcclGroupTest, testing::Values(1, 2, 3),
                          testing::PrintToStringParamName());
 
-TEST_P(NcclGroupTest, SumsGathersAndBroadcastsWithAndWithoutARecording) {
+TEST_P(NcclGroupTest, SumsGathersAndBroadcastsWithAndWithoutAGraph) {
   RunRanks(GetParam(), [](Rank& rank) {
     ASSERT_OK_AND_ASSIGN(const auto group, rank.Connect());
     EXPECT_EQ(group->name(), "nccl");
@@ -115,9 +115,9 @@ TEST_P(NcclGroupTest, SumsGathersAndBroadcastsWithAndWithoutARecording) {
       EXPECT_EQ(device.GetMatrix(whole), rank.index == 0 ? gathered : own);
     };
     expect_results(100, [&] { EXPECT_OK(calls()); });
-    ASSERT_OK_AND_ASSIGN(const auto recording, device->Record(calls));
-    expect_results(200, [&] { recording->Replay(); });
-    expect_results(300, [&] { recording->Replay(); });
+    ASSERT_OK_AND_ASSIGN(const auto graph, device->Capture(calls));
+    expect_results(200, [&] { graph->Launch(); });
+    expect_results(300, [&] { graph->Launch(); });
     rank.Meet();
   });
 }
@@ -128,16 +128,16 @@ TEST(NcclFailureTest, AKilledPeerFailsTheWaitAndTheRestFormANewGroup) {
     ASSERT_OK_AND_ASSIGN(auto group, rank.Connect());
     rank.ExpectASum(*group);
     float* const data = rank.device.Put(Floats{1});
-    ASSERT_OK_AND_ASSIGN(auto recording, rank.device->Record([&] {
+    ASSERT_OK_AND_ASSIGN(auto graph, rank.device->Capture([&] {
       return group->AllReduce(data, 1);
     }));
     rank.Meet();
     if (rank.index == 2) raise(SIGKILL);
 
-    recording->Replay();
+    graph->Launch();
     EXPECT_TRUE(FailsWith(rank.device->Wait(), "NCCL: "));
     EXPECT_FALSE(group->AllReduce(data, 1).ok());
-    recording.reset();
+    graph.reset();
     group.reset();
 
     rank.count = 2;
@@ -153,20 +153,20 @@ TEST(NcclFailureTest, AnotherThreadFreesARankFromAPeerThatStaysAway) {
     ASSERT_OK_AND_ASSIGN(const auto group, rank.Connect());
     rank.ExpectASum(*group);
     float* const data = rank.device.Put(Floats{1});
-    ASSERT_OK_AND_ASSIGN(const auto recording, rank.device->Record([&] {
+    ASSERT_OK_AND_ASSIGN(const auto graph, rank.device->Capture([&] {
       return group->AllReduce(data, 1);
     }));
     rank.Meet();
     if (rank.index == 0) {
-      ASSERT_OK_AND_ASSIGN(const auto mark, rank.device->NewMark());
-      recording->Replay();
-      mark->Set();
-      EXPECT_FALSE(mark->Reached().value());
+      ASSERT_OK_AND_ASSIGN(const auto event, rank.device->NewEvent());
+      graph->Launch();
+      event->Record();
+      EXPECT_FALSE(event->Query().value());
       const std::jthread aborter([&] { group->Abort(); });
       EXPECT_TRUE(FailsWith(rank.device->Wait(), "aborted"));
       // The sum has ended, and must not pass for a result.
-      EXPECT_TRUE(FailsWith(mark->Reached(), "aborted"));
-      recording->Replay();
+      EXPECT_TRUE(FailsWith(event->Query(), "aborted"));
+      graph->Launch();
       EXPECT_TRUE(FailsWith(group->Broadcast(data, 4), "aborted"));
     }
     rank.Meet();

@@ -13,8 +13,8 @@ namespace quire::kernels {
 namespace {
 
 // What a sequence may cost, to keep the emulator and the sanitizers quick.
-constexpr int kMostKeyElements = 60000;
-constexpr int kMostProducts = 1500000;
+constexpr int kMaxKeyElements = 60000;
+constexpr int kMaxProducts = 1500000;
 
 class CaseDrawer {
  public:
@@ -148,14 +148,14 @@ class CaseDrawer {
     const int length = Pick({1, 2, block, block + 1, 64, 65, 256, 257,
                              1 + Below(40), 1 + Below(150), 1 + Below(400)});
     return std::min(length,
-                    kMostKeyElements / (shape_.kv_heads * shape_.head_dim));
+                    kMaxKeyElements / (shape_.kv_heads * shape_.head_dim));
   }
 
   int DrawQLen(int kv_len) {
     if (params_.batch.only_decodes) return 1;
     const int length = Pick({1, 1, 2, 5, 1 + Below(70), kv_len, kv_len + 3});
-    const int affordable = kMostProducts / (std::max(kv_len, 32) *
-                                            params_.q_heads * shape_.head_dim);
+    const int affordable = kMaxProducts / (std::max(kv_len, 32) *
+                                           params_.q_heads * shape_.head_dim);
     return std::min({length, std::max(affordable, 2),
                      test_.appends && kv_len > 0 ? kv_len : length});
   }

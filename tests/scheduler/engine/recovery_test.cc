@@ -117,7 +117,7 @@ TEST_F(EpochTest, OnlyTheRequestThatCrashesAWorkerIsFailed) {
         ranks[0]->SendResult(model->Run(*plan));
         continue;
       }
-      if (++crashes > Outage::kMostLossesInARow) return;
+      if (++crashes > Outage::kMaxConsecutiveLosses) return;
       ranks[0].reset();
       ExpectEpochToEnd("rank 0");
       FormGroup();
@@ -177,7 +177,7 @@ TEST(OutageTest, EachReturnStartsTheWaitAfreshUntilTooManyAreFruitless) {
   };
   for (int round = 0; round < 2; ++round) {
     outage.NoteProgress();
-    for (int i = 0; i < Outage::kMostLossesInARow; ++i) {
+    for (int i = 0; i < Outage::kMaxConsecutiveLosses; ++i) {
       EXPECT_EQ(crash_and_return(), StatusCode::kOk);
     }
     EXPECT_EQ(crash_and_return(), StatusCode::kUnavailable);

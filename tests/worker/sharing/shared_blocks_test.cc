@@ -296,11 +296,11 @@ TEST_P(SharedBlocksTest, BlocksLargerThanASplit) {
 TEST_P(SharedBlocksTest, NoLoadTouchesABlockBeforeTheWindow) {
   constexpr BlockId kFarAway = 1 << 30;
   constexpr int kLength = 1536;
-  constexpr int kMostRows = 70;
+  constexpr int kMaxRows = 70;
   for (const int block_size : {1, 16, 24, 768}) {
     kernels::TestDevice device(GetParam(), DType::kBf16);
     const kernels::KvShape shape = {DType::kBf16, block_size, 1, kHeadDim};
-    ASSERT_OK(device->Reserve({.tokens = kMostRows,
+    ASSERT_OK(device->Reserve({.tokens = kMaxRows,
                                .vocab_size = 1,
                                .seqs = 1,
                                .kv_len = kLength,
@@ -311,7 +311,7 @@ TEST_P(SharedBlocksTest, NoLoadTouchesABlockBeforeTheWindow) {
     void* pool = device.Put(kernels::TestDevice::Encode(
         kernels::RandomValues(blocks * stride / 2, 1), DType::kBf16));
     const std::vector<float> queries =
-        kernels::RandomValues(kMostRows * 2 * kHeadDim, 2);
+        kernels::RandomValues(kMaxRows * 2 * kHeadDim, 2);
     const kernels::MatrixView q = device.PutActivations(queries, 2 * kHeadDim);
     const kernels::MatrixView out =
         device.PutActivations(queries, 2 * kHeadDim);
@@ -337,7 +337,7 @@ TEST_P(SharedBlocksTest, NoLoadTouchesABlockBeforeTheWindow) {
     // Windows that begin at, just after and just before the edges of blocks,
     // tiles and splits.
     for (const int first_key : {24, 25, 47, 48, 255, 504, 512, 768, 769, 792}) {
-      for (const int rows : {1, kMostRows}) {
+      for (const int rows : {1, kMaxRows}) {
         const int position = first_key + kWindow - 1;
         EXPECT_EQ(attend(position, rows,
                          FirstBlockKept(position, kWindow, block_size)),

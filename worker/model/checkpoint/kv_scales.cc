@@ -30,8 +30,8 @@ constexpr Spelling kSpellings[] = {
     {"prob_scale"}};
 
 // Far beyond any calibration, and far from overflowing a product.
-constexpr float kLeastScale = 1e-12F;
-constexpr float kMostScale = 1e12F;
+constexpr float kMinScale = 1e-12F;
+constexpr float kMaxScale = 1e12F;
 
 struct StoredScale {
   size_t layer = 0;
@@ -69,9 +69,9 @@ absl::StatusOr<float> ReadScale(const std::string& name, const Tensor& tensor) {
   }
   const float scale =
       kernels::LoadElement(tensor.bytes.data(), *tensor.dtype, 0);
-  if (scale >= kLeastScale && scale <= kMostScale) return scale;
+  if (scale >= kMinScale && scale <= kMaxScale) return scale;
   return InvalidArgument("the KV scale {} is {}, but must be from {} to {:g}",
-                         name, scale, kLeastScale, kMostScale);
+                         name, scale, kMinScale, kMaxScale);
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ constexpr char kPartial[] = "partial_rotary_factor";
 constexpr char kFull[] = "full_attention";
 constexpr char kSliding[] = "sliding_attention";
 // Far above any real model's, and far from overflowing a score.
-constexpr double kMostScoreGain = 1e3;
+constexpr double kMaxScoreGain = 1e3;
 
 Llama3Scaling ReadLlama3Scaling(const ConfigReader& json, int32_t original) {
   const Llama3Scaling scaling = {
@@ -228,7 +228,7 @@ double ReadRopeScoreGain(const ConfigReader& json) {
     return 1;
   }
   const double gain = YarnGain(fields.Positive("factor"), weight);
-  if (gain > kMostScoreGain) fields.Refuse("mscale_all_dim", "is too large");
+  if (gain > kMaxScoreGain) fields.Refuse("mscale_all_dim", "is too large");
   return gain * gain;
 }
 
@@ -283,7 +283,7 @@ bool StaysFinite(const RopeConfig& rope, int32_t rotary_dim) {
   for (const float frequency : RopeFrequencies(rope, rotary_dim)) {
     if (!std::isfinite(frequency * kMaxPositions)) return false;
   }
-  return rope.amplitude <= kMostScoreGain;
+  return rope.amplitude <= kMaxScoreGain;
 }
 
 int32_t ShortRopeLength(const ModelConfig& config) {

@@ -13,7 +13,7 @@ kernels::ExpertLimits ExpertLimitsOf(const ModelConfig& config,
   const RoutingRule& rule = config.experts.routing;
   if (rule.experts == 0) return {};
   return {.count = rule.all_experts(),
-          .choices_a_token = rule.choices(),
+          .choices_per_token = rule.choices(),
           .hidden = config.hidden_size,
           .width = shard.expert_columns.count};
 }
@@ -38,7 +38,7 @@ void ExpertBlock::Run(const ExpertWeights& weights, const MatrixView& in,
   backend_.Route({logits, rule, cache_slots, choices});
   backend_.Experts({.in = in,
                     .choices = choices,
-                    .choices_a_token = rule.choices(),
+                    .choices_per_token = rule.choices(),
                     .gate_up = &weights.gate_up,
                     .down = &weights.down,
                     .activation = config_.activation,
