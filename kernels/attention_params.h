@@ -1,5 +1,5 @@
-// The attention contract, which every back end meets. docs/kernels.md explains
-// it, and kernels/attention_check.h says which calls are valid.
+// The attention contract, which every back end meets. docs/internals/kernels.md
+// explains it, and kernels/attention_check.h says which calls are valid.
 //
 // Query row i of a sequence is at position p = i + kv_len - q_len, which is
 // negative where there are more queries than keys. For head h and key j:

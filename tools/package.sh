@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Part of ./run: the package command. docs/deployment.md describes the packages.
+# Part of ./run: the package command. docs/operate/deployment.md describes the packages.
 
 # run_package [--cuda]
 run_package() {

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Part of ./run: the stress command. docs/testing.md says what it checks.
+# Part of ./run: the stress command. docs/internals/testing.md says what it checks.
 
 # run_stress [FLAG...]
 run_stress() {

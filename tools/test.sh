@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Part of ./run: the test command. docs/testing.md says what runs when.
+# Part of ./run: the test command. docs/internals/testing.md says what runs when.
 
 # The suites whose threads share the most, which ./run test also runs under
 # ThreadSanitizer.

@@ -1,7 +1,7 @@
 // The file beside a batch's OUT that lets a later run resume. It says which job
 // OUT's rows answer, vouches for each of them, and holds the answers that wait
-// for an earlier row. docs/command-line.md gives its format, which every later
-// release must read.
+// for an earlier row. docs/use/command-line.md gives its format, which every
+// later release must read.
 
 #ifndef QUIRE_CLI_BATCH_JOURNAL_H_
 #define QUIRE_CLI_BATCH_JOURNAL_H_

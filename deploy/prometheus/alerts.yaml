@@ -1,4 +1,4 @@
-# Alerts for Quire servers, under any job name. docs/metrics.md says what to do about each.
+# Alerts for Quire servers, under any job name. docs/operate/metrics.md says what to do about each.
 # Test with: promtool test rules alerts_test.yaml
 groups:
   - name: quire-availability

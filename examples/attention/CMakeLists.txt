@@ -1,4 +1,4 @@
-# With libquire_attention installed under PREFIX (docs/attention-library.md):
+# With libquire_attention installed under PREFIX (docs/use/attention-library.md):
 #
 #   cmake -S examples/attention -B build/decode -DCMAKE_PREFIX_PATH=PREFIX
 #   cmake --build build/decode && build/decode/decode

@@ -1,6 +1,6 @@
 """Runs soft-capped attention over a paged f16 cache of NumPy's, and compares it with NumPy.
 
-With NumPy, and the library installed under PREFIX (docs/attention-library.md):
+With NumPy, and the library installed under PREFIX (docs/use/attention-library.md):
 
     python3 examples/attention/from_numpy.py PREFIX/lib/libquire_attention.so
 """

@@ -1,5 +1,5 @@
 // libquire_attention: paged attention on the CPU and on CUDA, for C99 and
-// anything that can call it. docs/attention-library.md is the manual.
+// anything that can call it. docs/use/attention-library.md is the manual.
 //
 // A struct that starts with `struct_size` may grow in later versions. Fill it
 // with zeros, which are the defaults, and set that field to its sizeof.

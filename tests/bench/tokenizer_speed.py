@@ -32,7 +32,7 @@ def workloads() -> dict[str, list[str]]:
         return [path.read_text(encoding="utf-8") for path in paths]
 
     chance = random.Random(1)
-    prose = read("docs/*.md")
+    prose = read("docs/**/*.md")
     ideographs = [chr(0x4E00 + i) for i in range(3000)] + list("，。") * 150
     return {
         "Prose: this project's docs": prose,

@@ -127,7 +127,7 @@ def conversations() -> dict[str, Json]:
 
 
 def as_transformers_takes(messages: list[Json], source: str, as_parts: bool) -> list[Json]:
-    """With the changes that docs/chat.md lists."""
+    """With the changes that docs/use/chat.md lists."""
     messages = copy.deepcopy(messages)
     for message in messages:
         if message["role"] == "developer" and not re.search("['\"]developer['\"]", source):

@@ -1,4 +1,4 @@
-# docs/deployment.md explains these values. A group is one scheduler and its workers.
+# docs/operate/deployment.md explains these values. A group is one scheduler and its workers.
 
 # A Hugging Face id, or a folder that extraVolumeMounts provides.
 model: HuggingFaceTB/SmolLM2-360M-Instruct

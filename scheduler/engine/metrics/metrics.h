@@ -1,4 +1,4 @@
-// What /metrics serves. docs/metrics.md lists the series.
+// What /metrics serves. docs/operate/metrics.md lists the series.
 
 #ifndef QUIRE_SCHEDULER_ENGINE_METRICS_METRICS_H_
 #define QUIRE_SCHEDULER_ENGINE_METRICS_METRICS_H_

@@ -56,7 +56,7 @@ def test_help_version_and_mistakes(programs, command):
     assert f"Example:\n  {' '.join(command)} " in help_text
     assert re.fullmatch(r"quire \d+\.\d+\.\d+\n", run("--version"))
     assert "--help" in run("--no-such-flag", exit_code=2)
-    manual = (Path(__file__).parents[3] / "docs/command-line.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/use/command-line.md").read_text()
     flags = set(re.findall(r"^  (--[\w-]+)", help_text, re.MULTILINE))
     assert not flags - set(re.findall(r"--[\w-]+", manual))
 

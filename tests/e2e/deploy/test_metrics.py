@@ -271,7 +271,7 @@ def test_every_alert_fires_in_a_rule_test():
 
 
 def test_the_manual_lists_every_metric_and_alert(loaded):
-    manual = (ROOT / "docs/metrics.md").read_text()
+    manual = (ROOT / "docs/operate/metrics.md").read_text()
     assert set(re.findall(r"`((?:quire_|vllm:)\w+)", manual)) == set(loaded.last.types)
     assert set(re.findall(r"`(Quire\w+)`", manual)) == {alert["alert"] for alert in ALERTS}
 

@@ -1,4 +1,4 @@
-"""The parts depend on each other one way only. docs/architecture.md gives the reasons."""
+"""The parts depend on each other one way only. docs/internals/architecture.md gives the reasons."""
 
 import re
 import subprocess
