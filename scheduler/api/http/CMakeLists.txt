@@ -1,5 +1,5 @@
-quire_library(quire_scheduler_http FOLDERS ../openai
-  PUBLIC quire_scheduler_api
+quire_library(quire_scheduler_http
+  PUBLIC quire_scheduler_openai
   PRIVATE Boost::headers OpenSSL::SSL)
 # These spend their time in system calls, and Boost is slow to optimise.
 if(NOT QUIRE_SANITIZE)

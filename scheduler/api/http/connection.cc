@@ -217,16 +217,16 @@ void Connection::CountArrivingBody() {
   const size_t bytes = reader_->request().body.size();
   // Probes need no key, so their bodies must not take the room of others.
   if (bytes > kSmallBodyBytes && reader_->request().method != "POST") {
-    return RefuseUnread(
-        ErrorResponse(413, fmt::format("only a POST may have a body of over {}",
-                                       FormatBytes(kSmallBodyBytes))));
+    return RefuseUnread(openai::ErrorResponse(
+        413, fmt::format("only a POST may have a body of over {}",
+                         FormatBytes(kSmallBodyBytes))));
   }
   const size_t growth = bytes - std::exchange(arriving_bytes_, bytes);
   const size_t total = all_.arriving_bytes.fetch_add(growth) + growth;
   if (bytes <= kSmallBodyBytes || total <= all_.limits.max_arriving_bytes) {
     return;
   }
-  RefuseUnread(ErrorResponse(
+  RefuseUnread(openai::ErrorResponse(
       429, fmt::format("over {} of request bodies are arriving at once",
                        FormatBytes(all_.limits.max_arriving_bytes))));
 }
@@ -235,7 +235,8 @@ void Connection::CheckArrival() {
   if (std::exchange(period_bytes_, 0) >= all_.limits.min_arrival_bytes) {
     return SetTimer(all_.limits.arrival_period, &Connection::CheckArrival);
   }
-  RefuseUnread(ErrorResponse(408, "the request is arriving too slowly"));
+  RefuseUnread(
+      openai::ErrorResponse(408, "the request is arriving too slowly"));
 }
 
 std::shared_ptr<Exchange> Connection::StartResponse(const Request& head,

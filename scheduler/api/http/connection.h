@@ -10,8 +10,9 @@
 #include <unordered_set>
 
 #include "common/mutex.h"
-#include "scheduler/api/http/exchange.h"
+#include "scheduler/api/exchange.h"
 #include "scheduler/api/http/network.h"
+#include "scheduler/api/http/request.h"
 #include "scheduler/api/http/wire_format.h"
 
 namespace quire::scheduler::http {

@@ -6,7 +6,8 @@
 
 #include <string>
 
-#include "scheduler/api/http/exchange.h"
+#include "scheduler/api/exchange.h"
+#include "scheduler/api/http/request.h"
 #include "scheduler/api/origin_policy.h"
 
 namespace quire::scheduler::http {

@@ -53,7 +53,8 @@ std::string Unescaped(std::string_view text) {
 
 // The engine sees a list's prompts one by one, and would tell the client to
 // retry what even an empty queue cannot take.
-absl::Status CheckListFits(const CompletionRequest& request, int64_t most) {
+absl::Status CheckListFits(const openai::CompletionRequest& request,
+                           int64_t most) {
   const int64_t prompts = std::ssize(request.prompts);
   const int32_t n = request.settings.sampling.n.value_or(1);
   if (prompts < 2 || prompts * n <= most) return absl::OkStatus();
@@ -67,7 +68,7 @@ absl::Status CheckListFits(const CompletionRequest& request, int64_t most) {
 template <typename Write>
 void RespondWithObject(Exchange& exchange, Write write) {
   Response response;
-  JsonWriter json(response.body);
+  openai::JsonWriter json(response.body);
   write(json.OpenObject());
   json.CloseObject();
   exchange.Respond(std::move(response));
@@ -130,7 +131,7 @@ std::optional<Response> Routes::Screen(const Request& head) {
         head.method == route->method) {
       path_.CountRefusal(head.id, error);
     }
-    return ErrorResponse(error);
+    return openai::ErrorResponse(error);
   };
   if (head.origin) {
     const absl::Status allowed =
@@ -140,7 +141,7 @@ std::optional<Response> Routes::Screen(const Request& head) {
     if (IsPreflight(head)) return PreflightResponse(head);
   }
   if (route == nullptr) {
-    return ErrorResponse(
+    return openai::ErrorResponse(
         NotFound("there is no page {}; the API has /v1/models, /v1/completions "
                  "and /v1/chat/completions",
                  path.substr(0, kMaxQuotedBytes)));
@@ -148,7 +149,7 @@ std::optional<Response> Routes::Screen(const Request& head) {
   const bool is_get = route->method == "GET";
   if (head.method != route->method && !(is_get && head.method == "HEAD")) {
     const std::string_view allowed = is_get ? "GET, HEAD" : route->method;
-    Response refusal = ErrorResponse(
+    Response refusal = openai::ErrorResponse(
         405, fmt::format("{} takes only {}", route->path, allowed));
     refusal.headers = fmt::format("Allow: {}\r\n", allowed);
     return refusal;
@@ -187,51 +188,53 @@ void Routes::Handle(Request request, std::shared_ptr<Exchange> exchange) {
 }
 
 void Routes::Complete(const Call& call,
-                      CompletionRequest (*read)(BodyFields&)) {
-  BodyFields body(call.body);
-  CompletionRequest request = read(body);
+                      openai::CompletionRequest (*read)(openai::BodyFields&)) {
+  openai::BodyFields body(call.body);
+  openai::CompletionRequest request = read(body);
   body.Fail(CheckListFits(request, options_.max_sequences));
   if (!Check(body, call)) return;
   request.settings.public_id = call.request_id;
-  StartCompletion(context_, std::move(request), body.aliases(), call.exchange);
+  openai::StartCompletion(context_, std::move(request), body.aliases(),
+                          call.exchange);
 }
 
 void Routes::Tokenize(const Call& call) {
-  BodyFields body(call.body);
-  TokenizeRequest request = ReadTokenize(body);
+  openai::BodyFields body(call.body);
+  TokenizeRequest request = openai::ReadTokenize(body);
   if (!Check(body, call)) return;
-  path_.Tokenize(
-      std::move(request.prompt), request.add_special_tokens,
-      [exchange = call.exchange, aliases = body.aliases(),
-       context_length = path_.GetStatus().limits.max_length()](
-          const absl::StatusOr<std::vector<TokenId>>& tokens) {
-        if (!tokens.ok()) {
-          return exchange->Respond(ErrorResponse(tokens.status(), aliases));
-        }
-        RespondWithObject(*exchange, [&](JsonWriter& json) {
-          json.Key("count").Integer(std::ssize(*tokens));
-          json.Key("max_model_len").Integer(context_length);
-          json.Key("tokens").Integers(*tokens);
-        });
-      });
+  path_.Tokenize(std::move(request.prompt), request.add_special_tokens,
+                 [exchange = call.exchange, aliases = body.aliases(),
+                  context_length = path_.GetStatus().limits.max_length()](
+                     const absl::StatusOr<std::vector<TokenId>>& tokens) {
+                   if (!tokens.ok()) {
+                     return exchange->Respond(
+                         openai::ErrorResponse(tokens.status(), aliases));
+                   }
+                   RespondWithObject(*exchange, [&](openai::JsonWriter& json) {
+                     json.Key("count").Integer(std::ssize(*tokens));
+                     json.Key("max_model_len").Integer(context_length);
+                     json.Key("tokens").Integers(*tokens);
+                   });
+                 });
 }
 
 void Routes::Detokenize(const Call& call) {
-  BodyFields body(call.body);
-  DetokenizeRequest request = ReadDetokenize(body);
+  openai::BodyFields body(call.body);
+  DetokenizeRequest request = openai::ReadDetokenize(body);
   if (!Check(body, call)) return;
   path_.Detokenize(
       std::move(request.tokens), request.skip_special_tokens,
       [exchange = call.exchange](const absl::StatusOr<std::string>& text) {
-        if (!text.ok()) return exchange->Respond(ErrorResponse(text.status()));
-        RespondWithObject(*exchange, [&](JsonWriter& json) {
+        if (!text.ok())
+          return exchange->Respond(openai::ErrorResponse(text.status()));
+        RespondWithObject(*exchange, [&](openai::JsonWriter& json) {
           json.Key("prompt").String(*text);
         });
       });
 }
 
 void Routes::ListModels(const Call& call) {
-  RespondWithObject(*call.exchange, [&](JsonWriter& json) {
+  RespondWithObject(*call.exchange, [&](openai::JsonWriter& json) {
     json.Key("object").String("list").Key("data").OpenArray();
     WriteModel(json.OpenObject());
     json.CloseObject().CloseArray();
@@ -239,17 +242,17 @@ void Routes::ListModels(const Call& call) {
 }
 
 void Routes::GetModel(const Call& call) {
-  const absl::Status status = CheckModel(call.id, options_.model_name);
+  const absl::Status status = openai::CheckModel(call.id, options_.model_name);
   if (!status.ok()) return Refuse(call, status);
   RespondWithObject(*call.exchange,
-                    [&](JsonWriter& json) { WriteModel(json); });
+                    [&](openai::JsonWriter& json) { WriteModel(json); });
 }
 
 void Routes::ReleaseSession(const Call& call) {
   path_.ReleaseSession(call.id, [exchange = call.exchange,
                                  id = call.id](const absl::Status& status) {
-    if (!status.ok()) return exchange->Respond(ErrorResponse(status));
-    RespondWithObject(*exchange, [&](JsonWriter& json) {
+    if (!status.ok()) return exchange->Respond(openai::ErrorResponse(status));
+    RespondWithObject(*exchange, [&](openai::JsonWriter& json) {
       json.Key("id").String(id).Key("object").String("session");
       json.Key("deleted").Bool(true);
     });
@@ -264,7 +267,7 @@ void Routes::Ready(const Call& call) {
   call.exchange->Respond(
       serving_ && path_.ready()
           ? Response{.body = R"({"status":"ready"})"}
-          : ErrorResponse(Unavailable(
+          : openai::ErrorResponse(Unavailable(
                 "the server is loading, draining or without its workers")));
 }
 
@@ -276,22 +279,22 @@ void Routes::Metrics(const Call& call) {
 void Routes::Refuse(const Call& call, const absl::Status& error,
                     std::span<const FieldAlias> aliases) const {
   if (call.is_generation) path_.CountRefusal(call.request_id, error);
-  call.exchange->Respond(ErrorResponse(error, aliases));
+  call.exchange->Respond(openai::ErrorResponse(error, aliases));
 }
 
-bool Routes::Check(BodyFields& body, const Call& call) const {
+bool Routes::Check(openai::BodyFields& body, const Call& call) const {
   if (!body.ignored().empty()) {
     call.exchange->AddHeaders(
         fmt::format("X-Ignored-Fields: {}\r\n",
                     path_.ignored_fields().Report(body.ignored())));
   }
-  body.Fail(CheckModel(body.Get<std::string>("model").value_or(""),
-                       options_.model_name));
+  body.Fail(openai::CheckModel(body.Get<std::string>("model").value_or(""),
+                               options_.model_name));
   if (!body.status().ok()) Refuse(call, body.status(), body.aliases());
   return body.status().ok();
 }
 
-void Routes::WriteModel(JsonWriter& json) const {
+void Routes::WriteModel(openai::JsonWriter& json) const {
   json.Key("id").String(options_.model_name).Key("object").String("model");
   json.Key("created").Integer(start_time_).Key("owned_by").String("quire");
   json.Key("max_model_len").Integer(path_.GetStatus().limits.max_length());

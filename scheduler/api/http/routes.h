@@ -45,8 +45,12 @@ class Routes final : public Handler {
   // Null if there is none.
   static const Route* Find(std::string_view path);
 
-  void CompleteText(const Call& call) { Complete(call, ReadTextCompletion); }
-  void CompleteChat(const Call& call) { Complete(call, ReadChatCompletion); }
+  void CompleteText(const Call& call) {
+    Complete(call, openai::ReadTextCompletion);
+  }
+  void CompleteChat(const Call& call) {
+    Complete(call, openai::ReadChatCompletion);
+  }
   void Tokenize(const Call& call);
   void Detokenize(const Call& call);
   void ListModels(const Call& call);
@@ -56,16 +60,17 @@ class Routes final : public Handler {
   void Ready(const Call& call);
   void Metrics(const Call& call);
 
-  void Complete(const Call& call, CompletionRequest (*read)(BodyFields&));
+  void Complete(const Call& call,
+                openai::CompletionRequest (*read)(openai::BodyFields&));
   void Refuse(const Call& call, const absl::Status& error,
               std::span<const FieldAlias> aliases = {}) const;
   // Whether all that was read is in order. If not, it answers the call.
-  bool Check(BodyFields& body, const Call& call) const;
-  void WriteModel(JsonWriter& json) const;
+  bool Check(openai::BodyFields& body, const Call& call) const;
+  void WriteModel(openai::JsonWriter& json) const;
 
   const HttpServerOptions options_;
   RequestPath& path_;
-  const CompletionContext context_;
+  const openai::CompletionContext context_;
   const int64_t start_time_;
   std::atomic<bool> serving_ = false;
 };

@@ -86,15 +86,15 @@ class BeastReader final
 
   Progress Refuse(error_code error) {
     if (error == beast::http::error::header_limit) {
-      refusal_ = ErrorResponse(
+      refusal_ = openai::ErrorResponse(
           431, fmt::format("the request's headers are over the limit of {}",
                            FormatBytes(max_head_bytes_)));
     } else if (error == beast::http::error::body_limit) {
-      refusal_ = ErrorResponse(
+      refusal_ = openai::ErrorResponse(
           413, fmt::format("the request's body is over the limit of {}",
                            FormatBytes(max_body_bytes_)));
     } else {
-      refusal_ = ErrorResponse(
+      refusal_ = openai::ErrorResponse(
           400, "the request is not valid HTTP/1.1: " + error.message());
     }
     return Progress::kRefused;
@@ -127,14 +127,15 @@ class BeastReader final
     } else if (name == field::expect && beast::iequals(value, "100-continue")) {
       expects_continue_ = !framing_.http_1_0;
     } else if (name == field::expect) {
-      refusal_ = ErrorResponse(417, "Expect must be 100-continue");
+      refusal_ = openai::ErrorResponse(417, "Expect must be 100-continue");
     } else if (name == field::transfer_encoding &&
                !beast::iequals(value, "chunked")) {
       // Beast would take the body for the next request.
-      refusal_ = ErrorResponse(400, "Transfer-Encoding must be chunked");
+      refusal_ =
+          openai::ErrorResponse(400, "Transfer-Encoding must be chunked");
     } else if (name == field::content_encoding &&
                !beast::iequals(value, "identity")) {
-      refusal_ = ErrorResponse(
+      refusal_ = openai::ErrorResponse(
           415, "Content-Encoding is not supported: send the body uncompressed");
     }
   }

@@ -8,7 +8,8 @@
 #include <string>
 #include <string_view>
 
-#include "scheduler/api/http/exchange.h"
+#include "scheduler/api/exchange.h"
+#include "scheduler/api/http/request.h"
 
 namespace quire::scheduler::http {
 

@@ -8,7 +8,7 @@
 
 #include "common/status.h"
 
-namespace quire::scheduler::http {
+namespace quire::scheduler::openai {
 namespace {
 
 // Some languages print 16 as 16.0.
@@ -136,4 +136,4 @@ void BodyFields::RefuseType(const Json& value, std::string_view name,
                                              Describe(value)));
 }
 
-}  // namespace quire::scheduler::http
+}  // namespace quire::scheduler::openai

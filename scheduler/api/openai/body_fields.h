@@ -10,7 +10,7 @@
 #include "common/json/tree.h"
 #include "common/request_fields.h"
 
-namespace quire::scheduler::http {
+namespace quire::scheduler::openai {
 
 // Reads the fields of a request's JSON body, where null means absent. It keeps
 // the first error, so a caller reads on and looks at `status` once.
@@ -58,6 +58,6 @@ class BodyFields {
   absl::Status status_;
 };
 
-}  // namespace quire::scheduler::http
+}  // namespace quire::scheduler::openai
 
 #endif  // QUIRE_SCHEDULER_API_OPENAI_BODY_FIELDS_H_

@@ -10,7 +10,7 @@
 #include "scheduler/api/openai/errors.h"
 #include "scheduler/api/openai/reply_writer.h"
 
-namespace quire::scheduler::http {
+namespace quire::scheduler::openai {
 namespace {
 
 // Every choice repeats its prompt, so a little work could make a vast reply.
@@ -242,4 +242,4 @@ void StartCompletion(const CompletionContext& context,
   completion->Start(std::move(request));
 }
 
-}  // namespace quire::scheduler::http
+}  // namespace quire::scheduler::openai

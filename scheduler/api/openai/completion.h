@@ -7,12 +7,12 @@
 #include <string>
 #include <vector>
 
-#include "scheduler/api/http/exchange.h"
+#include "scheduler/api/exchange.h"
 #include "scheduler/api/openai/requests.h"
 #include "scheduler/api/request_path.h"
 #include "scheduler/api/task_queue.h"
 
-namespace quire::scheduler::http {
+namespace quire::scheduler::openai {
 
 struct CompletionContext {
   RequestPath& path;
@@ -31,6 +31,6 @@ void StartCompletion(const CompletionContext& context,
                      CompletionRequest request, std::vector<FieldAlias> aliases,
                      std::shared_ptr<Exchange> exchange);
 
-}  // namespace quire::scheduler::http
+}  // namespace quire::scheduler::openai
 
 #endif  // QUIRE_SCHEDULER_API_OPENAI_COMPLETION_H_

@@ -6,7 +6,7 @@
 #include "scheduler/api/openai/json_writer.h"
 #include "scheduler/core/request.h"
 
-namespace quire::scheduler::http {
+namespace quire::scheduler::openai {
 namespace {
 
 int HttpStatusOf(absl::StatusCode code) {
@@ -81,4 +81,4 @@ Response ErrorResponse(const absl::Status& error,
                                          : CodeOf(status, param));
 }
 
-}  // namespace quire::scheduler::http
+}  // namespace quire::scheduler::openai

@@ -8,9 +8,9 @@
 
 #include "absl/status/status.h"
 #include "common/request_fields.h"
-#include "scheduler/api/http/exchange.h"
+#include "scheduler/api/exchange.h"
 
-namespace quire::scheduler::http {
+namespace quire::scheduler::openai {
 
 Response ErrorResponse(int status, std::string_view message);
 
@@ -19,6 +19,6 @@ Response ErrorResponse(int status, std::string_view message);
 Response ErrorResponse(const absl::Status& error,
                        std::span<const FieldAlias> aliases = {});
 
-}  // namespace quire::scheduler::http
+}  // namespace quire::scheduler::openai
 
 #endif  // QUIRE_SCHEDULER_API_OPENAI_ERRORS_H_

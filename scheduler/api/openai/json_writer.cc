@@ -7,7 +7,7 @@
 
 #include "common/escape.h"
 
-namespace quire::scheduler::http {
+namespace quire::scheduler::openai {
 namespace {
 
 constexpr float kImpossibleLogprob = -9999;
@@ -88,4 +88,4 @@ JsonWriter& JsonWriter::Literal(std::string_view text) {
   return *this;
 }
 
-}  // namespace quire::scheduler::http
+}  // namespace quire::scheduler::openai

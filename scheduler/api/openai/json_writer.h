@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-namespace quire::scheduler::http {
+namespace quire::scheduler::openai {
 
 // Appends one JSON value to a string, and places its commas. A tree of a reply
 // with logprobs would take many times the memory of its text.
@@ -42,6 +42,6 @@ class JsonWriter {
   bool follows_value_ = false;
 };
 
-}  // namespace quire::scheduler::http
+}  // namespace quire::scheduler::openai
 
 #endif  // QUIRE_SCHEDULER_API_OPENAI_JSON_WRITER_H_

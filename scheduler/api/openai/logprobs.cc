@@ -4,7 +4,7 @@
 
 #include "fmt/core.h"
 
-namespace quire::scheduler::http {
+namespace quire::scheduler::openai {
 namespace {
 
 std::string NameById(TokenId token) {
@@ -91,4 +91,4 @@ void LogprobsWriter::WriteFieldsForChat(TokenLogprob entry,
   json.CloseArray();
 }
 
-}  // namespace quire::scheduler::http
+}  // namespace quire::scheduler::openai

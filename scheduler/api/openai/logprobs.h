@@ -13,7 +13,7 @@
 #include "scheduler/api/generation.h"
 #include "scheduler/api/openai/json_writer.h"
 
-namespace quire::scheduler::http {
+namespace quire::scheduler::openai {
 
 using Speller = std::function<TokenSpelling(TokenId)>;
 
@@ -51,6 +51,6 @@ class LogprobsWriter {
   bool tokens_as_ids_;
 };
 
-}  // namespace quire::scheduler::http
+}  // namespace quire::scheduler::openai
 
 #endif  // QUIRE_SCHEDULER_API_OPENAI_LOGPROBS_H_

@@ -5,7 +5,7 @@
 
 #include "scheduler/api/text_offsets.h"
 
-namespace quire::scheduler::http {
+namespace quire::scheduler::openai {
 namespace {
 
 // Empty while the choice goes on.
@@ -238,4 +238,4 @@ void ReplyWriter::WriteTextLogprobs(PromptState& prompt,
   unplaced = std::move(rest);
 }
 
-}  // namespace quire::scheduler::http
+}  // namespace quire::scheduler::openai

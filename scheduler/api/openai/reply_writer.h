@@ -12,7 +12,7 @@
 #include "scheduler/api/openai/logprobs.h"
 #include "scheduler/api/openai/requests.h"
 
-namespace quire::scheduler::http {
+namespace quire::scheduler::openai {
 
 // Appends `data`, which is one line, as a server-sent event.
 void WriteEvent(std::string_view data, std::string& events);
@@ -79,6 +79,6 @@ class ReplyWriter {
   Usage usage_;  // Of the prompts that have ended.
 };
 
-}  // namespace quire::scheduler::http
+}  // namespace quire::scheduler::openai
 
 #endif  // QUIRE_SCHEDULER_API_OPENAI_REPLY_WRITER_H_

@@ -9,7 +9,7 @@
 #include "common/step/sampling_limits.h"
 #include "common/text.h"
 
-namespace quire::scheduler::http {
+namespace quire::scheduler::openai {
 namespace {
 
 constexpr size_t kMaxPrompts = 1024;
@@ -254,4 +254,4 @@ absl::Status CheckModel(std::string_view asked, std::string_view served) {
                   asked.substr(0, kMaxQuotedBytes), served);
 }
 
-}  // namespace quire::scheduler::http
+}  // namespace quire::scheduler::openai

@@ -11,7 +11,7 @@
 #include "scheduler/api/generation.h"
 #include "scheduler/api/openai/body_fields.h"
 
-namespace quire::scheduler::http {
+namespace quire::scheduler::openai {
 
 // What a completion's response should hold.
 struct ReplyFormat {
@@ -41,6 +41,6 @@ DetokenizeRequest ReadDetokenize(BodyFields& body);
 // NotFound unless `asked` is empty or the same as `served`.
 absl::Status CheckModel(std::string_view asked, std::string_view served);
 
-}  // namespace quire::scheduler::http
+}  // namespace quire::scheduler::openai
 
 #endif  // QUIRE_SCHEDULER_API_OPENAI_REQUESTS_H_

@@ -40,9 +40,9 @@ bool WorkerTakes(const SamplingParams& sampling) {
       .ok();
 }
 
-bool Completes(http::BodyFields body,
-               http::CompletionRequest (*read)(http::BodyFields&)) {
-  const http::CompletionRequest request = read(body);
+bool Completes(openai::BodyFields body,
+               openai::CompletionRequest (*read)(openai::BodyFields&)) {
+  const openai::CompletionRequest request = read(body);
   if (!Accepted(body.status())) return false;
   QUIRE_CHECK(!request.prompts.empty());
   const GenerationRequest& settings = request.settings;
@@ -55,16 +55,16 @@ bool Completes(http::BodyFields body,
   return Encodes(request.prompts.back(), settings.add_special_tokens);
 }
 
-bool Tokenizes(http::BodyFields body) {
-  const TokenizeRequest request = http::ReadTokenize(body);
+bool Tokenizes(openai::BodyFields body) {
+  const TokenizeRequest request = openai::ReadTokenize(body);
   // A chat's has been encoded as a completion.
   return Accepted(body.status()) &&
          !std::holds_alternative<ChatPrompt>(request.prompt) &&
          Encodes(request.prompt, request.add_special_tokens);
 }
 
-bool Detokenizes(http::BodyFields body) {
-  http::ReadDetokenize(body);
+bool Detokenizes(openai::BodyFields body) {
+  openai::ReadDetokenize(body);
   return Accepted(body.status());
 }
 
@@ -79,11 +79,11 @@ void CheckRoundTrip(const Json& json) {
 
 bool quire::fuzz::Exercise(std::string_view input) {
   namespace http = scheduler::http;
-  http::BodyFields body(input);
+  openai::BodyFields body(input);
   if (!Accepted(body.status())) return false;
   scheduler::CheckRoundTrip(body["chat_template_kwargs"]);
-  bool accepted = scheduler::Completes(body, http::ReadTextCompletion);
-  accepted |= scheduler::Completes(body, http::ReadChatCompletion);
+  bool accepted = scheduler::Completes(body, openai::ReadTextCompletion);
+  accepted |= scheduler::Completes(body, openai::ReadChatCompletion);
   accepted |= scheduler::Tokenizes(body);
   accepted |= scheduler::Detokenizes(body);
   return accepted;

@@ -11,6 +11,8 @@
 namespace quire::scheduler::http {
 namespace {
 
+using openai::JsonWriter;
+
 using Progress = RequestReader::Progress;
 
 constexpr size_t kMaxHead = 256;

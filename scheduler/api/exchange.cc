@@ -1,6 +1,6 @@
-#include "scheduler/api/http/exchange.h"
+#include "scheduler/api/exchange.h"
 
-namespace quire::scheduler::http {
+namespace quire::scheduler {
 
 void Exchange::AddHeaders(std::string_view lines) {
   const MutexLock lock(mutex_);
@@ -71,4 +71,4 @@ void Exchange::Wake() {
   if (!std::exchange(woken_, true)) wake_();
 }
 
-}  // namespace quire::scheduler::http
+}  // namespace quire::scheduler

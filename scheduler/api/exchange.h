@@ -1,7 +1,7 @@
-// One HTTP request, and the way back to its client.
+// The way back from a dialect to its client, over any transport.
 
-#ifndef QUIRE_SCHEDULER_API_HTTP_EXCHANGE_H_
-#define QUIRE_SCHEDULER_API_HTTP_EXCHANGE_H_
+#ifndef QUIRE_SCHEDULER_API_EXCHANGE_H_
+#define QUIRE_SCHEDULER_API_EXCHANGE_H_
 
 #include <cstddef>
 #include <functional>
@@ -12,22 +12,7 @@
 
 #include "common/mutex.h"
 
-namespace quire::scheduler::http {
-
-struct Request {
-  std::string method;
-  std::string target;  // As it was sent: escaped, and with any query.
-  std::string id;      // From X-Request-Id, or new. It is safe in a header.
-  std::string authorization;
-  std::string host;
-  // What a browser says of the page that sent it, and of a preflight.
-  std::optional<std::string> origin;
-  bool has_requested_method = false;
-  std::string requested_headers;
-  std::string body;
-  // Whether its connection came when the server already had all that it takes.
-  bool over_connection_limit = false;
-};
+namespace quire::scheduler {
 
 struct Response {
   int status = 200;
@@ -89,6 +74,6 @@ class Exchange {
   bool overflowed_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
-}  // namespace quire::scheduler::http
+}  // namespace quire::scheduler
 
-#endif  // QUIRE_SCHEDULER_API_HTTP_EXCHANGE_H_
+#endif  // QUIRE_SCHEDULER_API_EXCHANGE_H_
