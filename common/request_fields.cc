@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "common/error_details.h"
 #include "common/status.h"
 #include "common/text.h"
 
@@ -319,13 +320,14 @@ bool AsksForUnlimitedLength(const Json& body) {
   });
 }
 
-absl::Status RefusalOf(const Field& field) {
+// `prefix` is the path of the object that holds the field.
+absl::Status RefusalOf(const Field& field, const std::string& prefix = "") {
   std::string problem = "is not supported";
   if (!field.neutral.empty()) {
     problem.append(" except as ").append(SplitAt(field.neutral, " ").front());
   }
   if (!field.advice.empty()) problem.append(": ").append(field.advice);
-  return InvalidArgument("{} {}", field.name, problem);
+  return InvalidField(prefix + std::string(field.name), "{}", problem);
 }
 
 // Drops the fields of `object` that are not served, and gives the table's entry
@@ -386,15 +388,14 @@ absl::StatusOr<ServedFields> SelectFields(Json body, Endpoint endpoint) {
       result.body.Set(field->served_as, std::move(value));
       result.aliases.push_back({field->name, field->served_as});
     } else if (CanonicalSetting(rival) != CanonicalSetting(value)) {
-      return InvalidArgument(
-          "{} is another name for {}, which is given with a different value",
-          field->name, field->served_as);
+      return InvalidField(
+          field->name,
+          "is another name for {}, which is given with a different value",
+          field->served_as);
     }
   }
   return result;
 }
-
-bool IsKnownField(std::string_view name) { return Find(name) != nullptr; }
 
 std::optional<std::string_view> UnsupportedMessageField(const Json& message) {
   for (const std::string_view name : {"function_call", "audio", "images"}) {
@@ -408,17 +409,16 @@ absl::Status CheckTools(const Json& tools) {
   for (size_t i = 0; i < tools.array()->size(); ++i) {
     const Json& tool = (*tools.array())[i];
     if (!IsNeutral(tool["type"], R"("function")")) {
-      return InvalidArgument(
-          R"(tools[{}].type is not supported except as "function")", i);
+      return InvalidField(fmt::format("tools[{}].type", i),
+                          R"(is not supported except as "function")");
     }
     // Some clients put these beside the function, and some inside it.
     for (const Json* const place : {&tool, &tool["function"]}) {
       for (const Field& field : {Refused("strict", "false", kUnconstrained),
                                  Refused("defer_loading", "false")}) {
         if (IsNeutral((*place)[field.name], field.neutral)) continue;
-        return InvalidArgument("tools[{}].{}{}", i,
-                               place == &tool ? "" : "function.",
-                               MessageOf(RefusalOf(field)));
+        return RefusalOf(field, fmt::format("tools[{}].{}", i,
+                                            place == &tool ? "" : "function."));
       }
     }
   }

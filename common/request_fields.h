@@ -37,9 +37,6 @@ struct ServedFields {
 // unless its value asks for nothing. The caller checks the values that remain.
 absl::StatusOr<ServedFields> SelectFields(Json body, Endpoint endpoint);
 
-// Whether the table has this name, for any endpoint.
-bool IsKnownField(std::string_view name);
-
 // The same rule for the fields inside a chat's list of tools.
 absl::Status CheckTools(const Json& tools);
 

@@ -4,13 +4,14 @@
 #include <cstdlib>
 #include <system_error>
 
+#include "common/error_details.h"
 #include "common/log.h"
 
 namespace quire {
 
 absl::Status WithContext(const absl::Status& status, std::string_view context) {
   if (status.ok()) return status;
-  return ErrorMaker{status.code()}("{}: {}", context, MessageOf(status));
+  return WithMessage(status, fmt::format("{}: {}", context, MessageOf(status)));
 }
 
 absl::Status ErrnoError(std::string_view action) {

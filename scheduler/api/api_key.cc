@@ -2,6 +2,7 @@
 
 #include "common/crypto/secret.h"
 #include "common/crypto/secret_digest.h"
+#include "common/error_details.h"
 #include "common/status.h"
 #include "common/text.h"
 
@@ -23,11 +24,14 @@ absl::Status ApiKey::Check(std::string_view authorization) const {
   if (!required()) return absl::OkStatus();
   constexpr std::string_view kScheme = "bearer ";
   if (Lowercase(authorization.substr(0, kScheme.size())) != kScheme) {
-    return absl::UnauthenticatedError(
-        "this server needs an API key: send 'authorization: Bearer KEY'");
+    return WithReason(
+        absl::UnauthenticatedError(
+            "this server needs an API key: send 'authorization: Bearer KEY'"),
+        reason::kInvalidApiKey);
   }
   if (!HasDigest(Trimmed(authorization.substr(kScheme.size())), digest_)) {
-    return absl::UnauthenticatedError("the API key is wrong");
+    return WithReason(absl::UnauthenticatedError("the API key is wrong"),
+                      reason::kInvalidApiKey);
   }
   return absl::OkStatus();
 }

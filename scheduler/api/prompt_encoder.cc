@@ -3,6 +3,7 @@
 #include <string_view>
 #include <utility>
 
+#include "common/error_details.h"
 #include "common/json/tree.h"
 #include "common/request_fields.h"
 #include "common/status.h"
@@ -17,7 +18,9 @@ constexpr size_t kMaxTools = 1024;
 absl::StatusOr<Json> ParseIfGiven(const std::string& text,
                                   std::string_view field) {
   if (text.empty()) return Json();
-  return Json::Parse(text, field);
+  absl::StatusOr<Json> json = Json::Parse(text, field);
+  if (!json.ok()) return WithField(json.status(), field);
+  return json;
 }
 
 size_t SizeOf(const Json& list) {
@@ -77,7 +80,8 @@ absl::StatusOr<EncodedPrompt> PromptEncoder::Encode(
   }
   encoded.text = std::get<std::string>(std::move(prompt));
   auto ids = tokenizer_.Encode(encoded.text, add_special_tokens.value_or(true));
-  if (!ids.ok()) return WithContext(ids.status(), "prompt");
+  if (!ids.ok())
+    return WithField(WithContext(ids.status(), "prompt"), "prompt");
   encoded.ids = *std::move(ids);
   return encoded;
 }
@@ -94,7 +98,8 @@ absl::StatusOr<EncodedPrompt> PromptEncoder::EncodeChat(
   auto ids = control_ ? tokenizer_.Encode(prompt.text, add_special_tokens,
                                           prompt.guarded, control_->ids())
                       : tokenizer_.Encode(prompt.text, add_special_tokens);
-  if (!ids.ok()) return WithContext(ids.status(), "prompt");
+  if (!ids.ok())
+    return WithField(WithContext(ids.status(), "prompt"), "prompt");
   return EncodedPrompt{*std::move(ids), std::move(prompt.text),
                        rendered.format};
 }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "common/error_details.h"
 #include "common/status.h"
 #include "scheduler/api/reply_builder.h"
 #include "scheduler/api/request_record.h"
@@ -34,8 +35,8 @@ uint64_t Entropy() {
 absl::Status CheckLength(std::string_view field, const std::string& value,
                          size_t most) {
   if (value.size() <= most) return absl::OkStatus();
-  return InvalidArgument("{} has {} bytes; the limit is {}", field,
-                         value.size(), most);
+  return InvalidField(field, "has {} bytes; the limit is {}", value.size(),
+                      most);
 }
 
 size_t InputBytes(const Prompt& prompt) {
@@ -163,13 +164,14 @@ void RequestPath::ReleaseSession(const std::string& session_id,
                                  std::function<void(absl::Status)> done) {
   const absl::Status valid =
       session_id.empty()
-          ? InvalidArgument("session_id is empty")
+          ? InvalidField("session_id", "is empty")
           : CheckLength("session_id", session_id, kMaxSessionIdBytes);
   if (!valid.ok()) return done(valid);
   engine_.ReleaseSession(session_id, [done = std::move(done)](bool found) {
-    done(found ? absl::OkStatus()
-               : NotFound("session_id names no session: it was never used, "
-                          "was released or has expired"));
+    if (found) return done(absl::OkStatus());
+    done(WithField(NotFound("session_id names no session: it was never used, "
+                            "was released or has expired"),
+                   "session_id"));
   });
 }
 
@@ -216,17 +218,18 @@ absl::Status RequestPath::CheckExtensions(
       CheckLength("session_id", request.session_id, kMaxSessionIdBytes));
   if (request.sampling.text_offsets &&
       std::holds_alternative<ChatPrompt>(request.prompt)) {
-    return InvalidArgument("text_offsets is not supported in a chat");
+    return InvalidField("text_offsets", "is not supported in a chat");
   }
   if (!request.session_id.empty() && !options_.has_sessions) {
-    return FailedPrecondition(
-        "session_id needs the prefix cache, which --no-prefix-cache turned "
-        "off");
+    return WithField(FailedPrecondition("session_id needs the prefix cache, "
+                                        "which --no-prefix-cache turned off"),
+                     "session_id");
   }
   if (request.priority != 0 && !options_.has_priorities) {
-    return FailedPrecondition(
-        "priority is {}, but only a server with --policy priority acts on it",
-        request.priority);
+    return WithField(FailedPrecondition("priority is {}, but only a server "
+                                        "with --policy priority acts on it",
+                                        request.priority),
+                     "priority");
   }
   return absl::OkStatus();
 }
@@ -235,7 +238,7 @@ absl::Status RequestPath::Open(const std::shared_ptr<Generation>& generation) {
   const MutexLock lock(mutex_);
   if (draining_) return ShuttingDown();
   if (open_.size() >= options_.max_open_requests) {
-    return ResourceExhausted(
+    return Overloaded(
         "the queue is full: it has {} requests (--max-seqs plus --max-waiting)",
         open_.size());
   }
@@ -328,8 +331,8 @@ absl::StatusOr<std::string> RequestPath::Decode(
       CheckTokenIds("token_ids", tokens,
                     std::max(texts.size(), limits ? limits->vocab_size : 0)));
   if (bytes > kMaxDecodedBytes) {
-    return InvalidArgument("token_ids decode to {} bytes; the limit is {}",
-                           bytes, kMaxDecodedBytes);
+    return InvalidField("token_ids", "decode to {} bytes; the limit is {}",
+                        bytes, kMaxDecodedBytes);
   }
   return tokenizer_.Decode(tokens, skip_special_tokens);
 }

@@ -8,6 +8,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "common/error_details.h"
 #include "common/status.h"
 #include "common/step/sampling_limits.h"
 #include "scheduler/text/utf8.h"
@@ -27,11 +28,11 @@ absl::Status CheckRange(
   // Written so that NaN fails.
   if (value >= lowest && value <= highest) return absl::OkStatus();
   if (highest == std::numeric_limits<T>::max()) {
-    return InvalidArgument("{} is {}; it must be {}{} or more", field, value,
-                           std::is_integral_v<T> ? "" : "finite, and ", lowest);
+    return InvalidField(field, "is {}; it must be {}{} or more", value,
+                        std::is_integral_v<T> ? "" : "finite, and ", lowest);
   }
-  return InvalidArgument("{} is {}; it must be from {} to {}", field, value,
-                         lowest, highest);
+  return InvalidField(field, "is {}; it must be from {} to {}", value, lowest,
+                      highest);
 }
 
 absl::StatusOr<float> ResolveTemperature(const SamplingOptions& options,
@@ -39,9 +40,9 @@ absl::StatusOr<float> ResolveTemperature(const SamplingOptions& options,
   // TGI samples on such a request and transformers does not.
   if (options.do_sample == false && options.temperature != 0.0F &&
       (options.temperature || options.top_k || options.top_p)) {
-    return InvalidArgument(
-        "do_sample is false, but temperature, top_k or top_p asks for "
-        "sampling: leave one of them out");
+    return InvalidField("do_sample",
+                        "is false, but temperature, top_k or top_p asks for "
+                        "sampling: leave one of them out");
   }
   if (options.temperature) return *options.temperature;
   if (!options.do_sample.value_or(model.do_sample)) return 0.0F;
@@ -89,8 +90,9 @@ absl::StatusOr<std::vector<TokenId>> ResolveStopTokens(
   std::sort(tokens.begin(), tokens.end());
   tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
   QUIRE_RETURN_IF_ERROR(
-      CheckCount("stop_token_ids with the model's eos_token_id", tokens.size(),
-                 kMaxStopTokens));
+      WithField(CheckCount("stop_token_ids with the model's eos_token_id",
+                           tokens.size(), kMaxStopTokens),
+                "stop_token_ids"));
   return tokens;
 }
 
@@ -107,7 +109,7 @@ absl::StatusOr<std::vector<LogitBias>> ResolveLogitBias(
         CheckTokenIds("logit_bias", {&entry.token, 1}, vocab_size));
     QUIRE_RETURN_IF_ERROR(CheckRange("logit_bias", entry.bias, -100, 100));
     if (entry.token == previous) {
-      return InvalidArgument("logit_bias has token id {} twice", previous);
+      return InvalidField("logit_bias", "has token id {} twice", previous);
     }
     previous = entry.token;
   }
@@ -132,8 +134,9 @@ absl::Status AddModelBiases(std::span<const LogitBias> model,
       biases.push_back(entry);
     }
   }
-  return CheckCount("logit_bias with the model's own biases", biases.size(),
-                    kMaxLogitBiases);
+  return WithField(CheckCount("logit_bias with the model's own biases",
+                              biases.size(), kMaxLogitBiases),
+                   "logit_bias");
 }
 
 absl::StatusOr<int32_t> ResolveLogprobs(std::string_view field,
@@ -218,9 +221,9 @@ absl::Status CheckKnobs(const SamplingKnobs& knobs) {
       CheckRange("frequency_penalty", knobs.frequency_penalty, -2, 2));
   if (!std::isfinite(knobs.repetition_penalty) ||
       knobs.repetition_penalty <= 0) {
-    status.Update(InvalidArgument(
-        "repetition_penalty is {}; it must be finite, and above 0",
-        knobs.repetition_penalty));
+    status.Update(InvalidField("repetition_penalty",
+                               "is {}; it must be finite, and above 0",
+                               knobs.repetition_penalty));
   }
   return status;
 }
@@ -230,28 +233,28 @@ absl::Status CheckStopStrings(std::string_view field,
   QUIRE_RETURN_IF_ERROR(CheckCount(field, stops.size(), kMaxStopStrings));
   for (const std::string& stop : stops) {
     if (stop.empty() || stop.size() > kMaxStopStringBytes) {
-      return InvalidArgument(
-          "{} has a string of {} bytes; each must have from 1 to {}", field,
+      return InvalidField(
+          field, "has a string of {} bytes; each must have from 1 to {}",
           stop.size(), kMaxStopStringBytes);
     }
-    QUIRE_RETURN_IF_ERROR(WithContext(CheckUtf8(stop), field));
+    QUIRE_RETURN_IF_ERROR(
+        WithField(WithContext(CheckUtf8(stop), field), field));
   }
   return absl::OkStatus();
 }
 
 absl::Status CheckCount(std::string_view field, size_t count, size_t most) {
   if (count <= most) return absl::OkStatus();
-  return InvalidArgument("{} has {} entries; the limit is {}", field, count,
-                         most);
+  return InvalidField(field, "has {} entries; the limit is {}", count, most);
 }
 
 absl::Status CheckTokenIds(std::string_view field, std::span<const TokenId> ids,
                            int32_t vocab_size) {
   for (const TokenId id : ids) {
     if (id < 0 || id >= vocab_size) {
-      return InvalidArgument(
-          "{} has token id {}, outside the vocabulary (0 to {})", field, id,
-          vocab_size - 1);
+      return InvalidField(field,
+                          "has token id {}, outside the vocabulary (0 to {})",
+                          id, vocab_size - 1);
     }
   }
   return absl::OkStatus();

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "common/error_details.h"
 #include "common/status.h"
 
 namespace quire::scheduler {
@@ -18,7 +19,7 @@ void TaskQueue::Post(size_t bytes, Task task) {
   if (closed_ || bytes > free_bytes_) {
     const absl::Status refusal =
         closed_ ? ShuttingDown()
-                : ResourceExhausted("too much input is waiting; retry later");
+                : Overloaded("too much input is waiting; retry later");
     lock.Unlock();
     task(refusal);
     return;

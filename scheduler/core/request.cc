@@ -2,18 +2,13 @@
 
 #include <algorithm>
 #include <iterator>
-#include <string_view>
+#include <string>
 
+#include "common/error_details.h"
 #include "common/rounding.h"
 #include "common/status.h"
 
 namespace quire::scheduler {
-namespace {
-
-// OpenAI's words, on which clients such as LiteLLM match.
-constexpr std::string_view kTooLong = "This model's maximum context length is";
-
-}  // namespace
 
 int32_t Limits::max_length() const {
   const auto fits = [this](int64_t count) {
@@ -41,15 +36,17 @@ int32_t Limits::max_length() const {
 
 absl::Status CheckRequest(const TokenRequest& request, const Limits& limits) {
   if (request.num_choices < 1) {
-    return InvalidArgument("n is {}; it must be 1 or more",
-                           request.num_choices);
+    return InvalidField("n", "is {}; it must be 1 or more",
+                        request.num_choices);
   }
   if (request.max_tokens < 1) {
-    return InvalidArgument("max_tokens is {}; it must be 1 or more",
-                           request.max_tokens);
+    return InvalidField("max_tokens", "is {}; it must be 1 or more",
+                        request.max_tokens);
   }
   const int64_t length = std::ssize(request.prompt);
-  if (length == 0) return InvalidArgument("the prompt has no tokens");
+  if (length == 0) {
+    return WithField(InvalidArgument("the prompt has no tokens"), "prompt");
+  }
   if (const int32_t most = limits.max_length(); length >= most) {
     const std::string place =
         length >= limits.max_model_len
@@ -57,24 +54,24 @@ absl::Status CheckRequest(const TokenRequest& request, const Limits& limits) {
                           limits.max_model_len)
             : fmt::format("KV pool of {} tokens (--kv-memory, --num-blocks)",
                           most);
-    return InvalidArgument(
-        "{} {} tokens. However, the prompt has {} tokens, which leaves no room "
-        "for output in the {}.",
-        kTooLong, most, length, place);
+    // The first words are OpenAI's, because clients such as LiteLLM match them.
+    return WithReason(
+        InvalidArgument(
+            "This model's maximum context length is {} tokens. However, the "
+            "prompt has {} tokens, which leaves no room for output in the {}.",
+            most, length, place),
+        reason::kPromptTooLong);
   }
   for (const TokenId token : request.prompt) {
     if (!limits.InVocabulary(token)) {
-      return InvalidArgument(
-          "the prompt has token id {}, outside the vocabulary (0 to {})", token,
-          limits.vocab_size - 1);
+      return WithField(
+          InvalidArgument(
+              "the prompt has token id {}, outside the vocabulary (0 to {})",
+              token, limits.vocab_size - 1),
+          "prompt");
     }
   }
   return absl::OkStatus();
-}
-
-bool IsPromptTooLong(const absl::Status& error) {
-  return absl::IsInvalidArgument(error) &&
-         MessageOf(error).starts_with(kTooLong);
 }
 
 }  // namespace quire::scheduler

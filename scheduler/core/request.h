@@ -95,9 +95,6 @@ struct Limits {
 // `max_tokens` below 1. `sampling` is the submitter's to check.
 absl::Status CheckRequest(const TokenRequest& request, const Limits& limits);
 
-// Whether `error` is CheckRequest's for a prompt that leaves no room.
-bool IsPromptTooLong(const absl::Status& error);
-
 }  // namespace quire::scheduler
 
 #endif  // QUIRE_SCHEDULER_CORE_REQUEST_H_

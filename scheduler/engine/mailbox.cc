@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "common/error_details.h"
 #include "common/status.h"
 
 namespace quire::scheduler {
@@ -14,8 +15,9 @@ absl::Status Mailbox::Post(TokenRequest request) {
   if (!known_limits) return Unavailable("the workers are not ready");
   QUIRE_RETURN_IF_ERROR(CheckRequest(request, *known_limits));
   if (request.num_choices > capacity_) {
-    return InvalidArgument(
-        "n is {}; the server holds at most {} sequences (--max-seqs plus "
+    return InvalidField(
+        "n",
+        "is {}; the server holds at most {} sequences (--max-seqs plus "
         "--max-waiting)",
         request.num_choices, capacity_);
   }
@@ -24,7 +26,7 @@ absl::Status Mailbox::Post(TokenRequest request) {
     if (closed_) return Unavailable("the server is shutting down");
     QUIRE_RETURN_IF_ERROR(refusal_);
     if (num_unfinished_ + request.num_choices > capacity_) {
-      return ResourceExhausted(
+      return Overloaded(
           "the queue is full: it has {} of at most {} sequences (--max-seqs "
           "plus --max-waiting), and the request has {}",
           num_unfinished_, capacity_, request.num_choices);

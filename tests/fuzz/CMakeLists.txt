@@ -37,7 +37,7 @@ target_link_libraries(fuzz_protocol PUBLIC protobuf::libprotobuf)
 set(patterns
   common/escape.cc common/files.cc common/process/host_limits.cc common/json/*.cc
   common/crypto/digest.cc common/open_file.cc common/request_fields.cc
-  common/status.cc common/text.cc
+  common/error_details.cc common/status.cc common/text.cc
   kernels/dtype.cc kernels/host_backend.cc
   proto/step_codec.cc
   scheduler/api/openai/body_fields.cc scheduler/api/openai/requests.cc
@@ -55,8 +55,8 @@ add_library(fuzzed STATIC ${sources})
 target_include_directories(fuzzed PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(fuzzed PUBLIC QUIRE_FUZZ_BUILD="${PROJECT_BINARY_DIR}")
 target_link_libraries(fuzzed PUBLIC
-  absl::flat_hash_map absl::inlined_vector absl::status absl::statusor fmt::fmt
-  fuzz_protocol nlohmann_json::nlohmann_json OpenSSL::Crypto
+  absl::cord absl::flat_hash_map absl::inlined_vector absl::status absl::statusor
+  fmt::fmt fuzz_protocol nlohmann_json::nlohmann_json OpenSSL::Crypto
   PkgConfig::pcre2 PkgConfig::utf8proc)
 target_precompile_headers(fuzzed PRIVATE
   <algorithm> <cmath> <filesystem> <functional> <map> <memory> <set> <span>

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "common/crypto/content_hash.h"
+#include "common/error_details.h"
 #include "common/json/tree.h"
 #include "common/status.h"
 #include "common/text.h"
@@ -151,7 +152,8 @@ absl::StatusOr<ChatPrompt> ToChat(const v1::Chat& in) {
   for (int i = 0; i < in.tools_size(); ++i) {
     const std::string_view tool = Trimmed(in.tools(i));
     if (!tool.starts_with('{') || !tool.ends_with('}')) {
-      return InvalidArgument("tools[{}] must be the text of a JSON object", i);
+      return InvalidField(fmt::format("tools[{}]", i),
+                          "must be the text of a JSON object");
     }
     chat.tools += i == 0 ? '[' : ',';
     chat.tools += tool;

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <utility>
 
+#include "common/error_details.h"
 #include "common/log.h"
 #include "common/text.h"
 #include "fmt/core.h"
@@ -227,8 +228,8 @@ void Connection::CountArrivingBody() {
     return;
   }
   RefuseUnread(openai::ErrorResponse(
-      429, fmt::format("over {} of request bodies are arriving at once",
-                       FormatBytes(all_.limits.max_arriving_bytes))));
+      Overloaded("over {} of request bodies are arriving at once",
+                 FormatBytes(all_.limits.max_arriving_bytes))));
 }
 
 void Connection::CheckArrival() {

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "common/error_details.h"
 #include "common/status.h"
 #include "scheduler/api/http/cors.h"
 #include "scheduler/api/openai/errors.h"
@@ -58,8 +59,9 @@ absl::Status CheckListFits(const openai::CompletionRequest& request,
   const int64_t prompts = std::ssize(request.prompts);
   const int32_t n = request.settings.sampling.n.value_or(1);
   if (prompts < 2 || prompts * n <= most) return absl::OkStatus();
-  return InvalidArgument(
-      "prompt has {} prompts, and n is {}; the server holds at most {} "
+  return InvalidField(
+      "prompt",
+      "has {} prompts, and n is {}; the server holds at most {} "
       "sequences (--max-seqs plus --max-waiting)",
       prompts, n, most);
 }
@@ -225,8 +227,11 @@ void Routes::Detokenize(const Call& call) {
   path_.Detokenize(
       std::move(request.tokens), request.skip_special_tokens,
       [exchange = call.exchange](const absl::StatusOr<std::string>& text) {
-        if (!text.ok())
-          return exchange->Respond(openai::ErrorResponse(text.status()));
+        constexpr FieldAlias kTokens[] = {{"tokens", "token_ids"}};
+        if (!text.ok()) {
+          return exchange->Respond(
+              openai::ErrorResponse(text.status(), kTokens));
+        }
         RespondWithObject(*exchange, [&](openai::JsonWriter& json) {
           json.Key("prompt").String(*text);
         });

@@ -6,6 +6,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "common/error_details.h"
 #include "common/status.h"
 
 namespace quire::scheduler::openai {
@@ -68,7 +69,7 @@ BodyFields::BodyFields(std::string_view body) {
   if (!parsed.ok()) {
     status_ = parsed.status();
   } else if (parsed->object() == nullptr) {
-    Refuse(kSource, "must be a JSON object");
+    status_ = InvalidArgument("{} must be a JSON object", kSource);
   } else {
     fields_.body = *std::move(parsed);
   }
@@ -126,7 +127,7 @@ template std::vector<std::string> BodyFields::ConvertList(const Json&,
                                                           std::string_view);
 
 void BodyFields::Refuse(std::string_view name, std::string_view problem) {
-  if (status_.ok()) status_ = InvalidArgument("{} {}", name, problem);
+  if (status_.ok()) status_ = InvalidField(name, "{}", problem);
 }
 
 void BodyFields::RefuseType(const Json& value, std::string_view name,

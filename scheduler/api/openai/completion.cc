@@ -5,6 +5,7 @@
 #include <ctime>
 #include <utility>
 
+#include "common/error_details.h"
 #include "common/mutex.h"
 #include "common/status.h"
 #include "scheduler/api/openai/errors.h"
@@ -152,8 +153,9 @@ class Completion : public std::enable_shared_from_this<Completion> {
         std::max(std::ssize(acceptance.prompt_ids),
                  std::ssize(acceptance.prompt_text) / kTextBytesPerToken);
     if (echoed_entries_ + entries > kMaxEchoedEntries) {
-      return InvalidArgument(
-          "prompt tokens and their logprobs would be repeated over {} times in "
+      return InvalidField(
+          "prompt",
+          "tokens and their logprobs would be repeated over {} times in "
           "the reply: lower n or logprobs, or send fewer prompts",
           kMaxEchoedEntries);
     }
@@ -163,7 +165,7 @@ class Completion : public std::enable_shared_from_this<Completion> {
         in_all <= kMaxEchoedEntriesInAll) {
       return absl::OkStatus();
     }
-    return ResourceExhausted(
+    return Overloaded(
         "open replies would repeat over {} prompt tokens and logprobs between "
         "them; retry later",
         kMaxEchoedEntriesInAll);
@@ -188,12 +190,12 @@ class Completion : public std::enable_shared_from_this<Completion> {
   absl::Status NamingPrompt(size_t prompt, const absl::Status& error) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (held_.size() == 1) return error;
-    if (IsPromptTooLong(error)) {
+    if (ReasonOf(error) == reason::kPromptTooLong) {
       // At the end, since clients match on how this message starts.
-      return InvalidArgument("{} This is prompt[{}].", MessageOf(error),
-                             prompt);
+      return WithMessage(error, fmt::format("{} This is prompt[{}].",
+                                            MessageOf(error), prompt));
     }
-    if (!MessageOf(error).starts_with("the prompt ")) return error;
+    if (FieldOf(error) != "prompt") return error;
     return WithContext(error, fmt::format("prompt[{}]", prompt));
   }
 

@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "common/status.h"
+#include "common/error_details.h"
+#include "common/text.h"
 #include "scheduler/api/openai/json_writer.h"
-#include "scheduler/core/request.h"
 
 namespace quire::scheduler::openai {
 namespace {
@@ -38,13 +38,6 @@ std::string_view TypeOf(int status) {
   return status < 500 ? "invalid_request_error" : "server_error";
 }
 
-// Those of OpenAI's codes that clients act on. Empty for none.
-std::string_view CodeOf(int status, std::string_view param) {
-  if (status == 401) return "invalid_api_key";
-  if (status == 404 && param == "model") return "model_not_found";
-  return status == 429 ? "rate_limit_exceeded" : "";
-}
-
 Response Describe(int status, std::string_view message, std::string_view param,
                   std::string_view code) {
   Response response = {.status = status};
@@ -62,23 +55,23 @@ Response Describe(int status, std::string_view message, std::string_view param,
 }  // namespace
 
 Response ErrorResponse(int status, std::string_view message) {
-  return Describe(status, message, /*param=*/"", CodeOf(status, /*param=*/""));
+  return Describe(status, message, /*param=*/"", /*code=*/"");
 }
 
 Response ErrorResponse(const absl::Status& error,
                        std::span<const FieldAlias> aliases) {
-  const int status = HttpStatusOf(error.code());
   std::string message(MessageOf(error));
-  std::string param = message.substr(0, message.find_first_of(" :.["));
-  if (!IsKnownField(param)) param.clear();
+  const std::string field = FieldOf(error);
+  std::string param = field.substr(0, field.find_first_of(".["));
   for (const FieldAlias& alias : aliases) {
     if (param != alias.served) continue;
-    message.replace(0, param.size(), alias.given);
+    // InvalidField puts the field's name first.
+    if (message.starts_with(param))
+      message.replace(0, param.size(), alias.given);
     param = alias.given;
   }
-  return Describe(status, message, param,
-                  IsPromptTooLong(error) ? "context_length_exceeded"
-                                         : CodeOf(status, param));
+  return Describe(HttpStatusOf(error.code()), message, param,
+                  Lowercase(ReasonOf(error)));
 }
 
 }  // namespace quire::scheduler::openai

@@ -1,4 +1,4 @@
-// Failures in OpenAI's shape.
+// Errors in OpenAI's shape.
 
 #ifndef QUIRE_SCHEDULER_API_OPENAI_ERRORS_H_
 #define QUIRE_SCHEDULER_API_OPENAI_ERRORS_H_
@@ -12,10 +12,12 @@
 
 namespace quire::scheduler::openai {
 
+// For errors in HTTP itself, whose `status` no absl::StatusCode stands for.
 Response ErrorResponse(int status, std::string_view message);
 
-// A message about a field starts with its name, which is also given as the
-// error's `param`. For one of `aliases` that is the name that the client used.
+// `param` is the top-level name in the error's field, and `code` is its reason
+// (see common/error_details.h). A field in `aliases` is reported under the name
+// that the client used.
 Response ErrorResponse(const absl::Status& error,
                        std::span<const FieldAlias> aliases = {});
 

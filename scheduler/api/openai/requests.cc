@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "common/error_details.h"
 #include "common/status.h"
 #include "common/step/sampling_limits.h"
 #include "common/text.h"
@@ -37,7 +38,8 @@ std::vector<LogitBias> ReadLogitBias(BodyFields& body) {
   for (const auto& [key, value] : *entries) {
     const std::optional<TokenId> token = ParseNumber<TokenId>(key);
     if (!token) body.Refuse("logit_bias", "must have token ids for keys");
-    const auto bias = body.Convert<float>(value, "logit_bias: a bias");
+    const auto bias = body.Convert<float>(
+        value, fmt::format("logit_bias[{}]", token.value_or(0)));
     if (!body.status().ok()) break;
     if (bias) biases.push_back({.token = *token, .bias = *bias});
   }
@@ -250,8 +252,10 @@ DetokenizeRequest ReadDetokenize(BodyFields& body) {
 
 absl::Status CheckModel(std::string_view asked, std::string_view served) {
   if (asked.empty() || asked == served) return absl::OkStatus();
-  return NotFound("model '{}' does not exist: this server has '{}'",
-                  asked.substr(0, kMaxQuotedBytes), served);
+  const absl::Status error =
+      NotFound("model '{}' does not exist: this server has '{}'",
+               asked.substr(0, kMaxQuotedBytes), served);
+  return WithReason(WithField(error, "model"), reason::kModelNotFound);
 }
 
 }  // namespace quire::scheduler::openai

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/error_details.h"
 #include "common/request_fields.h"
 #include "common/status.h"
 
@@ -16,9 +17,8 @@ namespace {
 // `path` follows "messages[i]".
 absl::Status WrongType(std::string_view path, std::string_view expected,
                        const Json& found) {
-  if (found.is_null()) return InvalidArgument("{} is missing", path);
-  return InvalidArgument("{} must be {}, not {}", path, expected,
-                         found.type_name());
+  if (found.is_null()) return InvalidField(path, "is missing");
+  return InvalidField(path, "must be {}, not {}", expected, found.type_name());
 }
 
 absl::StatusOr<std::string> JoinParts(const Json::Array& parts) {
@@ -27,9 +27,9 @@ absl::StatusOr<std::string> JoinParts(const Json::Array& parts) {
     const Json& part = parts[i];
     const std::string* type = part["type"].string();
     if (type != nullptr && *type != "text" && *type != "refusal") {
-      return InvalidArgument(
-          ".content[{}].type is {}, and only text is supported", i,
-          Json(type->substr(0, 40)).Dump());
+      return InvalidField(fmt::format(".content[{}].type", i),
+                          "is {}, and only text is supported",
+                          Json(type->substr(0, 40)).Dump());
     }
     const std::string_view field =
         type != nullptr ? *type : std::string_view("text");
@@ -88,8 +88,9 @@ absl::Status ResolveRole(const jinja::Literals& literals, Json& message) {
     return absl::OkStatus();
   }
   if (*role != "developer") {
-    return InvalidArgument(
-        ".role is {}; it must be system, developer, user, assistant, tool, or "
+    return InvalidField(
+        ".role",
+        "is {}; it must be system, developer, user, assistant, tool, or "
         "one that the chat template names",
         Json(role->substr(0, 40)).Dump());
   }
@@ -118,7 +119,7 @@ absl::Status Normalize(const jinja::Literals& literals, Json& message) {
   QUIRE_RETURN_IF_ERROR(ResolveRole(literals, message));
   QUIRE_RETURN_IF_ERROR(CheckToolCalls(message["tool_calls"]));
   if (const auto name = UnsupportedMessageField(message)) {
-    return InvalidArgument(".{} is not supported", *name);
+    return InvalidField(fmt::format(".{}", *name), "is not supported");
   }
   QUIRE_RETURN_IF_ERROR(JoinContent(message));
   std::erase_if(*message.object(),
@@ -134,12 +135,14 @@ absl::StatusOr<Conversation> NormalizeMessages(
   if (messages.array() == nullptr)
     return WrongType("messages", "a list", messages);
   if (messages.array()->empty())
-    return InvalidArgument("messages must not be empty");
+    return InvalidField("messages", "must not be empty");
   Conversation conversation;
   for (Json json : *messages.array()) {
     const size_t index = conversation.size();
     if (const absl::Status status = Normalize(literals, json); !status.ok()) {
-      return InvalidArgument("messages[{}]{}", index, MessageOf(status));
+      return WithField(
+          InvalidArgument("messages[{}]{}", index, MessageOf(status)),
+          fmt::format("messages[{}]{}", index, FieldOf(status)));
     }
     Message& message =
         conversation.emplace_back(Message{std::move(json), index});

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "common/error_details.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "scheduler/text/chat/chat_repairs.h"
@@ -87,9 +88,9 @@ absl::StatusOr<std::string> Render(const ChatRendering& rendering,
   if (!rendering.continue_final_message) return text;
   const size_t mark = text->rfind(Trimmed(kEndMark));
   if (mark == std::string::npos) {
-    return InvalidArgument(
-        "continue_final_message is set, but the chat template does not write "
-        "the last message");
+    return InvalidField("continue_final_message",
+                        "is set, but the chat template does not write "
+                        "the last message");
   }
   const bool trims = text->compare(mark, kEndMark.size(), kEndMark) != 0;
   text->resize(trims ? SkipSpaceBackward(*text, mark) : mark);
@@ -264,9 +265,9 @@ absl::StatusOr<GuardedText> RenderConversation(const ChatRendering& rendering,
   }
   for (const Message& message : best->conversation) {
     if (!message.text_lost && !message.call_lost) continue;
-    return InvalidArgument(
-        "messages[{}] would be lost: the chat template leaves out {}",
-        message.index, message.text_lost ? "its text" : "a tool call");
+    return InvalidField(fmt::format("messages[{}]", message.index),
+                        "would be lost: the chat template leaves out {}",
+                        message.text_lost ? "its text" : "a tool call");
   }
   return std::move(best->prompt);
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/crypto/sha256.h"
+#include "common/error_details.h"
 #include "common/status.h"
 #include "scheduler/text/chat/chat_messages.h"
 #include "scheduler/text/chat/chat_renderer.h"
@@ -123,12 +124,12 @@ bool WritesCalls(const jinja::Literals& literals) {
 absl::Status CheckTools(const Json& tools) {
   if (tools.is_null()) return absl::OkStatus();
   if (tools.array() == nullptr) {
-    return InvalidArgument("tools must be a list, not {}", tools.type_name());
+    return InvalidField("tools", "must be a list, not {}", tools.type_name());
   }
   for (size_t i = 0; i < tools.array()->size(); ++i) {
     if (const Json& tool = (*tools.array())[i]; tool.object() == nullptr) {
-      return InvalidArgument("tools[{}] must be an object, not {}", i,
-                             tool.type_name());
+      return InvalidField(fmt::format("tools[{}]", i),
+                          "must be an object, not {}", tool.type_name());
     }
   }
   return absl::OkStatus();
@@ -136,13 +137,13 @@ absl::Status CheckTools(const Json& tools) {
 
 absl::Status CheckKwargs(const Json& kwargs) {
   if (!kwargs.is_null() && kwargs.object() == nullptr) {
-    return InvalidArgument("chat_template_kwargs must be an object, not {}",
-                           kwargs.type_name());
+    return InvalidField("chat_template_kwargs", "must be an object, not {}",
+                        kwargs.type_name());
   }
   for (const char* name : {"messages", "tools", "add_generation_prompt",
                            "continue_final_message", "chat_template"}) {
     if (!kwargs[name].is_null()) {
-      return InvalidArgument("chat_template_kwargs may not set {}", name);
+      return InvalidField("chat_template_kwargs", "may not set {}", name);
     }
   }
   return absl::OkStatus();
@@ -244,8 +245,8 @@ absl::StatusOr<RenderedChat> ChatTemplate::Render(
   QUIRE_RETURN_IF_ERROR(CheckTools(input.tools));
   QUIRE_RETURN_IF_ERROR(CheckKwargs(input.kwargs));
   if (input.continue_final_message && input.add_generation_prompt) {
-    return InvalidArgument(
-        "continue_final_message and add_generation_prompt exclude each other");
+    return InvalidField("continue_final_message",
+                        "and add_generation_prompt exclude each other");
   }
   const bool has_tools =
       !input.tools.is_null() && !input.tools.array()->empty();
@@ -255,8 +256,8 @@ absl::StatusOr<RenderedChat> ChatTemplate::Render(
                          NormalizeMessages(input.messages, compiled.literals));
   const Message& last = conversation.back();
   if (input.continue_final_message && last.json["content"].is_null()) {
-    return InvalidArgument(
-        "continue_final_message is set, but the last message has no content");
+    return InvalidField("continue_final_message",
+                        "is set, but the last message has no content");
   }
   const bool continues_reasoning = input.continue_final_message &&
                                    last.trusted &&
