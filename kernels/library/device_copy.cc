@@ -20,7 +20,7 @@ absl::Status DeviceCopy::SetBytes(std::span<const std::byte> host) {
     QUIRE_RETURN_IF_ERROR(device_.Wait());
   }
   std::copy(host.begin(), host.end(), staging_.get());
-  device_.Upload(staging_.get(), host.size(), device_.get());
+  device_.Upload(staging_.get(), host.size(), memory_.get());
   copied_->Record();
   size_ = host.size();
   return absl::OkStatus();
@@ -32,7 +32,7 @@ absl::Status DeviceCopy::Grow(size_t bytes) {
   bytes = std::bit_ceil(bytes);
   QUIRE_ASSIGN_OR_RETURN(copied_, device_.NewEvent());
   QUIRE_ASSIGN_OR_RETURN(staging_, device_.AllocateStaging(bytes));
-  QUIRE_ASSIGN_OR_RETURN(device_, device_.Allocate(bytes));
+  QUIRE_ASSIGN_OR_RETURN(memory_, device_.Allocate(bytes));
   capacity_ = bytes;
   return absl::OkStatus();
 }

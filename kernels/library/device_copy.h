@@ -23,7 +23,7 @@ class DeviceCopy {
   template <typename T>
   absl::StatusOr<const T*> Set(std::span<const T> host) {
     QUIRE_RETURN_IF_ERROR(SetBytes(std::as_bytes(host)));
-    return DataOf<const T>(device_);
+    return DataOf<const T>(memory_);
   }
 
  private:
@@ -32,7 +32,7 @@ class DeviceCopy {
 
   Device& device_;
   Buffer staging_;
-  Buffer device_;
+  Buffer memory_;
   size_t capacity_ = 0;
   size_t size_ = 0;
   std::unique_ptr<Event> copied_;
