@@ -11,7 +11,7 @@
 
 #include "common/flags/service_flags.h"
 #include "common/log.h"
-#include "common/process/probe_server.h"
+#include "common/probes/probe_server.h"
 #include "common/status.h"
 #include "worker/runtime/vitals.h"
 #include "worker/runtime/worker.h"

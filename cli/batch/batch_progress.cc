@@ -1,7 +1,7 @@
 #include "cli/batch/batch_progress.h"
 
 #include "cli/output.h"
-#include "common/hub/download_progress.h"
+#include "common/process/progress_bar.h"
 #include "fmt/core.h"
 
 namespace quire::cli {

@@ -11,7 +11,7 @@
 #include "cli/serve/local_server.h"
 #include "cli/serve/ready_message.h"
 #include "cli/serve/worker_pool.h"
-#include "common/process/probe_server.h"
+#include "common/probes/probe_server.h"
 #include "common/status.h"
 #include "common/text.h"
 

@@ -16,7 +16,7 @@
 #include "cli/serve/supervisor.h"
 #include "common/files.h"
 #include "common/flags/service_flags.h"
-#include "common/process/pulse.h"
+#include "common/process/heartbeat.h"
 
 namespace quire::cli {
 

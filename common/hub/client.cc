@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "common/hub/cache.h"
-#include "common/hub/download_progress.h"
 #include "common/hub/refusal.h"
 #include "common/log.h"
+#include "common/process/progress_bar.h"
 #include "common/status.h"
 #include "common/text.h"
 

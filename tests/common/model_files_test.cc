@@ -4,9 +4,9 @@
 #include <thread>
 #include <utility>
 
-#include "common/hub/download_progress.h"
 #include "common/hub/refusal.h"
 #include "common/hub/repository.h"
+#include "common/process/progress_bar.h"
 #include "tests/common/mock_hub.h"
 #include "tests/support/status_matchers.h"
 #include "tests/support/temp_folder.h"

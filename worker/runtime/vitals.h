@@ -16,7 +16,7 @@
 #include <thread>
 
 #include "common/mutex.h"
-#include "common/process/pulse.h"
+#include "common/process/heartbeat.h"
 
 namespace quire::worker {
 

@@ -2,8 +2,8 @@
 // share: how far it has come, and that it is not frozen. A pulse is one line,
 // "RANK STAGE MILLISECONDS".
 
-#ifndef QUIRE_COMMON_PROCESS_PULSE_H_
-#define QUIRE_COMMON_PROCESS_PULSE_H_
+#ifndef QUIRE_COMMON_PROCESS_HEARTBEAT_H_
+#define QUIRE_COMMON_PROCESS_HEARTBEAT_H_
 
 #include <chrono>
 #include <cstdint>
@@ -35,4 +35,4 @@ std::vector<Pulse> TakePulses(int fd);
 
 }  // namespace quire
 
-#endif  // QUIRE_COMMON_PROCESS_PULSE_H_
+#endif  // QUIRE_COMMON_PROCESS_HEARTBEAT_H_

@@ -1,4 +1,4 @@
-#include "common/hub/download_progress.h"
+#include "common/process/progress_bar.h"
 
 #include <sys/ioctl.h>
 #include <unistd.h>

@@ -1,5 +1,5 @@
-#ifndef QUIRE_COMMON_PROCESS_PROBE_SERVER_H_
-#define QUIRE_COMMON_PROCESS_PROBE_SERVER_H_
+#ifndef QUIRE_COMMON_PROBES_PROBE_SERVER_H_
+#define QUIRE_COMMON_PROBES_PROBE_SERVER_H_
 
 #include <deque>
 #include <functional>
@@ -52,4 +52,4 @@ class ProbeServer {
 
 }  // namespace quire
 
-#endif  // QUIRE_COMMON_PROCESS_PROBE_SERVER_H_
+#endif  // QUIRE_COMMON_PROBES_PROBE_SERVER_H_

@@ -1,4 +1,4 @@
-#include "common/process/pulse.h"
+#include "common/process/heartbeat.h"
 
 #include <unistd.h>
 

@@ -1,4 +1,4 @@
-#include "common/process/probe_server.h"
+#include "common/probes/probe_server.h"
 
 #include <netdb.h>
 #include <poll.h>

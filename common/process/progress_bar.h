@@ -1,5 +1,5 @@
-#ifndef QUIRE_COMMON_HUB_DOWNLOAD_PROGRESS_H_
-#define QUIRE_COMMON_HUB_DOWNLOAD_PROGRESS_H_
+#ifndef QUIRE_COMMON_PROCESS_PROGRESS_BAR_H_
+#define QUIRE_COMMON_PROCESS_PROGRESS_BAR_H_
 
 #include <chrono>
 #include <cstdint>
@@ -44,4 +44,4 @@ int StderrColumns();
 
 }  // namespace quire
 
-#endif  // QUIRE_COMMON_HUB_DOWNLOAD_PROGRESS_H_
+#endif  // QUIRE_COMMON_PROCESS_PROGRESS_BAR_H_

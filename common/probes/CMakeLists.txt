@@ -1,0 +1,1 @@
+quire_library(quire_probes PUBLIC quire_common)
