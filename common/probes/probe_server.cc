@@ -1,140 +1,124 @@
 #include "common/probes/probe_server.h"
 
-#include <netdb.h>
-#include <poll.h>
-#include <sys/eventfd.h>
-#include <sys/socket.h>
+#include <fcntl.h>
 
-#include <array>
-#include <cerrno>
 #include <chrono>
+#include <deque>
+#include <thread>
+#include <tuple>
 #include <utility>
-#include <vector>
 
-#include "absl/cleanup/cleanup.h"
+#include "boost/asio/io_context.hpp"
+#include "boost/asio/ip/tcp.hpp"
+#include "boost/beast/core/flat_buffer.hpp"
+#include "boost/beast/http.hpp"
 #include "common/log.h"
 #include "common/status.h"
-#include "common/text.h"
 
 namespace quire {
 namespace {
 
-// One more displaces the oldest, so silent peers cannot keep a probe out.
+namespace http = boost::beast::http;
+using boost::asio::ip::tcp;
+using boost::system::error_code;
+
+// A connection beyond this limit evicts the oldest, so that silent clients
+// cannot keep a probe out.
 constexpr size_t kMaxConnections = 64;
-constexpr size_t kLongestHead = 8192;
 
-absl::StatusOr<FileDescriptor> Listen(const std::string& host, int port) {
-  const addrinfo hints = {.ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  if (const int error = getaddrinfo(host.c_str(), std::to_string(port).c_str(),
-                                    &hints, &found)) {
-    return InvalidArgument("cannot resolve --health-host {}: {}", host,
-                           gai_strerror(error));
-  }
-  const absl::Cleanup free_found = [found] { freeaddrinfo(found); };
-  FileDescriptor listener(
-      socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  const int on = 1;
-  if (!listener.valid() ||
-      setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) !=
-          0 ||
-      bind(listener.get(), found->ai_addr, found->ai_addrlen) != 0 ||
-      listen(listener.get(), SOMAXCONN) != 0) {
-    return ErrnoError(fmt::format(
-        "cannot listen on --health-host {} --health-port {}", host, port));
-  }
-  return listener;
-}
+struct Connection {
+  explicit Connection(tcp::socket accepted) : socket(std::move(accepted)) {}
 
-std::string PortOf(const FileDescriptor& listener) {
-  sockaddr_storage storage = {};
-  auto* const address = reinterpret_cast<sockaddr*>(&storage);
-  socklen_t length = sizeof storage;
-  std::array<char, NI_MAXSERV> port{};
-  getsockname(listener.get(), address, &length);
-  getnameinfo(address, length, nullptr, 0, port.data(), port.size(),
-              NI_NUMERICSERV);
-  return port.data();
-}
+  tcp::socket socket;
+  boost::beast::flat_buffer buffer;
+  http::request_parser<http::empty_body> parser;  // Takes 8 KiB of headers.
+};
+
+class BeastServer final : public ProbeServer {
+ public:
+  // Throws boost::system::system_error if the address cannot be used.
+  BeastServer(const std::string& host, int port, Checks checks)
+      : checks_(std::move(checks)),
+        acceptor_(
+            loop_,
+            *tcp::resolver(loop_).resolve(host, std::to_string(port)).begin()) {
+    // Asio would let child processes inherit its sockets.
+    fcntl(acceptor_.native_handle(), F_SETFD, FD_CLOEXEC);
+    LogInfo("answering probes on {}, port {}", host,
+            acceptor_.local_endpoint().port());
+    Accept();
+    thread_ = std::jthread([this] { loop_.run(); });
+  }
+
+  ~BeastServer() override { loop_.stop(); }
+
+ private:
+  void Accept() {
+    acceptor_.async_accept([this](error_code error, tcp::socket socket) {
+      if (error) {
+        // With no descriptor left, an immediate retry would spin.
+        std::this_thread::sleep_for(std::chrono::milliseconds(10));
+      } else {
+        Serve(std::make_shared<Connection>(std::move(socket)));
+      }
+      Accept();
+    });
+  }
+
+  void Serve(const std::shared_ptr<Connection>& connection) {
+    fcntl(connection->socket.native_handle(), F_SETFD, FD_CLOEXEC);
+    if (connections_.size() == kMaxConnections) Close(*connections_.front());
+    connections_.push_back(connection.get());
+    http::async_read_header(
+        connection->socket, connection->buffer, connection->parser,
+        [this, connection](error_code error, size_t /*bytes*/) {
+          http::response<http::empty_body> reply;
+          reply.result(error ? http::status::bad_request
+                             : StatusFor(connection->parser.get()));
+          reply.keep_alive(false);
+          reply.content_length(0);
+          // The reply fits in the socket's empty buffer, so this never blocks.
+          http::write(connection->socket, reply, error);
+          Close(*connection);
+        });
+  }
+
+  void Close(Connection& connection) {
+    error_code ignored;
+    std::ignore = connection.socket.close(ignored);
+    std::erase(connections_, &connection);
+  }
+
+  http::status StatusFor(const http::request_header<>& request) const {
+    if (request.method() != http::verb::get &&
+        request.method() != http::verb::head) {
+      return http::status::not_implemented;
+    }
+    const auto path = request.target().substr(0, request.target().find('?'));
+    if (path != "/health" && path != "/ready") return http::status::not_found;
+    const bool good = path == "/health" ? checks_.healthy() : checks_.ready();
+    return good ? http::status::ok : http::status::service_unavailable;
+  }
+
+  const Checks checks_;
+  boost::asio::io_context loop_;
+  tcp::acceptor acceptor_;
+  // The open connections, oldest first. Each is owned by its pending read.
+  std::deque<Connection*> connections_;
+  std::jthread thread_;
+};
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<ProbeServer>> ProbeServer::Start(
     const std::string& host, int port, Checks checks) {
   if (port < 0) return nullptr;
-  QUIRE_ASSIGN_OR_RETURN(FileDescriptor listener, Listen(host, port));
-  FileDescriptor stop(eventfd(0, EFD_CLOEXEC));
-  if (!stop.valid()) return ErrnoError("cannot make an event");
-  LogInfo("answering probes on {}, port {}", host, PortOf(listener));
-  return std::unique_ptr<ProbeServer>(
-      new ProbeServer(std::move(listener), std::move(stop), std::move(checks)));
-}
-
-ProbeServer::ProbeServer(FileDescriptor listener, FileDescriptor stop,
-                         Checks checks)
-    : listener_(std::move(listener)),
-      stop_(std::move(stop)),
-      checks_(std::move(checks)),
-      thread_([this] { Run(); }) {}
-
-ProbeServer::~ProbeServer() {
-  eventfd_write(stop_.get(), 1);
-  thread_.join();
-}
-
-void ProbeServer::Run() {
-  while (true) {
-    std::vector<pollfd> watched = {{stop_.get(), POLLIN, 0},
-                                   {listener_.get(), POLLIN, 0}};
-    for (const Connection& connection : connections_) {
-      watched.push_back({connection.socket.get(), POLLIN, 0});
-    }
-    poll(watched.data(), watched.size(), /*timeout=*/-1);
-    if (watched[0].revents != 0) return;
-    for (auto it = connections_.begin(); it != connections_.end();) {
-      it = Read(&*it) ? connections_.erase(it) : it + 1;
-    }
-    if (watched[1].revents != 0) Accept();
+  try {
+    return std::make_unique<BeastServer>(host, port, std::move(checks));
+  } catch (const boost::system::system_error& error) {
+    return Unavailable("cannot listen on --health-host {} --health-port {}: {}",
+                       host, port, error.code().message());
   }
-}
-
-void ProbeServer::Accept() {
-  FileDescriptor socket(
-      accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-  if (!socket.valid()) {
-    // Out of descriptors, the listener stays readable.
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
-    return;
-  }
-  if (connections_.size() == kMaxConnections) connections_.pop_front();
-  connections_.push_back({.socket = std::move(socket)});
-}
-
-bool ProbeServer::Read(Connection* connection) const {
-  const int fd = connection->socket.get();
-  std::array<char, kLongestHead> buffer;
-  const ssize_t count = recv(fd, buffer.data(), buffer.size(), 0);
-  if (count <= 0) return count == 0 || errno != EAGAIN;
-  std::string& head = connection->head.append(buffer.data(), count);
-  if (head.find("\r\n\r\n") == std::string::npos) {
-    return head.size() >= kLongestHead;
-  }
-  const std::string reply = fmt::format(
-      "HTTP/1.1 {}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n",
-      StatusFor(head));
-  send(fd, reply.data(), reply.size(), MSG_NOSIGNAL);
-  return true;
-}
-
-std::string_view ProbeServer::StatusFor(std::string_view head) const {
-  const std::vector<std::string_view> words =
-      SplitAt(head.substr(0, head.find('\r')), " ");
-  if (words.size() != 3) return "400 Bad Request";
-  if (words[0] != "GET" && words[0] != "HEAD") return "501 Not Implemented";
-  const std::string_view path = words[1].substr(0, words[1].find('?'));
-  if (path != "/health" && path != "/ready") return "404 Not Found";
-  const bool good = path == "/health" ? checks_.healthy() : checks_.ready();
-  return good ? "200 OK" : "503 Service Unavailable";
 }
 
 }  // namespace quire

@@ -91,6 +91,27 @@ def test_a_worker_is_alive_at_once_and_ready_without_its_peers(programs, models,
             worker.wait()
 
 
+def test_a_probe_gets_one_reply_with_the_status_that_http_prescribes(programs, models, tmp_path):
+    flags = ("--scheduler", f"unix:{tmp_path / 's'}", "--health-port", 0)
+    statuses = {
+        b"GET /health HTTP/1.0\r\n\r\n": 200,
+        b"HEAD /ready?verbose HTTP/1.1\r\nHost: a\r\n\r\n": 503,
+        b"POST /health HTTP/1.1\r\nContent-Length: 5\r\n\r\n": 501,
+        b"GET /health\r\n\r\n": 400,
+        b"GET /health SMTP\r\n\r\n": 400,
+    }
+    with programs.start("quire-worker", models["llama"], *flags) as worker:
+        address = ("127.0.0.1", probe_port(worker))
+        for request, status in statuses.items():
+            with socket.create_connection(address, PATIENCE_SECONDS) as connection:
+                connection.sendall(request[:7])
+                assert probe(address[1], "/health") == 200
+                connection.sendall(request[7:])
+                reply = connection.makefile("rb").read()
+            assert reply.startswith(b"HTTP/1.1 %d " % status)
+            assert reply.endswith(b"\r\n\r\n")
+
+
 @pytest.mark.parametrize("access", ["open", "key", "key-file-and-tls"])
 def test_the_requests_that_serve_prints_work_as_pasted(programs, models, tmp_path, access):
     key_file, identity = tmp_path / "it's the key", make_identity(tmp_path, "server")
