@@ -71,9 +71,9 @@ void PrintAside(std::string_view text) {
                      : ForTerminal(text));
 }
 
-void DrawBar(std::string_view line) {
-  std::fputs(("\r" + ForTerminal(line) + "\x1b[K").c_str(), stderr);
-  bar_is_shown = true;
+void PrintProgress(const std::string& text) {
+  std::fputs(text.c_str(), stderr);
+  if (text.starts_with('\r')) bar_is_shown = true;
 }
 
 int ExitCodeOf(const absl::Status& status) {

@@ -28,8 +28,9 @@ void PrintNote(std::string_view line);
 // Writes part of a line to stderr, faintly on a terminal.
 void PrintAside(std::string_view text);
 
-// Shows a line on the terminal that stderr is, until anything else is printed.
-void DrawBar(std::string_view line);
+// Writes a ProgressBar's text to stderr. A bar is erased when anything else is
+// printed.
+void PrintProgress(const std::string& text);
 
 // 0 for OK; otherwise prints the error and returns kExitFailure.
 int ExitCodeOf(const absl::Status& status);

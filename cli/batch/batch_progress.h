@@ -5,24 +5,26 @@
 #include <cstdint>
 #include <string>
 
+#include "common/process/progress_bar.h"
 #include "quire/v1/inference.pb.h"
 
 namespace quire::cli {
 
-// Counts a batch's results, and shows them on stderr: on a terminal as a bar
-// that redraws itself, elsewhere as a line every few seconds.
+// Counts a batch's results, and shows its progress on stderr.
 class BatchProgress {
  public:
-  // `resumed` of the `total` rows are an earlier run's.
+  // An earlier run has already answered `resumed` of the `total` rows.
   BatchProgress(size_t total, size_t resumed);
+  BatchProgress(const BatchProgress&) = delete;
+  BatchProgress& operator=(const BatchProgress&) = delete;
 
   void AddAnswer(const v1::Usage& usage);
   void AddFailure() { ++failed_; }
 
-  // Does nothing while it is too soon to say more.
+  // Prints the progress, unless it was printed only a moment ago.
   void Show();
 
-  // Counts, and tokens a second.
+  // One line with the counts of rows and tokens, and the tokens per second.
   std::string Summary() const;
 
   size_t failed() const { return failed_; }
@@ -30,9 +32,6 @@ class BatchProgress {
  private:
   using Clock = std::chrono::steady_clock;
 
-  double Seconds() const;
-
-  size_t total_;
   size_t resumed_;
   size_t answered_ = 0;
   size_t failed_ = 0;
@@ -40,7 +39,7 @@ class BatchProgress {
   int64_t cached_tokens_ = 0;
   int64_t output_tokens_ = 0;
   Clock::time_point start_ = Clock::now();
-  Clock::time_point next_report_;
+  ProgressBar bar_;
 };
 
 }  // namespace quire::cli

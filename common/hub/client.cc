@@ -9,7 +9,6 @@
 #include "common/hub/cache.h"
 #include "common/hub/refusal.h"
 #include "common/log.h"
-#include "common/process/progress_bar.h"
 #include "common/status.h"
 #include "common/text.h"
 
@@ -74,16 +73,34 @@ absl::StatusOr<HubFile> FileOf(const HttpResponse& response,
 
 }  // namespace
 
-// Puts the bodies of one file's responses together.
+ProgressBar::Options DownloadProgress(const HubFile& file,
+                                      int64_t resumed_bytes) {
+  const int64_t total = file.size.value_or(0);
+  const auto describe = [=](int64_t bytes, double seconds) {
+    const double fetched = std::max<int64_t>(bytes - resumed_bytes, 0);
+    return fmt::format("{}, {}/s",
+                       total > 0 ? fmt::format("{}% of {}", bytes * 100 / total,
+                                               FormatBytes(total))
+                                 : FormatBytes(bytes),
+                       FormatBytes(static_cast<int64_t>(fetched / seconds)));
+  };
+  return {.total = total,
+          .cells = 16,
+          .bar_prefix = file.name + " ",
+          .line_prefix = "Downloading " + file.name + ": ",
+          .describe = describe,
+          .initial_delay = std::chrono::milliseconds(300)};
+}
+
+// Assembles one file from the bodies of one or more responses.
 class HubClient::Transfer {
  public:
   Transfer(const HubFile& file, PartialFile* partial, bool show_progress)
       : expected_size_(file.size),
         show_progress_(show_progress),
         partial_(*partial),
-        progress_({file.name, file.size, partial->size(), StderrColumns()},
-                  Clock::now()) {}
-  ~Transfer() { Show(progress_.Finish(partial_.size(), Clock::now())); }
+        progress_(DownloadProgress(file, partial->size())) {}
+  ~Transfer() { Show(progress_.Finish(partial_.size())); }
 
   // Starts a request, and returns the first byte for it to ask for.
   int64_t Begin() {
@@ -98,7 +115,7 @@ class HubClient::Transfer {
       return StartOver("the hub sent more bytes than it announced");
     }
     QUIRE_RETURN_IF_ERROR(partial_.Append(bytes));
-    Show(progress_.Update(partial_.size(), Clock::now()));
+    Show(progress_.Update(partial_.size()));
     return absl::OkStatus();
   }
 
@@ -110,8 +127,6 @@ class HubClient::Transfer {
   int64_t size() const { return partial_.size(); }
 
  private:
-  using Clock = DownloadProgress::Clock;
-
   void Show(const std::string& text) const {
     if (show_progress_) std::fputs(text.c_str(), stderr);
   }
@@ -129,7 +144,7 @@ class HubClient::Transfer {
   std::optional<int64_t> expected_size_;
   bool show_progress_;
   PartialFile& partial_;
-  DownloadProgress progress_;
+  ProgressBar progress_;
   bool answered_ = false;
 };
 

@@ -13,6 +13,7 @@
 #include "common/hub/model_version.h"
 #include "common/hub/partial_file.h"
 #include "common/hub/settings.h"
+#include "common/process/progress_bar.h"
 
 namespace quire {
 
@@ -23,6 +24,11 @@ struct HubFile {
   std::string etag;  // Safe as a file name. From the hub, a digest.
   std::optional<int64_t> size;
 };
+
+// The progress bar for a download of `file`. The `resumed_bytes` that an
+// earlier run fetched do not count towards the speed.
+ProgressBar::Options DownloadProgress(const HubFile& file,
+                                      int64_t resumed_bytes);
 
 // Talks to the hub about one repository. The token goes to the endpoint's
 // origin only. Not thread-safe.

@@ -3,44 +3,48 @@
 
 #include <chrono>
 #include <cstdint>
-#include <optional>
+#include <functional>
 #include <string>
+#include <utility>
 
 namespace quire {
 
-// Reports a download, whatever the log level: on a terminal as a bar that
-// redraws itself, elsewhere as a line every few seconds. A download that is
-// over in a moment shows nothing. Returns the text for the caller to print.
-class DownloadProgress {
+// The width of the terminal on stderr, or 0 if stderr is not a terminal.
+int StderrColumns();
+
+// Formats the progress of a long job: on a terminal as a bar that redraws
+// itself, elsewhere as a line every few seconds. The caller prints the text.
+class ProgressBar {
  public:
   using Clock = std::chrono::steady_clock;
 
   struct Options {
-    std::string name;
-    std::optional<int64_t> total_bytes;
-    int64_t resumed_bytes = 0;  // They do not count towards the speed.
-    int terminal_columns = 0;   // 0 is no terminal.
+    int64_t total = 0;  // 0 if unknown, which leaves the bar empty.
+    int cells = 0;      // The width of the bar.
+    std::string bar_prefix;
+    std::string line_prefix;  // Used instead where there is no terminal.
+    // Returns the text after the bar, such as "3 of 8 done".
+    std::function<std::string(int64_t done, double seconds)> describe;
+    Clock::duration initial_delay{0};  // A shorter job shows nothing.
+    int (*columns)() = StderrColumns;
+    Clock::time_point start = Clock::now();
   };
 
-  DownloadProgress(Options options, Clock::time_point start);
+  explicit ProgressBar(Options options) : options_(std::move(options)) {}
 
-  // Empty while it is too soon to say more.
-  std::string Update(int64_t bytes, Clock::time_point now);
+  // Returns the text to print, which is empty if the last update is too recent.
+  std::string Update(int64_t done, Clock::time_point now = Clock::now());
 
-  // The last state, ending its line, if anything was shown before.
-  std::string Finish(int64_t bytes, Clock::time_point now) const;
+  // Returns the final state and a newline, or nothing if no update was shown.
+  std::string Finish(int64_t done, Clock::time_point now = Clock::now()) const;
 
  private:
-  std::string Describe(int64_t bytes, Clock::time_point now) const;
+  std::string Format(int64_t done, Clock::time_point now, int columns) const;
 
   Options options_;
-  Clock::time_point start_;
-  Clock::time_point next_report_;
+  Clock::time_point next_update_ = options_.start + options_.initial_delay;
   bool shown_ = false;
 };
-
-// The width of the terminal that stderr is, or 0 if it is none.
-int StderrColumns();
 
 }  // namespace quire
 

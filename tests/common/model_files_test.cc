@@ -6,7 +6,6 @@
 
 #include "common/hub/refusal.h"
 #include "common/hub/repository.h"
-#include "common/process/progress_bar.h"
 #include "tests/common/mock_hub.h"
 #include "tests/support/status_matchers.h"
 #include "tests/support/temp_folder.h"
@@ -483,8 +482,11 @@ TEST(RefusalTest, WaitsASecondLongerThanTheServerAsks) {
 }
 
 TEST(DownloadProgressTest, PrintsALineEveryFewSecondsWithoutATerminal) {
-  const DownloadProgress::Clock::time_point start;
-  DownloadProgress progress({"w", 8 << 20, /*resumed_bytes=*/1 << 20}, start);
+  ProgressBar::Options options = DownloadProgress(
+      {.name = "w", .size = 8 << 20}, /*resumed_bytes=*/1 << 20);
+  options.columns = [] { return 0; };
+  const ProgressBar::Clock::time_point start = options.start;
+  ProgressBar progress(options);
   EXPECT_EQ(progress.Update(1 << 20, start + 10ms), "");
   EXPECT_EQ(progress.Finish(8 << 20, start + 20ms), "");
   EXPECT_EQ(progress.Update(2 << 20, start + 1s),
@@ -495,10 +497,14 @@ TEST(DownloadProgressTest, PrintsALineEveryFewSecondsWithoutATerminal) {
 }
 
 TEST(DownloadProgressTest, RedrawsABarThatFitsTheTerminal) {
-  const DownloadProgress::Clock::time_point start;
-  EXPECT_EQ(DownloadProgress({"w", 800, 0, 80}, start).Update(200, start + 1s),
+  ProgressBar::Options options =
+      DownloadProgress({.name = "w", .size = 800}, 0);
+  const ProgressBar::Clock::time_point start = options.start;
+  options.columns = [] { return 80; };
+  EXPECT_EQ(ProgressBar(options).Update(200, start + 1s),
             "\rw [####            ] 25% of 800 B, 200 B/s\x1b[K");
-  EXPECT_EQ(DownloadProgress({"w", 800, 0, 22}, start).Update(200, start + 1s),
+  options.columns = [] { return 22; };
+  EXPECT_EQ(ProgressBar(options).Update(200, start + 1s),
             "\r25% of 800 B, 200 B/s\x1b[K");
 }
 
