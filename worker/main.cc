@@ -49,7 +49,8 @@ void HandleStopSignals(const std::stop_token& stop, Vitals* vitals) {
 }
 
 absl::Status Serve(const WorkerCommandLine& flags) {
-  Vitals vitals(flags.rank, flags.pulse_fd, [] { std::_Exit(kExitFailure); });
+  Vitals vitals(flags.rank, flags.heartbeat_fd,
+                [] { std::_Exit(kExitFailure); });
   const std::jthread signal_handler(HandleStopSignals, &vitals);
   QUIRE_ASSIGN_OR_RETURN(
       const auto probes,

@@ -33,7 +33,7 @@ constexpr seconds kLongestDelayAfterServing(1);
 constexpr seconds kLongestDelay(10);
 // A dead process's GPU memory, for one, may take a moment to come free.
 constexpr int kMaxFailedStarts = 4;
-// If the whole host was paused, a late pulse follows within this.
+// If the whole host was paused, a late heartbeat follows within this.
 constexpr milliseconds kLastChance(500);
 constexpr seconds kDismissalGrace(2);
 
@@ -47,8 +47,8 @@ absl::StatusOr<std::unique_ptr<WorkerPool>> WorkerPool::Start(
   if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) {
     return ErrnoError("cannot make a pipe");
   }
-  pool->pulses_ = FileDescriptor(ends[0]);
-  pool->pulses_write_end_ = FileDescriptor(ends[1]);
+  pool->heartbeat_read_end_ = FileDescriptor(ends[0]);
+  pool->heartbeat_write_end_ = FileDescriptor(ends[1]);
 
   ChildSpec spec{.program = programs / kWorker, .inherited_fd = ends[1]};
   // Read here, as the file may be a pipe that can be read only once.
@@ -57,7 +57,7 @@ absl::StatusOr<std::unique_ptr<WorkerPool>> WorkerPool::Start(
                            ReadWorkerSecret(line.link.secret_file));
     line.link.secret_file.clear();
   }
-  line.pulse_fd = ends[1];
+  line.heartbeat_fd = ends[1];
   line.local_ranks = ranks.last - ranks.first + 1;
   for (line.rank = ranks.first; line.rank <= ranks.last; ++line.rank) {
     spec.name = fmt::format("{} (rank {})", kWorker, line.rank);
@@ -75,9 +75,9 @@ Supervisor::Event WorkerPool::Wait(int fd,
     for (const Rank& rank : ranks_) next = std::min(next, rank.due);
     UpdateProbes();
     Supervisor::Event event =
-        supervisor_.WaitForEither(fd, pulses_.get(), next);
+        supervisor_.WaitForEither(fd, heartbeat_read_end_.get(), next);
     // First, as they include the last words of a worker that has ended.
-    ReadPulses();
+    ApplyHeartbeats();
     if (event.kind == Kind::kStopSignal) return event;
     if (event.kind == Kind::kReadable && event.fd == fd) return event;
     if (event.kind == Kind::kChildEnded && !PlanReplacement(event.exit)) {
@@ -119,20 +119,20 @@ absl::Status WorkerPool::Spawn(Rank* rank) {
   QUIRE_RETURN_IF_ERROR(supervisor_.Start(rank->spec));
   rank->state = State::kRunning;
   rank->started = Clock::now();
-  rank->due = rank->started + kLongestPulseGap;
+  rank->due = rank->started + kMaxHeartbeatGap;
   return absl::OkStatus();
 }
 
-void WorkerPool::ReadPulses() {
-  for (const Pulse& pulse : TakePulses(pulses_.get())) {
-    const int index = pulse.rank - first_rank_;
+void WorkerPool::ApplyHeartbeats() {
+  for (const Heartbeat& heartbeat : ReadHeartbeats(heartbeat_read_end_.get())) {
+    const int index = heartbeat.rank - first_rank_;
     if (index < 0 || index >= std::ssize(ranks_)) continue;
     Rank& rank = ranks_[index];
     if (rank.state != State::kRunning && rank.state != State::kLate) continue;
     rank.state = State::kRunning;
-    rank.due = Clock::now() + pulse.patience;
-    rank.stage = pulse.stage;
-    rank.has_served |= pulse.stage == WorkerStage::kServing;
+    rank.due = Clock::now() + heartbeat.timeout;
+    rank.stage = heartbeat.stage;
+    rank.has_served |= heartbeat.stage == WorkerStage::kServing;
   }
 }
 

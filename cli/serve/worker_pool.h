@@ -1,7 +1,7 @@
-// Keeps one host's ranks running. A worker whose pulse stops is frozen, and is
-// killed. One that ends is replaced, with a delay that grows while that recurs,
-// unless another try is pointless: its scheduler dismissed it, its rank has
-// never served, or its replacements keep failing to start.
+// Keeps one host's ranks running. A worker whose heartbeat stops is frozen, and
+// is killed. One that ends is replaced, with a delay that grows while that
+// recurs, unless another try is pointless: its scheduler dismissed it, its rank
+// has never served, or its replacements keep failing to start.
 
 #ifndef QUIRE_CLI_SERVE_WORKER_POOL_H_
 #define QUIRE_CLI_SERVE_WORKER_POOL_H_
@@ -54,7 +54,7 @@ class WorkerPool {
 
  private:
   // When it is due, a rank passes to the next of these, and starts again from
-  // kResting. A pulse takes kLate back to kRunning.
+  // kResting. A heartbeat takes kLate back to kRunning.
   enum class State { kResting, kRunning, kLate, kKilled, kGone };
 
   struct Rank {
@@ -72,7 +72,7 @@ class WorkerPool {
       : supervisor_(*supervisor), first_rank_(first_rank) {}
 
   absl::Status Spawn(Rank* rank);
-  void ReadPulses();
+  void ApplyHeartbeats();
   void Advance(Rank* rank);
   // Returns whether the child was a worker, and will be replaced.
   bool PlanReplacement(const ChildExit& exit);
@@ -82,8 +82,8 @@ class WorkerPool {
   Supervisor& supervisor_;
   const int first_rank_;
   std::vector<Rank> ranks_;
-  FileDescriptor pulses_;
-  FileDescriptor pulses_write_end_;
+  FileDescriptor heartbeat_read_end_;
+  FileDescriptor heartbeat_write_end_;
   bool stopping_ = false;
   std::atomic<bool> healthy_ = true;
   std::atomic<bool> ready_ = false;

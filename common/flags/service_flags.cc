@@ -103,7 +103,7 @@ Command CommandOf(WorkerCommandLine* line) {
                  &line->local_ranks),
       NumberFlag({"--pulse-fd", "Report to a supervisor on this descriptor", 0,
                   kMaxInt},
-                 &line->pulse_fd),
+                 &line->heartbeat_fd),
       LogLevelFlag(&line->log_level),
       LogFormatFlag(&line->log_format)};
   return {

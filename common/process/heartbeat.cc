@@ -19,21 +19,21 @@ constexpr std::array<std::string_view, 4> kStages = {"starting", "loaded",
 
 }  // namespace
 
-void SendPulse(int fd, const Pulse& pulse) {
+void SendHeartbeat(int fd, const Heartbeat& heartbeat) {
   const std::string line = fmt::format(
-      "{} {} {}\n", pulse.rank, kStages[static_cast<size_t>(pulse.stage)],
-      pulse.patience.count());
-  // So short a write is whole or not at all.
+      "{} {} {}\n", heartbeat.rank,
+      kStages[static_cast<size_t>(heartbeat.stage)], heartbeat.timeout.count());
+  // A write this short is atomic on a pipe, so ranks' lines never interleave.
   [[maybe_unused]] const ssize_t written = write(fd, line.data(), line.size());
 }
 
-std::vector<Pulse> TakePulses(int fd) {
+std::vector<Heartbeat> ReadHeartbeats(int fd) {
   std::string text;
   std::array<char, 4096> buffer{};
   for (ssize_t n = 0; (n = read(fd, buffer.data(), buffer.size())) > 0;) {
     text.append(buffer.data(), n);
   }
-  std::vector<Pulse> pulses;
+  std::vector<Heartbeat> heartbeats;
   for (const std::string_view line : SplitAt(text, "\n")) {
     const std::vector<std::string_view> words = SplitAt(line, " ");
     if (words.size() != 3) continue;
@@ -41,10 +41,11 @@ std::vector<Pulse> TakePulses(int fd) {
     const auto* stage = std::find(kStages.begin(), kStages.end(), words[1]);
     const auto millis = ParseNumber<int>(words[2]);
     if (!rank || stage == kStages.end() || !millis) continue;
-    pulses.push_back({*rank, static_cast<WorkerStage>(stage - kStages.begin()),
-                      std::chrono::milliseconds(*millis)});
+    heartbeats.push_back({*rank,
+                          static_cast<WorkerStage>(stage - kStages.begin()),
+                          std::chrono::milliseconds(*millis)});
   }
-  return pulses;
+  return heartbeats;
 }
 
 }  // namespace quire

@@ -1,6 +1,6 @@
-// What a worker tells its supervisor, over a pipe that all of a host's ranks
-// share: how far it has come, and that it is not frozen. A pulse is one line,
-// "RANK STAGE MILLISECONDS".
+// A heartbeat tells a worker's supervisor that the worker is not frozen, and
+// which stage it has reached. All ranks of a host write to one pipe, a line per
+// heartbeat: "RANK STAGE MILLISECONDS".
 
 #ifndef QUIRE_COMMON_PROCESS_HEARTBEAT_H_
 #define QUIRE_COMMON_PROCESS_HEARTBEAT_H_
@@ -11,27 +11,28 @@
 
 namespace quire {
 
-// The furthest that a process has come.
+// The furthest stage that a worker process has reached.
 enum class WorkerStage : uint8_t {
   kStarting,
   kLoaded,
   kServing,
-  kDismissed,  // Its scheduler has shut down, and it is about to exit.
+  kDismissed,  // The scheduler has shut down, and the worker will exit.
 };
 
-// The patience with a process that is starting or exiting, and has no pulse.
-inline constexpr std::chrono::seconds kLongestPulseGap{60};
+// The timeout for a worker that is starting or exiting, and so sends no
+// heartbeats.
+inline constexpr std::chrono::seconds kMaxHeartbeatGap{60};
 
-struct Pulse {
+struct Heartbeat {
   int rank = 0;
   WorkerStage stage = WorkerStage::kStarting;
-  // With no other pulse in this time, the process is frozen.
-  std::chrono::milliseconds patience{0};
+  // The worker counts as frozen if no other heartbeat follows in this time.
+  std::chrono::milliseconds timeout{0};
 };
 
-// Both ends of the pipe must be non-blocking. A full pipe drops the pulse.
-void SendPulse(int fd, const Pulse& pulse);
-std::vector<Pulse> TakePulses(int fd);
+// Both ends of the pipe must be non-blocking. A full pipe drops the heartbeat.
+void SendHeartbeat(int fd, const Heartbeat& heartbeat);
+std::vector<Heartbeat> ReadHeartbeats(int fd);
 
 }  // namespace quire
 

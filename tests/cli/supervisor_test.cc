@@ -63,11 +63,11 @@ class SupervisorTest : public testing::Test {
                               folder_.path());
   }
 
-  // A worker whose Nth life is the Nth of `lives`, which may call `pulse STAGE
-  // MILLISECONDS`.
+  // A worker whose Nth life is the Nth of `lives`, which may call `heartbeat
+  // STAGE MILLISECONDS`.
   void WriteWorker(const std::vector<std::string>& lives) const {
     std::string body =
-        "fd=$4; pulse() { echo \"0 $1 $2\" > /dev/fd/$fd; }\n"
+        "fd=$4; heartbeat() { echo \"0 $1 $2\" > /dev/fd/$fd; }\n"
         "echo life >> lives\ncase $(wc -l < lives) in\n";
     for (size_t i = 0; i < lives.size(); ++i) {
       body += fmt::format("{}) {};;\n", i + 1, lives[i]);
@@ -207,16 +207,16 @@ TEST_F(SupervisorTest, ServerThatIsNeverReadyFailsOrCanBeStopped) {
 }
 
 TEST_F(SupervisorTest, ReplacesARankThatHasServedUntilItIsDismissed) {
-  WriteWorker({"pulse serving 60000; exit 1", "kill -KILL $$",
-               "pulse serving 1; kill -STOP $$", "exit 1",
-               "pulse serving 60000; exit 0",
-               "pulse dismissed 60000; exit 42"});
+  WriteWorker({"heartbeat serving 60000; exit 1", "kill -KILL $$",
+               "heartbeat serving 1; kill -STOP $$", "exit 1",
+               "heartbeat serving 60000; exit 0",
+               "heartbeat dismissed 60000; exit 42"});
   EXPECT_EQ(LastExitOfAPool().code, 42);
 }
 
 TEST_F(SupervisorTest, GivesUpOnARankWhoseReplacementsCannotStart) {
-  WriteWorker({"pulse serving 60000; exit 1", "exit 11", "exit 12", "exit 13",
-               "exit 14", "pulse dismissed 60000"});
+  WriteWorker({"heartbeat serving 60000; exit 1", "exit 11", "exit 12",
+               "exit 13", "exit 14", "heartbeat dismissed 60000"});
   EXPECT_EQ(LastExitOfAPool().code, 14);
 }
 

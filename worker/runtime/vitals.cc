@@ -93,7 +93,7 @@ void Vitals::Watch() {
         mutex_,
         Clock::now() + std::chrono::ceil<Clock::duration>(silence_ / 2));
   }
-  SendPulse(kLongestPulseGap);
+  SendPulse(kMaxHeartbeatGap);
 }
 
 void Vitals::CheckEpoch() {
@@ -121,7 +121,7 @@ Vitals::Seconds Vitals::Overdue() const {
 
 void Vitals::SendPulse(Seconds patience) const {
   if (pulse_fd_ < 0) return;
-  quire::SendPulse(
+  SendHeartbeat(
       pulse_fd_,
       {rank_, stage_, std::chrono::ceil<std::chrono::milliseconds>(patience)});
 }
