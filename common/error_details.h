@@ -35,6 +35,11 @@ absl::Status WithMessage(const absl::Status& error, std::string_view message);
 std::string FieldOf(const absl::Status& error);
 std::string ReasonOf(const absl::Status& error);
 
+// The first name in a field's path: "messages" for "messages[2].role".
+inline std::string TopLevelName(const std::string& field) {
+  return field.substr(0, field.find_first_of(".["));
+}
+
 // An INVALID_ARGUMENT about `field`. The message is the field's name, a space
 // and the formatted problem: `InvalidField("top_p", "is {}", top_p)`.
 template <typename... Args>

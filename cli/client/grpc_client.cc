@@ -1,13 +1,16 @@
 #include "cli/client/grpc_client.h"
 
+#include <algorithm>
 #include <climits>
 #include <string_view>
 #include <unordered_map>
 #include <utility>
 
+#include "common/error_details.h"
 #include "common/status.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/security/credentials.h"
+#include "quire/rpc/status.pb.h"
 #include "quire/v1/inference.grpc.pb.h"
 
 namespace quire::cli {
@@ -35,6 +38,18 @@ std::shared_ptr<grpc::Channel> Dial(const std::string& address,
 
 bool Mentions(std::string_view message, std::string_view words) {
   return message.find(words) != std::string_view::npos;
+}
+
+// Whether the error's details say that the server is full for now.
+bool IsOverloaded(const grpc::Status& status) {
+  rpc::Status details;
+  if (!details.ParseFromString(status.error_details())) return false;
+  return std::ranges::any_of(details.details(), [](const auto& detail) {
+    rpc::ErrorInfo info;
+    return detail.type_url().ends_with("/google.rpc.ErrorInfo") &&
+           info.ParseFromString(detail.value()) &&
+           info.reason() == reason::kOverloaded;
+  });
 }
 
 v1::GenerateRequest LoadRequest(const std::vector<TokenId>& prompt,
@@ -96,16 +111,16 @@ struct GrpcClient::Connection {
           address,
           access.api_key.empty() ? "needs an API key" : "refused the API key");
     }
-    // gRPC gives a message that is too large the code of an overload, which
-    // callers would wait out in vain.
-    if (code == absl::StatusCode::kResourceExhausted &&
-        Mentions(message, "larger than max")) {
+    // gRPC itself refuses a message that is too large with the same code as an
+    // overload, but without the reason. Retrying that would never succeed.
+    if (code == absl::StatusCode::kResourceExhausted && !IsOverloaded(status)) {
       code = absl::StatusCode::kInvalidArgument;
     }
     return ErrorMaker{code}("{} ({})", message, absl::StatusCodeToString(code));
   }
 
-  // For a connection that was accepted, and then came to nothing.
+  // Advice for a connection that was accepted but failed its handshake. gRPC
+  // gives every failed connection the same code, so only its text tells why.
   std::string_view ConnectionHint(std::string_view message) const {
     if (!Mentions(message, "failed to connect") ||
         Mentions(message, "remote host")) {

@@ -33,8 +33,9 @@ class GenerateCalls {
 };
 
 // A connection to a server's public API. gRPC's heavy headers stay behind this
-// one. Errors keep the server's code, and say what to do where they can.
-// Thread-safe.
+// one. Errors keep the server's code, and say what to do where they can, except
+// that RESOURCE_EXHAUSTED is kept only for an overload, which is worth
+// retrying. Thread-safe.
 class GrpcClient {
  public:
   // Connects on the first call.

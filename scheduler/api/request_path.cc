@@ -117,8 +117,8 @@ RequestId RequestPath::Generate(GenerationRequest request,
   return id;
 }
 
-void RequestPath::Cancel(RequestId id) {
-  if (Close(id, absl::CancelledError())) engine_.Cancel(id);
+void RequestPath::Cancel(RequestId id, const absl::Status& why) {
+  if (Close(id, why)) engine_.Cancel(id);
 }
 
 void RequestPath::CountRefusal(std::string public_id,

@@ -71,7 +71,8 @@ class RequestPath {
                      std::function<void(Acceptance)> on_accepted = {});
 
   // Drops a request, if it has not ended. A piece on its way may still arrive.
-  void Cancel(RequestId id);
+  // `why` is what the log and the metrics record.
+  void Cancel(RequestId id, const absl::Status& why = absl::CancelledError());
 
   // Counts, and logs, a generation request that was turned away before it came
   // here: a wrong key, or a body that does not parse. Only the code is used.

@@ -46,7 +46,7 @@ def add_to(report, server):
     counts = {
         "Requests": scrape("quire_requests_total"),
         "Finished": requests("stop", "length"),
-        "Cancelled": requests("cancelled"),
+        "Cancelled": requests("cancelled", "deadline_exceeded"),
         "Invalid": requests("invalid"),
         "Generated tokens": scrape("quire_generated_tokens_total"),
         "Prompt tokens from the cache": scrape("quire_prefix_hit_tokens_total"),

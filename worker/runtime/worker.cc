@@ -120,7 +120,7 @@ class Worker {
       LogWarning("the epoch has ended: {}",
                  MessageOf(failure_sent ? failure : verdict));
     }
-    // A scheduler that expects TLS just hangs up.
+    // A scheduler that expects TLS just hangs up, which only gRPC's text shows.
     const bool may_need_tls = link_options_.trusted_certificates.empty() &&
                               MessageOf(verdict).ends_with("Socket closed");
     outage_.Pause(flags_.scheduler,

@@ -8,6 +8,7 @@
 #ifndef QUIRE_SCHEDULER_API_GRPC_GRPC_CALLS_H_
 #define QUIRE_SCHEDULER_API_GRPC_GRPC_CALLS_H_
 
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -15,24 +16,16 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
-#include "common/escape.h"
 #include "common/mutex.h"
 #include "common/status.h"
 #include "grpcpp/server_context.h"
 #include "grpcpp/support/byte_buffer.h"
 #include "grpcpp/support/server_callback.h"
 #include "scheduler/api/grpc/grpc_messages.h"
+#include "scheduler/api/grpc/grpc_status.h"
 #include "scheduler/api/grpc/stall_watchdog.h"
 
 namespace quire::scheduler {
-
-inline grpc::Status ToGrpc(const absl::Status& status) {
-  // A template's error may quote a whole chat, and a client drops a status that
-  // takes over 8 KiB once escaped.
-  constexpr size_t kMaxMessageBytes = 2048;
-  return {static_cast<grpc::StatusCode>(status.code()),
-          WellFormed(MessageOf(status).substr(0, kMaxMessageBytes))};
-}
 
 inline grpc::ByteBuffer ToBuffer(const std::string& bytes) {
   const grpc::Slice slice(bytes);
@@ -52,9 +45,10 @@ class Call : public Reactor {
   // Ends the call with `error`, after what has already been sent.
   virtual void Fail(const absl::Status& error) = 0;
 
-  // Runs if the client cancels, disconnects, runs out of time or is cut off.
-  // Set it before the method's handler returns.
-  void set_on_cancel(std::function<void()> on_cancel) {
+  // Runs with DEADLINE_EXCEEDED if the client runs out of time, and with
+  // CANCELLED if it cancels, disconnects or is cut off. Set it before the
+  // method's handler returns.
+  void set_on_cancel(std::function<void(const absl::Status&)> on_cancel) {
     on_cancel_ = std::move(on_cancel);
   }
 
@@ -69,6 +63,12 @@ class Call : public Reactor {
     auto call = std::make_shared<Derived>(std::move(args)...);
     Call& base = *call;
     base.self_ = call;
+    // gRPC reports an expired deadline as a cancellation. The client's timer
+    // fires first, because it started earlier and because the timeout that it
+    // sends is rounded up by a few percent.
+    const auto timeout = context->deadline() - std::chrono::system_clock::now();
+    base.expiry_ =
+        context->deadline() - timeout / 25 - std::chrono::milliseconds(100);
     base.watch_.emplace(watchdog, [context] { context->TryCancel(); });
     return call;
   }
@@ -78,8 +78,12 @@ class Call : public Reactor {
 
  private:
   void OnCancel() final {
-    if (on_cancel_) on_cancel_();
-    Fail(Cancelled("the call was cancelled"));
+    const absl::Status why =
+        std::chrono::system_clock::now() >= expiry_
+            ? DeadlineExceeded("the call's deadline has passed")
+            : Cancelled("the call was cancelled");
+    if (on_cancel_) on_cancel_(why);
+    Fail(why);
   }
 
   void OnDone() final {
@@ -90,7 +94,9 @@ class Call : public Reactor {
 
   std::shared_ptr<Call> self_;
   std::optional<StallWatchdog::Watch> watch_;
-  std::function<void()> on_cancel_;
+  // A cancellation from this time on is put down to the deadline.
+  std::chrono::system_clock::time_point expiry_;
+  std::function<void(const absl::Status&)> on_cancel_;
   std::function<void()> on_done_;
 };
 

@@ -60,7 +60,7 @@ void ListUnknownFields(const google::protobuf::Message& message,
 Serialized Serialize(const google::protobuf::MessageLite& message) {
   std::string bytes;
   if (message.SerializeToString(&bytes)) return bytes;
-  return ResourceExhausted("the reply is over 2 GiB; use GenerateStream");
+  return InvalidArgument("the reply is over 2 GiB; use GenerateStream");
 }
 
 template <typename T>

@@ -216,7 +216,8 @@ class InferenceService final : public RawInference {
     parsed->public_id = public_id;
     const RequestId id =
         path_.Generate(*std::move(parsed), std::move(on_reply));
-    call.set_on_cancel([this, id] { path_.Cancel(id); });
+    call.set_on_cancel(
+        [this, id](const absl::Status& why) { path_.Cancel(id, why); });
   }
 
   RequestPath& path_;
@@ -254,7 +255,7 @@ class HealthService final
                        [](Health& earlier, Health later) { earlier = later; });
     const absl::Status known = CheckService(*request);
     if (known.ok()) {
-      call->set_on_cancel([this, key = call.get()] {
+      call->set_on_cancel([this, key = call.get()](const absl::Status&) {
         const MutexLock lock(mutex_);
         watchers_.erase(key);
       });

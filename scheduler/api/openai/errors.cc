@@ -61,13 +61,13 @@ Response ErrorResponse(int status, std::string_view message) {
 Response ErrorResponse(const absl::Status& error,
                        std::span<const FieldAlias> aliases) {
   std::string message(MessageOf(error));
-  const std::string field = FieldOf(error);
-  std::string param = field.substr(0, field.find_first_of(".["));
+  std::string param = TopLevelName(FieldOf(error));
   for (const FieldAlias& alias : aliases) {
     if (param != alias.served) continue;
     // InvalidField puts the field's name first.
-    if (message.starts_with(param))
+    if (message.starts_with(param)) {
       message.replace(0, param.size(), alias.given);
+    }
     param = alias.given;
   }
   return Describe(HttpStatusOf(error.code()), message, param,

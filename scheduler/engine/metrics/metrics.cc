@@ -13,8 +13,9 @@ namespace {
 
 // In the order of Outcome.
 constexpr std::array kOutcomeNames = {
-    "stop",       "length",      "cancelled", "invalid", "unauthenticated",
-    "overloaded", "unavailable", "failed"};
+    "stop",    "length",          "cancelled",  "deadline_exceeded",
+    "invalid", "unauthenticated", "overloaded", "unavailable",
+    "failed"};
 static_assert(kOutcomeNames.size() ==
               static_cast<size_t>(Outcome::kFailed) + 1);
 
@@ -34,8 +35,9 @@ Histogram RequestTimes() {
 Outcome OutcomeOf(const absl::Status& error) {
   switch (error.code()) {
     case absl::StatusCode::kCancelled:
-    case absl::StatusCode::kDeadlineExceeded:
       return Outcome::kCancelled;
+    case absl::StatusCode::kDeadlineExceeded:
+      return Outcome::kDeadlineExceeded;
     case absl::StatusCode::kInvalidArgument:
     case absl::StatusCode::kOutOfRange:
     case absl::StatusCode::kFailedPrecondition:

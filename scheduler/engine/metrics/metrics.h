@@ -20,6 +20,7 @@ enum class Outcome {
   kStop,
   kLength,  // If any of its choices ended so.
   kCancelled,
+  kDeadlineExceeded,
   kInvalid,
   kUnauthenticated,
   kOverloaded,

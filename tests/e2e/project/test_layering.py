@@ -25,10 +25,11 @@ MAY_INCLUDE = {
         "scheduler/text",
         "scheduler/engine",
         "proto/support",
+        "quire/rpc",
         "quire/v1",
     ],
     "scheduler": ["common", "proto/support"],
-    "cli": ["common", "quire/v1"],
+    "cli": ["common", "quire/rpc", "quire/v1"],
 }
 PROJECT_FOLDERS = {part.split("/")[0] for part in MAY_INCLUDE} | {"quire", "tests"}
 

@@ -135,8 +135,9 @@ TEST(MetricsTest, EachRecordGoesToItsOwnSeries) {
   metrics.RecordTokenGap(7);
   metrics.RecordOutcome(Outcome::kStop, 8);
   metrics.RecordOutcome(Outcome::kLength, 16);
-  for (const ErrorMaker error : {Cancelled, InvalidArgument, PermissionDenied,
-                                 ResourceExhausted, Unavailable, Internal}) {
+  for (const ErrorMaker error :
+       {Cancelled, DeadlineExceeded, InvalidArgument, PermissionDenied,
+        ResourceExhausted, Unavailable, Internal}) {
     metrics.RecordOutcome(OutcomeOf(error("why")), 100);
   }
   const auto series = Series(metrics.Scrape({}));
@@ -147,8 +148,8 @@ TEST(MetricsTest, EachRecordGoesToItsOwnSeries) {
   EXPECT_EQ(series.at("quire_inter_token_seconds_sum"), 7);
   EXPECT_EQ(series.at("quire_request_duration_seconds_sum"), 24);
   for (const std::string reason :
-       {"stop", "length", "cancelled", "invalid", "unauthenticated",
-        "overloaded", "unavailable", "failed"}) {
+       {"stop", "length", "cancelled", "deadline_exceeded", "invalid",
+        "unauthenticated", "overloaded", "unavailable", "failed"}) {
     EXPECT_EQ(series.at("quire_requests_total{reason=\"" + reason + "\"}"), 1);
   }
 }
