@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Part of ./run: the gpu-check command. docs/operate/gpu-check.md describes it.
+# Part of ./run: the gpu-check command. docs/operate/cuda.md describes it.
 
 readonly GPU_CHECK_BUNDLE=$ROOT/build/gpu-check.tar.gz
 readonly GPU_CHECK_FOLDER=$ROOT/build/gpu-check

@@ -3,7 +3,7 @@
     build/venv/bin/python -m tests.bench.compare RESULTS --servers FILE --model FOLDER
 
 Each measurement is appended to RESULTS, and those already there are not made again. With RESULTS
-alone it only prints the tables. docs/operate/performance.md has the method.
+alone it only prints the tables. docs/internals/benchmarks.md has the method.
 """
 
 import argparse

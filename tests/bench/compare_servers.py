@@ -21,7 +21,7 @@ STOP_SECONDS = 5
 
 @dataclass
 class Entry:
-    """One [[server]] of the file. docs/operate/performance.md describes the fields."""
+    """One [[server]] of the file. docs/internals/benchmarks.md describes the fields."""
 
     name: str
     command: str

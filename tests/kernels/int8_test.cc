@@ -75,7 +75,7 @@ Values Sixtyfourths(int count, uint32_t seed) {
   return values;
 }
 
-// docs/use/quantization.md, in plain code.
+// docs/internals/cpu-kernels.md, in plain code.
 struct PlainGroup {
   PlainGroup(const float* row, int count, bool is_weight) {
     float rotated[128] = {};
