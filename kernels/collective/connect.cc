@@ -6,7 +6,7 @@
 #include "common/status.h"
 #include "kernels/collective/gloo_transport.h"
 #include "kernels/collective/host_collective.h"
-#include "kernels/collective/meeting.h"
+#include "kernels/collective/rendezvous_group.h"
 #include "kernels/collective/shm_transport.h"
 
 namespace quire::kernels {

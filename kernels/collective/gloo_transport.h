@@ -5,7 +5,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "kernels/collective/meeting.h"
+#include "kernels/collective/rendezvous_group.h"
 #include "kernels/collective/transport.h"
 
 namespace quire::kernels {

@@ -11,7 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "common/mutex.h"
-#include "kernels/collective/meeting.h"
+#include "kernels/collective/rendezvous_group.h"
 
 namespace quire::kernels::cuda {
 

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "common/status.h"
-#include "kernels/collective/meeting.h"
+#include "kernels/collective/rendezvous_group.h"
 #include "kernels/cuda/communicator.h"
 #include "kernels/cuda/memory.h"
 

@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "kernels/attention_params.h"
+#include "kernels/cpu/attention/pass_prefetcher.h"
 #include "kernels/cpu/attention/plan.h"
 #include "kernels/cpu/attention/rope_table.h"
 #include "kernels/cpu/cpu_backend.h"
-#include "kernels/cpu/matmul/pass_fetcher.h"
 #include "kernels/cpu/thread_pool.h"
 
 namespace quire::kernels {

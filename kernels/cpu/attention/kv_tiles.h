@@ -15,7 +15,7 @@
 #include "common/rounding.h"
 #include "kernels/attention_params.h"
 #include "kernels/cpu/attention/kv_split.h"
-#include "kernels/cpu/attention/split_fetcher.h"
+#include "kernels/cpu/attention/split_prefetcher.h"
 #include "kernels/cpu/matmul/panel.h"
 
 namespace quire::kernels {

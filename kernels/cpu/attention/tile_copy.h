@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "kernels/cpu/attention/kv_split.h"
-#include "kernels/cpu/attention/split_fetcher.h"
+#include "kernels/cpu/attention/split_prefetcher.h"
 #include "kernels/cpu/matmul/panel.h"
 
 namespace quire::kernels {

@@ -8,7 +8,7 @@
 #include "kernels/cuda/activation.cuh"
 #include "kernels/cuda/attention/cache_store.cuh"
 #include "kernels/cuda/divisor.h"
-#include "kernels/cuda/matmul/dense_product.h"
+#include "kernels/cuda/matmul/dense_gemm.h"
 #include "kernels/cuda/vectors.cuh"
 #include "kernels/layer_params.h"
 

@@ -5,7 +5,7 @@
 #include <cstddef>
 
 #include "kernels/cuda/matmul/experts.h"
-#include "kernels/cuda/matmul/grouped_product_mma.cuh"
+#include "kernels/cuda/matmul/grouped_gemm_mma.cuh"
 #include "kernels/cuda/operations.h"
 
 namespace quire::kernels::cuda {

@@ -1,4 +1,4 @@
-#include "kernels/cpu/attention/split_fetcher.h"
+#include "kernels/cpu/attention/split_prefetcher.h"
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
-#ifndef QUIRE_KERNELS_CUDA_MATMUL_PRODUCTS_H_
-#define QUIRE_KERNELS_CUDA_MATMUL_PRODUCTS_H_
+#ifndef QUIRE_KERNELS_CUDA_MATMUL_GEMM_DISPATCHER_H_
+#define QUIRE_KERNELS_CUDA_MATMUL_GEMM_DISPATCHER_H_
 
 #include <optional>
 #include <utility>
@@ -38,4 +38,4 @@ class Products {
 
 }  // namespace quire::kernels::cuda
 
-#endif  // QUIRE_KERNELS_CUDA_MATMUL_PRODUCTS_H_
+#endif  // QUIRE_KERNELS_CUDA_MATMUL_GEMM_DISPATCHER_H_

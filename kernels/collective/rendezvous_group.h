@@ -1,5 +1,5 @@
-#ifndef QUIRE_KERNELS_COLLECTIVE_MEETING_H_
-#define QUIRE_KERNELS_COLLECTIVE_MEETING_H_
+#ifndef QUIRE_KERNELS_COLLECTIVE_RENDEZVOUS_GROUP_H_
+#define QUIRE_KERNELS_COLLECTIVE_RENDEZVOUS_GROUP_H_
 
 #include <string>
 #include <utility>
@@ -41,4 +41,4 @@ class Meeting {
 
 }  // namespace quire::kernels
 
-#endif  // QUIRE_KERNELS_COLLECTIVE_MEETING_H_
+#endif  // QUIRE_KERNELS_COLLECTIVE_RENDEZVOUS_GROUP_H_

@@ -1,8 +1,8 @@
 // Quire's own matrix product, for few tokens, and what it can fuse. As with the
 // operations of operations.h, a graph can capture it.
 
-#ifndef QUIRE_KERNELS_CUDA_MATMUL_DENSE_PRODUCT_H_
-#define QUIRE_KERNELS_CUDA_MATMUL_DENSE_PRODUCT_H_
+#ifndef QUIRE_KERNELS_CUDA_MATMUL_DENSE_GEMM_H_
+#define QUIRE_KERNELS_CUDA_MATMUL_DENSE_GEMM_H_
 
 #include <cstdint>
 
@@ -43,4 +43,4 @@ DeferredNorm DenseAddNorm(const MatmulParams& matmul, const AddNormParams& norm,
 
 }  // namespace quire::kernels::cuda
 
-#endif  // QUIRE_KERNELS_CUDA_MATMUL_DENSE_PRODUCT_H_
+#endif  // QUIRE_KERNELS_CUDA_MATMUL_DENSE_GEMM_H_

@@ -1,5 +1,5 @@
-#include "kernels/cuda/matmul/dense_product.cuh"
-#include "kernels/cuda/matmul/dense_product.h"
+#include "kernels/cuda/matmul/dense_gemm.cuh"
+#include "kernels/cuda/matmul/dense_gemm.h"
 #include "kernels/cuda/matmul/dense_weights.cuh"
 #include "kernels/cuda/resident_blocks.cuh"
 

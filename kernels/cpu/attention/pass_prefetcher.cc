@@ -1,4 +1,4 @@
-#include "kernels/cpu/matmul/pass_fetcher.h"
+#include "kernels/cpu/attention/pass_prefetcher.h"
 
 namespace quire::kernels {
 namespace {

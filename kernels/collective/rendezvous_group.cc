@@ -1,4 +1,4 @@
-#include "kernels/collective/meeting.h"
+#include "kernels/collective/rendezvous_group.h"
 
 #include "common/status.h"
 

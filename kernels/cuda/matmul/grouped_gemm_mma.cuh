@@ -1,11 +1,11 @@
 // The grouped product by mma.sync, for every chip.
 
-#ifndef QUIRE_KERNELS_CUDA_MATMUL_GROUPED_PRODUCT_MMA_CUH_
-#define QUIRE_KERNELS_CUDA_MATMUL_GROUPED_PRODUCT_MMA_CUH_
+#ifndef QUIRE_KERNELS_CUDA_MATMUL_GROUPED_GEMM_MMA_CUH_
+#define QUIRE_KERNELS_CUDA_MATMUL_GROUPED_GEMM_MMA_CUH_
 
 #include <cstdint>
 
-#include "kernels/cuda/matmul/grouped_product.cuh"
+#include "kernels/cuda/matmul/grouped_gemm.cuh"
 
 namespace quire::kernels::cuda {
 
@@ -147,4 +147,4 @@ __global__ void __launch_bounds__(Tiling::kThreads, 2)
 
 }  // namespace quire::kernels::cuda
 
-#endif  // QUIRE_KERNELS_CUDA_MATMUL_GROUPED_PRODUCT_MMA_CUH_
+#endif  // QUIRE_KERNELS_CUDA_MATMUL_GROUPED_GEMM_MMA_CUH_

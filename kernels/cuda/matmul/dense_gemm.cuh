@@ -4,8 +4,8 @@
 // In every tiling an output sums its terms in one order, so its bits depend on
 // neither the tiling nor the other tokens.
 
-#ifndef QUIRE_KERNELS_CUDA_MATMUL_DENSE_PRODUCT_CUH_
-#define QUIRE_KERNELS_CUDA_MATMUL_DENSE_PRODUCT_CUH_
+#ifndef QUIRE_KERNELS_CUDA_MATMUL_DENSE_GEMM_CUH_
+#define QUIRE_KERNELS_CUDA_MATMUL_DENSE_GEMM_CUH_
 
 #include <array>
 #include <cstdint>
@@ -197,4 +197,4 @@ __global__ void __launch_bounds__(Tiling::kThreads, 2)
 
 }  // namespace quire::kernels::cuda
 
-#endif  // QUIRE_KERNELS_CUDA_MATMUL_DENSE_PRODUCT_CUH_
+#endif  // QUIRE_KERNELS_CUDA_MATMUL_DENSE_GEMM_CUH_

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "kernels/cuda/matmul/grouped_product.cuh"
+#include "kernels/cuda/matmul/grouped_gemm.cuh"
 #include "kernels/cuda/wgmma_pipeline.cuh"
 
 namespace quire::kernels::cuda {

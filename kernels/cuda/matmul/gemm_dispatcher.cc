@@ -1,7 +1,7 @@
-#include "kernels/cuda/matmul/products.h"
+#include "kernels/cuda/matmul/gemm_dispatcher.h"
 
 #include "common/status.h"
-#include "kernels/cuda/matmul/dense_product.h"
+#include "kernels/cuda/matmul/dense_gemm.h"
 #include "kernels/cuda/memory.h"
 #include "kernels/cuda/operations.h"
 #include "kernels/cuda/switches.h"

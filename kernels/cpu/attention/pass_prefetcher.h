@@ -1,8 +1,8 @@
-#ifndef QUIRE_KERNELS_CPU_MATMUL_PASS_FETCHER_H_
-#define QUIRE_KERNELS_CPU_MATMUL_PASS_FETCHER_H_
+#ifndef QUIRE_KERNELS_CPU_ATTENTION_PASS_PREFETCHER_H_
+#define QUIRE_KERNELS_CPU_ATTENTION_PASS_PREFETCHER_H_
 
 #include "kernels/cpu/attention/plan.h"
-#include "kernels/cpu/attention/split_fetcher.h"
+#include "kernels/cpu/attention/split_prefetcher.h"
 
 namespace quire::kernels {
 
@@ -39,4 +39,4 @@ class alignas(64) PassFetcher {
 
 }  // namespace quire::kernels
 
-#endif  // QUIRE_KERNELS_CPU_MATMUL_PASS_FETCHER_H_
+#endif  // QUIRE_KERNELS_CPU_ATTENTION_PASS_PREFETCHER_H_

@@ -5,8 +5,8 @@
 // In every tiling an output sums its terms in one order, 16 at a time, so its
 // bits depend on neither the tiling nor the other rows.
 
-#ifndef QUIRE_KERNELS_CUDA_MATMUL_GROUPED_PRODUCT_CUH_
-#define QUIRE_KERNELS_CUDA_MATMUL_GROUPED_PRODUCT_CUH_
+#ifndef QUIRE_KERNELS_CUDA_MATMUL_GROUPED_GEMM_CUH_
+#define QUIRE_KERNELS_CUDA_MATMUL_GROUPED_GEMM_CUH_
 
 #include <algorithm>
 #include <cstdint>
@@ -238,4 +238,4 @@ class OperandLoader {
 
 }  // namespace quire::kernels::cuda
 
-#endif  // QUIRE_KERNELS_CUDA_MATMUL_GROUPED_PRODUCT_CUH_
+#endif  // QUIRE_KERNELS_CUDA_MATMUL_GROUPED_GEMM_CUH_
