@@ -24,7 +24,7 @@ add_subdirectory(cpu)
 add_subdirectory(library)
 add_subdirectory(reference)
 
-# The tests have a use for the module even where there is no GPU.
+# Tests run the module on an emulator, so they need it even without a GPU.
 if((QUIRE_CUDA_MODULE OR QUIRE_BUILD_TESTS) AND NOT QUIRE_SANITIZE)
   add_subdirectory(cuda)
 endif()

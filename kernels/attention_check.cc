@@ -9,7 +9,7 @@
 namespace quire::kernels {
 namespace {
 
-// These keep offsets in bytes within 64 bits.
+// These limits keep byte offsets within 64 bits.
 constexpr int64_t kMaxStride = int64_t{1} << 40;
 constexpr int64_t kMaxElements = int64_t{1} << 56;
 
@@ -36,15 +36,16 @@ absl::Status CheckData(std::string_view name, const void* data, DType dtype,
   return CheckAligned(name, data, std::max(SizeOf(dtype), rules.alignment));
 }
 
-// Of `count` things of `least` elements each. With one, no stride is taken.
+// Checks the stride between `count` items of `min_value` elements each. A
+// single item never uses its stride, which may then be smaller.
 absl::Status CheckStride(std::string_view name, int64_t stride, int64_t count,
-                         int64_t least, int multiple) {
-  if (count <= 1) least = 0;
-  const int64_t most =
+                         int64_t min_value, int multiple) {
+  if (count <= 1) min_value = 0;
+  const int64_t max_value =
       std::min(kMaxStride, kMaxElements / std::max<int64_t>(count, 1));
-  if (stride < least || stride > most) {
+  if (stride < min_value || stride > max_value) {
     return InvalidArgument("{} is {}; it must be from {} to {}", name, stride,
-                           least, most);
+                           min_value, max_value);
   }
   return CheckMultiple(name, stride, multiple);
 }

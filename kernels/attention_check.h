@@ -1,8 +1,8 @@
-// Which attention calls are valid. Operations trust their arguments, so whoever
-// takes them from outside checks them here first.
+// Validates attention calls. Operations trust their arguments, so code that
+// takes arguments from outside must check them here first.
 //
-// Every combination of variants is valid but these, which mean nothing:
-//   - sigmoid with sinks or an lse, since it has no total;
+// Every combination of variants is valid except these, which have no meaning:
+//   - sigmoid with sinks or an lse, since it is not normalised;
 //   - scales other than 1 on a cache that is not FP8;
 //   - a latent cache with several kv-heads, or with two different scales.
 
@@ -16,29 +16,28 @@
 
 namespace quire::kernels {
 
-// What a back end asks of operands, beyond the contract. The defaults ask
-// nothing.
+// A back end's limits on operands, beyond the contract. The defaults add none.
 struct AttentionRules {
   DType activation = DType::kF32;
-  // If not, a cache has the activation type or is FP8.
+  // If false, a cache must have the activation type or be FP8.
   bool any_cache_type = true;
-  // In elements. It divides head_dim, latent_dim, a merged head, and the
-  // strides of the cache and of every matrix but an lse.
+  // head_dim, latent_dim, the size of a merged head, and the strides of the
+  // cache and of every matrix except an lse must be multiples of this.
   int multiple = 1;
-  // Takes its place for the sizes and strides of an FP8 cache.
+  // Replaces `multiple` for the sizes and strides of an FP8 cache.
   int fp8_multiple = 1;
-  // Divides RopeDim() under fused RoPE.
+  // Under fused RoPE, RopeDim() must be a multiple of this.
   int rope_multiple = 2;
-  // In bytes, of the cache and of every matrix but an lse. Every pointer is
-  // also aligned for its own type.
+  // The alignment in bytes of the cache and of every matrix except an lse.
+  // Every pointer must also be aligned for its own type.
   int alignment = 1;
 };
 
-// These read nothing through a pointer, so they serve any back end's memory.
+// No check follows a pointer, so the operands may be in any back end's memory.
 
 absl::Status CheckKvShape(const KvShape& shape, const AttentionRules& rules);
-// The part of CheckAttention() that needs no operand: heads, the cache's shape
-// and the variants' numbers.
+// Checks only what needs no operand: the head counts, the cache's shape and the
+// variants' scalar settings. CheckAttention() includes this.
 absl::Status CheckAttentionSettings(const AttentionParams& params,
                                     const AttentionRules& rules);
 absl::Status CheckAttention(const AttentionParams& params,

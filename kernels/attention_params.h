@@ -29,12 +29,12 @@
 
 namespace quire::kernels {
 
-// A ragged batch of sequences, each attending from its last tokens.
+// A ragged batch of sequences. The queries of each are its last tokens.
 //
 // A sequence's live tokens run from the start of its first query's window to
-// its length; with no query it has none. They must be finite and have blocks,
-// even those that a mask hides. No other slot of the cache reaches a result,
-// whatever it holds.
+// its end; a sequence with no query has none. Live tokens must be finite and
+// have blocks, even where a mask hides them. No other slot of the cache affects
+// a result, whatever it holds.
 struct AttentionBatch {
   int32_t num_seqs = 0;
   // [num_seqs + 1]: sequence s has query rows [q_starts[s], q_starts[s + 1]).
@@ -45,68 +45,71 @@ struct AttentionBatch {
   // [num_seqs, block_table_stride]. An entry with no live token may be -1.
   const int32_t* block_tables = nullptr;
   int64_t block_table_stride = 0;
-  // A promise that no sequence has more than one query row. It saves a launch.
+  // True promises at most one query row per sequence, which saves a launch.
   bool only_decodes = false;
 };
 
 inline constexpr int32_t kNoWindow = -1;
 
-// A row of bits for each row of q, shared by its heads.
+// A custom mask: one bit per key for each row of q, shared by the row's heads.
 struct AttentionMask {
   constexpr bool Keeps(int64_t row, int key) const {
     return (bits[row * stride + key / 8] >> (key % 8) & 1) != 0;
   }
 
-  // Null keeps every key. Unaligned; only the first ceil(kv_len / 8) bytes of a
-  // row may be read, and bits from kv_len on may be anything.
+  // Null keeps every key. The bits need no alignment. Only a row's first
+  // ceil(kv_len / 8) bytes are read, and bits from kv_len on are ignored.
   const uint8_t* bits = nullptr;
   int64_t stride = 0;  // In bytes.
 };
 
-// Which elements of `dim` make pair i.
+// Says which two of a head's `dim` elements RoPE rotates together as pair i.
 enum class RopePairs : uint8_t {
   kNone,         // No rotation.
   kHalfSplit,    // i and i + dim / 2.
   kInterleaved,  // 2i and 2i + 1.
 };
 
-// Rotates q, and keys as they are loaded; the cache holds them unrotated. It
-// covers the whole head, or with a latent cache what follows the latent part.
-// Pair (a, b) becomes (a cos - b sin, b cos + a sin), at an angle of
-// position * RopeFrequency(), which may be rounded to fp32.
+// RoPE inside the attention kernel, which rotates q, and keys as it loads them;
+// the cache holds keys unrotated. It covers the whole head, or in a latent
+// cache the rotary key. Pair (a, b) becomes (a cos - b sin, b cos + a sin), at
+// the angle position * RopeFrequency(), which may be rounded to fp32.
 struct FusedRope {
   constexpr bool enabled() const { return pairs != RopePairs::kNone; }
 
   RopePairs pairs = RopePairs::kNone;
   float theta = 10000;
   float scale = 1;  // Divides positions.
-  // [num_seqs], of either sign; null stands for zeros. A query's position is
-  // p + q_offsets[s], and a key's j + k_offsets[s]. They move only the angles.
+  // [num_seqs], of either sign; null means zeros. A query is rotated to
+  // position p + q_offsets[s], and a key to j + k_offsets[s]. Masks ignore
+  // them.
   const int32_t* q_offsets = nullptr;
   const int32_t* k_offsets = nullptr;
 };
 
-// How many elements of a head fused RoPE rotates: its last ones.
+// Returns how many elements, at the end of a head, fused RoPE rotates.
 constexpr int RopeDim(const KvShape& shape) {
   return shape.head_dim - shape.latent_dim;
 }
 
-// theta^(-2 pair / dim) / scale.
+// Returns theta^(-2 pair / dim) / scale.
 double RopeFrequency(const FusedRope& rope, int dim, int pair);
 
-// Stores new tokens, rounded to the cache's type and otherwise as they are.
+// Stores new tokens in the cache, unchanged except for rounding to its type.
 struct AppendKvParams {
   MatrixView k;  // [tokens, kv_heads * head_dim], activation
-  MatrixView v;  // Likewise; empty for a latent cache.
+  MatrixView v;  // As k; empty for a latent cache.
   KvCacheView cache;
-  // [tokens]: block * block_size + offset, all different, or -1 to store
-  // nothing. If it is null, each row goes to its position p in `batch`.
+  // [tokens]: block * block_size + offset, all different, or -1 to skip a row.
+  // If `slots` is null, each row goes to its position p in `batch`.
   const int64_t* slots = nullptr;
-  AttentionBatch batch;  // Without `slots`: q_len <= kv_len, or padding.
+  // Used only if `slots` is null. Every sequence needs q_len <= kv_len, or is
+  // padding.
+  AttentionBatch batch;
 };
 
 struct AttentionParams {
-  // What Attention() does first, if `new_k` is not empty.
+  // Returns the append that Attention() does first if `new_k` is not empty.
   AppendKvParams Append() const {
     return {new_k, new_v, cache, nullptr, batch};
   }
@@ -119,43 +122,43 @@ struct AttentionParams {
   float scale = 1;                  // Positive.
   bool causal = true;               // Keeps keys j <= p.
   int32_t window_left = kNoWindow;  // Keeps keys j >= p - window_left.
-  int32_t plan = 0;                 // Which of the back end's plans it follows.
+  int32_t plan = 0;                 // Index of the PlanAttention() result.
 
   float soft_cap = 0;                   // 0 for none.
   const float* alibi_slopes = nullptr;  // [q_heads]; may be null
   const float* sinks = nullptr;  // [q_heads], finite or -inf; may be null
   AttentionMask mask;
-  bool sigmoid = false;  // It has no total, and so neither sinks nor lse.
+  bool sigmoid = false;  // Excludes sinks and lse.
   float sigmoid_bias = 0;
   FusedRope rope;
 
   MatrixView lse;  // [tokens, q_heads], f32, a natural log; may be empty
 
-  // The queries' own keys and values, as AppendKvParams has them; may be empty.
-  // Attention reads them back from the cache.
+  // The queries' own keys and values, as in AppendKvParams; may be empty.
+  // Attention() stores them first, and then reads them back from the cache.
   MatrixView new_k;
   MatrixView new_v;
 };
 
-// What Attention() wrote for some of the keys.
+// The partial result of Attention() over a subset of the keys.
 struct AttentionState {
   MatrixView out;  // [tokens, heads * dim], activation or f32
   MatrixView lse;  // [tokens, heads], f32
 };
 
-// Joins the states of two disjoint sets of keys; a sink belongs in one of them:
+// Merges the states of two disjoint sets of keys. Only one may include a sink.
 //
 //   lse = log(exp(a.lse) + exp(b.lse))
 //   out = exp(a.lse - lse) * a.out + exp(b.lse - lse) * b.out
 //
-// Where a state's lse is -inf its `out` is ignored, even if it is NaN; two such
-// give zeros and -inf. Sigmoid attention's states have no lse, and just add.
+// If a state's lse is -inf, its `out` is ignored, even if NaN; two such states
+// give zeros and -inf. States of sigmoid attention have no lse, and are summed.
 struct MergeStatesParams {
   int32_t heads = 0;
   AttentionState a;
   AttentionState b;
-  // Its views may be those of `a` or `b`, and its lse may be empty. The three
-  // `out` views need not have one type.
+  // The result may overwrite `a` or `b`, and its lse may be empty. The three
+  // `out` views may differ in type.
   AttentionState merged;
 };
 

@@ -20,7 +20,7 @@ struct OperandLimits {
   // Rows of any weight matrix whose product adds a bias and writes activations.
   int32_t biased_outputs = 0;
 
-  // Attention, whose heads and cache shape are exact.
+  // For attention. `q_heads` and `kv` are exact values, not upper bounds.
   int32_t seqs = 0;
   int32_t kv_len = 0;
   int32_t q_heads = 0;

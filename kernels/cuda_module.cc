@@ -9,7 +9,7 @@
 namespace quire::kernels {
 
 std::filesystem::path CudaModulePath() {
-  std::error_code ignored;  // It shows as a module that is not there.
+  std::error_code ignored;  // A failure shows later, as a missing module.
   const auto program = std::filesystem::read_symlink("/proc/self/exe", ignored);
   return program.parent_path().parent_path() / "lib/libquire_cuda.so";
 }

@@ -1,6 +1,6 @@
-// The way to the CUDA back end for code that includes and links nothing of
-// CUDA's. The back end is a module, libquire_cuda.so, so that the same programs
-// start on a host with no driver and no CUDA libraries.
+// Gives access to the CUDA back end without including or linking any of CUDA.
+// The back end is a module, libquire_cuda.so, that is loaded on demand, so the
+// same programs start on a host with no driver and no CUDA libraries.
 
 #ifndef QUIRE_KERNELS_CUDA_MODULE_H_
 #define QUIRE_KERNELS_CUDA_MODULE_H_
@@ -27,40 +27,41 @@ struct CudaDevice {
 
 struct CudaOptions {
   int device = 0;
-  // Of weights, activations and a KV cache that is not FP8.
+  // The type of weights, activations and any KV cache that is not FP8.
   DType dtype = DType::kBf16;
-  // The caller's cudaStream_t, to use in place of one of its own; null is the
-  // default stream. It must outlive the back end.
+  // If set, the back end uses this cudaStream_t, which must outlive it, and
+  // creates none of its own. A null pointer is the default stream.
   std::optional<void*> stream;
 };
 
 struct NcclOptions {
   int rank = 0;
   int num_ranks = 1;
-  // The most elements in a shard that GatherColumns will be given.
+  // The size, in elements, of the largest shard given to GatherColumns().
   int64_t gather_elements = 0;
 };
 
-// Thread-safe.
+// The entry points of the loaded module. Thread-safe.
 class CudaModule {
  public:
-  // Those that this process can see; at least one. An error says what the host
-  // lacks: a driver, one that is new enough, or a device.
+  // Returns the devices that this process can see, at least one. An error says
+  // what the host lacks: a driver, a new enough driver, or a device.
   virtual absl::StatusOr<std::vector<CudaDevice>> Devices() const = 0;
 
-  // Also makes the device the calling thread's current one, which it must be
-  // for every use of the back end. Its buffers may outlive it.
+  // Creates a back end and makes its device current on the calling thread, as
+  // it must be whenever the back end is used. Buffers may outlive the back end.
   virtual absl::StatusOr<std::unique_ptr<Backend>> MakeBackend(
       const CudaOptions& options) const = 0;
 
-  // Joins a group, of any size from 1. Every rank calls it at about the same
-  // time. `backend` comes from MakeBackend, must outlive the collective, and
-  // has one collective at a time.
+  // Joins a group of one or more ranks, which must all call this at about the
+  // same time. `backend` comes from MakeBackend(), must outlive the collective,
+  // and may have only one collective at a time.
   //
-  // The collective's calls take their turn among the back end's operations, and
-  // can be recorded with them. Once it has failed or been aborted, the back
-  // end's waits and marks fail too. Destroy the recordings that hold its calls
-  // first, then the collective: that leaves the back end fit for a new group.
+  // The collective's calls are queued in order with the back end's operations,
+  // and can be captured in the same graphs. Once the collective has failed or
+  // been aborted, the back end's Wait() and events fail too. To reuse the back
+  // end, destroy the graphs that hold collective calls, and then the
+  // collective.
   virtual absl::StatusOr<std::unique_ptr<Collective>> Connect(
       Backend& backend, const NcclOptions& options,
       const Rendezvous& rendezvous) const = 0;
@@ -69,21 +70,21 @@ class CudaModule {
   ~CudaModule() = default;
 };
 
-// ../lib/libquire_cuda.so, as seen from the running program.
+// Returns ../lib/libquire_cuda.so, relative to the running program's folder.
 std::filesystem::path CudaModulePath();
 
-// The module stays loaded. An error says why it cannot be: it was not built, a
-// library of NVIDIA's is missing, or it is of another build.
+// Loads the module, which is never unloaded. An error gives the cause: the
+// module is missing, an NVIDIA library is missing, or the builds differ.
 absl::StatusOr<const CudaModule*> LoadCudaModule(
     const std::filesystem::path& path = CudaModulePath());
 
-// Differs between builds that may disagree on the types that cross between a
-// program and the module.
+// Returns a hash of the headers whose types pass between a program and the
+// module. Builds with different hashes may disagree on those types.
 const char* CudaInterfaceId();
 
 }  // namespace quire::kernels
 
-// The module's one export. Null unless `interface_id` is the module's own.
+// The module's only export. Returns null if `interface_id` is not the module's.
 extern "C" const quire::kernels::CudaModule* QuireCudaModule(
     const char* interface_id);
 

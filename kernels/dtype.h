@@ -10,8 +10,7 @@
 
 namespace quire::kernels {
 
-// kFp8 is e4m3 with no infinities (PyTorch's float8_e4m3fn). Only KV caches
-// have it.
+// kFp8 is e4m3 with no infinities (PyTorch's float8_e4m3fn), for KV caches.
 enum class DType : uint8_t { kF32, kF16, kBf16, kFp8 };
 
 constexpr int SizeOf(DType dtype) {
@@ -19,7 +18,7 @@ constexpr int SizeOf(DType dtype) {
   return dtype == DType::kF32 ? 4 : 2;
 }
 
-// "f32", "f16", "bf16" or "fp8".
+// Returns "f32", "f16", "bf16" or "fp8".
 std::string_view NameOf(DType dtype);
 std::optional<DType> ParseDType(std::string_view name);
 
@@ -29,7 +28,7 @@ inline float Bf16ToFloat(uint16_t bits) {
 
 inline uint16_t FloatToBf16(float value) {
   const auto bits = std::bit_cast<uint32_t>(value);
-  // Rounding could carry a NaN into infinity.
+  // Rounding a NaN's bits could turn it into infinity.
   if (value != value) return (bits >> 16) | 0x40;
   return (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16;
 }
@@ -41,14 +40,14 @@ inline constexpr float kMaxFp8 = 448;
 
 // 0x7F and 0xFF are NaN.
 float Fp8ToFloat(uint8_t bits);
-// Saturates: all beyond kMaxFp8, infinity too, becomes that. NaN stays NaN.
+// Saturates: a larger magnitude, even infinity, becomes kMaxFp8. NaN stays NaN.
 uint8_t FloatToFp8(float value);
 
-// Element `index` of an array of `dtype`, which need not be aligned.
+// These access element `index` of an array of `dtype`, which may be unaligned.
 float LoadElement(const void* data, DType dtype, int64_t index);
 void StoreElement(float value, void* data, DType dtype, int64_t index);
 
-// The nearest value that `dtype` holds.
+// Returns the nearest value that `dtype` can represent.
 float RoundTo(DType dtype, float value);
 
 }  // namespace quire::kernels

@@ -11,25 +11,26 @@
 
 namespace quire::kernels {
 
-// The first two count shared experts too.
+// kMaxExperts and kMaxChoices include shared experts.
 inline constexpr int32_t kMaxExperts = 1024;
 inline constexpr int32_t kMaxChoices = 32;
 inline constexpr int32_t kMaxExpertGroups = 32;
 
-// A token takes the `top_k` experts with the largest logits. Of equal logits
-// the lower index wins, and NaN ranks as -inf. An expert's weight is its share
-// of the softmax over all logits, or over the chosen ones, times `scale`.
+// A token is routed to the `top_k` experts with the largest logits. The lower
+// index wins a tie, and NaN ranks as -inf. An expert's weight is `scale` times
+// its softmax probability, over all experts or over the chosen ones.
 struct RoutingRule {
-  int32_t experts = 0;  // That have a logit.
+  int32_t experts = 0;  // Routed experts, which each have a logit.
   int32_t top_k = 0;
-  // Further experts, numbered from `experts`, that every token takes with
-  // weight 1.
+  // Shared experts are numbered from `experts`. Every token uses all of them,
+  // with weight 1.
   int32_t shared = 0;
-  // The experts form equal runs, which rank as their best members do. Only the
-  // first `top_groups` are chosen from; they hold at least `top_k` experts.
+  // Group-limited routing: the experts form equal consecutive groups, ranked by
+  // their best logit. Only the best `top_groups`, which must hold at least
+  // `top_k` experts, are chosen from.
   int32_t groups = 1;
   int32_t top_groups = 1;
-  bool renormalize = false;  // Whether the softmax is over the chosen ones.
+  bool renormalize = false;  // Softmax over the chosen experts only.
   float scale = 1;
 
   constexpr int32_t all_experts() const { return experts + shared; }
@@ -43,9 +44,9 @@ struct alignas(8) ExpertChoice {
   float weight = 0;
 };
 
-// Lists each token's routed experts, best first, and then the shared ones.
-// They are distinct whatever the logits hold. One NaN among a token's logits
-// makes all its routed weights NaN.
+// Writes each token's routed experts, best first, and then the shared ones. A
+// token's experts are distinct whatever its logits hold. One NaN among its
+// logits makes all its routed weights NaN.
 struct RouteParams {
   MatrixView logits;  // [tokens, rule.experts], f32
   RoutingRule rule;
@@ -56,21 +57,21 @@ struct RouteParams {
 };
 
 // out[i] = the sum over token i's choices of weight * down(f(gate(in[i])) *
-// up(in[i])). No weight of an expert that no token chose is read. An expert's
-// result may be rounded to the activation type before it is weighted.
+// up(in[i])). The matrices of an expert that no token chose are not read. An
+// expert's result may be rounded to the activation type before it is weighted.
 struct ExpertsParams {
   MatrixView in;  // [tokens, hidden], activation
   // [tokens, choices_per_token]. A token's experts are distinct, or kNoExpert.
   const ExpertChoice* choices = nullptr;
   int32_t choices_per_token = 0;
-  // A matrix an expert.
+  // Each batch holds one matrix per expert.
   const PackedBatch* gate_up = nullptr;  // [2 * width, hidden], gate first
   const PackedBatch* down = nullptr;     // [hidden, width]
   ActivationKind activation = ActivationKind::kSilu;
   MatrixView out;  // [tokens, hidden], f32
 };
 
-// The largest sizes of any ExpertsParams. All are 0 if there will be none.
+// The largest sizes of any ExpertsParams. All are 0 if the model has none.
 struct ExpertLimits {
   int32_t count = 0;
   int32_t choices_per_token = 0;

@@ -30,7 +30,7 @@ MergeWeights WeighStates(double a_lse, double b_lse) {
   return {a / (a + b), b / (a + b), largest + std::log(a + b)};
 }
 
-// The state of no keys may hold NaN.
+// A state that covers no keys may hold NaN, which 0 * value would keep.
 double Weighted(double weight, float value) {
   return weight == 0 ? 0 : weight * value;
 }

@@ -5,8 +5,8 @@
 
 namespace quire::kernels {
 
-// What back ends on host memory share: transfers are copies, operations finish
-// before they return, and the few that only move data need no tuning.
+// The base of back ends that use host memory. Transfers are plain copies,
+// operations finish before they return, and the cheap ones are defined here.
 class HostBackend : public Backend {
  public:
   DType activation_dtype() const final { return DType::kF32; }
@@ -38,13 +38,13 @@ class HostBackend : public Backend {
   void GatherRows(const GatherRowsParams& params) final;
 };
 
-// The type and size of `parts` stacked, with no data yet.
+// Returns the type and size that `parts` have when stacked, without data.
 absl::StatusOr<PackedMatrix> StackedShape(std::span<const HostMatrix> parts);
 
-// The sizes of what PackBatch() makes, with no pieces yet.
+// Returns the sizes of PackBatch()'s result, without its pieces.
 PackedBatch ShapeOfBatch(std::span<const HostMatrix> parts, int32_t count);
 
-// One head's product, for weights that have a piece a head.
+// Returns one head's product. The weights must have one piece per head.
 MatmulParams ProductOfHead(const HeadMatmulParams& params, int head);
 
 }  // namespace quire::kernels

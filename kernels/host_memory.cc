@@ -35,7 +35,7 @@ absl::StatusOr<Buffer> AllocateHost(int64_t bytes, Pages pages) {
   if (mapping == MAP_FAILED) return failure();
   auto* data = reinterpret_cast<std::byte*>(
       RoundUp(reinterpret_cast<uintptr_t>(mapping), kHugePage));
-  // Advice, whose failure changes no result.
+  // This is only a hint, so a failure is ignored.
   madvise(data, bytes, pages == Pages::kHuge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
   return Buffer(data, [=](std::byte*) { munmap(mapping, mapped_bytes); });
 }

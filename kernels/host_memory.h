@@ -10,15 +10,15 @@
 
 namespace quire::kernels {
 
-// What a large buffer asks for. Streaming weights through 4 KiB pages is bound
-// by address translation, but one write makes all of a huge page resident.
+// The page size to ask for. Huge pages spare streamed weights many TLB misses,
+// but waste memory in a sparse buffer: one write makes a whole page resident.
 enum class Pages : uint8_t { kHuge, kSmall };
 
-// Uninitialised, cache-line aligned memory that becomes resident when written.
+// Returns uninitialised, cache-line aligned memory, resident only once written.
 absl::StatusOr<Buffer> AllocateHost(int64_t bytes, Pages pages = Pages::kHuge);
 
-// Carves buffers out of large ones, so that those of a megabyte or two share
-// huge pages. Memory returns when all of a large one's buffers are gone.
+// A bump allocator over large chunks, so that buffers of a megabyte or two can
+// share huge pages. A chunk is freed when its last buffer is.
 class HostArena {
  public:
   absl::StatusOr<Buffer> Allocate(int64_t bytes);

@@ -1,4 +1,4 @@
-// The values that a KV cache of each type cannot hold.
+// The range of values that a KV cache of each type can hold.
 
 #ifndef QUIRE_KERNELS_KV_RANGE_H_
 #define QUIRE_KERNELS_KV_RANGE_H_
@@ -10,12 +10,12 @@ namespace quire::kernels {
 // The largest float that rounds to a finite f16.
 inline constexpr float kMaxRoundedToF16 = 0x1.ffdffep15F;
 
-// bf16 has the range of f32, in which keys and values are computed.
+// Returns whether an f32 key or value can overflow `dtype`, as in f16 and FP8.
 constexpr bool HasNarrowRange(DType dtype) {
   return dtype == DType::kF16 || dtype == DType::kFp8;
 }
 
-// The largest magnitude that a type with a narrow range can stand for.
+// Returns the largest magnitude that fits `dtype`, which is f16 or FP8.
 constexpr float RangeOf(DType dtype) {
   return dtype == DType::kFp8 ? kMaxFp8 : kMaxRoundedToF16;
 }

@@ -12,8 +12,8 @@
 
 namespace quire::kernels {
 
-// out[i] = table[ids[i] - first_id], or zeros where the table, one shard of a
-// larger one, has no such row.
+// out[i] = table[ids[i] - first_id]. The table may be one shard of a larger
+// one, so an id outside it gives a row of zeros.
 struct EmbedParams {
   const PackedMatrix* table = nullptr;  // [rows, hidden]
   int32_t first_id = 0;
@@ -34,7 +34,7 @@ struct AddNormParams {
   MatrixView out;  // [tokens, hidden], activation or f32; may be `residual`
 };
 
-// out = in * transpose(weights) + bias, in fp32, and then rounded once.
+// out = in * transpose(weights) + bias, summed in fp32 and rounded once.
 struct MatmulParams {
   MatrixView in;                          // [tokens, inputs], activation
   const PackedMatrix* weights = nullptr;  // [outputs, inputs]
@@ -42,18 +42,18 @@ struct MatmulParams {
   MatrixView out;  // [tokens, outputs], activation or f32
 };
 
-// For each head, out = in * transpose(its weights). Heads divide the columns of
-// a view equally. Only a head's first `inputs` are read, and only its first
-// `outputs` are written.
+// For each head, out = in * transpose(the head's weights). The heads divide
+// each view's columns equally. Of its columns, a head reads only the first
+// `inputs` and writes only the first `outputs`.
 struct HeadMatmulParams {
   MatrixView in;  // [tokens, heads * (inputs or more)], activation
-  const PackedBatch* weights = nullptr;  // A matrix a head.
+  const PackedBatch* weights = nullptr;  // One matrix per head.
   MatrixView out;  // [tokens, heads * (outputs or more)], activation
 };
 
-// A step's rotary angles, for every layer that shares the frequencies:
-// out[i] = scale * (cos(a) then sin(a)), with
-// a = positions[i] * frequencies[sets[i]].
+// Computes RoPE's cosines and sines once per step, for all layers that have the
+// same frequencies: out[i] = scale * (cos(a), followed by sin(a)), where a =
+// positions[i] * frequencies[sets[i]].
 struct RotationsParams {
   const int32_t* positions = nullptr;  // [tokens]
   const float* frequencies = nullptr;  // [any, rotary_dim / 2]
@@ -62,10 +62,10 @@ struct RotationsParams {
   MatrixView out;  // [tokens, rotary_dim], f32
 };
 
-// For each head of q and k: an optional RMS norm, then an optional rotation of
-// the half-split pairs of its first rotary_dim elements. q changes in place; k
-// (left undefined) and v go into the cache, over its scales if it is FP8. The
-// cache is not latent.
+// Applies to each head of q and k an optional RMS norm, and then optional RoPE
+// on the half-split pairs of its first rotary_dim elements. q changes in place,
+// and k is left undefined. k and v are stored in the cache, which must not be
+// latent, divided by its scales if it is FP8.
 struct RopeStoreParams {
   MatrixView q;                   // [tokens, q_heads * head_dim], activation
   MatrixView k;                   // [tokens, kv_heads * head_dim], activation
@@ -77,16 +77,16 @@ struct RopeStoreParams {
   KvCacheView cache;
   // [tokens]: block * block_size + offset, or -1 to store nothing.
   const int64_t* cache_slots = nullptr;
-  // If not null, it gains 1 for each element beyond the range of an f16 or FP8
-  // cache (kernels/kv_range.h). f16 then stores NaN: an infinite key could get
-  // a weight of 0 or meet a soft cap, and give a wrong result that is finite.
+  // If not null, counts the elements beyond the range of an f16 or FP8 cache
+  // (kernels/kv_range.h). f16 then stores NaN for them, since a zero weight or
+  // a soft cap could turn an infinite key into a finite but wrong result.
   uint64_t* saturated = nullptr;
 };
 
-// RopeStore for a latent cache. It rotates the interleaved pairs of the last
-// rotary_key_dim elements of k and of each head of `projected_q`, and gives the
-// latent row an RMS norm. k (left undefined) goes into the cache, and the
-// queries' rotated parts to the ends of the heads of `q`.
+// RopeStore() for a latent cache. It applies interleaved RoPE to the last
+// rotary_key_dim elements of k and of each head of `projected_q`, and an RMS
+// norm to k's latent row. k is stored in the cache and left undefined. Each
+// query's rotated part is written to the end of its head in `q`.
 struct LatentStoreParams {
   // [tokens, q_heads * (rotary_key_dim or more)], activation
   MatrixView projected_q;
@@ -96,14 +96,14 @@ struct LatentStoreParams {
   float norm_epsilon = 0;
   MatrixView rotations;  // [tokens, rotary_key_dim]
   KvCacheView cache;
-  const int64_t* cache_slots = nullptr;  // As RopeStore's.
-  uint64_t* saturated = nullptr;         // Likewise.
+  const int64_t* cache_slots = nullptr;  // As in RopeStoreParams.
+  uint64_t* saturated = nullptr;         // As in RopeStoreParams.
 };
 
 enum class ActivationKind : uint8_t {
   kSilu,         // x * sigmoid(x)
   kGelu,         // x * (1 + erf(x / sqrt(2))) / 2
-  kGeluTanh,     // The usual approximation of that.
+  kGeluTanh,     // GELU's tanh approximation.
   kQuickGelu,    // x * sigmoid(1.702 * x)
   kRelu,         // max(x, 0)
   kReluSquared,  // max(x, 0)^2
@@ -117,16 +117,16 @@ struct ActivationParams {
   MatrixView out;         // [tokens, width], activation; may be `in`
 };
 
-// The operations from the end of one block of a layer into the next, which a
-// back end may fuse. They run in this order, each on what the one before wrote.
-// Afterwards only the residual and the last one's results are defined, and
-// those may have been rounded less often on the way.
+// The operations from one attention or MLP block's output projection into the
+// next block, which a back end may fuse. They run in this order, each on the
+// output of the one before. Afterwards only the residual and the last
+// operation's results are defined. Fusing may skip intermediate roundings.
 struct MatmulChainParams {
   std::optional<MatmulParams> delta;  // Writes `norm.delta`.
   AddNormParams norm;
   std::optional<MatmulParams> matmul;
-  // At most one of these. Its inputs, in order, are the columns of
-  // `matmul.out`.
+  // At most one of these two is set. Its inputs are consecutive column ranges
+  // of `matmul.out`.
   std::optional<ActivationParams> activation;
   std::optional<RopeStoreParams> rope_store;
 };
@@ -144,9 +144,9 @@ struct GatherRowsParams {
   MatrixView out;                 // [count, width], of the same type
 };
 
-// to[to_indices[i]] = from[from_indices[i]]. It moves tokens out of and into
-// the slots' histories, so that a sampled token never has to visit the host.
-// Null indices stand for i itself; a negative index skips that element.
+// to[to_indices[i]] = from[from_indices[i]]. This moves tokens out of and into
+// the slots' histories, so that a sampled token never has to visit the host. A
+// null index array means i itself, and a negative index skips the element.
 struct CopyTokensParams {
   int32_t count = 0;
   const int32_t* from = nullptr;

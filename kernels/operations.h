@@ -28,9 +28,10 @@ class Operations {
   virtual void Rotations(const RotationsParams& params) = 0;
   virtual void RopeStore(const RopeStoreParams& params) = 0;
   virtual void LatentStore(const LatentStoreParams& params) = 0;
-  // Fills `params.plan`, for every Attention() until the next such call that
-  // has the same lengths, heads, cache shape, `causal` and window, whatever its
-  // other variants. Of memory, it reads only the batch's lengths.
+  // Prepares plan number `params.plan`. Until it is prepared again, the plan
+  // serves every Attention() with the same lengths, heads, cache shape,
+  // `causal` and window, whatever its other variants. Only the batch's lengths
+  // are read.
   virtual void PlanAttention(const AttentionParams& params) = 0;
   virtual void Attention(const AttentionParams& params) = 0;
   virtual void AppendKv(const AppendKvParams& params) = 0;

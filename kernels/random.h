@@ -1,5 +1,5 @@
-// The random numbers behind sampling. They have no state, so any back end can
-// make any of them, in any order.
+// The random numbers for sampling. The generator has no state, so any back end
+// can compute any draw, in any order.
 
 #ifndef QUIRE_KERNELS_RANDOM_H_
 #define QUIRE_KERNELS_RANDOM_H_
@@ -27,7 +27,7 @@ constexpr std::array<uint32_t, 4> Philox(uint64_t key,
   return counter;
 }
 
-// The number in [0, 1) that decides one output token.
+// Returns the number in [0, 1) that selects the token at output `position`.
 constexpr double UniformDraw(uint64_t seed, uint32_t choice_index,
                              uint32_t position) {
   const std::array<uint32_t, 4> words =

@@ -9,7 +9,7 @@
 
 namespace quire::kernels {
 
-// What to do with one row of logits. Trivially copyable.
+// How to sample from one row of logits. Trivially copyable.
 struct SampleRow {
   SamplingKnobs knobs;
   // The sequence's tokens so far, which the penalties count. The draw's output
@@ -17,29 +17,29 @@ struct SampleRow {
   const TokenId* history = nullptr;  // [length], and one more if `score_only`
   int32_t length = 0;
   int32_t prompt_length = 0;
-  // Draws nothing, and reports history[length]: for prompt logprobs.
+  // If true, nothing is drawn and history[length] is scored (prompt logprobs).
   bool score_only = false;
   int32_t top_logprobs = kNoLogprobs;
   const LogitBias* biases = nullptr;  // [num_biases]
   int32_t num_biases = 0;
-  const TokenId* banned = nullptr;  // [num_banned]; ignored if they are all
+  const TokenId* banned = nullptr;  // [num_banned]; ignored if no token is left
   int32_t num_banned = 0;
 };
 
-// Trivially copyable.
+// What sampling found out about one row. Trivially copyable.
 struct SampleReport {
   // False if the row held a NaN or +inf, or only -inf. Its token is then 0.
   bool finite = true;
-  // The rest is set only where logprobs were asked for.
+  // The other fields are set only if the row asked for logprobs.
   float logprob = 0;
   int32_t num_top = 0;
   TokenId top_tokens[kMaxTopLogprobs] = {};
   float top_logprobs[kMaxTopLogprobs] = {};
 };
 
-// For each row, in fp32: takes logprobs; applies bias, penalties and bans; then
-// temperature, top-k, top-p and min-p; and draws. Of equal logits, the lowest
-// id is the greedy choice and the first alternative.
+// For each row, in fp32: computes logprobs from the raw logits; applies bias,
+// penalties and bans; then temperature, top-k, top-p and min-p; and draws a
+// token. Among equal logits the lowest id ranks first, greedily or in a list.
 struct SampleParams {
   MatrixView logits;                // [count, vocab], f32; left undefined
   const SampleRow* rows = nullptr;  // [count]

@@ -1,6 +1,5 @@
-// The rules of sampling that concern one number, for every back end. A finite
-// logit stays finite under them, however extreme the knobs, and -inf stays
-// -inf.
+// The scalar steps of sampling, shared by every back end. Under them a finite
+// logit stays finite, however extreme the settings, and -inf stays -inf.
 
 #ifndef QUIRE_KERNELS_SAMPLE_RULES_H_
 #define QUIRE_KERNELS_SAMPLE_RULES_H_
@@ -16,7 +15,7 @@ namespace quire::kernels {
 // The logit of a token that cannot be drawn.
 inline constexpr float kImpossible = -std::numeric_limits<float>::infinity();
 
-// The floor that every possible token reaches.
+// A floor is the lowest logit that a filter keeps. This one keeps all but -inf.
 inline constexpr float kNoFloor = std::numeric_limits<float>::lowest();
 
 constexpr float Saturate(float value) {
@@ -33,7 +32,7 @@ constexpr bool HasPenalty(const SamplingKnobs& knobs) {
          knobs.frequency_penalty != 0;
 }
 
-// For a token that is in the history, `output_count` times in the output.
+// Penalises a token of the history that was generated `output_count` times.
 constexpr float Penalised(float logit, const SamplingKnobs& knobs,
                           int output_count) {
   if (logit == kImpossible) return logit;
@@ -49,8 +48,9 @@ constexpr float Logprob(float logit, float highest, float log_sum) {
   return logit == kImpossible ? logit : Saturate(logit - highest - log_sum);
 }
 
-// Top-p keeps a token if those ahead of it weigh less than this. Rounding to
-// fp32 makes 0.8 of ten equal tokens eight; the first token always passes.
+// Top-p keeps a token if the likelier tokens' total weight is below this.
+// Rounding to fp32 makes a top_p of 0.8 keep exactly eight of ten equal tokens.
+// The result is positive, so the likeliest token is always kept.
 constexpr double TopPWeight(float top_p, double total_weight) {
   return std::max(static_cast<float>(top_p * total_weight),
                   std::numeric_limits<float>::min());

@@ -22,7 +22,7 @@ T* DataOf(const Buffer& buffer) {
   return reinterpret_cast<T*>(buffer.get());
 }
 
-// Row-major, with `stride` elements from one row to the next.
+// A row-major matrix, with `stride` elements from one row to the next.
 struct MatrixView {
   void* data = nullptr;
   DType dtype = DType::kF32;
@@ -39,7 +39,7 @@ struct MatrixView {
     return {At(first), dtype, rows, count, stride};
   }
 
-  // For a view of f32.
+  // The view must be f32.
   float* Row(int64_t row) const {
     return static_cast<float*>(data) + row * stride;
   }
@@ -51,7 +51,7 @@ struct MatrixView {
 };
 
 // Part of a checkpoint's tensor, as [outputs, inputs], in host memory and
-// perhaps unaligned. Two strides let it be a slice or a transpose.
+// possibly unaligned. The two strides can describe a slice or a transpose.
 struct HostMatrix {
   const void* data = nullptr;
   DType dtype = DType::kF32;
@@ -59,24 +59,24 @@ struct HostMatrix {
   int32_t cols = 0;
   int64_t row_stride = 0;
   int64_t col_stride = 1;
-  // Spares it from quantisation, and so all that it is stacked with.
+  // If true, neither this matrix nor any stacked with it is quantised.
   bool keep_width = false;
 };
 
-// A weight matrix, [outputs, inputs], in the order that its back end likes.
-// Only the back end that packed it can read it.
+// A weight matrix, [outputs, inputs], in a layout that is private to the back
+// end that packed it.
 struct PackedMatrix {
   Buffer data;
   int64_t bytes = 0;
   DType dtype = DType::kF32;
   int32_t rows = 0;
   int32_t cols = 0;
-  bool quantized = false;  // If so, `dtype` is what it was quantised from.
+  bool quantized = false;  // If so, `dtype` is the original type.
 };
 
 // `count` weight matrices, all [outputs, inputs].
 struct PackedBatch {
-  std::vector<PackedMatrix> pieces;  // Divided as its back end likes.
+  std::vector<PackedMatrix> pieces;  // The back end decides how many.
   int32_t count = 0;
   int32_t outputs = 0;
   int32_t inputs = 0;

@@ -11,23 +11,23 @@ namespace quire::kernels {
 
 // Moves data between the ranks of one group, in their back ends' memory.
 //
-// Every rank makes the same calls with the same sizes, from one thread. A call
-// may block for as long as a peer stays away, until Abort(). After any error
-// the collective is of no more use.
+// Every rank must make the same calls with the same sizes, from one thread. A
+// call may block until its peers make it too, or until Abort(). After any error
+// the collective is unusable.
 class Collective {
  public:
   virtual ~Collective() = default;
 
-  // "none" (a single rank), "shm" or "gloo".
+  // Returns "none" (a single rank), "shm", "gloo" or "nccl".
   virtual std::string_view name() const = 0;
 
-  // Replaces `data` by its sum over ranks, added in rank order, so that an
-  // element's bits depend neither on the rank nor on the elements around it.
+  // Replaces `data` by its sum over ranks. On the CPU the ranks are added in
+  // order, so an element's bits depend on neither the rank nor its neighbours.
   virtual absl::Status AllReduce(float* data, int64_t count) = 0;
 
   // Puts rank r's `shard` into columns [r * shard.cols, (r + 1) * shard.cols)
   // of `whole` on rank 0; other ranks ignore `whole`. Both are f32. Rank 0's
-  // shard may already be in its place there.
+  // shard may be a view of its own columns of `whole`.
   virtual absl::Status GatherColumns(const MatrixView& shard,
                                      const MatrixView& whole) = 0;
 

@@ -17,10 +17,10 @@ std::string FlagValueOf(CollectiveKind kind) {
   return kind == CollectiveKind::kShm ? "shm" : "gloo";
 }
 
-absl::Status CheckSameKind(CollectiveKind kind, Meeting& meeting) {
+absl::Status CheckSameKind(CollectiveKind kind, RendezvousGroup& group) {
   QUIRE_ASSIGN_OR_RETURN(const std::vector<std::string> kinds,
-                         meeting.Share(FlagValueOf(kind)));
-  for (int rank = 1; rank < meeting.num_ranks(); ++rank) {
+                         group.AllGather(FlagValueOf(kind)));
+  for (int rank = 1; rank < group.num_ranks(); ++rank) {
     if (kinds[rank] == kinds[0]) continue;
     return FailedPrecondition(
         "--collective must be the same on every rank, but rank 0 has {} and "
@@ -31,10 +31,10 @@ absl::Status CheckSameKind(CollectiveKind kind, Meeting& meeting) {
 }
 
 absl::StatusOr<std::unique_ptr<Transport>> ConnectTransport(
-    const CollectiveOptions& options, Meeting& meeting) {
+    const CollectiveOptions& options, RendezvousGroup& group) {
   if (options.kind != CollectiveKind::kGloo) {
-    absl::StatusOr<std::unique_ptr<Transport>> shm = ConnectShm(meeting);
-    if (shm.ok() || meeting.broken()) return shm;
+    absl::StatusOr<std::unique_ptr<Transport>> shm = ConnectShm(group);
+    if (shm.ok() || group.broken()) return shm;
     if (options.kind == CollectiveKind::kShm) {
       return FailedPrecondition("--collective shm: {}",
                                 MessageOf(shm.status()));
@@ -44,7 +44,7 @@ absl::StatusOr<std::unique_ptr<Transport>> ConnectTransport(
               MessageOf(shm.status()));
     }
   }
-  return ConnectGloo(options.advertise_host, meeting);
+  return ConnectGloo(options.advertise_host, group);
 }
 
 }  // namespace
@@ -57,10 +57,10 @@ absl::StatusOr<std::unique_ptr<Collective>> ConnectCpuCollective(
   }
   if (options.num_ranks == 1) return MakeSoloCollective();
 
-  Meeting meeting(options.rank, options.num_ranks, rendezvous);
-  QUIRE_RETURN_IF_ERROR(CheckSameKind(options.kind, meeting));
+  RendezvousGroup group(options.rank, options.num_ranks, rendezvous);
+  QUIRE_RETURN_IF_ERROR(CheckSameKind(options.kind, group));
   QUIRE_ASSIGN_OR_RETURN(std::unique_ptr<Transport> transport,
-                         ConnectTransport(options, meeting));
+                         ConnectTransport(options, group));
   return MakeHostCollective(std::move(transport), options.rank,
                             options.num_ranks);
 }

@@ -11,8 +11,8 @@
 
 namespace quire::kernels {
 
-// One round of rendezvous: offers this rank's bytes, and returns every rank's,
-// in rank order. It fails if the group falls apart meanwhile.
+// Runs one round of the rendezvous, an all-gather: sends this rank's bytes and
+// returns every rank's, in rank order. It fails if the group loses a rank.
 using Rendezvous =
     std::function<absl::StatusOr<std::vector<std::string>>(const std::string&)>;
 
@@ -27,7 +27,7 @@ struct CollectiveOptions {
   std::string advertise_host = "127.0.0.1";
 };
 
-// Joins a group of CPU ranks. Every rank calls it at about the same time.
+// Joins a group of CPU ranks, which must all call this at about the same time.
 absl::StatusOr<std::unique_ptr<Collective>> ConnectCpuCollective(
     const CollectiveOptions& options, const Rendezvous& rendezvous);
 

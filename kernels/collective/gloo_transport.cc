@@ -1,7 +1,7 @@
-// The connections run in Gloo's synchronous mode, in which the caller's thread
-// reads and writes the sockets. That saves a handshake and two changes of
-// thread a message, and leaves Gloo's own thread, where an exception would end
-// the process, nothing to do.
+// The connections use Gloo's synchronous mode, in which the caller's thread
+// reads and writes the sockets. That saves a handshake and two thread switches
+// per message, and leaves nothing to do for Gloo's own thread, where an
+// exception would end the process.
 
 #include "kernels/collective/gloo_transport.h"
 
@@ -28,16 +28,16 @@ namespace {
 
 namespace tcp = gloo::transport::tcp;
 
-// Ranks all send before they receive, so a message must fit in the buffers of
-// a socket whose reader is busy.
-constexpr int64_t kBoxBytes = 64 << 10;
+// All ranks send before they receive, so a message must fit in the socket
+// buffers, or the ranks would deadlock.
+constexpr int64_t kMailboxBytes = 64 << 10;
 
-// Gloo gives a connection five times this to come about.
+// Gloo waits five times this long for a connection to be established.
 constexpr std::chrono::seconds kGlooTimeout(2);
 
-// Runs `action`, which returns a Status, and makes one of what it throws.
+// Runs `action`, which returns a Status, and turns an exception into an error.
 template <typename Action>
-absl::Status Catching(Action action) {
+absl::Status CatchErrors(Action action) {
   try {
     return action();
   } catch (const std::exception& error) {
@@ -45,7 +45,7 @@ absl::Status Catching(Action action) {
   }
 }
 
-// The first of `host`'s addresses that is this machine's, in digits. Gloo's own
+// Returns the first local address of `host`, in numeric form. Gloo's own
 // look-up crashes on a name that does not resolve.
 absl::StatusOr<std::string> OwnAddress(const std::string& host) {
   const addrinfo hints = {.ai_socktype = SOCK_STREAM};
@@ -71,32 +71,33 @@ absl::StatusOr<std::string> OwnAddress(const std::string& host) {
                          host);
 }
 
-// One end of the socket `fd`, as Gloo prints addresses; empty if it is no
-// socket.
-std::string EndOf(int fd, decltype(&getsockname) query) {
+// Returns the local or remote address of `fd`, as Gloo prints addresses, or ""
+// if `fd` is not a socket.
+std::string EndpointOf(int fd, decltype(&getsockname) query) {
   sockaddr_storage address = {};
   socklen_t length = sizeof(address);
   if (query(fd, reinterpret_cast<sockaddr*>(&address), &length) != 0) return "";
   return tcp::Address(address).str();
 }
 
-// Gloo has no call that interrupts a synchronous pair or lifts its timeout.
-// Both take the socket, which it hides, so we look for it: its end here is
-// `local`, and it was made by dialling one of the two ranks' ports.
+// Finds the socket that Gloo hides, which we need in order to interrupt a
+// synchronous pair and to remove its timeout. Its local address is `local`, and
+// one of its two addresses is the listening port of one of the two ranks.
 absl::StatusOr<int> FindSocket(const std::string& local,
                                const std::string& own_port,
                                const std::string& peer_port) {
   for (const auto& entry :
        std::filesystem::directory_iterator("/proc/self/fd")) {
     const int fd = std::stoi(entry.path().filename());
-    if (EndOf(fd, getsockname) != local) continue;
-    if (local == own_port || EndOf(fd, getpeername) == peer_port) return fd;
+    if (EndpointOf(fd, getsockname) != local) continue;
+    if (local == own_port || EndpointOf(fd, getpeername) == peer_port)
+      return fd;
   }
   return Unavailable("the connection closed at once");
 }
 
-// A descriptor of our own for `fd`, which from now on waits for a slow peer
-// without limit.
+// Duplicates `fd` and removes the socket's timeouts, so that a slow peer is
+// waited for without limit.
 absl::StatusOr<FileDescriptor> ShareSocket(int fd) {
   FileDescriptor copy(fcntl(fd, F_DUPFD_CLOEXEC, 0));
   if (!copy.valid()) return ErrnoError("cannot share Gloo's socket");
@@ -113,12 +114,14 @@ absl::StatusOr<FileDescriptor> ShareSocket(int fd) {
 class GlooTransport final : public Transport {
  public:
   GlooTransport(int rank, int num_ranks)
-      : rank_(rank), num_ranks_(num_ranks), boxes_(num_ranks * kBoxBytes) {}
+      : rank_(rank),
+        num_ranks_(num_ranks),
+        mailboxes_(num_ranks * kMailboxBytes) {}
 
   // Opens a port for each peer.
   absl::Status Listen(const std::string& host) {
     QUIRE_ASSIGN_OR_RETURN(const std::string address, OwnAddress(host));
-    return Catching([&] {
+    return CatchErrors([&] {
       context_ =
           tcp::CreateDevice(address.c_str())->createContext(rank_, num_ranks_);
       context_->setTimeout(kGlooTimeout);
@@ -131,7 +134,7 @@ class GlooTransport final : public Transport {
     });
   }
 
-  // Those ports' addresses, which are of one length, in rank order.
+  // Returns those ports' addresses, all of one length, joined in rank order.
   std::string Addresses() const {
     std::string addresses;
     for (const Link& link : links_) {
@@ -141,7 +144,7 @@ class GlooTransport final : public Transport {
     return addresses;
   }
 
-  // Takes every rank's Addresses().
+  // Connects to every peer, given every rank's Addresses().
   absl::Status Connect(const std::vector<std::string>& offers) {
     for (Link& link : links_) {
       const std::string& offer = offers[link.peer];
@@ -149,7 +152,7 @@ class GlooTransport final : public Transport {
       const int index = rank_ < link.peer ? rank_ : rank_ - 1;
       const char* const address = offer.data() + index * length;
       QUIRE_RETURN_IF_ERROR(WithContext(
-          Catching([&] {
+          CatchErrors([&] {
             return Open(link, {address, address + length});
           }),
           fmt::format("cannot reach rank {} (do both --advertise an address "
@@ -159,26 +162,27 @@ class GlooTransport final : public Transport {
     return absl::OkStatus();
   }
 
-  // Both ends of each connection as this rank sees them, a line for each.
-  std::string Ends() const {
-    std::string ends;
+  // Returns the local and remote address of each connection, one pair per line.
+  std::string Endpoints() const {
+    std::string endpoints;
     for (const Link& link : links_) {
-      ends += fmt::format("\n{} {}\n", EndOf(link.socket.get(), getsockname),
-                          EndOf(link.socket.get(), getpeername));
+      endpoints +=
+          fmt::format("\n{} {}\n", EndpointOf(link.socket.get(), getsockname),
+                      EndpointOf(link.socket.get(), getpeername));
     }
-    return ends;
+    return endpoints;
   }
 
-  // Takes every rank's Ends(). Gloo accepts whoever dials first, which on
-  // loopback may be any user of the host. Between hosts the ends may differ for
-  // good reasons, such as NAT.
-  absl::Status CheckPeers(const std::vector<std::string>& ends) const {
+  // Checks, given every rank's Endpoints(), that each loopback connection leads
+  // to its peer: Gloo accepts whoever connects first, who may be any local
+  // user. Other connections are skipped, since NAT may change their addresses.
+  absl::Status CheckPeers(const std::vector<std::string>& endpoints) const {
     for (const Link& link : links_) {
-      const std::string own = EndOf(link.socket.get(), getsockname);
+      const std::string own = EndpointOf(link.socket.get(), getsockname);
       if (!own.starts_with("[127.") && !own.starts_with("[::1]")) continue;
-      const std::string mirrored =
-          fmt::format("\n{} {}\n", EndOf(link.socket.get(), getpeername), own);
-      if (ends[link.peer].find(mirrored) == std::string::npos) {
+      const std::string mirrored = fmt::format(
+          "\n{} {}\n", EndpointOf(link.socket.get(), getpeername), own);
+      if (endpoints[link.peer].find(mirrored) == std::string::npos) {
         return Unavailable("the connection to rank {} does not lead to it",
                            link.peer);
       }
@@ -187,15 +191,15 @@ class GlooTransport final : public Transport {
   }
 
   std::string_view name() const override { return "gloo"; }
-  int64_t capacity() const override { return kBoxBytes; }
-  void* Outbox() override { return &boxes_[rank_ * kBoxBytes]; }
+  int64_t capacity() const override { return kMailboxBytes; }
+  void* Outbox() override { return &mailboxes_[rank_ * kMailboxBytes]; }
   const void* Inbox(int rank) const override {
-    return &boxes_[rank * kBoxBytes];
+    return &mailboxes_[rank * kMailboxBytes];
   }
 
   absl::Status Exchange(Route route, int64_t bytes) override {
     int peer = 0;
-    const absl::Status status = Catching([&] {
+    const absl::Status status = CatchErrors([&] {
       for (const Link& link : links_) {
         peer = link.peer;
         if (!Carries(route, rank_, peer)) continue;
@@ -220,7 +224,7 @@ class GlooTransport final : public Transport {
   struct Link {
     int peer = 0;
     gloo::transport::Pair* pair = nullptr;  // Owned by the context.
-    std::string own_port;                   // Where it listened.
+    std::string own_port;                   // The address listened on.
     FileDescriptor socket = FileDescriptor();
     std::unique_ptr<gloo::transport::Buffer> sender;
     std::unique_ptr<gloo::transport::Buffer> receiver;
@@ -235,9 +239,9 @@ class GlooTransport final : public Transport {
     constexpr int kSlot = 0;
     link.pair->connect(address);
     link.pair->setSync(true, /*busyPoll=*/false);
-    link.sender = link.pair->createSendBuffer(kSlot, Outbox(), kBoxBytes);
+    link.sender = link.pair->createSendBuffer(kSlot, Outbox(), kMailboxBytes);
     link.receiver = link.pair->createRecvBuffer(
-        kSlot, &boxes_[link.peer * kBoxBytes], kBoxBytes);
+        kSlot, &mailboxes_[link.peer * kMailboxBytes], kMailboxBytes);
     QUIRE_ASSIGN_OR_RETURN(const int fd,
                            FindSocket(link.pair->address().str(), link.own_port,
                                       tcp::Address(address).str()));
@@ -247,25 +251,25 @@ class GlooTransport final : public Transport {
 
   const int rank_;
   const int num_ranks_;
-  std::vector<std::byte> boxes_;  // One a rank; this rank's is the outbox.
+  std::vector<std::byte> mailboxes_;  // By rank; our own is the outbox.
   std::shared_ptr<gloo::transport::Context> context_;
-  std::vector<Link> links_;  // After the context, which must outlive them.
+  std::vector<Link> links_;  // Declared last, so destroyed before the context.
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Transport>> ConnectGloo(
-    const std::string& advertise_host, Meeting& meeting) {
+    const std::string& advertise_host, RendezvousGroup& group) {
   std::signal(SIGPIPE, SIG_IGN);
   auto transport =
-      std::make_unique<GlooTransport>(meeting.rank(), meeting.num_ranks());
-  QUIRE_RETURN_IF_ERROR(meeting.Agree(transport->Listen(advertise_host)));
+      std::make_unique<GlooTransport>(group.rank(), group.num_ranks());
+  QUIRE_RETURN_IF_ERROR(group.Agree(transport->Listen(advertise_host)));
   QUIRE_ASSIGN_OR_RETURN(const std::vector<std::string> addresses,
-                         meeting.Share(transport->Addresses()));
-  QUIRE_RETURN_IF_ERROR(meeting.Agree(transport->Connect(addresses)));
-  QUIRE_ASSIGN_OR_RETURN(const std::vector<std::string> ends,
-                         meeting.Share(transport->Ends()));
-  QUIRE_RETURN_IF_ERROR(meeting.Agree(transport->CheckPeers(ends)));
+                         group.AllGather(transport->Addresses()));
+  QUIRE_RETURN_IF_ERROR(group.Agree(transport->Connect(addresses)));
+  QUIRE_ASSIGN_OR_RETURN(const std::vector<std::string> endpoints,
+                         group.AllGather(transport->Endpoints()));
+  QUIRE_RETURN_IF_ERROR(group.Agree(transport->CheckPeers(endpoints)));
   return transport;
 }
 

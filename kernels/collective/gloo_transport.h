@@ -10,12 +10,12 @@
 
 namespace quire::kernels {
 
-// Joins every two ranks by one of Gloo's TCP connections. This rank listens on
-// `advertise_host`, which must be its own. If any rank fails, all do.
+// Connects each pair of ranks by one Gloo TCP connection. This rank listens on
+// `advertise_host`, which must be local. If any rank fails, all fail.
 //
-// It makes the process ignore SIGPIPE, which Gloo's writes would raise.
+// This makes the process ignore SIGPIPE, which Gloo's writes would raise.
 absl::StatusOr<std::unique_ptr<Transport>> ConnectGloo(
-    const std::string& advertise_host, Meeting& meeting);
+    const std::string& advertise_host, RendezvousGroup& group);
 
 }  // namespace quire::kernels
 

@@ -12,10 +12,10 @@
 namespace quire::kernels {
 namespace {
 
-// The baseline's width is enough: the terms come from other cores' caches.
+// 16 bytes are enough: reading other cores' caches is the bottleneck.
 using FloatVector = float __attribute__((vector_size(16)));
 
-// Sums element `i` of the terms, in their order; a Value may hold several.
+// Sums the terms at index `i`, in rank order. Value is a float or a vector.
 template <typename Value>
 void SumAt(std::span<const float* const> terms, int64_t i, float* sums) {
   Value sum;
@@ -35,8 +35,8 @@ void Sum(std::span<const float* const> terms, int64_t count, float* sums) {
   for (; i < count; ++i) SumAt<float>(terms, i, sums);
 }
 
-// Splits `count` elements of `matrix`, from its `first` in row-major order,
-// into contiguous runs, and calls `visit(run, elements before it)`.
+// Splits `count` elements of `matrix`, from row-major index `first`, into
+// contiguous runs, and calls `visit(run, offset of the run from first)`.
 template <typename Visit>
 void VisitRuns(const MatrixView& matrix, int64_t first, int64_t count,
                Visit visit) {
@@ -81,7 +81,7 @@ class SoloCollective : public Collective {
   std::atomic<bool> aborted_ = false;
 };
 
-// Adds the other ranks' part of each call to what a rank does alone.
+// A collective of several ranks. The base class does the work that is local.
 class HostCollective final : public SoloCollective {
  public:
   HostCollective(std::unique_ptr<Transport> transport, int rank, int num_ranks)
@@ -93,7 +93,7 @@ class HostCollective final : public SoloCollective {
   std::string_view name() const override { return transport_->name(); }
 
   absl::Status AllReduce(float* data, int64_t count) override {
-    return InPieces<float>(count, [&](int64_t first, int64_t size) {
+    return ForEachChunk<float>(count, [&](int64_t first, int64_t size) {
       std::copy_n(data + first, size, Outbox());
       QUIRE_RETURN_IF_ERROR(
           transport_->Exchange(Route::kAllToAll, size * sizeof(float)));
@@ -109,18 +109,18 @@ class HostCollective final : public SoloCollective {
       QUIRE_RETURN_IF_ERROR(SoloCollective::GatherColumns(shard, whole));
     }
     const int64_t count = int64_t{shard.rows} * shard.cols;
-    return InPieces<float>(count, [&](int64_t first, int64_t size) {
+    return ForEachChunk<float>(count, [&](int64_t first, int64_t size) {
       return rank_ == 0 ? ReceiveShards(whole, shard.cols, first, size)
                         : SendShard(shard, first, size);
     });
   }
 
   absl::Status Broadcast(void* data, int64_t bytes) override {
-    return InPieces<std::byte>(bytes, [&](int64_t first, int64_t size) {
-      std::byte* const piece = static_cast<std::byte*>(data) + first;
-      if (rank_ == 0) std::memcpy(transport_->Outbox(), piece, size);
+    return ForEachChunk<std::byte>(bytes, [&](int64_t first, int64_t size) {
+      std::byte* const chunk = static_cast<std::byte*>(data) + first;
+      if (rank_ == 0) std::memcpy(transport_->Outbox(), chunk, size);
       QUIRE_RETURN_IF_ERROR(transport_->Exchange(Route::kFromRankZero, size));
-      if (rank_ != 0) std::memcpy(piece, transport_->Inbox(0), size);
+      if (rank_ != 0) std::memcpy(chunk, transport_->Inbox(0), size);
       return absl::OkStatus();
     });
   }
@@ -136,13 +136,13 @@ class HostCollective final : public SoloCollective {
     return static_cast<const float*>(transport_->Inbox(rank));
   }
 
-  // Calls `move(first, size)` on each boxful of `count` elements.
+  // Calls `move(first, size)` for each mailbox-sized chunk of `count` elements.
   template <typename Element, typename Move>
-  absl::Status InPieces(int64_t count, Move move) {
+  absl::Status ForEachChunk(int64_t count, Move move) {
     QUIRE_RETURN_IF_ERROR(CheckNotAborted());
-    const int64_t most = transport_->capacity() / sizeof(Element);
-    for (int64_t first = 0; first < count; first += most) {
-      absl::Status status = move(first, std::min(most, count - first));
+    const int64_t max_size = transport_->capacity() / sizeof(Element);
+    for (int64_t first = 0; first < count; first += max_size) {
+      absl::Status status = move(first, std::min(max_size, count - first));
       if (status.ok()) continue;
       // To the transport, this rank's own abort looks like a lost peer.
       QUIRE_RETURN_IF_ERROR(CheckNotAborted());

@@ -8,11 +8,11 @@
 
 namespace quire::kernels {
 
-// The collective of a single rank, on host memory.
+// Returns the collective of a group with one rank, on host memory.
 std::unique_ptr<Collective> MakeSoloCollective();
 
-// A collective on host memory, which sends data of any size through
-// `transport` one box at a time.
+// Returns a collective on host memory, which sends data of any size through
+// `transport` in chunks that fit a mailbox.
 std::unique_ptr<Collective> MakeHostCollective(
     std::unique_ptr<Transport> transport, int rank, int num_ranks);
 

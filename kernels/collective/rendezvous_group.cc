@@ -5,7 +5,7 @@
 namespace quire::kernels {
 
 // On the wire, an offer is a status code in one byte, then data or a message.
-absl::StatusOr<std::vector<std::string>> Meeting::Share(
+absl::StatusOr<std::vector<std::string>> RendezvousGroup::AllGather(
     const absl::StatusOr<std::string>& offer) {
   std::string bytes(1, static_cast<char>(offer.status().code()));
   bytes += offer.ok() ? *offer : MessageOf(offer.status());
@@ -29,8 +29,9 @@ absl::StatusOr<std::vector<std::string>> Meeting::Share(
   return offers;
 }
 
-absl::Status Meeting::Agree(const absl::Status& outcome) {
-  return (outcome.ok() ? Share(std::string()) : Share(outcome)).status();
+absl::Status RendezvousGroup::Agree(const absl::Status& outcome) {
+  return (outcome.ok() ? AllGather(std::string()) : AllGather(outcome))
+      .status();
 }
 
 }  // namespace quire::kernels

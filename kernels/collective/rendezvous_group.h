@@ -10,11 +10,11 @@
 
 namespace quire::kernels {
 
-// Rounds of rendezvous in which a rank may offer an error instead of data, so
-// that all ranks give up together, and for the same reason.
-class Meeting {
+// Runs rounds of a rendezvous in which a rank may send an error instead of
+// data, so that all ranks give up together, and for the same reason.
+class RendezvousGroup {
  public:
-  Meeting(int rank, int num_ranks, Rendezvous rendezvous)
+  RendezvousGroup(int rank, int num_ranks, Rendezvous rendezvous)
       : rank_(rank),
         num_ranks_(num_ranks),
         rendezvous_(std::move(rendezvous)) {}
@@ -22,14 +22,14 @@ class Meeting {
   int rank() const { return rank_; }
   int num_ranks() const { return num_ranks_; }
 
-  // Every rank's offer, in rank order, or the error of the lowest that has one.
-  absl::StatusOr<std::vector<std::string>> Share(
+  // Returns every rank's offer in rank order, or the lowest rank's error.
+  absl::StatusOr<std::vector<std::string>> AllGather(
       const absl::StatusOr<std::string>& offer);
 
-  // OK if every rank's `outcome` is.
+  // Returns OK if `outcome` is OK on every rank.
   absl::Status Agree(const absl::Status& outcome);
 
-  // Whether the rendezvous itself failed, which leaves no more rounds.
+  // Returns whether the rendezvous itself failed, so that no round can follow.
   bool broken() const { return broken_; }
 
  private:

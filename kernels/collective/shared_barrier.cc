@@ -18,15 +18,15 @@ constexpr uint32_t kBroken = 1;
 constexpr uint32_t kArrival = 2;
 
 constexpr std::chrono::microseconds kSpinTime(3);
-// Long enough for a rank with fewer heads to see out another's prefill: a core
-// that sleeps wakes slowly, and with cold caches.
+// Long enough for a rank with fewer heads to wait out another's prefill without
+// sleeping: a core that sleeps wakes slowly, and with cold caches.
 constexpr std::chrono::milliseconds kYieldTime(20);
-// A yield that takes this long gave a time slice to some busy thread. A sleeper
-// would have been woken sooner, so the next waits go straight to sleep: few of
-// them at first, and more if it keeps happening.
+// A yield that takes this long lost a time slice to a busy thread. A sleeper
+// would have been woken sooner, so the next waits skip yielding, with
+// exponential back-off.
 constexpr std::chrono::microseconds kLostSlice(1000);
-constexpr int kMinPenalty = 8;
-constexpr int kMaxPenalty = 256;
+constexpr int kMinBackoff = 8;
+constexpr int kMaxBackoff = 256;
 
 // std::atomic's own wait and notify do not reach other processes.
 void Futex(std::atomic<uint32_t>& word, int operation, uint32_t value) {
@@ -81,12 +81,12 @@ bool SharedBarrier::Yield() {
     sched_yield();
     now = Clock::now();
     if (now - before > kLostSlice) {
-      penalty_ = std::min(2 * penalty_ + kMinPenalty, kMaxPenalty);
-      waits_without_yielding_ = penalty_;
+      backoff_ = std::min(2 * backoff_ + kMinBackoff, kMaxBackoff);
+      waits_without_yielding_ = backoff_;
       return false;
     }
   }
-  penalty_ = std::max(penalty_ - 1, 0);
+  backoff_ = std::max(backoff_ - 1, 0);
   return true;
 }
 

@@ -10,9 +10,9 @@ namespace quire::kernels {
 // briefly, then yields its core, then sleeps.
 class SharedBarrier {
  public:
-  // What the ranks share. It starts as zero bytes.
+  // The part that lives in shared memory. It must start as zero bytes.
   struct State {
-    // Twice the arrivals so far, plus 1 once broken. Sleepers wait on it.
+    // The futex word: twice the number of arrivals so far, plus 1 if broken.
     std::atomic<uint32_t> word;
     std::atomic<uint32_t> sleepers;
   };
@@ -21,11 +21,11 @@ class SharedBarrier {
   SharedBarrier(State* state, int num_ranks)
       : state_(state), num_ranks_(num_ranks) {}
 
-  // Waits for every rank. False if the barrier was broken before all came;
-  // it must not be called again then.
+  // Waits for every rank. Returns false if the barrier was broken before all
+  // arrived, and must then not be called again.
   bool ArriveAndWait();
 
-  // Ends every rank's wait, for good. Any thread may call it.
+  // Ends all current and future waits, on every rank. Any thread may call it.
   void Break();
 
  private:
@@ -38,9 +38,9 @@ class SharedBarrier {
 
   State* state_;
   uint32_t num_ranks_;
-  uint32_t goal_ = 0;  // The word at which the current round is complete.
+  uint32_t goal_ = 0;  // The value of `word` that completes this round.
   int waits_without_yielding_ = 0;
-  int penalty_ = 0;  // What that was last set to, fading.
+  int backoff_ = 0;  // How many waits skip yielding after a lost slice.
 };
 
 }  // namespace quire::kernels

@@ -23,28 +23,28 @@ namespace {
 
 constexpr int64_t kCacheLine = 128;
 constexpr int64_t kMaxSegmentBytes = 16 << 20;
-constexpr int64_t kMaxBoxBytes = 512 << 10;
+constexpr int64_t kMaxMailboxBytes = 512 << 10;
 constexpr int kNonceLength = 16;
 
-// A segment is this, then two sets of boxes, each with one box a rank.
+// A segment is this header, then two sets of mailboxes with one per rank.
 struct alignas(kCacheLine) Header {
   SharedBarrier::State barrier;
-  // Tells this segment from one of the same name on another host.
+  // Distinguishes this segment from one of the same name on another host.
   char nonce[kNonceLength];
 };
 
-int64_t BoxBytes(int num_ranks) {
+int64_t MailboxBytes(int num_ranks) {
   const int64_t share = (kMaxSegmentBytes - sizeof(Header)) / (2 * num_ranks);
-  return std::min(kMaxBoxBytes, RoundDown(share, kCacheLine));
+  return std::min(kMaxMailboxBytes, RoundDown(share, kCacheLine));
 }
 
 int64_t SegmentBytes(int num_ranks) {
-  return sizeof(Header) + 2 * num_ranks * BoxBytes(num_ranks);
+  return sizeof(Header) + 2 * num_ranks * MailboxBytes(num_ranks);
 }
 
-// Exchanges use the two sets of boxes in turn, so one barrier each is enough: a
-// box is written again only after the next barrier, which its readers reach
-// when they are done with it.
+// Exchanges alternate between the two sets of mailboxes, so each needs only one
+// barrier: a mailbox is rewritten only after the next barrier, which its
+// readers reach when they are done with it.
 class ShmTransport final : public Transport {
  public:
   ShmTransport(Buffer segment, int rank, int num_ranks)
@@ -52,15 +52,15 @@ class ShmTransport final : public Transport {
         barrier_(&DataOf<Header>(segment_)->barrier, num_ranks),
         rank_(rank),
         num_ranks_(num_ranks),
-        box_bytes_(BoxBytes(num_ranks)) {}
+        mailbox_bytes_(MailboxBytes(num_ranks)) {}
 
   ~ShmTransport() override { barrier_.Break(); }
 
   std::string_view name() const override { return "shm"; }
-  int64_t capacity() const override { return box_bytes_; }
-  void* Outbox() override { return Box(next_set_, rank_); }
+  int64_t capacity() const override { return mailbox_bytes_; }
+  void* Outbox() override { return Mailbox(next_set_, rank_); }
   const void* Inbox(int rank) const override {
-    return Box(1 - next_set_, rank);
+    return Mailbox(1 - next_set_, rank);
   }
 
   absl::Status Exchange(Route /*route*/, int64_t /*bytes*/) override {
@@ -72,16 +72,16 @@ class ShmTransport final : public Transport {
   void Abort() override { barrier_.Break(); }
 
  private:
-  std::byte* Box(int set, int rank) const {
+  std::byte* Mailbox(int set, int rank) const {
     return segment_.get() + sizeof(Header) +
-           (set * num_ranks_ + rank) * box_bytes_;
+           (set * num_ranks_ + rank) * mailbox_bytes_;
   }
 
   const Buffer segment_;
   SharedBarrier barrier_;
   const int rank_;
   const int num_ranks_;
-  const int64_t box_bytes_;
+  const int64_t mailbox_bytes_;
   int next_set_ = 0;
 };
 
@@ -108,7 +108,7 @@ absl::Status CreateSegment(const std::string& nonce, int64_t bytes) {
   const FileDescriptor file(
       shm_open(name.c_str(), O_RDWR | O_CREAT | O_EXCL, 0600));
   if (!file.valid()) return ErrnoError("cannot create a file in /dev/shm");
-  // Unless its pages are reserved, a full /dev/shm shows as SIGBUS later.
+  // Without reserved pages, a full /dev/shm would cause SIGBUS later.
   do {
     errno = posix_fallocate(file.get(), 0, bytes);
   } while (errno == EINTR);
@@ -124,11 +124,11 @@ absl::Status CreateSegment(const std::string& nonce, int64_t bytes) {
 absl::StatusOr<Buffer> OpenSegment(const std::string& nonce, int64_t bytes) {
   const std::string name = NameOf(nonce);
   const FileDescriptor file(shm_open(name.c_str(), O_RDWR, 0));
-  struct stat facts = {};
-  if (!file.valid() || fstat(file.get(), &facts) != 0) {
+  struct stat info = {};
+  if (!file.valid() || fstat(file.get(), &info) != 0) {
     return ErrnoError("cannot open rank 0's segment in /dev/shm");
   }
-  if (facts.st_size == bytes) {
+  if (info.st_size == bytes) {
     QUIRE_ASSIGN_OR_RETURN(Buffer segment, Map(file, bytes));
     const std::string_view found(DataOf<Header>(segment)->nonce, kNonceLength);
     if (found == nonce) return segment;
@@ -138,21 +138,21 @@ absl::StatusOr<Buffer> OpenSegment(const std::string& nonce, int64_t bytes) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Transport>> ConnectShm(Meeting& meeting) {
-  const int64_t bytes = SegmentBytes(meeting.num_ranks());
-  // Every rank learns the name before the segment exists, and removes it on
-  // the way out: nothing is left behind even if rank 0 is killed meanwhile.
+absl::StatusOr<std::unique_ptr<Transport>> ConnectShm(RendezvousGroup& group) {
+  const int64_t bytes = SegmentBytes(group.num_ranks());
+  // Every rank learns the name before the segment exists, and unlinks it on
+  // return, so nothing is left behind even if rank 0 is killed meanwhile.
   QUIRE_ASSIGN_OR_RETURN(const std::vector<std::string> nonces,
-                         meeting.Share(NewNonce()));
+                         group.AllGather(NewNonce()));
   const std::string& nonce = nonces[0];
   const absl::Cleanup remove_name = [&] { shm_unlink(NameOf(nonce).c_str()); };
 
-  QUIRE_RETURN_IF_ERROR(meeting.Agree(
-      meeting.rank() == 0 ? CreateSegment(nonce, bytes) : absl::OkStatus()));
+  QUIRE_RETURN_IF_ERROR(group.Agree(
+      group.rank() == 0 ? CreateSegment(nonce, bytes) : absl::OkStatus()));
   absl::StatusOr<Buffer> segment = OpenSegment(nonce, bytes);
-  QUIRE_RETURN_IF_ERROR(meeting.Agree(segment.status()));
-  return std::make_unique<ShmTransport>(*std::move(segment), meeting.rank(),
-                                        meeting.num_ranks());
+  QUIRE_RETURN_IF_ERROR(group.Agree(segment.status()));
+  return std::make_unique<ShmTransport>(*std::move(segment), group.rank(),
+                                        group.num_ranks());
 }
 
 }  // namespace quire::kernels

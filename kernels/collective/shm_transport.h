@@ -9,11 +9,10 @@
 
 namespace quire::kernels {
 
-// Joins the ranks through a segment of at most 16 MiB that rank 0 makes in
-// /dev/shm, and whose name is gone when this returns. If any rank cannot open
-// it, all fail. A peer that is killed goes unnoticed: it is waited for until
-// Abort().
-absl::StatusOr<std::unique_ptr<Transport>> ConnectShm(Meeting& meeting);
+// Connects the ranks through a segment of at most 16 MiB that rank 0 creates in
+// /dev/shm, and that is unlinked before this returns. If any rank cannot open
+// it, all fail. A killed peer is not detected: waits last until Abort().
+absl::StatusOr<std::unique_ptr<Transport>> ConnectShm(RendezvousGroup& group);
 
 }  // namespace quire::kernels
 

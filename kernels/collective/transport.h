@@ -12,27 +12,27 @@ enum class Route { kAllToAll, kToRankZero, kFromRankZero };
 
 // Carries messages of bounded size between CPU ranks, in lockstep: each sender
 // fills its outbox, every rank calls Exchange(), and each receiver reads its
-// inboxes. One thread uses it, but for Abort().
+// inboxes. Only Abort() may be called from a second thread.
 class Transport {
  public:
   virtual ~Transport() = default;
 
   virtual std::string_view name() const = 0;
 
-  // The bytes in a box: the same on every rank. Boxes are aligned for floats.
+  // Returns the size in bytes of an outbox or inbox, the same on every rank.
   virtual int64_t capacity() const = 0;
 
-  // Where to write this rank's next message.
+  // Returns the buffer, aligned for floats, for this rank's next message.
   virtual void* Outbox() = 0;
 
-  // Waits for as long as it takes. After an error, it must not be called again.
+  // Delivers the messages, with no timeout. Do not call it after an error.
   virtual absl::Status Exchange(Route route, int64_t bytes) = 0;
 
-  // What `rank`, perhaps this one, sent in the last exchange. Valid until the
-  // next call of Outbox() or Exchange().
+  // Returns what `rank`, which may be this one, sent in the last exchange. The
+  // data is valid until the next call of Outbox() or Exchange().
   virtual const void* Inbox(int rank) const = 0;
 
-  // Fails the exchanges that wait, here and on ranks that wait for this one.
+  // Fails a waiting Exchange(), here and on the ranks that wait for this one.
   virtual void Abort() = 0;
 };
 

@@ -139,7 +139,7 @@ class CpuBackend final : public HostBackend {
   HostArena weight_arena_;
   Buffer matmul_scratch_;
   AttentionWorkspace attention_;
-  std::vector<std::unique_ptr<CpuSampler>> samplers_;  // One a thread.
+  std::vector<std::unique_ptr<CpuSampler>> samplers_;  // One per thread.
   ThreadPool pool_;
   CpuExperts experts_{*this, pool_};
 };

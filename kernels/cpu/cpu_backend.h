@@ -9,17 +9,17 @@
 namespace quire::kernels {
 
 struct CpuBackendOptions {
-  SimdTarget target = SimdTarget::kPortable;  // One that is supported.
-  int threads = 1;                            // Counting the caller's.
-  // What activations are rounded to as they enter a product.
+  SimdTarget target = SimdTarget::kPortable;  // Must be supported.
+  int threads = 1;                            // Including the caller.
+  // The type that activations are rounded to before they are multiplied.
   DType product_dtype = DType::kF32;
-  // Unless it is off, Pack() quantises, and only attention's products have
-  // `product_dtype`. One that is supported.
+  // Unless this is kOff, Pack() quantises weights, and `product_dtype` applies
+  // only to attention and to unquantised weights. Must be supported.
   Int8Products int8 = Int8Products::kOff;
 };
 
-// The tuned CPU back end. Each output element has one fixed order of summation,
-// so neither the batch, the thread count nor the cache's layout changes a bit.
+// Returns the optimised CPU back end. Each output has a fixed summation order,
+// so the batch, the thread count and the cache's layout never change a bit.
 std::unique_ptr<Backend> MakeCpuBackend(const CpuBackendOptions& options);
 
 }  // namespace quire::kernels

@@ -1,4 +1,4 @@
-// Compiled once a Highway target, hence the toggling guard.
+// Highway includes this once per SIMD target, so the guard toggles.
 #if defined(QUIRE_KERNELS_CPU_EXP_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef QUIRE_KERNELS_CPU_EXP_INL_H_
 #undef QUIRE_KERNELS_CPU_EXP_INL_H_
@@ -40,8 +40,8 @@ HWY_INLINE V ExpNonPositive(D d, V x) {
 }
 
 // Replaces each x <= 0 by 2^x, to about 2e-7. It is exactly 1 at 0, exactly 0
-// below -126.5 (and at -inf), and NaN at NaN. The vectors go through each step
-// together: one alone waits for its previous step most of the time.
+// below -126.5 (and at -inf), and NaN at NaN. Several vectors are interleaved
+// to hide the latency of each one's chain of dependent instructions.
 template <class D, class V, int kCount>
 HWY_INLINE void Exp2NonPositive(D d, V (&x)[kCount]) {
   // Adding this leaves round(x) + 127 in the low bits of the mantissa.
@@ -53,7 +53,7 @@ HWY_INLINE void Exp2NonPositive(D d, V (&x)[kCount]) {
 #pragma GCC unroll 8
   for (int i = 0; i < kCount; ++i) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-    x[i] = hn::Max(lowest, x[i]);  // Here it keeps a NaN in second place.
+    x[i] = hn::Max(lowest, x[i]);  // x86 returns a NaN second operand.
 #else
     x[i] = hn::IfThenElse(hn::Lt(x[i], lowest), lowest, x[i]);
 #endif
@@ -62,7 +62,7 @@ HWY_INLINE void Exp2NonPositive(D d, V (&x)[kCount]) {
     power[i] = hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(du, shifted)));
     series[i] = hn::Set(d, 0.00132647424F);
   }
-  // Fitted for the least largest relative error on [-0.5, 0.5].
+  // A minimax polynomial for the relative error on [-0.5, 0.5].
   constexpr float kTerms[] = {0.00967151765F, 0.0555073358F, 0.240222424F,
                               0.693147004F, 1};
 #pragma GCC unroll 5
@@ -76,7 +76,7 @@ HWY_INLINE void Exp2NonPositive(D d, V (&x)[kCount]) {
   for (int i = 0; i < kCount; ++i) x[i] = hn::Mul(series[i], power[i]);
 }
 
-// Exactly 0 at -inf.
+// Returns exactly 0 at -inf.
 template <class D, class V = hn::Vec<D>>
 HWY_INLINE V Sigmoid(D d, V x) {
   const V one = hn::Set(d, 1.0F);
@@ -110,7 +110,7 @@ HWY_INLINE V Tanh(D d, V x) {
   const V decay = ExpNonPositive(d, hn::Mul(hn::Abs(x), hn::Set(d, -2.0F)));
   const V far =
       hn::CopySignToAbs(hn::Div(hn::Sub(one, decay), hn::Add(one, decay)), x);
-  // Near zero that difference cancels, and the series is short.
+  // Near zero, 1 - decay loses its precision, so a Taylor series is used.
   const V square = hn::Mul(x, x);
   V series =
       hn::MulAdd(hn::Set(d, 62.0F / 2835), square, hn::Set(d, -17.0F / 315));

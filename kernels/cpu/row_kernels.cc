@@ -127,7 +127,7 @@ void StoreToken(const KvCacheView& cache, int64_t slot, const MatrixView& k,
   });
 }
 
-// -1 for a row that is padding, or in no sequence.
+// Returns the row's cache slot, or -1 if it is padding or in no sequence.
 int64_t SlotInBatch(const AttentionBatch& batch, int block_size, int row) {
   if (batch.num_seqs == 0) return -1;
   const int32_t* starts = batch.q_starts;
@@ -161,7 +161,7 @@ void RopeStoreRow(const RopeStoreParams& params, int row) {
   StoreToken(params.cache, slot, params.k, params.v, row, params.saturated);
 }
 
-// Every activation is x times this gate.
+// Returns g(x), where the activation function is x * g(x).
 HWY_INLINE Floats GateOf(ActivationKind kind, Floats x) {
   switch (kind) {
     case ActivationKind::kSilu:

@@ -7,7 +7,7 @@
 
 namespace quire::kernels {
 
-// The operations that take one token at a time, each for one row.
+// The operations that treat tokens independently. A call handles one row.
 struct RowKernels {
   void (*add_norm)(const AddNormParams& params, int row);
   void (*rope_store)(const RopeStoreParams& params, int row);

@@ -1,6 +1,6 @@
-// Picks one of the copies of a function that Highway's foreach_target.h
-// compiled. Highway's own dispatch is process-wide; tests need every target in
-// one process. Include this after hwy/highway.h.
+// Selects one of the versions of a function that Highway's foreach_target.h
+// compiled. Highway's own dispatch is process-wide, but tests need every target
+// in one process. Include this after hwy/highway.h.
 
 #ifndef QUIRE_KERNELS_CPU_SIMD_DISPATCH_H_
 #define QUIRE_KERNELS_CPU_SIMD_DISPATCH_H_
@@ -10,10 +10,10 @@
 
 namespace quire::kernels {
 
-// A copy that this architecture lacks is nullptr.
+// A version that this architecture lacks is nullptr.
 template <typename Function>
-Function* PickCopy(SimdTarget target, Function* baseline,
-                   decltype(baseline) avx2, decltype(baseline) avx512) {
+Function* SelectVersion(SimdTarget target, Function* baseline,
+                        decltype(baseline) avx2, decltype(baseline) avx512) {
   if (target == SimdTarget::kAvx2) return avx2;
   const bool wide =
       target == SimdTarget::kAvx512 || target == SimdTarget::kAvx512Bf16;
@@ -23,9 +23,9 @@ Function* PickCopy(SimdTarget target, Function* baseline,
 }  // namespace quire::kernels
 
 // A pointer to `function`, as compiled for a supported `target`.
-#define QUIRE_SIMD_FUNCTION(target, function)                        \
-  ::quire::kernels::PickCopy(target, &HWY_STATIC_DISPATCH(function), \
-                             HWY_CHOOSE_AVX2(function),              \
-                             HWY_CHOOSE_AVX3(function))
+#define QUIRE_SIMD_FUNCTION(target, function)                             \
+  ::quire::kernels::SelectVersion(target, &HWY_STATIC_DISPATCH(function), \
+                                  HWY_CHOOSE_AVX2(function),              \
+                                  HWY_CHOOSE_AVX3(function))
 
 #endif  // QUIRE_KERNELS_CPU_SIMD_DISPATCH_H_

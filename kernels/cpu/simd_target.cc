@@ -13,7 +13,7 @@ namespace quire::kernels {
 namespace {
 
 #if HWY_ARCH_X86
-// Not every compiler's __builtin_cpu_supports() knows it.
+// Not every compiler's __builtin_cpu_supports() knows AVX-VNNI.
 bool HasAvxVnni() {
   unsigned eax = 0;
   unsigned unused = 0;

@@ -10,24 +10,24 @@ namespace quire::kernels {
 
 enum class SimdTarget { kPortable, kNeon, kAvx2, kAvx512, kAvx512Bf16 };
 
-// "portable", "neon", "avx2", "avx512" or "avx512_bf16".
+// Returns "portable", "neon", "avx2", "avx512" or "avx512_bf16".
 std::string_view NameOf(SimdTarget target);
 
-// Those that this processor runs, fastest first. Never empty.
+// Returns the targets that this processor supports, fastest first. Never empty.
 std::vector<SimdTarget> SupportedSimdTargets();
 
-// The supported target of that name; for "auto", the fastest.
+// Returns the supported target called `name`, or the fastest for "auto".
 absl::StatusOr<SimdTarget> ChooseSimdTarget(std::string_view name);
 
 constexpr bool HasBf16Dot(SimdTarget target) {
   return target == SimdTarget::kAvx512Bf16;
 }
 
-// Whether matrix products are of 8-bit codes, and with which instructions.
-// kPlain and kVnni give the same bits.
+// Whether matrix products use int8, and with which instructions. kPlain and
+// kVnni give the same bits.
 enum class Int8Products { kOff, kPlain, kVnni };
 
-// The fastest that this processor has for a supported target.
+// Returns the fastest choice for `target`, which must be supported.
 Int8Products FastestInt8Products(SimdTarget target);
 
 }  // namespace quire::kernels

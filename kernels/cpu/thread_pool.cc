@@ -5,7 +5,7 @@
 namespace quire::kernels {
 namespace {
 
-void Relax() {
+void SpinPause() {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
 #elif defined(__aarch64__)
@@ -13,9 +13,9 @@ void Relax() {
 #endif
 }
 
-// Returns `word` once it is not `old`. The gaps within a step last microseconds
-// and waking a sleeper takes tens, so poll first; but yield, since the thread
-// that we wait for may need this core.
+// Waits until `word` differs from `old`, and returns it. Gaps within a step
+// last microseconds and waking a sleeper takes tens, so this polls before it
+// sleeps. It also yields, since the awaited thread may need this core.
 int32_t AwaitChange(const std::atomic<int32_t>& word, int32_t old) {
   constexpr int kPollsBetweenYields = 128;
   const auto sleep_time =
@@ -23,7 +23,7 @@ int32_t AwaitChange(const std::atomic<int32_t>& word, int32_t old) {
   do {
     for (int poll = 0; poll < kPollsBetweenYields; ++poll) {
       if (const int32_t now = word.load(); now != old) return now;
-      Relax();
+      SpinPause();
     }
     std::this_thread::yield();
   } while (std::chrono::steady_clock::now() < sleep_time);
@@ -33,7 +33,7 @@ int32_t AwaitChange(const std::atomic<int32_t>& word, int32_t old) {
 
 }  // namespace
 
-int ThreadPool::Share::Claim(bool from_front) {
+int ThreadPool::TaskQueue::Claim(bool from_front) {
   Range range = unclaimed.load();
   while (range.begin < range.end) {
     const Range rest = from_front ? Range{range.begin + 1, range.end}
@@ -45,11 +45,11 @@ int ThreadPool::Share::Claim(bool from_front) {
   return -1;
 }
 
-ThreadPool::ThreadPool(int threads) : shares_(threads) {
+ThreadPool::ThreadPool(int threads) : queues_(threads) {
   helpers_.reserve(threads - 1);
   try {
     for (int thread = 1; thread < threads; ++thread) {
-      helpers_.emplace_back([this, thread] { Help(thread); });
+      helpers_.emplace_back([this, thread] { HelperLoop(thread); });
     }
   } catch (...) {
     StopHelpers();  // Destroying a running thread would abort.
@@ -77,7 +77,7 @@ void ThreadPool::ForEach(int count, Task task) {
     return static_cast<int32_t>(count * thread / threads());
   };
   for (int thread = 0; thread < threads(); ++thread) {
-    shares_[thread].unclaimed.store({boundary(thread), boundary(thread + 1)},
+    queues_[thread].unclaimed.store({boundary(thread), boundary(thread + 1)},
                                     std::memory_order_release);
   }
   ++loops_started_;
@@ -88,7 +88,7 @@ void ThreadPool::ForEach(int count, Task task) {
   while (unfinished != 0) unfinished = AwaitChange(unfinished_, unfinished);
 }
 
-void ThreadPool::Help(int thread) {
+void ThreadPool::HelperLoop(int thread) {
   int32_t seen = 0;
   while (true) {
     seen = AwaitChange(loops_started_, seen);
@@ -99,9 +99,9 @@ void ThreadPool::Help(int thread) {
 
 void ThreadPool::RunUnclaimed(int thread) {
   for (int turn = 0; turn < threads(); ++turn) {
-    Share& share = shares_[(thread + turn) % threads()];
+    TaskQueue& queue = queues_[(thread + turn) % threads()];
     int finished = 0;
-    for (int index = 0; (index = share.Claim(turn == 0)) >= 0; ++finished) {
+    for (int index = 0; (index = queue.Claim(turn == 0)) >= 0; ++finished) {
       (*task_)(index, thread);
     }
     if (finished > 0 && unfinished_.fetch_sub(finished) == finished) {

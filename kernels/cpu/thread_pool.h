@@ -12,32 +12,31 @@
 
 namespace quire::kernels {
 
-// Runs the tasks of one loop at a time on the caller and on helper threads.
+// Runs one parallel loop at a time, on the caller and on helper threads.
 //
-// Each thread starts at the front of its own run of consecutive tasks, so that
-// it reads memory as one stream, and then claims from the backs of the others'.
-// A loop ends when its tasks are done, not when every thread has turned up: a
-// thread that the system has descheduled holds up at most the task in its
-// hands. Idle helpers soon sleep.
+// Each thread takes tasks from the front of its own consecutive range, so that
+// it reads memory sequentially, and then steals from the back of the others'. A
+// loop ends when its tasks are done, without waiting for every thread, so a
+// descheduled thread delays only the task it has begun. Idle helpers soon
+// sleep.
 class ThreadPool {
  public:
-  // Takes the task's index, and that of its thread, below `threads()`.
+  // Takes the index of the task, and that of the thread, below threads().
   using Task = absl::FunctionRef<void(int index, int thread)>;
 
-  // `threads` counts the caller.
+  // `threads` includes the caller.
   explicit ThreadPool(int threads);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
 
-  int threads() const { return static_cast<int>(shares_.size()); }
+  int threads() const { return static_cast<int>(queues_.size()); }
 
-  // Returns when `task` has run for each index in [0, count). One thread calls
-  // it at a time, and never from within a task.
+  // Runs `task` for each index in [0, count), and waits for all. Only one
+  // thread may call this at a time, and never from within a task.
   void ForEach(int count, Task task);
 
-  // Calls `function(row)` for each row in [0, rows), in tasks of
-  // `rows_per_task`.
+  // Calls `function(row)` for each row in [0, rows), `rows_per_task` per task.
   template <typename Function>
   void ForEachRow(int rows, int rows_per_task, const Function& function) {
     ForEach(DivideUp(rows, rows_per_task), [&](int task, int) {
@@ -48,24 +47,24 @@ class ThreadPool {
 
  private:
   // A thread's unclaimed tasks, on a cache line of their own.
-  struct alignas(64) Share {
+  struct alignas(64) TaskQueue {
     struct alignas(8) Range {
       int32_t begin = 0;
       int32_t end = 0;
     };
 
-    // The index of the task claimed, or -1.
+    // Removes a task and returns its index, or -1 if none is left.
     int Claim(bool from_front);
 
     std::atomic<Range> unclaimed;
   };
 
   void StopHelpers();
-  void Help(int thread);
+  void HelperLoop(int thread);
   void RunUnclaimed(int thread);
 
-  std::vector<Share> shares_;
-  // Read only by a thread with a claim, which keeps the loop from ending.
+  std::vector<TaskQueue> queues_;
+  // A thread reads this only after claiming a task, so the loop has not ended.
   const Task* task_ = nullptr;
   alignas(64) std::atomic<int32_t> unfinished_ = 0;
   alignas(64) std::atomic<int32_t> loops_started_ = 0;

@@ -1,6 +1,6 @@
 // Vectors of f32: partial loads and stores, and conversions.
 
-// Compiled once a Highway target, hence the toggling guard.
+// Highway includes this once per SIMD target, so the guard toggles.
 #if defined(QUIRE_KERNELS_CPU_VECTORS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef QUIRE_KERNELS_CPU_VECTORS_INL_H_
 #undef QUIRE_KERNELS_CPU_VECTORS_INL_H_
@@ -48,7 +48,7 @@ HWY_INLINE Floats RoundToBf16(Floats v) {
   const auto bits = hn::BitCast(kU32, v);
   const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(kU32, 1));
   const auto rounded = hn::Add(bits, hn::Add(odd, hn::Set(kU32, 0x7FFF)));
-  // Rounding could carry a NaN into another value.
+  // Rounding a NaN's bits could turn it into another value.
   const auto kept = hn::BitCast(
       kU32, hn::IfThenElse(hn::Eq(v, v), hn::BitCast(kF32, rounded), v));
   return hn::BitCast(kF32, hn::And(kept, hn::Set(kU32, 0xFFFF0000)));
@@ -66,8 +66,8 @@ HWY_INLINE Floats LoadF16(const uint16_t* from) {
 #endif
 }
 
-// FP8 moved into the bits of f16, whose conversion takes subnormals at full
-// speed. That divides it by kWidenedFp8Unit, and makes its NaN 480.
+// Loads FP8 and shifts its bits into f16, whose conversion handles subnormals
+// at full speed. The result is value / kWidenedFp8Unit, and NaN reads as 480.
 template <class D16>
 HWY_INLINE auto LoadFp8AsF16(D16 /*tag*/, const uint8_t* from) {
   const hn::Rebind<int8_t, D16> d8;
@@ -91,7 +91,7 @@ HWY_INLINE Floats LoadFp8(const uint8_t* from) {
 }
 
 #if HWY_TARGET == HWY_AVX2
-// The first or second of two vectors' worth.
+// Loads the first or second half of two vectors of FP8, as LoadFp8() would.
 HWY_INLINE Floats LoadFp8Half(const uint8_t* from, int half) {
   const auto both = LoadFp8AsF16(hn::ScalableTag<int16_t>(), from);
   const hn::Rebind<int16_t, HalfTag> d16;
@@ -101,11 +101,11 @@ HWY_INLINE Floats LoadFp8Half(const uint8_t* from, int half) {
 }
 #endif
 
-// FloatToFp8() of each lane, in its low byte.
+// Returns FloatToFp8() of each lane, in the lane's low byte.
 HWY_INLINE auto Fp8Bits(Floats v) {
   const Floats magnitude = hn::Min(hn::Abs(v), hn::Set(kF32, kMaxFp8));
-  // Adding a power of two whose last bit is worth one FP8 step rounds to that
-  // step, and leaves the number of steps in the low bits.
+  // Adding a power of two whose ulp equals FP8's spacing at this magnitude
+  // rounds the value, and leaves its number of spacings in the low bits.
   const auto smallest = hn::Set(kU32, (127 - 6) << 23);
   const auto binade =
       hn::Max(hn::And(hn::BitCast(kU32, magnitude), hn::Set(kU32, 0x7F800000)),
@@ -122,7 +122,7 @@ HWY_INLINE auto Fp8Bits(Floats v) {
                                      rounded, hn::Set(kU32, 0x7F)));
 }
 
-// Rounds `v` to kDType and stores a vector's worth of that.
+// Rounds `v` to kDType and stores kLanes elements.
 template <DType kDType>
 HWY_INLINE void StoreAs(Floats v, Stored<kDType>* to) {
   if constexpr (kDType == DType::kF32) {

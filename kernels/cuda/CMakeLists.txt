@@ -14,8 +14,8 @@ target_link_libraries(quire_cuda PRIVATE quire_collective
                       quire_kernels_reference CUDA::cublas CUDA::nccl)
 quire_use_precompiled(quire_cuda basics)
 
-# Kernels differ only before Hopper and from it on, so each chip's machine code is
-# assembled from one of two PTX texts. Tests alone need just the later text.
+# The kernels have one version before Hopper and one from Hopper on, so every chip's
+# machine code comes from one of two PTX texts. Tests need only the later one.
 set(ptx 90)
 set(gencode)
 if(QUIRE_CUDA_MODULE)

@@ -12,7 +12,7 @@ __global__ void ActivationKernel(
   const int row = blockIdx.x;
   const int column = ItemOfThread() * kSize;
   if (column >= params.in.cols) return;
-  // Both loads are under way before either is needed.
+  // Issue both loads before using either, to overlap their latency.
   const bool gated = params.multiplier.data != nullptr;
   const auto in = Vector<T, kSize>::Load(RowOf<T>(params.in, row) + column);
   const auto multiplier = LoadFloats<kSize>(

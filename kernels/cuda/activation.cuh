@@ -14,7 +14,7 @@ __device__ inline float Activate(ActivationKind kind, float x) {
   }
   if (kind == ActivationKind::kRelu) return x < 0 ? 0 : x;
   if (kind == ActivationKind::kReluSquared) return x < 0 ? 0 : x * x;
-  // The rest are x * sigmoid(z), as (1 + tanh(y)) / 2 is sigmoid(2 * y).
+  // The rest are x * sigmoid(z), since (1 + tanh(y)) / 2 is sigmoid(2 * y).
   constexpr float kGeluScale =
       2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   const float z = kind == ActivationKind::kGeluTanh

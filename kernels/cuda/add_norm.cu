@@ -1,5 +1,5 @@
-// A block takes a row, and keeps its first 8,192 elements (2,048 if unaligned)
-// in registers from the sum to the output. Any others are read again.
+// One block handles one row. It keeps the first 8,192 elements (2,048 if
+// unaligned) in registers from the sum to the output, and rereads the others.
 
 #include "kernels/cuda/operations.h"
 #include "kernels/cuda/vectors.cuh"
@@ -10,7 +10,7 @@ namespace {
 constexpr int kMaxThreads = 1024;
 constexpr int kHeldVectors = 2;
 
-// Every thread gets the same bits. `partials` is for this one call.
+// Returns the block's sum to every thread. Each call needs its own `partials`.
 __device__ float BlockSum(float x, float* partials) {
   const int lane = threadIdx.x % kWarpSize;
   x = LaneSum(x);
@@ -19,7 +19,7 @@ __device__ float BlockSum(float x, float* partials) {
   return LaneSum(lane * kWarpSize < blockDim.x ? partials[lane] : 0);
 }
 
-// One vector of the row, with what goes with it.
+// One vector of the row, with the matching delta, weight and bias.
 template <int kSize>
 struct Piece {
   __device__ void Load(const AddNormParams& params, int column,

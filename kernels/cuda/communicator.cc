@@ -16,15 +16,15 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// How often ranks meet while NCCL connects them, and for how long.
+// While NCCL connects, ranks compare their progress once per round.
 constexpr std::chrono::milliseconds kRoundLength(100);
-constexpr std::chrono::seconds kConnectPatience(300);
+constexpr std::chrono::seconds kConnectTimeout(300);
 
 absl::Status CheckNccl(ncclResult_t result, std::string_view call) {
   if (result == ncclSuccess || result == ncclInProgress) {
     return absl::OkStatus();
   }
-  // These may be a peer's doing, and another group may fare better.
+  // A peer may have caused these errors, so a new group may succeed.
   const bool remote = result == ncclRemoteError || result == ncclSystemError ||
                       result == ncclInternalError;
   return (remote ? Unavailable : FailedPrecondition)("{}: {} ({})", call,
@@ -38,10 +38,10 @@ absl::StatusOr<std::string> NewId() {
   return std::string(id.internal, sizeof(id.internal));
 }
 
-absl::StatusOr<ncclUniqueId> ShareId(Meeting& meeting) {
+absl::StatusOr<ncclUniqueId> ShareId(RendezvousGroup& group) {
   QUIRE_ASSIGN_OR_RETURN(
       const std::vector<std::string> offers,
-      meeting.Share(meeting.rank() == 0 ? NewId() : std::string()));
+      group.AllGather(group.rank() == 0 ? NewId() : std::string()));
   ncclUniqueId id = {};
   if (offers[0].size() != sizeof(id.internal)) {
     return FailedPrecondition(
@@ -54,10 +54,10 @@ absl::StatusOr<ncclUniqueId> ShareId(Meeting& meeting) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Communicator>> Communicator::Join(
-    Meeting& meeting) {
+    RendezvousGroup& group) {
   int device = 0;
   QUIRE_RETURN_IF_ERROR(QUIRE_CUDA_CALL(cudaGetDevice, &device));
-  QUIRE_ASSIGN_OR_RETURN(const ncclUniqueId id, ShareId(meeting));
+  QUIRE_ASSIGN_OR_RETURN(const ncclUniqueId id, ShareId(group));
 
   std::unique_ptr<Communicator> self(new Communicator(device));
   {
@@ -65,18 +65,17 @@ absl::StatusOr<std::unique_ptr<Communicator>> Communicator::Join(
     config.blocking = 0;
     const MutexLock lock(self->mutex_);
     const ncclResult_t began = ncclCommInitRankConfig(
-        &self->handle_, meeting.num_ranks(), id, meeting.rank(), &config);
-    // The peers hear of it in the next round.
-    self->Note(began, "ncclCommInitRankConfig").IgnoreError();
+        &self->handle_, group.num_ranks(), id, group.rank(), &config);
+    // AwaitPeers() reports a failure to the peers, in the next round.
+    self->NoteError(began, "ncclCommInitRankConfig").IgnoreError();
   }
-  QUIRE_RETURN_IF_ERROR(self->AwaitPeers(meeting));
+  QUIRE_RETURN_IF_ERROR(self->AwaitPeers(group));
   return self;
 }
 
-// ncclCommAbort tells NCCL's kernels to quit before it makes any CUDA call. A
-// call made ahead of it could wait for a thread that those kernels hold up, so
-// the aborter takes its device now. Without one, NCCL would make a context on
-// device 0.
+// The aborter selects its device now, or NCCL would create a context on device
+// 0. Doing so at the time of the abort could deadlock: a CUDA call may wait for
+// a thread that is stuck behind NCCL's kernels, which only ncclCommAbort ends.
 Communicator::Communicator(int device) {
   std::promise<void> has_device;
   const std::future<void> ready = has_device.get_future();
@@ -94,28 +93,28 @@ Communicator::~Communicator() {
   aborter_.join();
 }
 
-// NCCL would wait for a lost peer without end, but a meeting does not.
-absl::Status Communicator::AwaitPeers(Meeting& meeting) {
-  const auto deadline = Clock::now() + kConnectPatience;
+// NCCL would wait for a lost peer for ever, but a rendezvous round fails.
+absl::Status Communicator::AwaitPeers(RendezvousGroup& group) {
+  const auto deadline = Clock::now() + kConnectTimeout;
   const std::string connected = "connected";
   while (Clock::now() < deadline) {
     const auto round_end = Clock::now() + kRoundLength;
     bool settled = false;
     const absl::Status status = PollUntil([&]() -> absl::StatusOr<bool> {
-      QUIRE_ASSIGN_OR_RETURN(settled, Settled("ncclCommInitRankConfig"));
+      QUIRE_ASSIGN_OR_RETURN(settled, IsFinished("ncclCommInitRankConfig"));
       return settled || Clock::now() >= round_end;
     });
     absl::StatusOr<std::string> offer = settled ? connected : "";
     if (!status.ok()) offer = status;
-    QUIRE_ASSIGN_OR_RETURN(const auto offers, meeting.Share(offer));
+    QUIRE_ASSIGN_OR_RETURN(const auto offers, group.AllGather(offer));
     if (std::count(offers.begin(), offers.end(), connected) ==
-        meeting.num_ranks()) {
+        group.num_ranks()) {
       return absl::OkStatus();
     }
   }
   return DeadlineExceeded(
       "NCCL did not connect the ranks in {} s; NCCL_DEBUG=INFO shows why",
-      kConnectPatience.count());
+      kConnectTimeout.count());
 }
 
 absl::Status Communicator::Call(
@@ -124,9 +123,9 @@ absl::Status Communicator::Call(
   {
     const MutexLock lock(mutex_);
     QUIRE_RETURN_IF_ERROR(failure_);
-    QUIRE_RETURN_IF_ERROR(Note(call(handle_), name));
+    QUIRE_RETURN_IF_ERROR(NoteError(call(handle_), name));
   }
-  return PollUntil([&] { return Settled(name); });
+  return PollUntil([&] { return IsFinished(name); });
 }
 
 void Communicator::Abort() {
@@ -134,17 +133,18 @@ void Communicator::Abort() {
   Fail(Aborted("the collective was aborted"));
 }
 
-absl::StatusOr<bool> Communicator::Settled(std::string_view name) {
+absl::StatusOr<bool> Communicator::IsFinished(std::string_view name) {
   const MutexLock lock(mutex_);
   QUIRE_RETURN_IF_ERROR(failure_);
   ncclResult_t state = ncclSuccess;
-  QUIRE_RETURN_IF_ERROR(
-      Note(ncclCommGetAsyncError(handle_, &state), "ncclCommGetAsyncError"));
-  QUIRE_RETURN_IF_ERROR(Note(state, name));
+  QUIRE_RETURN_IF_ERROR(NoteError(ncclCommGetAsyncError(handle_, &state),
+                                  "ncclCommGetAsyncError"));
+  QUIRE_RETURN_IF_ERROR(NoteError(state, name));
   return state == ncclSuccess;
 }
 
-absl::Status Communicator::Note(ncclResult_t result, std::string_view name) {
+absl::Status Communicator::NoteError(ncclResult_t result,
+                                     std::string_view name) {
   absl::Status status = CheckNccl(result, name);
   if (!status.ok()) Fail(status);
   return status;

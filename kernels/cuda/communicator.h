@@ -15,44 +15,45 @@
 
 namespace quire::kernels::cuda {
 
-// An NCCL communicator that no peer can hang. One thread uses it, but any may
-// call Abort().
+// An NCCL communicator that cannot hang on a lost peer. One thread uses it, but
+// any thread may call Abort().
 //
-// It is of NCCL's non-blocking kind, so every call returns at once, and a lock
-// can keep calls apart from the abort, as NCCL demands. ncclCommAbort frees the
-// device at once, but returns only when no graph holds the communicator's work.
-// So it has a thread of its own, and such graphs must go before this object.
+// It uses NCCL's non-blocking mode, so every call returns at once and a lock
+// can keep calls from overlapping the abort, as NCCL requires. ncclCommAbort
+// unblocks the device at once, but returns only when no graph holds NCCL's
+// work. So it runs on its own thread, and such graphs must be destroyed first.
 class Communicator {
  public:
-  // On the current device. It gives up as soon as the meeting breaks.
-  static absl::StatusOr<std::unique_ptr<Communicator>> Join(Meeting& meeting);
+  // Connects on the current device. Fails as soon as the rendezvous does.
+  static absl::StatusOr<std::unique_ptr<Communicator>> Join(
+      RendezvousGroup& group);
 
-  // Aborts, as any other way out of a group would wait for the peers.
+  // Aborts, since any other way to leave a group would wait for the peers.
   ~Communicator();
 
-  // Makes one call of NCCL's, and waits until its work is on the stream.
+  // Makes one NCCL call, and waits until its work is queued on the stream.
   absl::Status Call(std::string_view name,
                     const std::function<ncclResult_t(ncclComm_t)>& call);
 
-  // The first error, NCCL's asynchronous ones included. Any error aborts.
-  absl::Status Failure() { return Settled("NCCL").status(); }
+  // Returns the first error, including asynchronous ones. Any error aborts.
+  absl::Status Failure() { return IsFinished("NCCL").status(); }
 
-  // Does not wait.
+  // Starts the abort, without waiting for it.
   void Abort();
 
  private:
   explicit Communicator(int device);
 
-  absl::Status AwaitPeers(Meeting& meeting);
-  // Whether the last call, `name`, has finished.
-  absl::StatusOr<bool> Settled(std::string_view name);
+  absl::Status AwaitPeers(RendezvousGroup& group);
+  // Returns whether the last call has finished. Errors are labelled `name`.
+  absl::StatusOr<bool> IsFinished(std::string_view name);
 
-  absl::Status Note(ncclResult_t result, std::string_view name)
+  absl::Status NoteError(ncclResult_t result, std::string_view name)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Fail(const absl::Status& failure) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Mutex mutex_;
-  // The aborter's, once there is a failure.
+  // After a failure, the aborter thread owns the handle.
   ncclComm_t handle_ ABSL_GUARDED_BY(mutex_) = nullptr;
   absl::Status failure_ ABSL_GUARDED_BY(mutex_);
   std::promise<ncclComm_t> to_abort_ ABSL_GUARDED_BY(mutex_);

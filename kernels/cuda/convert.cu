@@ -7,7 +7,7 @@ namespace {
 
 constexpr int kThreads = 256;
 
-// An element a thread: the bus that brings the input is slower still.
+// One element per thread is fast enough: the upload of the input is slower.
 template <typename From, typename To>
 __global__ void __launch_bounds__(kThreads)
     ConvertKernel(const ConvertParams params) {

@@ -8,7 +8,7 @@
 
 namespace quire::kernels::cuda {
 
-// Rounds an array to a 16-bit type other than its own.
+// Converts an array to a different, 16-bit type.
 struct ConvertParams {
   const void* from = nullptr;
   DType from_dtype = DType::kF32;

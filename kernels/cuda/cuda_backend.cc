@@ -53,7 +53,7 @@ absl::Status CheckShapes(const OperandLimits& limits,
   return absl::OkStatus();
 }
 
-// What Reserve() sizes.
+// The scratch memory that Reserve() allocates.
 struct Scratch {
   static absl::StatusOr<Scratch> Allocate(const OperandLimits& limits,
                                           int multiprocessors) {
@@ -94,13 +94,14 @@ struct Scratch {
 class CudaBackend final : public Backend {
  public:
   CudaBackend(std::string description, int device, DType dtype,
-              std::unique_ptr<Stream> stream, Products products, Packer packer)
+              std::unique_ptr<Stream> stream, GemmDispatcher gemms,
+              Packer packer)
       : description_(std::move(description)),
         device_(device),
         dtype_(dtype),
         stream_(std::move(stream)),
         launcher_(stream_->launcher()),
-        products_(std::move(products)),
+        gemms_(std::move(gemms)),
         packer_(std::move(packer)) {}
 
   ~CudaBackend() override { stream_->Wait().IgnoreError(); }
@@ -124,7 +125,7 @@ class CudaBackend final : public Backend {
   absl::Status CheckKernels(const OperandLimits& limits) override {
     QUIRE_RETURN_IF_ERROR(CheckShapes(limits, attention_rules()));
     OperandLimits shapes = limits;
-    // Far enough into a further split for its keys to have some weight.
+    // Long enough that decoding uses several splits, each with real weight.
     shapes.kv_len = kMinSplitKeys * 5 / 2;
     return CheckAgainstReference(*this, shapes);
   }
@@ -133,7 +134,7 @@ class CudaBackend final : public Backend {
     scratch_ = {};
     QUIRE_ASSIGN_OR_RETURN(
         scratch_, Scratch::Allocate(limits, launcher_.multiprocessors));
-    return products_.Reserve(limits);
+    return gemms_.Reserve(limits);
   }
 
   absl::StatusOr<Buffer> Allocate(int64_t bytes) override {
@@ -149,7 +150,7 @@ class CudaBackend final : public Backend {
     return packer_.Pack(parts);
   }
 
-  // One piece, the matrices' rows stacked, for a strided batch of products.
+  // Stacks all the matrices in one piece, as a strided batched GEMM needs.
   absl::StatusOr<PackedBatch> PackBatch(std::span<const HostMatrix> parts,
                                         int32_t count) override {
     PackedBatch packed = ShapeOfBatch(parts, count);
@@ -157,7 +158,7 @@ class CudaBackend final : public Backend {
     return packed;
   }
 
-  // Head by head, so that what one thread block reads of a block is contiguous.
+  // Head-major, so that one kv-head's tokens are contiguous within a block.
   KvCacheView ViewKvCache(const KvShape& shape, void* base,
                           int64_t block_stride_bytes) const override {
     auto* const bytes = static_cast<std::byte*>(base);
@@ -203,12 +204,12 @@ class CudaBackend final : public Backend {
   void AddNorm(const AddNormParams& params) override {
     cuda::AddNorm(params, launcher_);
   }
-  void Matmul(const MatmulParams& params) override { products_.Matmul(params); }
+  void Matmul(const MatmulParams& params) override { gemms_.Matmul(params); }
   void MatmulChain(const MatmulChainParams& params) override {
-    products_.MatmulChain(params);
+    gemms_.MatmulChain(params);
   }
   void HeadMatmul(const HeadMatmulParams& params) override {
-    products_.HeadMatmul(params);
+    gemms_.HeadMatmul(params);
   }
   void Rotations(const RotationsParams& params) override {
     cuda::Rotations(params, launcher_);
@@ -256,7 +257,7 @@ class CudaBackend final : public Backend {
   const DType dtype_;
   const std::unique_ptr<Stream> stream_;
   Launcher& launcher_;
-  Products products_;
+  GemmDispatcher gemms_;
   Packer packer_;
   Scratch scratch_;
 };
@@ -271,12 +272,13 @@ absl::StatusOr<std::unique_ptr<Backend>> MakeCudaBackend(
   }
   QUIRE_ASSIGN_OR_RETURN(const CudaDevice device, SelectDevice(options.device));
   QUIRE_ASSIGN_OR_RETURN(auto stream, Stream::Create(device, options.stream));
-  QUIRE_ASSIGN_OR_RETURN(Products products, Products::Create(device, *stream));
+  QUIRE_ASSIGN_OR_RETURN(GemmDispatcher gemms,
+                         GemmDispatcher::Create(device, *stream));
   QUIRE_ASSIGN_OR_RETURN(Packer packer, Packer::Create(options.dtype, *stream));
   return std::make_unique<CudaBackend>(
       fmt::format("cuda:{} ({}, sm_{})", options.device, device.name,
                   device.architecture),
-      options.device, options.dtype, std::move(stream), std::move(products),
+      options.device, options.dtype, std::move(stream), std::move(gemms),
       std::move(packer));
 }
 

@@ -9,11 +9,11 @@
 
 namespace quire::kernels::cuda {
 
-// As CudaModule::MakeBackend.
+// Implements CudaModule::MakeBackend().
 absl::StatusOr<std::unique_ptr<Backend>> MakeCudaBackend(
     const CudaOptions& options);
 
-// `backend` comes from MakeCudaBackend.
+// `backend` must come from MakeCudaBackend().
 Stream& StreamOf(Backend& backend);
 
 }  // namespace quire::kernels::cuda

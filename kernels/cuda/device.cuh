@@ -1,4 +1,4 @@
-// What all kernels share.
+// Device functions that all kernels share.
 
 #ifndef QUIRE_KERNELS_CUDA_DEVICE_CUH_
 #define QUIRE_KERNELS_CUDA_DEVICE_CUH_
@@ -15,22 +15,22 @@ namespace quire::kernels::cuda {
 inline constexpr int kWarpSize = 32;
 inline constexpr unsigned kAllLanes = 0xFFFFFFFF;
 
-// Waits until the kernels before this one have finished. Until then a kernel
-// may touch only memory that no kernel writes.
+// Under programmatic dependent launch, waits for the preceding kernels to
+// finish. Before this, a kernel may touch only memory that no kernel writes.
 __device__ inline void WaitForPreviousKernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
 
-// Lets the next kernel start, once every block has called it or ended.
+// Lets the next kernel start, once every block has called this or ended.
 __device__ inline void ReleaseNextKernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 
-// How most kernels begin.
+// The first statement of most kernels.
 __device__ inline void FollowPreviousKernel() {
   WaitForPreviousKernel();
   ReleaseNextKernel();
@@ -72,8 +72,8 @@ __device__ inline float Exp2(float x) {
   return result;
 }
 
-// To a few parts in a million. tanh.approx has 11 bits, which under a cap of 50
-// would put a weight out by 2%.
+// tanh, to a few parts in a million. tanh.approx has only 11 bits, which under
+// a soft cap of 50 would change an attention weight by 2%.
 __device__ inline float Tanh(float x) {
   const float square = x * x;
   const float series = fmaf(x * square, fmaf(square, 2.0F / 15, -1.0F / 3), x);
@@ -81,7 +81,7 @@ __device__ inline float Tanh(float x) {
   return square < 1.0F / 64 ? series : fmaf(Reciprocal(power + 1), -2, 1);
 }
 
-// Over each aligned group of kLanes lanes. Every lane gets the same bits.
+// These reduce each aligned group of kLanes lanes. All get the same bits.
 
 template <int kLanes = kWarpSize>
 __device__ float LaneSum(float x) {

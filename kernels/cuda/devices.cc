@@ -8,7 +8,7 @@
 namespace quire::kernels::cuda {
 namespace {
 
-// The first with cp.async, and with bf16 on tensor cores.
+// The first architecture with cp.async, and with bf16 tensor cores.
 constexpr int kOldestArchitecture = 80;
 
 absl::Status CheckDriver() {

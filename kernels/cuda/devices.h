@@ -8,10 +8,10 @@
 
 namespace quire::kernels::cuda {
 
-// As CudaModule::Devices.
+// Implements CudaModule::Devices().
 absl::StatusOr<std::vector<CudaDevice>> ListDevices();
 
-// Makes a device the calling thread's current one, if the kernels run on it.
+// Makes a device current on the calling thread, if the kernels support it.
 absl::StatusOr<CudaDevice> SelectDevice(int index);
 
 }  // namespace quire::kernels::cuda

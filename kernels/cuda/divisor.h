@@ -5,8 +5,8 @@
 
 namespace quire::kernels::cuda {
 
-// Divides by a number that is known at launch with a multiplication and a
-// shift. A device has no division instruction, and takes some twenty for one.
+// Division by a number that is known at launch, as a multiplication and a
+// shift. A GPU would otherwise emulate it in about twenty instructions.
 class Divisor {
  public:
   constexpr explicit Divisor(int32_t value = 1) : value_(value) {
@@ -16,7 +16,7 @@ class Divisor {
 
   constexpr int32_t value() const { return value_; }
 
-  // Exact for every `x` that is not negative.
+  // Exact for every x >= 0.
   constexpr int32_t Quotient(int32_t x) const {
     return uint64_t{multiplier_} * static_cast<uint32_t>(x) >> shift_;
   }

@@ -6,7 +6,7 @@ namespace quire::kernels::cuda {
 
 absl::Status Check(cudaError_t result, std::string_view call) {
   if (result == cudaSuccess) return absl::OkStatus();
-  // Or a library would find the error there, and take it for its own.
+  // Clear the error, or a library such as cuBLAS would mistake it for its own.
   cudaGetLastError();
   const ErrorMaker error = result == cudaErrorMemoryAllocation
                                ? ResourceExhausted

@@ -9,14 +9,14 @@
 
 namespace quire::kernels::cuda {
 
-// The result of the runtime's function `call`. Running out of memory is
-// ResourceExhausted. All else is FailedPrecondition, since most errors leave
-// the process without a usable device.
+// Converts the result of the CUDA runtime function `call`. Running out of
+// memory is ResourceExhausted. All else is FailedPrecondition, since most
+// errors leave the process without a usable device.
 absl::Status Check(cudaError_t result, std::string_view call);
 
 }  // namespace quire::kernels::cuda
 
-// Calls a function of the runtime, and gives a Status that names it.
+// Calls a CUDA runtime function, and returns a Status that names it.
 #define QUIRE_CUDA_CALL(function, ...) \
   ::quire::kernels::cuda::Check(function(__VA_ARGS__), #function)
 

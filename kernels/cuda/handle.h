@@ -7,7 +7,7 @@
 namespace quire::kernels::cuda {
 
 template <auto kDestroy>
-struct Destroyer {
+struct Deleter {
   template <typename Raw>
   void operator()(Raw raw) const {
     kDestroy(raw);
@@ -16,7 +16,7 @@ struct Destroyer {
 
 // Owns one of NVIDIA's objects, such as Handle<cudaEvent_t, cudaEventDestroy>.
 template <typename Raw, auto kDestroy>
-using Handle = std::unique_ptr<std::remove_pointer_t<Raw>, Destroyer<kDestroy>>;
+using Handle = std::unique_ptr<std::remove_pointer_t<Raw>, Deleter<kDestroy>>;
 
 }  // namespace quire::kernels::cuda
 

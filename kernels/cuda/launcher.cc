@@ -3,16 +3,16 @@
 namespace quire::kernels::cuda {
 namespace {
 
-// WaitForPreviousKernel() is empty in code that was compiled for less.
+// WaitForPreviousKernel() is a no-op in code compiled for an older version.
 constexpr int kFirstPtxVersionThatWaits = 90;
 
-// The device's own architecture does not tell: the driver gives a new chip the
-// PTX of an older one, if the build has nothing newer.
+// This asks the kernel, not the device: if the build has nothing newer, the
+// driver compiles an older architecture's PTX for a new chip.
 bool WaitsForPreviousKernel(const void* kernel, Launcher& launcher) {
   int& version = launcher.ptx_versions[kernel];
   if (version == 0) {
     cudaFuncAttributes attributes = {};
-    launcher.Note(cudaFuncGetAttributes(&attributes, kernel));
+    launcher.NoteError(cudaFuncGetAttributes(&attributes, kernel));
     version = attributes.ptxVersion;
   }
   return version >= kFirstPtxVersionThatWaits;
@@ -34,7 +34,7 @@ void Launcher::LaunchUntyped(const void* kernel, const LaunchShape& shape,
   config.attrs = &overlap;
   config.numAttrs =
       dependent_launch && WaitsForPreviousKernel(kernel, *this) ? 1 : 0;
-  Note(cudaLaunchKernelExC(&config, kernel, &arguments));
+  NoteError(cudaLaunchKernelExC(&config, kernel, &arguments));
 }
 
 }  // namespace quire::kernels::cuda

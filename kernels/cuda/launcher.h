@@ -14,7 +14,7 @@ struct LaunchShape {
   int shared_bytes = 0;
 };
 
-// Puts kernels on one stream, and keeps the first error for a later Wait().
+// Launches kernels on one stream, and keeps the first error for a later Wait().
 struct Launcher {
   // Every kernel must call WaitForPreviousKernel() before it touches memory
   // that another may write.
@@ -26,17 +26,17 @@ struct Launcher {
   void LaunchUntyped(const void* kernel, const LaunchShape& shape,
                      void* arguments);
 
-  void Note(cudaError_t result) {
+  void NoteError(cudaError_t result) {
     if (error == cudaSuccess) error = result;
   }
 
   cudaStream_t stream = nullptr;
-  // Lets a kernel start while the one before it drains, if its code can wait.
+  // Enables programmatic dependent launch, for kernels compiled to support it.
   bool dependent_launch = false;
   bool wgmma = false;  // Whether to use the kernels that only Hopper runs.
   int multiprocessors = 0;
-  std::map<const void*, int> resident_blocks;  // Of kernels that have asked.
-  std::map<const void*, int> ptx_versions;     // Of kernels launched so far.
+  std::map<const void*, int> resident_blocks;  // Cache of ResidentBlocks().
+  std::map<const void*, int> ptx_versions;     // Cached, by kernel.
   cudaError_t error = cudaSuccess;
 };
 

@@ -1,4 +1,4 @@
-// Memory of the current device. Freeing it waits for the device.
+// Allocation on the current device. Freeing a buffer waits for the device.
 
 #ifndef QUIRE_KERNELS_CUDA_MEMORY_H_
 #define QUIRE_KERNELS_CUDA_MEMORY_H_
@@ -10,16 +10,16 @@
 
 namespace quire::kernels::cuda {
 
-// Uninitialised, aligned to 256 bytes, and never null.
+// Returns uninitialised memory, aligned to 256 bytes and never null.
 absl::StatusOr<Buffer> AllocateOnDevice(int64_t bytes);
 
-// Host memory that the device copies to and from by itself.
+// Returns page-locked host memory, which allows asynchronous copies.
 absl::StatusOr<Buffer> AllocatePinned(int64_t bytes);
 
 absl::StatusOr<int64_t> FreeDeviceBytes();
 
-// Whether kernels on `device` can use `data`: it is that device's own memory,
-// or managed, or pinned and mapped.
+// Returns whether kernels on `device` can use `data`: it is that device's own
+// memory, or managed, or pinned and mapped.
 bool IsReachable(const void* data, int device);
 
 }  // namespace quire::kernels::cuda

@@ -23,7 +23,7 @@ class NcclCollective final : public Collective {
 
   ~NcclCollective() override {
     Abort();
-    // The failures of this group are not the next one's.
+    // Clear this group's failures, so that the next does not inherit them.
     stream_.Wait().IgnoreError();
     stream_.WatchGroup(nullptr);
   }
@@ -31,8 +31,8 @@ class NcclCollective final : public Collective {
   std::string_view name() const override { return "nccl"; }
 
   absl::Status AllReduce(float* data, int64_t count) override {
-    return communicator_->Call("ncclAllReduce", [&](ncclComm_t group) {
-      return ncclAllReduce(data, data, count, ncclFloat, ncclSum, group,
+    return communicator_->Call("ncclAllReduce", [&](ncclComm_t comm) {
+      return ncclAllReduce(data, data, count, ncclFloat, ncclSum, comm,
                            stream_.get());
     });
   }
@@ -49,8 +49,8 @@ class NcclCollective final : public Collective {
     const MatrixView own = place_of(options_.rank);
     stream_.Copy(shard, own);
     QUIRE_RETURN_IF_ERROR(
-        communicator_->Call("ncclAllGather", [&](ncclComm_t group) {
-          return ncclAllGather(own.data, shards_.get(), count, ncclFloat, group,
+        communicator_->Call("ncclAllGather", [&](ncclComm_t comm) {
+          return ncclAllGather(own.data, shards_.get(), count, ncclFloat, comm,
                                stream_.get());
         }));
     if (options_.rank != 0) return absl::OkStatus();
@@ -62,8 +62,8 @@ class NcclCollective final : public Collective {
   }
 
   absl::Status Broadcast(void* data, int64_t bytes) override {
-    return communicator_->Call("ncclBroadcast", [&](ncclComm_t group) {
-      return ncclBroadcast(data, data, bytes, ncclUint8, /*root=*/0, group,
+    return communicator_->Call("ncclBroadcast", [&](ncclComm_t comm) {
+      return ncclBroadcast(data, data, bytes, ncclUint8, /*root=*/0, comm,
                            stream_.get());
     });
   }
@@ -85,11 +85,11 @@ absl::StatusOr<std::unique_ptr<Collective>> ConnectNccl(
     return InvalidArgument("there is no rank {} among {} ranks", options.rank,
                            options.num_ranks);
   }
-  Meeting meeting(options.rank, options.num_ranks, rendezvous);
-  QUIRE_ASSIGN_OR_RETURN(auto communicator, Communicator::Join(meeting));
+  RendezvousGroup group(options.rank, options.num_ranks, rendezvous);
+  QUIRE_ASSIGN_OR_RETURN(auto communicator, Communicator::Join(group));
   auto shards = AllocateOnDevice(options.gather_elements * options.num_ranks *
                                  sizeof(float));
-  QUIRE_RETURN_IF_ERROR(meeting.Agree(shards.status()));
+  QUIRE_RETURN_IF_ERROR(group.Agree(shards.status()));
   return std::make_unique<NcclCollective>(stream, options, *std::move(shards),
                                           std::move(communicator));
 }

@@ -9,7 +9,7 @@
 
 namespace quire::kernels::cuda {
 
-// As CudaModule::Connect, for the back end that has `stream`.
+// Implements CudaModule::Connect(), for the back end that owns `stream`.
 absl::StatusOr<std::unique_ptr<Collective>> ConnectNccl(
     Stream& stream, const NcclOptions& options, const Rendezvous& rendezvous);
 

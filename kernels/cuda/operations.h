@@ -1,10 +1,9 @@
-// The operations of Backend, but for attention and matrix products.
+// The CUDA versions of Operations, except attention and matrix products.
 //
-// Each only launches kernels, with a shape that depends on the sizes and
-// alignment of its views and never on what they hold, so a graph can capture
-// it. Views may have any width, stride and alignment; they are fastest when
-// rows start on 16 bytes and are a multiple of 8 elements wide. Activations are
-// bf16 or f16.
+// Each only launches kernels, whose grids depend on the views' sizes and
+// alignment but never on their contents, so a graph can capture it. Views may
+// have any width, stride and alignment, but are fastest when rows are 16-byte
+// aligned and a multiple of 8 elements wide. Activations are bf16 or f16.
 
 #ifndef QUIRE_KERNELS_CUDA_OPERATIONS_H_
 #define QUIRE_KERNELS_CUDA_OPERATIONS_H_
@@ -29,8 +28,8 @@ void Activation(const ActivationParams& params, Launcher& launcher);
 void SoftCap(const SoftCapParams& params, Launcher& launcher);
 void GatherRows(const GatherRowsParams& params, Launcher& launcher);
 
-// The cache is in KvOrder::kStrided and has the type of q, or is FP8. Slots are
-// below 2^31, though offsets into the cache need not be.
+// The cache must be in KvOrder::kStrided and have the type of q, or be FP8.
+// Slots must be below 2^31, though offsets into the cache need not be.
 void RopeStore(const RopeStoreParams& params, Launcher& launcher);
 void LatentStore(const LatentStoreParams& params, Launcher& launcher);
 
@@ -44,7 +43,7 @@ void AddBias(const AddBiasParams& params, Launcher& launcher);
 
 inline constexpr int32_t kMaxVocabSize = 1 << 20;
 
-// Enough for any call with up to that many rows and columns of logits.
+// Returns the workspace size for up to `rows` x `vocab_size` logits.
 int64_t SampleWorkspaceBytes(int32_t rows, int32_t vocab_size);
 
 // The workspace need not be initialised, and keeps nothing between calls. Every

@@ -9,8 +9,8 @@
 
 namespace quire::kernels::cuda {
 
-// Calls `done` until it gives true or an error. It spins at first, as a sleep
-// would outlast a short wait.
+// Calls `done` until it returns true or an error. This spins at first, since a
+// sleep would overshoot a short wait.
 template <typename Done>
 absl::Status PollUntil(Done done) {
   using Clock = std::chrono::steady_clock;

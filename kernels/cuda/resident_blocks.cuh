@@ -7,18 +7,18 @@
 
 namespace quire::kernels::cuda {
 
-// How many of a kernel's blocks the launcher's device holds at once. The first
-// call also lets the kernel have its shared memory.
+// Returns how many blocks of `kernel` can be resident on the whole device. The
+// first call also raises the kernel's limit on dynamic shared memory.
 template <typename Kernel>
 int ResidentBlocks(Kernel kernel, const LaunchShape& shape,
                    Launcher& launcher) {
   const void* const function = reinterpret_cast<const void*>(kernel);
   int& blocks = launcher.resident_blocks[function];
   if (blocks == 0) {
-    launcher.Note(cudaFuncSetAttribute(
+    launcher.NoteError(cudaFuncSetAttribute(
         function, cudaFuncAttributeMaxDynamicSharedMemorySize,
         shape.shared_bytes));
-    launcher.Note(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
+    launcher.NoteError(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
         &blocks, function, shape.threads, shape.shared_bytes));
     blocks = std::max(blocks, 1) * launcher.multiprocessors;
   }

@@ -22,12 +22,13 @@ class CudaEvent final : public Event {
       : event_(event), stream_(stream) {}
 
   void Record() override {
-    stream_.Note(QUIRE_CUDA_CALL(cudaEventRecord, event_.get(), stream_.get()));
+    stream_.NoteError(
+        QUIRE_CUDA_CALL(cudaEventRecord, event_.get(), stream_.get()));
   }
 
   absl::StatusOr<bool> Query() override {
     auto reached = IsReady(cudaEventQuery(event_.get()), "cudaEventQuery");
-    // In this order, since an aborted collective finishes with wrong results.
+    // Check this second: an aborted collective finishes, with wrong results.
     QUIRE_RETURN_IF_ERROR(stream_.Failure());
     return reached;
   }
@@ -44,7 +45,8 @@ class CudaGraph final : public Graph {
 
   void Launch() override {
     if (!stream_.Failure().ok()) return;
-    stream_.Note(QUIRE_CUDA_CALL(cudaGraphLaunch, graph_.get(), stream_.get()));
+    stream_.NoteError(
+        QUIRE_CUDA_CALL(cudaGraphLaunch, graph_.get(), stream_.get()));
   }
 
  private:
@@ -74,34 +76,35 @@ absl::StatusOr<std::unique_ptr<Stream>> Stream::Create(
 }
 
 absl::Status Stream::Failure() {
-  Note(Check(std::exchange(launcher_.error, cudaSuccess), "a kernel's launch"));
-  if (group_status_) Note(group_status_());
+  NoteError(
+      Check(std::exchange(launcher_.error, cudaSuccess), "a kernel's launch"));
+  if (group_status_) NoteError(group_status_());
   return error_;
 }
 
 void Stream::Copy(const void* from, int64_t bytes, void* to,
                   cudaMemcpyKind kind) {
   if (bytes == 0) return;
-  Note(QUIRE_CUDA_CALL(cudaMemcpyAsync, to, from, bytes, kind, get()));
+  NoteError(QUIRE_CUDA_CALL(cudaMemcpyAsync, to, from, bytes, kind, get()));
 }
 
 void Stream::Copy(const MatrixView& from, const MatrixView& to) {
   if (from.data == to.data || from.rows == 0 || from.cols == 0) return;
   const int64_t size = SizeOf(from.dtype);
-  Note(QUIRE_CUDA_CALL(cudaMemcpy2DAsync, to.data, to.stride * size, from.data,
-                       from.stride * size, from.cols * size, from.rows,
-                       cudaMemcpyDeviceToDevice, get()));
+  NoteError(QUIRE_CUDA_CALL(cudaMemcpy2DAsync, to.data, to.stride * size,
+                            from.data, from.stride * size, from.cols * size,
+                            from.rows, cudaMemcpyDeviceToDevice, get()));
 }
 
 void Stream::Clear(void* data, int64_t bytes) {
   if (bytes == 0) return;
-  Note(QUIRE_CUDA_CALL(cudaMemsetAsync, data, 0, bytes, get()));
+  NoteError(QUIRE_CUDA_CALL(cudaMemsetAsync, data, 0, bytes, get()));
 }
 
 absl::Status Stream::Wait() {
-  Note(PollUntil([&] {
+  NoteError(PollUntil([&] {
     auto idle = IsReady(cudaStreamQuery(get()), "cudaStreamQuery");
-    Failure().IgnoreError();  // It is kept, and frees a stream that is stuck.
+    Failure().IgnoreError();  // Aborts a failed group; the error is kept.
     return idle;
   }));
   return std::exchange(error_, absl::OkStatus());
@@ -116,7 +119,7 @@ absl::StatusOr<std::unique_ptr<Event>> Stream::NewEvent() {
 
 absl::StatusOr<std::unique_ptr<Graph>> Stream::Capture(
     const std::function<absl::Status()>& calls) {
-  // The global mode would forbid NCCL's own threads to allocate and free.
+  // The global capture mode would forbid NCCL's threads to allocate and free.
   QUIRE_RETURN_IF_ERROR(QUIRE_CUDA_CALL(cudaStreamBeginCapture, get(),
                                         cudaStreamCaptureModeThreadLocal));
   absl::Status status = calls();
@@ -130,7 +133,7 @@ absl::StatusOr<std::unique_ptr<Graph>> Stream::Capture(
   QUIRE_RETURN_IF_ERROR(
       QUIRE_CUDA_CALL(cudaGraphInstantiate, &instance, graph.get(), 0));
   auto result = std::make_unique<CudaGraph>(instance, *this);
-  // Otherwise the first launch would take the time, and the device memory.
+  // Upload now, or the first launch would be slow and allocate device memory.
   QUIRE_RETURN_IF_ERROR(QUIRE_CUDA_CALL(cudaGraphUpload, instance, get()));
   return result;
 }

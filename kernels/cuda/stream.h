@@ -14,12 +14,11 @@
 
 namespace quire::kernels::cuda {
 
-// The one queue of a back end's work, with the first error of that work. It
-// waits by polling: a blocking call could not notice a lost peer.
+// A back end's CUDA stream, and the first error of the work on it. Waits poll,
+// because a blocking call could not notice a lost peer.
 class Stream {
  public:
-  // `device` must be current. It makes a stream of its own, unless it is given
-  // one to borrow.
+  // Creates a stream, or wraps `borrowed` if given. `device` must be current.
   static absl::StatusOr<std::unique_ptr<Stream>> Create(
       const CudaDevice& device, std::optional<void*> borrowed);
 
@@ -27,23 +26,23 @@ class Stream {
   Launcher& launcher() { return launcher_; }
 
   // Keeps a failure for the next Wait().
-  void Note(const absl::Status& status) { error_.Update(status); }
+  void NoteError(const absl::Status& status) { error_.Update(status); }
 
-  // While there is a `group_status`, its failure is the stream's too. It must
-  // see to it that work which waits for peers then ends.
+  // Makes a failure of `group_status`, if it is not null, the stream's failure
+  // too. When it fails, it must also abort any work that is waiting for peers.
   void WatchGroup(std::function<absl::Status()> group_status) {
     group_status_ = std::move(group_status);
   }
 
-  // The first failure since the last Wait(). It does not wait.
+  // Returns the first failure since the last Wait(), without waiting.
   absl::Status Failure();
 
   void Copy(const void* from, int64_t bytes, void* to, cudaMemcpyKind kind);
-  // Between views of device memory, of one type and size.
+  // Copies between views of device memory that have the same type and size.
   void Copy(const MatrixView& from, const MatrixView& to);
   void Clear(void* data, int64_t bytes);
 
-  // As Backend's. Even after a failure, Wait() returns with the stream at rest.
+  // These implement Device. Wait() drains the stream even after a failure.
   absl::Status Wait();
   absl::StatusOr<std::unique_ptr<Event>> NewEvent();
   absl::StatusOr<std::unique_ptr<Graph>> Capture(

@@ -9,8 +9,8 @@
 
 namespace quire::kernels::cuda {
 
-// Whether a feature is on, as it is unless its environment variable is 0. A
-// variable rather than a flag, so that it reaches libquire_attention too.
+// Returns whether a feature is on, which it is unless `variable` is 0 in the
+// environment. Unlike a flag, a variable also reaches libquire_attention.
 inline absl::StatusOr<bool> SwitchIsOn(const char* variable) {
   const char* const text = std::getenv(variable);
   const std::string_view value = text != nullptr ? text : "";

@@ -11,33 +11,34 @@
 
 namespace quire::kernels::cuda {
 
-// What one thread copies at a time, and one row of an ldmatrix matrix.
+// A chunk is what one thread copies at a time, and one row for ldmatrix.
 inline constexpr int kChunkElements = 8;
 inline constexpr int kChunkBytes = 16;
 inline constexpr int kPanelChunks = 8;
 inline constexpr int kPanelColumns = kPanelChunks * kChunkElements;
 
-// A tile of kRows rows, cut into panels 128 bytes wide. A row's chunks are
-// permuted by its index, so that both a row and a column of eight chunks cover
-// all the banks.
+// A tile of kRows rows, cut into panels 128 bytes wide. Chunks are XOR-swizzled
+// by row, so that neither a row nor a column of eight has bank conflicts.
 template <int kRows>
 struct SharedTile {
   static constexpr int kRowBytes = kPanelChunks * kChunkBytes;
   static constexpr int kPanelBytes = kRows * kRowBytes;
 
-  // Written so that constant parts of `chunk`, and multiples of eight rows,
-  // fold into an instruction's offset.
-  __device__ uint32_t At(int row, int chunk, int panel, int eights = 0) const {
+  // Returns the address of a chunk in row `row + 8 * row_groups`. Constant
+  // parts of the arguments fold into the instruction's immediate offset.
+  __device__ uint32_t At(int row, int chunk, int panel,
+                         int row_groups = 0) const {
     return address + row * kRowBytes + (chunk ^ (row & 7)) * kChunkBytes +
-           (panel * kPanelBytes + eights * 8 * kRowBytes);
+           (panel * kPanelBytes + row_groups * 8 * kRowBytes);
   }
 
-  // The chunk `half` of the `step`th 16 columns.
-  __device__ uint32_t AtStep(int row, int half, int step, int eights) const {
-    return At(row, step % 4 * 2 + half, step / 4, eights);
+  // As At(), for chunk `half` (0 or 1) of columns [16 * step, 16 * step + 16).
+  __device__ uint32_t AtStep(int row, int half, int step,
+                             int row_groups) const {
+    return At(row, step % 4 * 2 + half, step / 4, row_groups);
   }
 
-  // The tile that starts at `panel`.
+  // Returns the part of this tile that starts at `panel`.
   __device__ SharedTile From(int panel) const {
     return {address + panel * kPanelBytes};
   }
@@ -57,7 +58,7 @@ __device__ inline void StoreChunk(uint32_t shared, uint4 chunk) {
   *static_cast<uint4*>(__cvta_shared_to_generic(shared)) = chunk;
 }
 
-// If not `valid`, it writes zeros and reads nothing.
+// Starts a cp.async. If not `valid`, it writes zeros and reads nothing.
 __device__ inline void CopyChunkAsync(uint32_t shared, const void* global,
                                       bool valid) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared),
@@ -70,13 +71,13 @@ __device__ inline void CommitCopies() {
   asm volatile("cp.async.commit_group;" ::: "memory");
 }
 
-// Waits for this thread's copies, but for its latest kGroups groups.
+// Waits for this thread's copies, except its latest kGroups groups.
 template <int kGroups>
 __device__ void WaitForCopies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kGroups) : "memory");
 }
 
-// Four 8 x 8 matrices. Lanes 8m to 8m + 7 give the rows of matrix m.
+// Loads four 8 x 8 matrices. Lanes 8m to 8m + 7 give matrix m's row addresses.
 __device__ inline void LoadMatrices(uint32_t shared, uint32_t (&to)[4]) {
   asm volatile(
       "ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
@@ -113,8 +114,8 @@ __device__ void MultiplyAdd(const uint32_t (&a)[4], uint32_t b0, uint32_t b1,
 #undef QUIRE_MMA
 }
 
-// Adds up the warps' tiles of sums by way of `shared`, in one order, so that
-// all get the same bits. A barrier must come before `shared` is used again.
+// Sums the warps' accumulators through `shared`, in a fixed order, so that all
+// warps get the same bits. `shared` needs a barrier before it is reused.
 template <int kM, int kN, int kWarps>
 __device__ void SumAcrossWarps(float (&sums)[kM][kN][4],
                                float4 (&shared)[kWarps][kM * kN][kWarpSize]) {

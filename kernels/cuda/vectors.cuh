@@ -1,6 +1,6 @@
-// Runs of adjacent elements, which one thread moves with wide accesses and
-// works on in fp32. A kernel that uses them has one instance for aligned views,
-// and one with runs of a single element for all others.
+// Vectors of adjacent elements, which one thread moves with wide accesses and
+// computes on in fp32. A kernel that uses them is instantiated twice: for
+// aligned views, and with one-element vectors for all others.
 
 #ifndef QUIRE_KERNELS_CUDA_VECTORS_CUH_
 #define QUIRE_KERNELS_CUDA_VECTORS_CUH_
@@ -90,7 +90,7 @@ __device__ T* RowOf(const MatrixView& view, int64_t row) {
   return static_cast<T*>(view.data) + row * view.stride;
 }
 
-// Whether an operand, if it is there at all, divides into aligned vectors of
+// Returns whether an operand is absent, or divides into aligned vectors of
 // `size` elements.
 
 inline bool HasVectors(int size, const MatrixView& view) {
@@ -120,8 +120,8 @@ void WithActivationType(DType dtype, Use use) {
   }
 }
 
-// A thread for each of a row's `items`, in whole warps. The row is blockIdx.x,
-// and ItemOfThread() may be past its end.
+// Returns a grid with one thread per item of each row, in whole warps. The row
+// is blockIdx.x, and the item is ItemOfThread(), which may be past the end.
 inline LaunchShape ThreadPerItem(int rows, int items) {
   const int threads = std::clamp(RoundUp(items, kWarpSize), kWarpSize, 256);
   return {dim3(rows, DivideUp(items, threads)), threads};

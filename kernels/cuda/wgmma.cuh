@@ -1,5 +1,5 @@
-// Hopper's matrix products by a warpgroup, which is four warps. They run in the
-// background, and read their right operand from a SharedTile as it lies.
+// Hopper's asynchronous matrix products (wgmma), issued by a warpgroup of four
+// warps. They read their right operand directly from a SharedTile.
 
 #ifndef QUIRE_KERNELS_CUDA_WGMMA_CUH_
 #define QUIRE_KERNELS_CUDA_WGMMA_CUH_
@@ -13,10 +13,10 @@ namespace quire::kernels::cuda {
 
 inline constexpr int kWarpgroupSize = 4 * kWarpSize;
 
-// The hardware swizzles by address, in a pattern that repeats after this.
+// The hardware swizzles by address, in a pattern with this period in bytes.
 inline constexpr int kWgmmaTileAlignment = 1024;
 
-// Describes the part of `tile` that starts `offset` bytes in.
+// Returns the wgmma matrix descriptor for `tile`, from byte `offset` on.
 template <int kRows>
 __device__ uint64_t Descriptor(SharedTile<kRows> tile, int offset) {
   constexpr uint64_t kPanelStride = SharedTile<kRows>::kPanelBytes / 16;
@@ -27,7 +27,7 @@ __device__ uint64_t Descriptor(SharedTile<kRows> tile, int offset) {
   return low | kEightRowStride << 32 | kSwizzle128 << 62;
 }
 
-// The `step`th 16 columns of all the tile's rows, or its `step`th 16 rows.
+// These describe the tile's `step`th 16 columns, or its `step`th 16 rows.
 
 template <int kRows>
 __device__ uint64_t ColumnStep(SharedTile<kRows> tile, int step) {
@@ -40,16 +40,16 @@ __device__ uint64_t RowStep(SharedTile<kRows> tile, int step) {
   return Descriptor(tile, step * 16 * SharedTile<kRows>::kRowBytes);
 }
 
-// Stores to shared memory, and finished copies, need this before wgmma can see
-// them. It comes before the barrier.
+// Makes shared-memory stores and finished copies visible to wgmma. Call it
+// before the barrier that hands them over.
 __device__ inline void PublishToWgmma() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-// Keeps the compiler from moving uses of these registers across this point. It
-// does not know that a product has them until it is waited for.
+// Stops the compiler from moving uses of these registers across this point. It
+// does not know that a wgmma owns them until WgmmaWait().
 template <int kTiles>
-__device__ void Pin(float (&sums)[kTiles][4]) {
+__device__ void FenceRegisters(float (&sums)[kTiles][4]) {
 #pragma unroll
   for (auto& tile : sums) {
     asm volatile(""
@@ -59,7 +59,7 @@ __device__ void Pin(float (&sums)[kTiles][4]) {
 }
 
 template <int kTiles>
-__device__ void Pin(uint32_t (&operands)[kTiles][4]) {
+__device__ void FenceRegisters(uint32_t (&operands)[kTiles][4]) {
 #pragma unroll
   for (auto& tile : operands) {
     asm volatile(""
@@ -68,18 +68,18 @@ __device__ void Pin(uint32_t (&operands)[kTiles][4]) {
   }
 }
 
-// A group of products starts once its registers are written.
-__device__ inline void BeginProducts() {
+// Must come between writing a wgmma's registers and starting it.
+__device__ inline void WgmmaFence() {
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 }
 
-__device__ inline void CommitProducts() {
+__device__ inline void WgmmaCommit() {
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
-// Waits for this warp's products, but for its latest kGroups groups.
+// Waits for this warp's wgmma operations, except its latest kGroups groups.
 template <int kGroups>
-__device__ void WaitForProducts() {
+__device__ void WgmmaWait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kGroups) : "memory");
 }
 
@@ -115,12 +115,12 @@ __device__ void WaitForProducts() {
       : QUIRE_EIGHT_TILES(0), QUIRE_EIGHT_TILES(8)                          \
       : QUIRE_OPERANDS)
 
-// sums[64 x 8 kTiles] = a[64 x 16] * b, plus what they held if it `adds`. Each
-// warp has 16 rows of both, laid out as for MultiplyAdd(). `b` is a RowStep(),
-// or else a ColumnStep(), which is transposed.
+// Starts sums[64 x 8 kTiles] = a[64 x 16] * b, accumulating if `adds`. Each
+// warp has 16 rows of `a` and `sums`, laid out as for MultiplyAdd(). `b` is a
+// RowStep() if kRowSteps, or else a ColumnStep(), which is read transposed.
 template <typename T, bool kRowSteps, int kTiles>
-__device__ void StartProduct(const uint32_t (&a)[4], uint64_t b, bool adds,
-                             float (&sums)[kTiles][4]) {
+__device__ void WgmmaAsync(const uint32_t (&a)[4], uint64_t b, bool adds,
+                           float (&sums)[kTiles][4]) {
   static_assert(kTiles == 8 || kTiles == 16);
   constexpr bool kHalf = std::is_same_v<T, __half>;
   if constexpr (kTiles == 8 && kHalf) QUIRE_WGMMA_64("f16");

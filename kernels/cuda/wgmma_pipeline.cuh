@@ -1,5 +1,5 @@
-// A block of three warpgroups. The last, the producer, copies tiles into a ring
-// of stages in shared memory, and the other two consume them with wgmma.
+// A warp-specialised block of three warpgroups. The last, the producer, copies
+// tiles into a ring of shared-memory stages; the other two consume them.
 
 #ifndef QUIRE_KERNELS_CUDA_WGMMA_PIPELINE_CUH_
 #define QUIRE_KERNELS_CUDA_WGMMA_PIPELINE_CUH_
@@ -13,8 +13,8 @@ namespace quire::kernels::cuda {
 inline constexpr int kConsumerThreads = 2 * kWarpgroupSize;
 inline constexpr int kPipelineThreads = kConsumerThreads + kWarpgroupSize;
 
-// A barrier whose arrivals do not wait. Its phases are even and odd by turns.
-class PhaseBarrier {
+// PTX's mbarrier: arriving does not block, and phases alternate in parity.
+class Mbarrier {
  public:
   __device__ void Init(int arrivals) {
     asm volatile(
@@ -29,8 +29,8 @@ class PhaseBarrier {
         : "memory");
   }
 
-  // Waits for the phase of this parity to end. An odd one ended before the
-  // first.
+  // Waits for the phase with this parity to end. On a new barrier, parity 1 has
+  // already ended.
   __device__ void Wait(int parity) {
     uint32_t ended;
     do {
@@ -53,16 +53,16 @@ struct StageRing {
   static constexpr int kStages = kStageCount;
   static_assert(kStageBytes % kWgmmaTileAlignment == 0);
 
-  // A place in the order of tiles. Each thread keeps its own.
+  // A position in the ring. Each thread keeps its own.
   struct Cursor {
     __device__ int Advance() {
       const int left = stage;
-      if (++stage == kStages) *this = {0, lap ^ 1};
+      if (++stage == kStages) *this = {0, phase ^ 1};
       return left;
     }
 
     int stage = 0;
-    int lap = 0;
+    int phase = 0;
   };
 
   __device__ uint32_t Address(int stage) const {
@@ -70,11 +70,11 @@ struct StageRing {
   }
 
   char stages[kStages][kStageBytes];
-  PhaseBarrier full[kStages];
-  PhaseBarrier empty[kStages];
+  Mbarrier full[kStages];
+  Mbarrier empty[kStages];
 };
 
-// A producing thread's end of a ring.
+// A producer thread's side of a ring.
 template <typename Ring>
 class RingWriter {
  public:
@@ -82,22 +82,23 @@ class RingWriter {
 
   // Waits for the next stage to be free, and returns it.
   __device__ int NextEmpty() {
-    ring_.empty[cursor_.stage].Wait(cursor_.lap ^ 1);
+    ring_.empty[cursor_.stage].Wait(cursor_.phase ^ 1);
     return cursor_.Advance();
   }
 
-  // Ends the copies to `stage`, and hands over the stage before it, once that
-  // has landed and `finish(its number)` has run.
+  // Commits the copies into `stage`. Then waits for the previous stage's
+  // copies, calls `finish(previous stage)`, and hands that stage to the
+  // consumers.
   template <typename Finish>
   __device__ void Commit(int stage, Finish finish) {
     CommitCopies();
-    if (landing_ != kNoStage) {
+    if (pending_ != kNoStage) {
       WaitForCopies<1>();
-      finish(landing_);
+      finish(pending_);
       PublishToWgmma();
-      ring_.full[landing_].Arrive();
+      ring_.full[pending_].Arrive();
     }
-    landing_ = stage;
+    pending_ = stage;
   }
   __device__ void Commit(int stage) {
     Commit(stage, [](int) {});
@@ -111,10 +112,10 @@ class RingWriter {
 
   Ring& ring_;
   typename Ring::Cursor cursor_;
-  int landing_ = kNoStage;
+  int pending_ = kNoStage;
 };
 
-// A consuming thread's end. Every consuming warp passes through every stage.
+// A consumer thread's side. Every consumer warp must release every stage.
 template <typename Ring>
 class RingReader {
  public:
@@ -122,7 +123,7 @@ class RingReader {
 
   // Waits for the next stage to be handed over, and returns it.
   __device__ int NextFull() {
-    ring_.full[cursor_.stage].Wait(cursor_.lap);
+    ring_.full[cursor_.stage].Wait(cursor_.phase);
     return cursor_.Advance();
   }
 
@@ -136,8 +137,8 @@ class RingReader {
   typename Ring::Cursor cursor_;
 };
 
-// The body of a kernel with __launch_bounds__(kPipelineThreads, 1). Its threads
-// start with equal registers, and the producer gives up those it does not need.
+// The body of a kernel with __launch_bounds__(kPipelineThreads, 1). Threads
+// start with equal registers, and the producer gives its spare ones away.
 template <int kProducerRegisters, typename Ring, typename Produce,
           typename Consume>
 __device__ __forceinline__ void RunPipeline(Ring& ring, Produce produce,
@@ -145,13 +146,12 @@ __device__ __forceinline__ void RunPipeline(Ring& ring, Produce produce,
   constexpr int kAtLaunch = 168;
   constexpr int kConsumerRegisters = (3 * kAtLaunch - kProducerRegisters) / 2;
   if (threadIdx.x == 0) {
-    for (PhaseBarrier& full : ring.full) full.Init(kWarpgroupSize);
-    for (PhaseBarrier& empty : ring.empty)
-      empty.Init(kConsumerThreads / kWarpSize);
+    for (Mbarrier& full : ring.full) full.Init(kWarpgroupSize);
+    for (Mbarrier& empty : ring.empty) empty.Init(kConsumerThreads / kWarpSize);
   }
   FollowPreviousKernel();
   __syncthreads();
-  // The shuffle shows the compiler that a warp takes one branch.
+  // The shuffle shows the compiler that the branch is warp-uniform.
   if (__shfl_sync(kAllLanes, threadIdx.x, 0) >= kConsumerThreads) {
     asm volatile(
         "setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kProducerRegisters));

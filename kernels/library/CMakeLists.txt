@@ -24,7 +24,7 @@ write_basic_package_version_file(QuireAttentionConfigVersion.cmake
   VERSION ${version} COMPATIBILITY SameMajorVersion)
 configure_file(quire-attention.pc.in quire-attention.pc @ONLY)
 
-# Beside the server, which does not need it, it is installed only by name.
+# The server does not need the library, so its build installs it only on request.
 set(component COMPONENT attention)
 if(QUIRE_SERVER)
   list(APPEND component EXCLUDE_FROM_ALL)

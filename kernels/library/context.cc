@@ -23,11 +23,11 @@ constexpr int kMaxThreads = 1024;
 std::filesystem::path FindOwnFolder() {
   Dl_info info = {};
   if (dladdr(&kMaxThreads, &info) == 0) return {};
-  std::error_code ignored;  // It shows as a module that is not there.
+  std::error_code ignored;  // A failure shows later, as a missing module.
   return std::filesystem::canonical(info.dli_fname, ignored).parent_path();
 }
 
-// Found on loading, while a relative path still leads to the library.
+// Found at load time, before a change of directory could break a relative path.
 const std::filesystem::path kOwnFolder = FindOwnFolder();
 
 absl::StatusOr<std::unique_ptr<Backend>> MakeCuda(

@@ -13,7 +13,7 @@
 namespace quire::kernels::library {
 
 // A back end, and the scratch memory that its plans share. Thread-safe: mutex()
-// guards it and them.
+// guards both the context and its plans.
 class Context {
  public:
   static absl::StatusOr<std::shared_ptr<Context>> Create(
@@ -21,29 +21,29 @@ class Context {
 
   explicit Context(std::unique_ptr<Backend> backend)
       : backend_(std::move(backend)), slots_(*backend_) {}
-  ~Context() { Settle(); }
+  ~Context() { Synchronize(); }
 
   Mutex& mutex() ABSL_LOCK_RETURNED(mutex_) { return mutex_; }
   Backend& backend() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return *backend_; }
 
-  // Waits, so that memory can be freed, and keeps any failure for Wait().
-  void Settle() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+  // Waits for queued work, so that memory can be freed. Keeps any failure.
+  void Synchronize() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     failure_.Update(backend_->Wait());
   }
   absl::Status Wait() ABSL_LOCKS_EXCLUDED(mutex_) {
     const MutexLock lock(mutex_);
-    Settle();
+    Synchronize();
     return std::exchange(failure_, absl::OkStatus());
   }
 
   absl::Status Append(const QuireAppend& append) ABSL_LOCKS_EXCLUDED(mutex_);
   absl::Status Merge(const QuireMerge& merge) ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // Tells one batch from every other of this context.
+  // Returns an id that no other batch of this context has.
   uint64_t NewBatchId() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return ++last_batch_id_;
   }
-  // Readies the back end for a batch, unless it was the last to be given.
+  // Reserves memory and plans for a batch, unless it was the last one prepared.
   absl::Status Prepare(uint64_t batch_id, const OperandLimits& sizes,
                        const AttentionParams& params)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

@@ -8,7 +8,7 @@
 namespace quire::kernels::library {
 
 absl::Status DeviceCopy::SetBytes(std::span<const std::byte> host) {
-  // Every layer of a step appends to the same slots.
+  // Skip an unchanged array: every layer of a step appends to the same slots.
   if (std::equal(host.begin(), host.end(), staging_.get(),
                  staging_.get() + size_)) {
     return absl::OkStatus();

@@ -12,14 +12,14 @@
 
 namespace quire::kernels::library {
 
-// A back end's copy of a host array that changes from time to time.
+// A device's copy of a host array that changes from time to time.
 class DeviceCopy {
  public:
-  // `backend` must outlive it, and be at rest when it goes.
+  // `device` must outlive this object, and be idle when it is destroyed.
   explicit DeviceCopy(Device& device) : device_(device) {}
 
-  // Operations called earlier still see the old contents. It waits only if it
-  // must grow, or if the copy before this one has not yet been made.
+  // Queues an upload; earlier operations still see the old contents. This waits
+  // only if the buffer must grow, or if the previous upload is unfinished.
   template <typename T>
   absl::StatusOr<const T*> Set(std::span<const T> host) {
     QUIRE_RETURN_IF_ERROR(SetBytes(std::as_bytes(host)));

@@ -17,20 +17,21 @@ constexpr int kMaxQueries = 1 << 28;  // Tokens, or sequences, times heads.
 constexpr int kMaxHeads = 4096;
 constexpr int kMaxSeqs = 1 << 20;
 
-absl::Status CheckRange(std::string_view name, int64_t value, int64_t least,
-                        int64_t most) {
-  if (value >= least && value <= most) return absl::OkStatus();
+absl::Status CheckRange(std::string_view name, int64_t value, int64_t min_value,
+                        int64_t max_value) {
+  if (value >= min_value && value <= max_value) return absl::OkStatus();
   return InvalidArgument("{} is {}; it must be from {} to {}", name, value,
-                         least, most);
+                         min_value, max_value);
 }
 
 template <typename T>
 absl::Status CheckElement(std::string_view name, const T* array, int64_t index,
-                          int64_t least, int64_t most) {
+                          int64_t min_value, int64_t max_value) {
   if (array == nullptr) return InvalidArgument("{} is null", name);
-  if (array[index] >= least && array[index] <= most) return absl::OkStatus();
-  return CheckRange(fmt::format("{}[{}]", name, index), array[index], least,
-                    most);
+  if (array[index] >= min_value && array[index] <= max_value)
+    return absl::OkStatus();
+  return CheckRange(fmt::format("{}[{}]", name, index), array[index], min_value,
+                    max_value);
 }
 
 absl::Status CheckDifferent(std::vector<int64_t> slots) {

@@ -1,4 +1,4 @@
-// Lengths, block ids and slots, checked on the host so that no kernel meets a
+// Validates lengths, block ids and slots on the host, so that no kernel sees a
 // bad one.
 
 #ifndef QUIRE_KERNELS_LIBRARY_HOST_BATCH_H_
@@ -14,7 +14,7 @@
 
 namespace quire::kernels::library {
 
-// A caller's batch, as one array that goes to the device in one copy.
+// A caller's batch, packed into one array so that a single copy uploads it.
 class HostBatch {
  public:
   static absl::StatusOr<HostBatch> Read(const QuireBatch& batch,
@@ -23,11 +23,11 @@ class HostBatch {
   std::span<const int32_t> words() const { return words_; }
   const OperandLimits& limits() const { return limits_; }
 
-  // All that the batch decides of a call, given a device's copy of words().
+  // Returns the params that the batch determines, given a copy of words().
   AttentionParams Params(const int32_t* words) const;
 
   absl::Status CheckFits(const KvShape& shape, int32_t num_blocks) const;
-  // Whether each query's token has a slot of its own to be stored in.
+  // Returns OK if each query's token has its own slot to be appended to.
   const absl::Status& appendable() const { return appendable_; }
 
  private:
@@ -40,7 +40,7 @@ class HostBatch {
 
   // q_starts, kv_lens, the q and k offsets, and the tables.
   std::vector<int32_t> words_;
-  OperandLimits limits_;  // Its own sizes, exactly.
+  OperandLimits limits_;  // This batch's exact sizes.
   int table_width_ = 0;
   bool causal_ = true;
   int32_t window_left_ = kNoWindow;

@@ -10,7 +10,7 @@
 namespace quire::kernels::library {
 namespace {
 
-// More than any address space holds, and few enough for offsets in 64 bits.
+// More than any address space holds, yet small enough for 64-bit offsets.
 constexpr int64_t kMaxElements = int64_t{1} << 56;
 
 absl::Status CheckReach(std::string_view name, const void* data,
@@ -26,7 +26,7 @@ struct Axis {
   int64_t count = 0;
 };
 
-// Each axis must step over all that those with smaller strides cover.
+// Each stride must be at least the extent of the axes with smaller strides.
 absl::Status CheckAxes(int64_t row, std::array<Axis, 3> axes) {
   std::stable_sort(axes.begin(), axes.end(), [](const Axis& a, const Axis& b) {
     return a.stride < b.stride;
@@ -163,7 +163,7 @@ bool Operands::Accept(std::string_view name, const QuireMatrix& matrix,
   return status_.ok();
 }
 
-void Operands::Take(std::string_view name, const QuireMatrix& matrix,
+void Operands::Bind(std::string_view name, const QuireMatrix& matrix,
                     bool written, MatrixView& view) {
   if (Absent(matrix)) return;
   const absl::StatusOr<DType> dtype = ReadDType(name, matrix.dtype);
@@ -175,20 +175,20 @@ void Operands::Take(std::string_view name, const QuireMatrix& matrix,
     return;
   }
   copies_.push_back({view, &view, written});
-  // Nothing is read or allocated for a matrix of the wrong shape, so until
-  // Widen() the view has only the shape of the copy.
+  // A matrix of the wrong shape must cause no read or allocation, so until
+  // Widen() the view has the copy's shape but no data.
   static float placeholder = 0;
   view = {&placeholder, DType::kF32, matrix.rows, matrix.cols, matrix.cols};
 }
 
 void Operands::Input(std::string_view name, const QuireMatrix& matrix,
                      MatrixView& view) {
-  Take(name, matrix, /*written=*/false, view);
+  Bind(name, matrix, /*written=*/false, view);
 }
 
 void Operands::Output(std::string_view name, const QuireMatrix& matrix,
                       MatrixView& view) {
-  Take(name, matrix, /*written=*/true, view);
+  Bind(name, matrix, /*written=*/true, view);
 }
 
 MatrixView Operands::Floats(std::string_view name, const QuireMatrix& matrix) {
@@ -225,7 +225,7 @@ AttentionMask Operands::Mask(const QuireMatrix& matrix, int tokens,
           tokens > 1 ? matrix.stride : matrix.cols};
 }
 
-// Outputs too, since the kernel leaves padding rows as they are.
+// Outputs are widened too, since the kernel leaves padding rows unchanged.
 void Operands::Widen() {
   for (Copy& copy : copies_) {
     const MatrixView& from = copy.original;

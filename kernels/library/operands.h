@@ -1,4 +1,4 @@
-// From the C API's operands to the kernels' views.
+// Converts the C API's operands to the kernels' views.
 
 #ifndef QUIRE_KERNELS_LIBRARY_OPERANDS_H_
 #define QUIRE_KERNELS_LIBRARY_OPERANDS_H_
@@ -24,24 +24,24 @@ struct Cache {
   int32_t num_blocks = 0;
 };
 
-// Checks what CheckAttention() cannot: the number of blocks, and that no two
-// elements share a place.
+// Converts a cache, and checks what CheckAttention() cannot: the number of
+// blocks, and that the strides do not make elements overlap.
 absl::StatusOr<Cache> ReadCache(const QuireKvCache* given,
                                 const Backend& backend);
 
 // The matrices of one call. Host kernels take only f32, so a 16-bit matrix goes
-// through a copy. The first error is kept.
+// through a widened copy. status() returns the first error.
 class Operands {
  public:
   explicit Operands(const Backend& backend) : backend_(backend) {}
 
-  // These set `view`, which must outlive this, and read no element.
+  // These set `view`, which must outlive this object, and read no element.
   void Input(std::string_view name, const QuireMatrix& matrix,
              MatrixView& view);
   void Output(std::string_view name, const QuireMatrix& matrix,
               MatrixView& view);
 
-  // Each is empty if `matrix` is absent.
+  // Each returns an empty result if `matrix` is absent.
   MatrixView Floats(std::string_view name, const QuireMatrix& matrix);
   const float* PerHead(std::string_view name, const QuireMatrix& matrix,
                        int heads);
@@ -49,7 +49,7 @@ class Operands {
 
   const absl::Status& status() const { return status_; }
 
-  // Before and after the kernel, once the views have been checked.
+  // Call these before and after the kernel, once the views have been checked.
   void Widen();
   void Narrow() const;
 
@@ -61,9 +61,9 @@ class Operands {
     std::vector<float> values;
   };
 
-  // Whether `matrix` is sound in itself, and all before it were.
+  // Returns whether `matrix` is well-formed and there was no earlier error.
   bool Accept(std::string_view name, const QuireMatrix& matrix, int item_bytes);
-  void Take(std::string_view name, const QuireMatrix& matrix, bool written,
+  void Bind(std::string_view name, const QuireMatrix& matrix, bool written,
             MatrixView& view);
 
   const Backend& backend_;

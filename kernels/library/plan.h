@@ -15,11 +15,11 @@ namespace quire::kernels::library {
 // A batch on a context's device, over which attention can be run many times.
 class Plan {
  public:
-  // `context` must outlive it. Hold its mutex to make or destroy a plan; the
-  // other methods take it themselves.
+  // `context` must outlive the plan. Hold its mutex to construct or destroy a
+  // plan; the other methods lock it themselves.
   explicit Plan(Context& context)
       : context_(context), words_(context.backend()) {}
-  ~Plan() { context_.Settle(); }
+  ~Plan() { context_.Synchronize(); }
 
   absl::Status Set(const QuireBatch* given);
   absl::Status Run(const QuireRun& run);
@@ -29,7 +29,7 @@ class Plan {
   DeviceCopy words_ ABSL_GUARDED_BY(context_.mutex());
   std::optional<HostBatch> batch_ ABSL_GUARDED_BY(context_.mutex());
   uint64_t batch_id_ ABSL_GUARDED_BY(context_.mutex()) = 0;
-  // What the batch decides.
+  // The params that the batch determines.
   AttentionParams params_ ABSL_GUARDED_BY(context_.mutex());
 };
 

@@ -1,4 +1,4 @@
-// The C API's edge, which no exception or absl::Status crosses.
+// The C API's entry points. No exception or absl::Status escapes from them.
 
 #include "kernels/library/quire_attention.h"
 
@@ -32,7 +32,7 @@ struct QuirePlan {
 
 namespace {
 
-// Of a fixed size, so that a lack of memory can be reported.
+// The size is fixed, so that running out of memory can be reported.
 thread_local std::array<char, 1024> last_error = {};
 
 QuireStatus Fail(QuireStatus code, std::string_view message) {
@@ -63,7 +63,7 @@ QuireStatus Report(Call call) noexcept {
   }
 }
 
-// Makes a call on a context or a plan, unless that is null.
+// Runs `call` and reports its status, or fails if `handle` is null.
 template <typename Handle, typename Call>
 QuireStatus CallOn(std::string_view name, Handle* handle, Call call) noexcept {
   return Report([&]() -> absl::Status {

@@ -17,10 +17,10 @@
 extern "C" {
 #endif
 
-// Grows when something is added. Nothing is ever changed or removed.
+// Incremented when something is added. Nothing is ever changed or removed.
 #define QUIRE_ATTENTION_API_VERSION 1
 
-// That of the library which is loaded.
+// Returns the API version of the library that is loaded.
 int32_t quire_attention_api_version(void);
 
 // Errors.
@@ -30,11 +30,11 @@ enum {
   QUIRE_OK = 0,
   QUIRE_INVALID_ARGUMENT = 1,  // No operand was written.
   QUIRE_UNAVAILABLE = 2,       // No such device, driver or CUDA module.
-  QUIRE_OUT_OF_MEMORY = 3,     // Or of threads.
+  QUIRE_OUT_OF_MEMORY = 3,     // Out of memory or of threads.
   QUIRE_FAILED = 4             // The device failed.
 };
 
-// Why this thread's last failed call did. It lasts until its next failure.
+// Describes this thread's last failure. The text is valid until its next one.
 const char* quire_attention_last_error(void);
 
 // Operands.
@@ -47,7 +47,7 @@ enum {
   QUIRE_U8 = 5    // For masks.
 };
 
-// Row-major. One that is all zeros is absent.
+// A row-major matrix. One whose fields are all zero is absent.
 typedef struct QuireMatrix {
   void* data;
   int32_t dtype;
@@ -60,14 +60,14 @@ typedef struct QuireKvShape {
   int32_t dtype;
   int32_t block_size;
   int32_t kv_heads;
-  int32_t head_dim;  // Of a query and a key.
+  int32_t head_dim;  // The size of a query and of a key.
   // Above 0 for MLA: a key is this many latent elements, which are also its
   // value, and then a rotary key. There is one kv-head.
   int32_t latent_dim;
 } QuireKvShape;
 
-// K and V, each [num_blocks, block_size, kv_heads, head_dim], with strides in
-// elements that they share.
+// K and V, each [num_blocks, block_size, kv_heads, head_dim], with the same
+// strides, which count elements.
 typedef struct QuireKvCache {
   size_t struct_size;
   QuireKvShape shape;
@@ -81,26 +81,26 @@ typedef struct QuireKvCache {
   void* rotary_keys;
   int64_t rotary_block_stride;
   int64_t rotary_token_stride;
-  // For FP8: an element stands for itself times its scale. 0 means 1, but
-  // under MLA a v_scale of 0 means k_scale.
+  // For FP8: an element's value is the stored number times its scale. 0 means
+  // 1, except that under MLA a v_scale of 0 means k_scale.
   float k_scale;
   float v_scale;
 } QuireKvCache;
 
-// Contexts. Calls on one context and its plans take turns, and take effect in
-// their order.
+// Contexts. Calls on one context and its plans are serialised, and take effect
+// in the order in which they were made.
 
 enum { QUIRE_CPU = 0, QUIRE_CUDA = 1, QUIRE_REFERENCE = 2 };
 
 typedef struct QuireContextOptions {
   size_t struct_size;
   int32_t device;
-  // What q and the weights are rounded to in products. By default F32 on the
-  // CPU and BF16 on CUDA, where it is also the type of q, k and v.
+  // The type that q and the attention weights are rounded to in products. By
+  // default F32 on the CPU and BF16 on CUDA, where q, k and v must have it too.
   int32_t dtype;
-  int32_t threads;  // Of the CPU. By default, those that the process may use.
-  // Creating the context makes it the thread's current device, as it must be
-  // for every later call.
+  int32_t threads;  // CPU threads; by default, one per usable core.
+  // Creating the context makes this the calling thread's current device, as it
+  // must be for every later call.
   int32_t cuda_device;
   void* cuda_stream;  // A cudaStream_t; by default, the default stream.
   // The path of libquire_cuda.so; by default, beside this library.
@@ -112,14 +112,14 @@ typedef struct QuireContext QuireContext;
 // `options` may be null.
 QuireStatus quire_attention_context_create(const QuireContextOptions* options,
                                            QuireContext** context);
-// Its plans stay usable. Null is ignored.
+// Destroys the handle; the context's plans stay usable. Null is ignored.
 void quire_attention_context_destroy(QuireContext* context);
 
 // On CUDA, run, append and merge only queue work. This waits for it, and
 // reports its failures.
 QuireStatus quire_attention_wait(QuireContext* context);
 
-// Plans: one batch, checked and on the device, for any number of layers.
+// Plans. A plan holds one validated batch, for any number of layers to use.
 
 // Query row i of a sequence is at position p = i + kv_len - q_len.
 typedef struct QuireBatch {
@@ -151,7 +151,7 @@ QuireStatus quire_attention_plan_create(QuireContext* context,
 // Null is ignored.
 void quire_attention_plan_destroy(QuirePlan* plan);
 
-// Replaces the plan's batch, reusing its memory. After a failure it has none.
+// Replaces the plan's batch, reusing its memory. A failure leaves it no batch.
 QuireStatus quire_attention_plan(QuirePlan* plan, const QuireBatch* batch);
 
 // Attention.
@@ -166,12 +166,12 @@ typedef struct QuireRun {
   size_t struct_size;
   const QuireKvCache* cache;
   QuireMatrix q;    // [tokens, q_heads * head_dim]
-  QuireMatrix out;  // Likewise; for MLA, [tokens, q_heads * latent_dim].
+  QuireMatrix out;  // As q; for MLA, [tokens, q_heads * latent_dim].
 
   // All that follows is optional.
   QuireMatrix lse;  // [tokens, q_heads], F32: the log of the softmax's total.
-  // [tokens, kv_heads * head_dim]: stored at the queries' positions first. MLA
-  // has no v.
+  // [tokens, kv_heads * head_dim]: new keys and values, which are stored at the
+  // queries' positions before attending. MLA has no v.
   QuireMatrix k;
   QuireMatrix v;
   QuireMatrix alibi_slopes;  // [1, q_heads], F32
@@ -186,7 +186,7 @@ typedef struct QuireRun {
   int32_t rope;      // Rotates q, and the cache's keys as they are read.
   float rope_theta;  // By default 10000.
   float rope_scale;  // Divides positions. By default 1.
-  int32_t reserved;  // 0.
+  int32_t reserved;  // Must be 0.
 } QuireRun;
 
 QuireStatus quire_attention_run(QuirePlan* plan, const QuireRun* run);
@@ -197,7 +197,7 @@ typedef struct QuireAppend {
   size_t struct_size;
   const QuireKvCache* cache;
   QuireMatrix k;  // [tokens, kv_heads * head_dim]
-  QuireMatrix v;  // Likewise; MLA has none.
+  QuireMatrix v;  // As k; MLA has none.
   // [tokens]: block * block_size + offset, all different, or -1 to skip a row.
   const int64_t* slots;
 } QuireAppend;
@@ -205,12 +205,12 @@ typedef struct QuireAppend {
 QuireStatus quire_attention_append(QuireContext* context,
                                    const QuireAppend* append);
 
-// Joins the results for two disjoint sets of keys into that for all of them.
+// Merges the results for two disjoint sets of keys into that for their union.
 
 typedef struct QuireMerge {
   size_t struct_size;
   int32_t heads;
-  int32_t reserved;   // 0.
+  int32_t reserved;   // Must be 0.
   QuireMatrix a;      // [tokens, heads * size]
   QuireMatrix a_lse;  // [tokens, heads], F32. Sigmoid attention has none.
   QuireMatrix b;
@@ -229,8 +229,8 @@ typedef struct QuirePageLists {
   int32_t num_seqs;
   int32_t block_size;
   int32_t num_indices;
-  int32_t table_width;  // Of the result: at least the longest list.
-  // [num_seqs + 1]: sequence s has indices[indptr[s]] to before indptr[s + 1].
+  int32_t table_width;  // Of `block_tables`; fits the longest list.
+  // [num_seqs + 1]: sequence s has indices [indptr[s], indptr[s + 1]).
   const int32_t* indptr;
   const int32_t* indices;  // [num_indices]
   // [num_seqs], from 1 to block_size. Ignored for a list with no page.

@@ -11,33 +11,33 @@
 
 namespace quire::kernels::library {
 
-// Each struct's size in the first version, which callers may have for ever.
+// Each struct's size in API version 1, which must be accepted for ever.
 template <typename T>
-inline constexpr size_t kFirstSize = 0;
+inline constexpr size_t kVersion1Size = 0;
 template <>
-inline constexpr size_t kFirstSize<QuireKvCache> = 104;
+inline constexpr size_t kVersion1Size<QuireKvCache> = 104;
 template <>
-inline constexpr size_t kFirstSize<QuireContextOptions> = 40;
+inline constexpr size_t kVersion1Size<QuireContextOptions> = 40;
 template <>
-inline constexpr size_t kFirstSize<QuireBatch> = 88;
+inline constexpr size_t kVersion1Size<QuireBatch> = 88;
 template <>
-inline constexpr size_t kFirstSize<QuireRun> = 304;
+inline constexpr size_t kVersion1Size<QuireRun> = 304;
 template <>
-inline constexpr size_t kFirstSize<QuireAppend> = 88;
+inline constexpr size_t kVersion1Size<QuireAppend> = 88;
 template <>
-inline constexpr size_t kFirstSize<QuireMerge> = 208;
+inline constexpr size_t kVersion1Size<QuireMerge> = 208;
 template <>
-inline constexpr size_t kFirstSize<QuirePageLists> = 48;
+inline constexpr size_t kVersion1Size<QuirePageLists> = 48;
 
-// Copies a caller's struct of any version. Fields that it lacks are zero, and
-// so must those be that this version lacks.
+// Copies a caller's struct of any version. Fields that the caller lacks become
+// zero, and fields that this version lacks must be zero.
 template <typename T>
 absl::StatusOr<T> ReadVersioned(std::string_view name, const T* given) {
-  static_assert(kFirstSize<T> > 0 && kFirstSize<T> <= sizeof(T));
+  static_assert(kVersion1Size<T> > 0 && kVersion1Size<T> <= sizeof(T));
   constexpr size_t kMaxSize = 4096;
   if (given == nullptr) return InvalidArgument("{} is null", name);
   const size_t size = given->struct_size;
-  if (size < kFirstSize<T> || size > kMaxSize) {
+  if (size < kVersion1Size<T> || size > kMaxSize) {
     return InvalidArgument("struct_size of {} is {}; set it to its sizeof, {}",
                            name, size, sizeof(T));
   }

@@ -32,7 +32,7 @@ void NormAndRotate(const RopeStoreParams& params, int row, const float* norm,
   }
 }
 
-// A token's place in the cache.
+// A token's position in the cache.
 struct Slot {
   int64_t block = 0;
   int64_t token = 0;
@@ -59,7 +59,7 @@ void ForEachRow(const AttentionBatch& batch, Visit visit) {
   }
 }
 
-// The buffer and index of element `d` of a key.
+// Returns the buffer and index of element `d` of a key.
 std::pair<void*, int64_t> KeyElement(const KvCacheView& cache, Slot slot,
                                      int head, int d) {
   const int first_rotary = cache.shape.value_dim();
@@ -118,7 +118,7 @@ struct Token {
   std::vector<double> value;
 };
 
-// The live tokens of a sequence and kv-head, scaled and rotated.
+// Returns the live tokens of a sequence and kv-head, scaled and rotated.
 std::vector<Token> LoadTokens(const AttentionParams& params, int seq,
                               int kv_head) {
   const KvCacheView& cache = params.cache;

@@ -8,7 +8,7 @@
 namespace quire::kernels {
 namespace {
 
-// The experts of the best groups, best first.
+// Returns the experts of the best groups, best first.
 std::vector<int> RankCandidates(const RoutingRule& rule, const float* logits) {
   std::vector<int> ranked(rule.experts);
   std::iota(ranked.begin(), ranked.end(), 0);
@@ -18,7 +18,7 @@ std::vector<int> RankCandidates(const RoutingRule& rule, const float* logits) {
   std::stable_sort(ranked.begin(), ranked.end(),
                    [&](int a, int b) { return score(a) > score(b); });
 
-  // The best groups are the first to turn up.
+  // The best groups are those that appear first in the ranking.
   std::vector<bool> open(rule.groups);
   std::vector<int> candidates;
   for (const int expert : ranked) {

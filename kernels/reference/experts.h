@@ -7,7 +7,7 @@ namespace quire::kernels {
 
 void ReferenceRoute(const RouteParams& params);
 
-// One token and one expert at a time, on the reference's other operations.
+// Runs one token and one expert at a time, using `reference`'s operations.
 void ReferenceExperts(const ExpertsParams& params, Backend& reference);
 
 }  // namespace quire::kernels

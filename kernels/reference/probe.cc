@@ -15,7 +15,7 @@ absl::StatusOr<Probe> Probe::Create(Backend& backend, int64_t bytes) {
 Probe::Probe(Backend& backend, Buffer memory, int64_t bytes)
     : backend_(&backend), memory_(std::move(memory)), bytes_(bytes) {}
 
-void* Probe::Take(int64_t bytes) {
+void* Probe::Allocate(int64_t bytes) {
   constexpr int64_t kAlignment = 256;
   std::byte* const data = memory_.get() + used_bytes_;
   used_bytes_ += RoundUp(bytes, kAlignment);

@@ -10,8 +10,8 @@
 
 namespace quire::kernels {
 
-// Puts made-up operands on a back end, and collects results from it. The same
-// calls make the same operands on any back end.
+// Puts generated operands on a back end, and collects results from it. The same
+// sequence of calls generates the same operands on any back end.
 class Probe {
  public:
   // The operands together must fit in `bytes`. `backend` must outlive it.
@@ -19,12 +19,12 @@ class Probe {
 
   Backend* operator->() const { return backend_; }
 
-  // Uninitialised.
-  void* Take(int64_t bytes);
+  // Returns uninitialised memory on the back end.
+  void* Allocate(int64_t bytes);
 
   template <typename T>
   T* Put(const std::vector<T>& host) {
-    void* const data = Take(host.size() * sizeof(T));
+    void* const data = Allocate(host.size() * sizeof(T));
     backend_->Upload(host.data(), host.size() * sizeof(T), data);
     Wait();
     return static_cast<T*>(data);
@@ -38,7 +38,8 @@ class Probe {
     return host;
   }
 
-  // From -`scale` to `scale`. With a power of two, exact in every number type.
+  // Returns values in [-scale, scale]. If `scale` is a power of two, they are
+  // exact in f32, f16 and bf16.
   std::vector<float> Values(int64_t count, float scale = 1);
   MatrixView Matrix(int rows, int cols, DType dtype, float scale = 1);
   MatrixView Activations(int rows, int cols, float scale = 1) {
@@ -48,7 +49,7 @@ class Probe {
   void Keep(float value) { results_.push_back(value); }
   void Keep(const MatrixView& view);
 
-  // All that was kept, or the back end's first error.
+  // Returns all the values given to Keep(), or the back end's first error.
   absl::StatusOr<std::vector<float>> Results();
 
  private:

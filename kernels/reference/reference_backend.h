@@ -7,9 +7,9 @@
 
 namespace quire::kernels {
 
-// The oracle for the other back ends: plain scalar loops that sum in fp64, on
-// host memory. Activations are rounded to `product_dtype` as they enter a
-// matrix product.
+// Returns the back end that the others are tested against: scalar loops that
+// sum in fp64, on host memory. Activations are rounded to `product_dtype`
+// before a matrix product.
 std::unique_ptr<Backend> MakeReferenceBackend(
     DType product_dtype = DType::kF32);
 

@@ -14,7 +14,7 @@ namespace {
 struct Candidate {
   TokenId token = 0;
   float logit = 0;
-  double weight = 0;  // Its probability over that of the likeliest.
+  double weight = 0;  // Its probability relative to the likeliest token's.
 };
 
 using Candidates = std::vector<Candidate>;
@@ -28,7 +28,7 @@ bool IsUsable(std::span<const float> logits) {
   return any_finite;
 }
 
-// The possible tokens, likeliest first; of equals, the lowest id first.
+// Returns the possible tokens, likeliest first, with ties in order of id.
 Candidates Ranked(std::span<const float> logits) {
   Candidates ranked;
   for (TokenId token = 0; token < std::ssize(logits); ++token) {

@@ -18,10 +18,10 @@ namespace {
 constexpr int kRows = 3;
 constexpr int kWidth = 136;
 constexpr int kOutputs = 24;
-// One for each kernel that a back end may have for a product of so many rows.
+// Row counts that reach each of a back end's matrix product kernels.
 constexpr int kMaxProductRows = 17;
 constexpr int kProductRows[] = {kRows, 9, kMaxProductRows};
-// Enough for a kernel to fill each of its buffers of weights more than once.
+// Deep enough for a kernel's pipeline to reuse each of its weight buffers.
 constexpr int kProductDepth = 1544;
 constexpr int kPrefillRows = 5;
 constexpr int kPrefillKeys = 70;
@@ -32,10 +32,10 @@ constexpr int kMaxTokenIds = 2000;
 constexpr float kEpsilon = 1e-5F;
 constexpr ExpertLimits kExperts = {
     .count = 4, .choices_per_token = 2, .hidden = kWidth, .width = 20};
-// Enough for a back end to change to its kernel for many rows an expert.
+// Enough for a back end to switch to its kernel for many rows per expert.
 constexpr int kManyTokens = 40;
 
-// Keeps the ratios that decide what a kernel does, and drops mere repetition.
+// Returns small limits, keeping the shapes and ratios that select a kernel.
 OperandLimits Shrink(OperandLimits shapes) {
   const int group = shapes.q_heads / shapes.kv.kv_heads;
   shapes.kv.kv_heads = std::min(shapes.kv.kv_heads, 2);
@@ -55,7 +55,7 @@ int BlockCount(const OperandLimits& shapes) {
   return DivideUp(shapes.kv_len, shapes.kv.block_size);
 }
 
-// Enough for any one trial, with activations in f32.
+// Returns enough memory for a check with one cache, with activations in f32.
 int64_t MemoryBytes(const OperandLimits& shapes) {
   const int64_t heads = int64_t{2} * shapes.kv_len * shapes.kv.kv_heads +
                         int64_t{2} * shapes.tokens * shapes.q_heads;
@@ -67,7 +67,7 @@ int64_t MemoryBytes(const OperandLimits& shapes) {
 KvCacheView NewCache(Probe& probe, const OperandLimits& shapes) {
   const int64_t block_bytes = shapes.kv.BlockBytes();
   KvCacheView cache = probe->ViewKvCache(
-      shapes.kv, probe.Take(BlockCount(shapes) * block_bytes), block_bytes);
+      shapes.kv, probe.Allocate(BlockCount(shapes) * block_bytes), block_bytes);
   if (shapes.kv.dtype == DType::kFp8) {
     cache.k_scale = 0.02F;
     cache.v_scale = shapes.kv.latent() ? cache.k_scale : 0.03F;
@@ -82,7 +82,7 @@ absl::StatusOr<PackedMatrix> NewWeights(Probe& probe, int rows,
   return probe->Pack({&part, 1});
 }
 
-absl::Status TryCopyTokens(Probe& probe, const OperandLimits&) {
+absl::Status RunCopyTokens(Probe& probe, const OperandLimits&) {
   int32_t* const to = probe.Put<int32_t>({1, 2, 3});
   probe->CopyTokens({.count = 3,
                      .from = probe.Put<int32_t>({4, 5, 6}),
@@ -93,7 +93,7 @@ absl::Status TryCopyTokens(Probe& probe, const OperandLimits&) {
   return absl::OkStatus();
 }
 
-absl::Status TryEmbed(Probe& probe, const OperandLimits&) {
+absl::Status RunEmbed(Probe& probe, const OperandLimits&) {
   QUIRE_ASSIGN_OR_RETURN(const PackedMatrix table, NewWeights(probe, 8));
   const MatrixView out = probe.Matrix(kRows, kWidth, DType::kF32);
   probe->Embed({&table, 10, probe.Put<int32_t>({17, 9, 12}), out});
@@ -101,7 +101,7 @@ absl::Status TryEmbed(Probe& probe, const OperandLimits&) {
   return absl::OkStatus();
 }
 
-absl::Status TryGatherRows(Probe& probe, const OperandLimits&) {
+absl::Status RunGatherRows(Probe& probe, const OperandLimits&) {
   for (const DType dtype : {DType::kF32, probe->activation_dtype()}) {
     const MatrixView out = probe.Matrix(2, kWidth, dtype);
     probe->GatherRows(
@@ -111,7 +111,7 @@ absl::Status TryGatherRows(Probe& probe, const OperandLimits&) {
   return absl::OkStatus();
 }
 
-absl::Status TryAddNorm(Probe& probe, const OperandLimits&) {
+absl::Status RunAddNorm(Probe& probe, const OperandLimits&) {
   for (const NormKind kind : {NormKind::kRms, NormKind::kLayer}) {
     const AddNormParams params = {
         .residual = probe.Matrix(kRows, kWidth, DType::kF32),
@@ -135,7 +135,7 @@ absl::Status TryAddNorm(Probe& probe, const OperandLimits&) {
   return absl::OkStatus();
 }
 
-absl::Status TryMatmul(Probe& probe, const OperandLimits&) {
+absl::Status RunMatmul(Probe& probe, const OperandLimits&) {
   QUIRE_ASSIGN_OR_RETURN(const auto deep,
                          NewWeights(probe, kOutputs, kProductDepth, 0.125F));
   const MatrixView in = probe.Activations(kMaxProductRows, kProductDepth);
@@ -157,7 +157,7 @@ absl::Status TryMatmul(Probe& probe, const OperandLimits&) {
   return absl::OkStatus();
 }
 
-absl::Status TryHeadMatmul(Probe& probe, const OperandLimits&) {
+absl::Status RunHeadMatmul(Probe& probe, const OperandLimits&) {
   constexpr int kSpare = 8;
   const std::vector<float> values = probe.Values(2 * kOutputs * kWidth);
   const HostMatrix heads[] = {
@@ -171,14 +171,14 @@ absl::Status TryHeadMatmul(Probe& probe, const OperandLimits&) {
   return absl::OkStatus();
 }
 
-absl::Status TrySoftCap(Probe& probe, const OperandLimits&) {
+absl::Status RunSoftCap(Probe& probe, const OperandLimits&) {
   const MatrixView logits = probe.Matrix(kRows, kWidth, DType::kF32, 8);
   probe->SoftCap({logits, kSoftCap});
   probe.Keep(logits);
   return absl::OkStatus();
 }
 
-absl::Status TryActivation(Probe& probe, const OperandLimits&) {
+absl::Status RunActivation(Probe& probe, const OperandLimits&) {
   for (const bool gated : {false, true}) {
     const MatrixView x = probe.Activations(kRows, kWidth, 4);
     probe->Activation(
@@ -191,7 +191,7 @@ absl::Status TryActivation(Probe& probe, const OperandLimits&) {
   return absl::OkStatus();
 }
 
-absl::Status TryRoute(Probe& probe, const OperandLimits& shapes) {
+absl::Status RunRoute(Probe& probe, const OperandLimits& shapes) {
   if (shapes.experts.count == 0) return absl::OkStatus();
   for (const RoutingRule& rule :
        {RoutingRule{.experts = 8, .top_k = 2, .renormalize = true},
@@ -223,7 +223,7 @@ absl::StatusOr<PackedBatch> NewExperts(Probe& probe, int rows, int cols) {
   return probe->PackBatch(parts, kExperts.count);
 }
 
-absl::Status TryExperts(Probe& probe, const OperandLimits& shapes) {
+absl::Status RunExperts(Probe& probe, const OperandLimits& shapes) {
   if (shapes.experts.count == 0) return absl::OkStatus();
   QUIRE_ASSIGN_OR_RETURN(const auto gate_up,
                          NewExperts(probe, 2 * kExperts.width, kWidth));
@@ -246,7 +246,7 @@ absl::Status TryExperts(Probe& probe, const OperandLimits& shapes) {
   return absl::OkStatus();
 }
 
-absl::Status TryRotations(Probe& probe, const OperandLimits& shapes) {
+absl::Status RunRotations(Probe& probe, const OperandLimits& shapes) {
   const MatrixView out = probe.Matrix(kRows, shapes.kv.head_dim, DType::kF32);
   probe->Rotations({.positions = probe.Put<int32_t>({0, 7, 30000}),
                     .frequencies = probe.Put(probe.Values(out.cols / 2)),
@@ -265,7 +265,7 @@ void KeepToken(Probe& probe, const KvCacheView& cache, int64_t slot) {
   }
 }
 
-absl::Status TryRopeStore(Probe& probe, const OperandLimits& shapes) {
+absl::Status RunRopeStore(Probe& probe, const OperandLimits& shapes) {
   const KvShape& kv = shapes.kv;
   if (kv.latent()) return absl::OkStatus();
   const std::vector<int64_t> slots = {shapes.kv_len - 1, 0, 1};
@@ -289,8 +289,8 @@ absl::Status TryRopeStore(Probe& probe, const OperandLimits& shapes) {
   return absl::OkStatus();
 }
 
-// Up to the end of its second product. Its values are small, since a back end
-// that does not fuse the chain rounds them several times.
+// Returns a chain that ends at its second product. The values are small, since
+// a back end that does not fuse the chain rounds them several times.
 MatmulChainParams NewChain(Probe& probe, const PackedMatrix& first,
                            const PackedMatrix& second, const MatrixView& out) {
   const int rows = out.rows;
@@ -307,7 +307,7 @@ MatmulChainParams NewChain(Probe& probe, const PackedMatrix& first,
           .matmul = {{.in = norm.out, .weights = &second, .out = out}}};
 }
 
-absl::Status TryMlpChain(Probe& probe, const OperandLimits&) {
+absl::Status RunMlpChain(Probe& probe, const OperandLimits&) {
   QUIRE_ASSIGN_OR_RETURN(const auto first, NewWeights(probe, kWidth, kOutputs));
   QUIRE_ASSIGN_OR_RETURN(const auto second,
                          NewWeights(probe, 2 * kOutputs, kWidth, 0.125F));
@@ -324,7 +324,7 @@ absl::Status TryMlpChain(Probe& probe, const OperandLimits&) {
   return absl::OkStatus();
 }
 
-absl::Status TryAttentionChain(Probe& probe, const OperandLimits& shapes) {
+absl::Status RunAttentionChain(Probe& probe, const OperandLimits& shapes) {
   const KvShape& kv = shapes.kv;
   if (kv.latent()) return absl::OkStatus();
   const int q_width = shapes.q_heads * kv.head_dim;
@@ -352,7 +352,7 @@ absl::Status TryAttentionChain(Probe& probe, const OperandLimits& shapes) {
   return absl::OkStatus();
 }
 
-absl::Status TryLatentStore(Probe& probe, const OperandLimits& shapes) {
+absl::Status RunLatentStore(Probe& probe, const OperandLimits& shapes) {
   const KvShape& kv = shapes.kv;
   const int rotary = kv.rotary_key_dim();
   if (!kv.latent()) return absl::OkStatus();
@@ -400,9 +400,9 @@ void FillCache(Probe& probe, const KvCacheView& cache,
                     .cache_slots = probe.Put(slots)});
 }
 
-// One sequence, whose blocks lie in reverse order: plain, then with a window,
-// and then with a soft cap too.
-absl::Status TryAttention(Probe& probe, const OperandLimits& shapes, int q_len,
+// Attends over one sequence, whose blocks lie in reverse order: plainly, then
+// with a window, and then with a soft cap too.
+absl::Status RunAttention(Probe& probe, const OperandLimits& shapes, int q_len,
                           int kv_len) {
   const KvShape& kv = shapes.kv;
   std::vector<int32_t> table(BlockCount(shapes));
@@ -440,15 +440,15 @@ absl::Status TryAttention(Probe& probe, const OperandLimits& shapes, int q_len,
   return absl::OkStatus();
 }
 
-absl::Status TryDecode(Probe& probe, const OperandLimits& shapes) {
-  return TryAttention(probe, shapes, 1, shapes.kv_len);
+absl::Status RunDecode(Probe& probe, const OperandLimits& shapes) {
+  return RunAttention(probe, shapes, 1, shapes.kv_len);
 }
 
-absl::Status TryPrefill(Probe& probe, const OperandLimits& shapes) {
-  return TryAttention(probe, shapes, kPrefillRows, kPrefillKeys);
+absl::Status RunPrefill(Probe& probe, const OperandLimits& shapes) {
+  return RunAttention(probe, shapes, kPrefillRows, kPrefillKeys);
 }
 
-absl::Status TrySample(Probe& probe, const OperandLimits& shapes) {
+absl::Status RunSample(Probe& probe, const OperandLimits& shapes) {
   const TokenId last = shapes.vocab_size - 1;
   std::vector<SampleRow> rows(kRows,
                               {.history = probe.Put<TokenId>({0, last, last}),
@@ -473,54 +473,55 @@ absl::Status TrySample(Probe& probe, const OperandLimits& shapes) {
   return absl::OkStatus();
 }
 
-struct Trial {
+struct KernelCheck {
   std::string_view kernel;
   absl::Status (*run)(Probe&, const OperandLimits&);
   bool rounds_to_activations = false;
 };
 
 // RopeStore comes before attention, which relies on it.
-constexpr Trial kTrials[] = {
-    {"CopyTokens", TryCopyTokens},
-    {"Embed", TryEmbed},
-    {"GatherRows", TryGatherRows},
-    {"AddNorm", TryAddNorm, true},
-    {"Matmul", TryMatmul, true},
-    {"HeadMatmul", TryHeadMatmul, true},
-    {"Activation", TryActivation, true},
-    {"Route", TryRoute},
-    {"Experts", TryExperts, true},
-    {"SoftCap", TrySoftCap},
-    {"Rotations", TryRotations},
-    {"RopeStore", TryRopeStore, true},
-    {"MatmulChain (MLP)", TryMlpChain, true},
-    {"MatmulChain (attention)", TryAttentionChain, true},
-    {"LatentStore", TryLatentStore, true},
-    {"Attention (decode)", TryDecode, true},
-    {"Attention (prefill)", TryPrefill, true},
-    {"Sample", TrySample}};
+constexpr KernelCheck kChecks[] = {
+    {"CopyTokens", RunCopyTokens},
+    {"Embed", RunEmbed},
+    {"GatherRows", RunGatherRows},
+    {"AddNorm", RunAddNorm, true},
+    {"Matmul", RunMatmul, true},
+    {"HeadMatmul", RunHeadMatmul, true},
+    {"Activation", RunActivation, true},
+    {"Route", RunRoute},
+    {"Experts", RunExperts, true},
+    {"SoftCap", RunSoftCap},
+    {"Rotations", RunRotations},
+    {"RopeStore", RunRopeStore, true},
+    {"MatmulChain (MLP)", RunMlpChain, true},
+    {"MatmulChain (attention)", RunAttentionChain, true},
+    {"LatentStore", RunLatentStore, true},
+    {"Attention (decode)", RunDecode, true},
+    {"Attention (prefill)", RunPrefill, true},
+    {"Sample", RunSample}};
 
-absl::StatusOr<std::vector<float>> Run(const Trial& trial, Backend& backend,
+absl::StatusOr<std::vector<float>> Run(const KernelCheck& check,
+                                       Backend& backend,
                                        const OperandLimits& shapes) {
-  // RopeStore's trial has two caches.
+  // RopeStore's check has two caches.
   QUIRE_ASSIGN_OR_RETURN(Probe probe,
                          Probe::Create(backend, 2 * MemoryBytes(shapes)));
-  QUIRE_RETURN_IF_ERROR(trial.run(probe, shapes));
+  QUIRE_RETURN_IF_ERROR(check.run(probe, shapes));
   return probe.Results();
 }
 
-// A few steps of the type, and relative for values above 1.
+// Returns a few ulps of `dtype`. For values above 1 the tolerance is relative.
 float Tolerance(DType dtype) {
   if (dtype == DType::kF32) return 1e-4F;
   return dtype == DType::kF16 ? 0x1p-8F : 0x1p-6F;
 }
 
-absl::Status Compare(const Trial& trial, Backend& backend, Backend& reference,
-                     const OperandLimits& shapes) {
-  QUIRE_ASSIGN_OR_RETURN(const auto actual, Run(trial, backend, shapes));
-  QUIRE_ASSIGN_OR_RETURN(const auto expected, Run(trial, reference, shapes));
+absl::Status Compare(const KernelCheck& check, Backend& backend,
+                     Backend& reference, const OperandLimits& shapes) {
+  QUIRE_ASSIGN_OR_RETURN(const auto actual, Run(check, backend, shapes));
+  QUIRE_ASSIGN_OR_RETURN(const auto expected, Run(check, reference, shapes));
   const float tolerance = Tolerance(
-      trial.rounds_to_activations ? backend.activation_dtype() : DType::kF32);
+      check.rounds_to_activations ? backend.activation_dtype() : DType::kF32);
   for (size_t i = 0; i < expected.size(); ++i) {
     const float bound = tolerance * std::max(1.0F, std::abs(expected[i]));
     if (std::abs(actual[i] - expected[i]) <= bound) continue;
@@ -540,11 +541,11 @@ absl::Status CheckAgainstReference(Backend& backend,
   reserved.tokens = small.kv_len;  // Filling a cache is one operation.
   QUIRE_RETURN_IF_ERROR(backend.Reserve(reserved));
   QUIRE_RETURN_IF_ERROR(reference->Reserve(reserved));
-  for (const Trial& trial : kTrials) {
+  for (const KernelCheck& check : kChecks) {
     QUIRE_RETURN_IF_ERROR(
-        WithContext(Compare(trial, backend, *reference, small),
+        WithContext(Compare(check, backend, *reference, small),
                     fmt::format("the kernel {} fails its start-up check on {}",
-                                trial.kernel, backend.Describe())));
+                                check.kernel, backend.Describe())));
   }
   return absl::OkStatus();
 }

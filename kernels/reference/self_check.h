@@ -7,10 +7,10 @@
 namespace quire::kernels {
 
 // Runs every operation on a small input, on `backend` and on the reference, and
-// names the first that differs. Attention gets the type, head size, head ratio
+// names the first that differs. Attention uses the type, head size, head ratio
 // and block size of `shapes`, and decodes at the length `shapes.kv_len`.
 //
-// The back end's caches must be in KvOrder::kStrided. It calls Reserve().
+// The back end's caches must be in KvOrder::kStrided. This calls Reserve().
 absl::Status CheckAgainstReference(Backend& backend,
                                    const OperandLimits& shapes);
 

@@ -316,7 +316,7 @@ FULL = Workloads(
         "kernels_test": "*/cuda_bf16",
         "attention_variants_test": "*/cuda_bf16",
         "sampling_test": "*/cuda_bf16-*ChiSquare*",
-        "cuda_backend_test": "*CudaAttentionTest.*bf16:CudaExpertsTest.*:*DenseProductTest.*bf16",
+        "cuda_backend_test": "*CudaAttentionTest.*bf16:CudaExpertsTest.*:*DenseGemmTest.*bf16",
         "worker_cuda_test": "*.FiveRowsInAnEightRowGraphChangeNoOtherKvByte",
     },
     checkpoints="*",

@@ -33,19 +33,19 @@ struct Call {
   Products products;
   bool has_variants;
   float score_unit;
-  float doublings;  // Of a weight, for a score of 1 more.
+  float log2_scale;  // A weight is 2^((score - largest) * log2_scale).
   SavedStates saved;
 };
 
-// The state of no keys, which merges without effect.
+// Makes `state` cover no keys, so that merging it has no effect.
 HWY_INLINE void Clear(int width, SoftmaxState& state) {
   state.largest = kLowestLogit;
   hn::Store(hn::Zero(kF32), kF32, state.totals);
   std::fill_n(state.values, width, 0.0F);
 }
 
-// Merges `later(r)` into `states[r]`, for a query tile's rows. They share one
-// exponential, a row a lane.
+// Merges `later(r)` into `states[r]` for each row of a query tile. The rows'
+// rescaling factors are packed into lanes, to share one vector exponential.
 template <typename Later>
 HWY_INLINE void Merge(const Call& call, int rows, Later later,
                       SoftmaxState* states) {
@@ -59,7 +59,7 @@ HWY_INLINE void Merge(const Call& call, int rows, Later later,
   }
   for (int i = 0; i < kKvTile; i += kLanes) {
     Floats x[] = {
-        hn::Mul(hn::Load(kF32, scales + i), hn::Set(kF32, call.doublings))};
+        hn::Mul(hn::Load(kF32, scales + i), hn::Set(kF32, call.log2_scale))};
     Exp2NonPositive(kF32, x);
     hn::Store(x[0], kF32, scales + i);
   }
@@ -84,7 +84,7 @@ float* OutputOf(const AttentionParams& params, const Query& query) {
          query.head * params.cache.shape.value_dim();
 }
 
-// `state` covers all of the query's keys, so this is where its sink joins.
+// Adds the sink and normalises. `state` must cover all of the query's keys.
 void WriteOutput(const Call& call, const Query& query,
                  const SoftmaxState& state) {
   const AttentionParams& params = call.params;
@@ -111,20 +111,20 @@ void WriteOutput(const Call& call, const Query& query,
   }
 }
 
-void FetchFloats(const float* first, int count) {
-  constexpr int kInALine = SplitFetcher::kLine / sizeof(float);
-  for (int i = 0; i < count; i += kInALine) FetchLine(first + i);
+void PrefetchFloats(const float* first, int count) {
+  constexpr int kPerLine = SplitPrefetcher::kLine / sizeof(float);
+  for (int i = 0; i < count; i += kPerLine) PrefetchLine(first + i);
 }
 
 // The kernel: runs one task on one thread.
 class TaskRunner {
  public:
-  TaskRunner(const Call& call, const AttentionTask& task, PassFetcher& fetcher,
-             AttentionScratch& scratch)
+  TaskRunner(const Call& call, const AttentionTask& task,
+             PassPrefetcher& prefetcher, AttentionScratch& scratch)
       : call_(call),
         params_(call.params),
         task_(task),
-        fetcher_(fetcher),
+        prefetcher_(prefetcher),
         scratch_(scratch) {}
 
   void Run() {
@@ -133,7 +133,7 @@ class TaskRunner {
     LoadQueries(whole);
     const SoftmaxState* latest = scratch_.latest;
     for (const AttentionPass& pass : call_.plan.PassesOf(task_)) {
-      fetcher_.BeginPass(pass);
+      prefetcher_.BeginPass(pass);
       LoadTiles(pass);
       const int end = pass.first_row + pass.rows;
       for (int row = pass.first_row; row < end; row += kQueryTileRows) {
@@ -157,7 +157,7 @@ class TaskRunner {
   }
 
  private:
-  // The tiles that hold `keys`, counted from the start of their split.
+  // Rounds `keys` out to whole tiles, relative to the start of their split.
   static KeyRange TilesOf(int split, KeyRange keys) {
     return {RoundDown(keys.begin, kKvTile) - split * kKvSplit,
             RoundUp(keys.end, kKvTile) - split * kKvSplit};
@@ -173,10 +173,10 @@ class TaskRunner {
     const auto source_of = [&](const Query& query) {
       return params_.q.Row(query.token) + query.head * shape.head_dim;
     };
-    // A task's rows lie far apart, and often in another core's cache.
+    // Prefetch first: the rows lie far apart, often in another core's cache.
     for (int row = 0; row < task_.rows; ++row) {
       scratch_.queries[row] = call_.plan.QueryOf(task_, row);
-      FetchFloats(source_of(scratch_.queries[row]), shape.head_dim);
+      PrefetchFloats(source_of(scratch_.queries[row]), shape.head_dim);
     }
     float rotated[kMaxKeyDim];
     for (int row = 0; row < task_.rows; ++row) {
@@ -194,13 +194,13 @@ class TaskRunner {
                                  scratch_);
       if (!whole) continue;
       Clear(call_.value_width, scratch_.merged[row]);
-      FetchFloats(OutputOf(params_, query), shape.value_dim());
+      PrefetchFloats(OutputOf(params_, query), shape.value_dim());
     }
   }
 
-  // It keeps the tiles that the pass shares with the one before.
+  // Loads the pass's tiles, except those it shares with the previous pass.
   void LoadTiles(const AttentionPass& pass) {
-    // Wider products are over sooner, and take more rows to repay a copy.
+    // With wider vectors, a copy needs more rows to pay for itself.
     constexpr int kMaxRowsInPlace = kLanes == 16 ? 64 : 24;
     KeyRange keys = pass.keys;
     if (&pass != &call_.plan.passes[task_.first_pass]) {
@@ -208,7 +208,7 @@ class TaskRunner {
     }
     if (keys.empty()) return;
     LoadSplit(params_.cache, SplitOf(params_.batch, task_, pass.seq, keys),
-              /*reused=*/pass.rows > kMaxRowsInPlace, fetcher_.lines(),
+              /*reused=*/pass.rows > kMaxRowsInPlace, prefetcher_.lines(),
               scratch_.copies, tiles_);
     if (params_.rope.enabled()) {
       FindAngles(params_.rope.k_offsets, pass.seq,
@@ -219,7 +219,7 @@ class TaskRunner {
     }
   }
 
-  // Sets the latest states to those of `rows` queries over one split.
+  // Computes `scratch_.latest` for `rows` queries over one split.
   void AttendSplit(int split, const SplitTiles& tiles, int first_row,
                    int rows) {
     const Query* queries = scratch_.queries + first_row;
@@ -237,8 +237,8 @@ class TaskRunner {
     const KeyRange keys = TilesOf(split, seen);
     const int origin = split * kKvSplit;
     const Products& products = call_.products;
-    SplitFetcher& lines = fetcher_.lines();
-    fetcher_.KeepBusy();
+    SplitPrefetcher& lines = prefetcher_.lines();
+    prefetcher_.AdvanceIfIdle();
     products.dot_keys(first_row, rows, tiles, keys, call_.key_width, lines,
                       scratch_);
     for (int r = 0; r < rows; ++r) {
@@ -246,27 +246,27 @@ class TaskRunner {
       if (call_.has_variants) {
         ApplyVariants(params_, queries[r], origin, keys, scores);
       }
-      HideInvisible(queries[r], origin, keys, scores);
+      MaskInvisible(queries[r], origin, keys, scores);
       states[r].largest = LargestScore(keys, scores);
     }
-    products.make_weights(rows, keys, call_.doublings, call_.rounding, lines,
+    products.make_weights(rows, keys, call_.log2_scale, call_.rounding, lines,
                           scratch_);
-    fetcher_.KeepBusy();
+    prefetcher_.AdvanceIfIdle();
     products.sum_values(rows, tiles, keys, call_.value_width, lines, scratch_);
   }
 
   const Call& call_;
   const AttentionParams& params_;
   const AttentionTask& task_;
-  PassFetcher& fetcher_;
+  PassPrefetcher& prefetcher_;
   AttentionScratch& scratch_;
   SplitTiles tiles_;
   RopeTable::Angles angles_;
 };
 
-// Merges saved states in the order in which a whole task would have.
-void FinishCutTask(const Call& call, const AttentionTask& task,
-                   AttentionScratch& scratch) {
+// Merges the states that a task's pieces saved, in the uncut task's order.
+void MergePieces(const Call& call, const AttentionTask& task,
+                 AttentionScratch& scratch) {
   SoftmaxState* merged = scratch.merged;
   for (int row = 0; row < task.rows; ++row) {
     Clear(call.value_width, merged[row]);
@@ -304,22 +304,22 @@ void Attend(const AttentionParams& params, const CpuBackendOptions& options,
       .products = ChooseProducts(params, options.target, options.product_dtype),
       .has_variants = GeneralVariant::IsNeeded(params),
       .score_unit = ScoreUnit(params),
-      // Never zero, which would make NaN of a hidden key.
-      .doublings = std::max(ScoreUnit(params) * std::numbers::log2e_v<float>,
-                            std::numeric_limits<float>::min()),
+      // Never zero, since a masked key's -inf * 0 would be NaN.
+      .log2_scale = std::max(ScoreUnit(params) * std::numbers::log2e_v<float>,
+                             std::numeric_limits<float>::min()),
       .saved = saved};
   if (params.rope.enabled()) workspace.rope.Prepare(params.rope, shape);
-  for (PassFetcher& fetcher : workspace.fetchers) {
-    fetcher.BeginCall(params, plan);
+  for (PassPrefetcher& prefetcher : workspace.prefetchers) {
+    prefetcher.BeginCall(params, plan);
   }
 
   pool.ForEach(plan.tasks.size(), [&](int index, int thread) {
-    PassFetcher& fetcher = workspace.fetchers[thread];
-    fetcher.BeginTask(index);
-    TaskRunner(call, plan.tasks[index], fetcher, per_thread[thread]).Run();
+    PassPrefetcher& prefetcher = workspace.prefetchers[thread];
+    prefetcher.BeginTask(index);
+    TaskRunner(call, plan.tasks[index], prefetcher, per_thread[thread]).Run();
   });
   pool.ForEach(plan.merges.size(), [&](int index, int thread) {
-    FinishCutTask(call, plan.merges[index], per_thread[thread]);
+    MergePieces(call, plan.merges[index], per_thread[thread]);
   });
 }
 
@@ -337,7 +337,7 @@ int64_t AttentionScratchBytes(int threads) {
 void CpuAttention(const AttentionParams& params,
                   const CpuBackendOptions& options,
                   AttentionWorkspace& workspace, ThreadPool& pool) {
-  workspace.fetchers.resize(pool.threads());
+  workspace.prefetchers.resize(pool.threads());
   if (params.plan >= std::ssize(workspace.planners)) {
     workspace.planners.resize(params.plan + 1);
   }

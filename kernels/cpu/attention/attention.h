@@ -15,16 +15,16 @@ namespace quire::kernels {
 
 int64_t AttentionScratchBytes(int threads);
 
-// What calls keep between them so as not to allocate. No result depends on it.
+// Memory that attention reuses to avoid allocating. No result depends on it.
 struct AttentionWorkspace {
-  Buffer scratch;  // Of AttentionScratchBytes().
-  // By `AttentionParams::plan`, since layers of several kinds take turns.
+  Buffer scratch;  // AttentionScratchBytes() long.
+  // Indexed by `AttentionParams::plan`, since kinds of layers alternate.
   std::vector<AttentionPlanner> planners;
-  std::vector<PassFetcher> fetchers;  // One a thread.
+  std::vector<PassPrefetcher> prefetchers;  // One per thread.
   RopeTable rope;
 };
 
-// It leaves `new_k` and `new_v` to the caller.
+// The caller must already have stored `new_k` and `new_v`.
 void CpuAttention(const AttentionParams& params,
                   const CpuBackendOptions& options,
                   AttentionWorkspace& workspace, ThreadPool& pool);

@@ -1,4 +1,4 @@
-// The units in which CPU attention takes keys. They lie at absolute positions.
+// CPU attention takes keys in tiles and splits, aligned to absolute positions.
 
 #ifndef QUIRE_KERNELS_CPU_ATTENTION_KV_SPLIT_H_
 #define QUIRE_KERNELS_CPU_ATTENTION_KV_SPLIT_H_
@@ -12,7 +12,7 @@ namespace quire::kernels {
 
 inline constexpr int kKvTile = 16;
 // Softmax runs over one split at a time, and the splits' states are merged in
-// order. Prefill and decode share this, which is why they agree bit for bit.
+// order. Prefill and decode both do this, so they agree bit for bit.
 inline constexpr int kKvSplit = 256;
 
 // Positions [begin, end).
@@ -23,7 +23,7 @@ struct KeyRange {
   bool empty() const { return begin >= end; }
 };
 
-// The part of `keys` that lies in a split.
+// Returns the part of `keys` that lies in split number `split`.
 inline KeyRange WithinSplit(int split, KeyRange keys) {
   return {std::max(keys.begin, split * kKvSplit),
           std::min(keys.end, (split + 1) * kKvSplit)};
@@ -48,7 +48,7 @@ class BlockCursor {
   int token() const { return token_; }
   int left_in_block() const { return block_size_ - token_; }
 
-  // By at most left_in_block().
+  // `tokens` must be at most left_in_block().
   void Advance(int tokens) {
     token_ += tokens;
     if (token_ < block_size_) return;

@@ -43,7 +43,7 @@ class TypedCache {
     }
   }
 
-  void Load(const KvSplit& split, bool reused, SplitFetcher& fetcher,
+  void Load(const KvSplit& split, bool reused, SplitPrefetcher& prefetcher,
             SplitCopies& copies, SplitTiles& tiles) const {
     const KeyRange range = split.range;
     const int start = RoundDown(range.begin, kKvTile);
@@ -70,7 +70,7 @@ class TypedCache {
           values = values_ + tile;
         }
       } else {
-        GatherTile(at, split.head, held, fetcher, keys, values);
+        GatherTile(at, split.head, held, prefetcher, keys, values);
       }
       tiles.keys[index] = keys;
       tiles.values[index] = values;
@@ -86,9 +86,10 @@ class TypedCache {
            cache_.RotaryOffset(block, token);
   }
 
-  // Makes a pair of tiles from a strided cache's tokens, from `at` on.
+  // Gathers a K tile and a V tile from a strided cache, starting at `at`.
   void GatherTile(BlockCursor& at, int head, KeyRange held,
-                  SplitFetcher& fetcher, Element* keys, Element* values) const {
+                  SplitPrefetcher& prefetcher, Element* keys,
+                  Element* values) const {
     const bool latent = cache_.shape.latent();
     const Element* key_rows[kKvTile];
     const Element* rotary_rows[kKvTile];
@@ -107,12 +108,12 @@ class TypedCache {
     std::fill(keys + RoundDown(head_dim_, kRun) * kKvTile,
               keys + key_width_ * kKvTile, Element{0});
     if (value_dim_ < width_) std::fill_n(values, kKvTile * width_, Element{0});
-    CopyToKeyTile<kDType>(key_rows, 0, value_dim_, fetcher, keys);
+    CopyToKeyTile<kDType>(key_rows, 0, value_dim_, prefetcher, keys);
     if (latent) {
       CopyToKeyTile<kDType>(rotary_rows, value_dim_, head_dim_ - value_dim_,
-                            fetcher, keys);
+                            prefetcher, keys);
     }
-    CopyToValueTile<kDType>(value_rows, value_dim_, width_, fetcher, values);
+    CopyToValueTile<kDType>(value_rows, value_dim_, width_, prefetcher, values);
   }
 
   void PutKey(const Element* key, int token, Element* tile) const {
@@ -128,8 +129,8 @@ class TypedCache {
     for (int d = 0; d < head_dim_; ++d) row[d * kRun] = value[d * step];
   }
 
-  // Whatever lies outside `held` may be NaN, which a weight of 0 would not
-  // remove.
+  // Copies a V tile, and zeroes the tokens outside `held`: they may be NaN,
+  // which a weight of 0 would not remove.
   void CopyHeldValues(const Element* from, KeyRange held, Element* to) const {
     const int begin = RoundUp(held.begin, kRun);
     const int end = RoundDown(held.end, kRun);
@@ -149,7 +150,7 @@ class TypedCache {
   int head_dim_;
   int value_dim_;
   int key_width_;
-  int width_;  // Of a V tile.
+  int width_;  // The padded head size of a V tile.
   bool tiled_;
 };
 
@@ -192,9 +193,10 @@ void StoreKvHead(const KvCacheView& cache, int64_t slot, int head,
 }
 
 void LoadSplit(const KvCacheView& cache, const KvSplit& split, bool reused,
-               SplitFetcher& fetcher, SplitCopies& copies, SplitTiles& tiles) {
+               SplitPrefetcher& prefetcher, SplitCopies& copies,
+               SplitTiles& tiles) {
   WithKvDType(cache.shape.dtype, [&](auto dtype) {
-    TypedCache<dtype()>(cache).Load(split, reused, fetcher, copies, tiles);
+    TypedCache<dtype()>(cache).Load(split, reused, prefetcher, copies, tiles);
   });
 }
 

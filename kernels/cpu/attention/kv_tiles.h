@@ -1,10 +1,10 @@
 // K and V as the CPU attention kernel reads them: in tiles of kKvTile tokens at
-// absolute positions, one head a tile. A K tile is a panel with the tokens as
-// columns, and a V tile is one with the tokens as depth
+// absolute positions, one head per tile. A K tile is a panel with the tokens as
+// columns, and a V tile is a panel with the tokens as depth
 // (kernels/cpu/matmul/panel.h).
 //
 // A cache in KvOrder::kCpuTiles is stored as such tiles, and is read in place.
-// Any other is copied into tiles first, so both give the same bits.
+// Any other cache is copied into tiles first, so both give the same bits.
 
 #ifndef QUIRE_KERNELS_CPU_ATTENTION_KV_TILES_H_
 #define QUIRE_KERNELS_CPU_ATTENTION_KV_TILES_H_
@@ -23,12 +23,12 @@ namespace quire::kernels {
 inline constexpr int kMaxKeyDim = kMaxLatentDim + kMaxRotaryKeyDim;
 inline constexpr int kMaxValueDim = kMaxLatentDim;
 
-// Tiles hold whole vectors: a head is padded with zeros.
+// Returns a head's size in a tile, which pads it with zeros to whole vectors.
 constexpr int TileHeadDim(int head_dim) { return RoundUp(head_dim, kKvTile); }
 
-// Keeps a head's K and V of one block together, as tiles if the shape allows.
-// A latent row is both a key and a value, which no one tile can be: it stays a
-// row.
+// Lays out a cache with each head's K and V adjacent within a block, as tiles
+// if the shape allows. A latent row is both a key and a value, and K and V
+// tiles differ in layout, so a latent cache stays in rows.
 KvCacheView ViewCpuKvCache(const KvShape& shape, void* base,
                            int64_t block_stride_bytes);
 
@@ -37,7 +37,7 @@ KvCacheView ViewCpuKvCache(const KvShape& shape, void* base,
 void StoreKvHead(const KvCacheView& cache, int64_t slot, int head,
                  const void* key, const void* value);
 
-// The tiles of one split, by their place in it.
+// Pointers to the tiles of one split, in order of position.
 struct SplitTiles {
   const void* keys[kKvSplit / kKvTile];
   const void* values[kKvSplit / kKvTile];
@@ -48,12 +48,13 @@ struct SplitCopies {
   alignas(64) std::byte values[kKvSplit * kMaxValueDim * sizeof(float)];
 };
 
-// Sets the `tiles` that hold `split`, using `copies` where it must, and leaves
-// the others. Outside its range, values are zero and keys may be anything.
-// Tiles that will be `reused` are always copied: blocks lie a large power of
-// two apart, and would evict each other from the processor's cache.
+// Points the entries of `tiles` that cover `split` into the cache or into
+// `copies`, and leaves the others alone. Outside the split's range, values are
+// zero and keys are arbitrary. `reused` tiles are always copied, since blocks
+// lie a large power of two apart and would conflict in the processor's cache.
 void LoadSplit(const KvCacheView& cache, const KvSplit& split, bool reused,
-               SplitFetcher& fetcher, SplitCopies& copies, SplitTiles& tiles);
+               SplitPrefetcher& prefetcher, SplitCopies& copies,
+               SplitTiles& tiles);
 
 }  // namespace quire::kernels
 

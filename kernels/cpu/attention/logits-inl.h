@@ -1,8 +1,8 @@
-// From dot products to scores: the masks, and the variants that change a logit.
-// A score is a logit divided by ScoreUnit(), so that plain attention need not
-// touch its dot products.
+// Turns dot products into scores, by applying the masks and the variants that
+// change a logit. A score is a logit divided by ScoreUnit(), so that plain
+// attention can use its dot products unscaled.
 
-// Compiled once a Highway target, hence the toggling guard.
+// Highway includes this once per SIMD target, so the guard toggles.
 #if defined(QUIRE_KERNELS_CPU_ATTENTION_LOGITS_INL_H_) == \
     defined(HWY_TARGET_TOGGLE)
 #ifdef QUIRE_KERNELS_CPU_ATTENTION_LOGITS_INL_H_
@@ -26,14 +26,14 @@ namespace quire::kernels::HWY_NAMESPACE {
 // Finite, so that subtracting it from a masked logit gives -inf and not NaN.
 inline constexpr float kLowestLogit = std::numeric_limits<float>::lowest();
 
-// What a widened element of the cache must be multiplied by.
+// Returns the factor that turns a widened element of the cache into its value.
 inline float UnitOf(const KvCacheView& cache, float scale) {
   return cache.shape.dtype == DType::kFp8 ? scale * kWidenedFp8Unit : 1;
 }
 
 // Turns a query's scaled dot products with the keys from `key` on into logits,
-// for any combination of variants. -inf masks a key, on top of those outside
-// `query.visible`. Its branches go the same way throughout a call.
+// for any combination of variants. A result of -inf masks a key, in addition to
+// those outside `query.visible`. Every branch is constant within a call.
 struct GeneralVariant {
   static bool IsNeeded(const AttentionParams& params) {
     return params.soft_cap != 0 || params.alibi_slopes != nullptr ||
@@ -62,7 +62,7 @@ struct GeneralVariant {
     return x;
   }
 
-  // A vector's worth. It reads no byte past that of the last visible key.
+  // Returns the bits of kLanes keys. Reads no byte past the last visible key's.
   static HWY_INLINE uint32_t MaskBits(const AttentionMask& mask,
                                       const Query& query, int key) {
     const uint8_t* bytes = mask.bits + query.token * mask.stride;
@@ -82,8 +82,8 @@ inline float ScoreUnit(const AttentionParams& params) {
   return GeneralVariant::IsNeeded(params) ? 1 : DotUnit(params);
 }
 
-// Below, `keys` is whole tiles, counted from `origin`, and `scores` is one
-// query's row.
+// In the functions below, `keys` covers whole tiles and is relative to position
+// `origin`, and `scores` is one query's row.
 
 inline void ApplyVariants(const AttentionParams& params, const Query& query,
                           int origin, KeyRange keys,
@@ -96,7 +96,7 @@ inline void ApplyVariants(const AttentionParams& params, const Query& query,
   }
 }
 
-HWY_INLINE void HideInvisible(const Query& query, int origin, KeyRange keys,
+HWY_INLINE void MaskInvisible(const Query& query, int origin, KeyRange keys,
                               float* HWY_RESTRICT scores) {
   const int begin = query.visible.begin - origin;
   const int end = query.visible.end - origin;

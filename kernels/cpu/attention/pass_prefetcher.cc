@@ -4,46 +4,46 @@ namespace quire::kernels {
 namespace {
 
 constexpr int kMaxPassesAhead = 32;
-// A pass of this many rows lasts longer than the next one takes to come.
+// A pass of this many rows takes longer than prefetching the next one does.
 constexpr int kLongPassRows = 4 * kQueryTileRows;
 
 }  // namespace
 
-void PassFetcher::BeginCall(const AttentionParams& params,
-                            const AttentionPlan& plan) {
+void PassPrefetcher::BeginCall(const AttentionParams& params,
+                               const AttentionPlan& plan) {
   params_ = &params;
   plan_ = &plan;
   running_task_ = -1;
   lines_.Stop();
 }
 
-void PassFetcher::BeginTask(int index) {
+void PassPrefetcher::BeginTask(int index) {
   const bool first = running_task_ < 0;
   if (first || index != running_task_ + direction_) {
-    // A thread goes up through its own tasks, and then down through others'.
+    // A thread runs its own tasks upwards, and then steals others' downwards.
     direction_ = first ? 1 : -1;
     passes_ahead_ = 0;
   }
   running_task_ = index;
   const AttentionTask& task = plan_->tasks[index];
-  runs_far_ = plan_->JoinsSequences(task);
+  runs_ahead_ = plan_->JoinsSequences(task);
   if (passes_ahead_ == 0) {
     task_ = index;
     pass_ = task.first_pass;
   }
 }
 
-void PassFetcher::BeginPass(const AttentionPass& pass) {
+void PassPrefetcher::BeginPass(const AttentionPass& pass) {
   if (passes_ahead_ > 0) {
     --passes_ahead_;
   } else {
-    ++pass_;  // It is too late for this one.
+    ++pass_;  // It is too late to prefetch this pass.
   }
-  if (passes_ahead_ == 0) RunFurther();
-  lines_.SetLeisurely(pass.rows >= kLongPassRows || passes_ahead_ > 1);
+  if (passes_ahead_ == 0) PrefetchNextPass();
+  lines_.SetThrottled(pass.rows >= kLongPassRows || passes_ahead_ > 1);
 }
 
-void PassFetcher::RunFurther() {
+void PassPrefetcher::PrefetchNextPass() {
   const std::vector<AttentionTask>& tasks = plan_->tasks;
   if (passes_ahead_ >= kMaxPassesAhead) return;
   if (pass_ == tasks[task_].end_pass) {
@@ -58,7 +58,7 @@ void PassFetcher::RunFurther() {
   const AttentionPass& pass = plan_->passes[pass_++];
   lines_.Start(params_->cache, SplitOf(params_->batch, tasks[task_], pass.seq,
                                        {pass.first_new_key, pass.keys.end}));
-  if (++passes_ahead_ > 1) lines_.SetLeisurely(true);
+  if (++passes_ahead_ > 1) lines_.SetThrottled(true);
 }
 
 }  // namespace quire::kernels

@@ -6,35 +6,35 @@
 
 namespace quire::kernels {
 
-// Keeps one thread's SplitFetcher on the passes that the thread is likely to
-// run next, within its task and beyond. Only speed depends on it.
-class alignas(64) PassFetcher {
+// Points one thread's SplitPrefetcher at the passes that the thread is likely
+// to run next, in this task and the following ones. It affects only speed.
+class alignas(64) PassPrefetcher {
  public:
-  // Forgets the call before. The arguments must last through this one.
+  // Starts an attention call. The arguments must stay valid until it ends.
   void BeginCall(const AttentionParams& params, const AttentionPlan& plan);
   void BeginTask(int index);
   void BeginPass(const AttentionPass& pass);
-  // Moves on, if all that was asked for has come. The shared splits of a task
-  // leave memory with time for the splits that follow them.
-  void KeepBusy() {
-    if (runs_far_ && lines_.finished()) RunFurther();
+  // Starts on a further pass if the current one is fully prefetched. A task's
+  // shared splits leave memory idle, which is time to run ahead.
+  void AdvanceIfIdle() {
+    if (runs_ahead_ && lines_.finished()) PrefetchNextPass();
   }
 
-  SplitFetcher& lines() { return lines_; }
+  SplitPrefetcher& lines() { return lines_; }
 
  private:
-  void RunFurther();
+  void PrefetchNextPass();
 
   const AttentionParams* params_ = nullptr;
   const AttentionPlan* plan_ = nullptr;
   int running_task_ = -1;
-  int direction_ = 1;  // In which the thread goes through the tasks.
-  bool runs_far_ = false;
-  // The first pass that nothing was asked for, and its task.
+  int direction_ = 1;  // The thread's way through the tasks: 1 or -1.
+  bool runs_ahead_ = false;
+  // The first pass whose prefetching has not started, and its task.
   int task_ = 0;
   int pass_ = 0;
-  int passes_ahead_ = 0;  // Asked for, and not yet begun.
-  SplitFetcher lines_;
+  int passes_ahead_ = 0;  // Passes prefetched but not yet begun.
+  SplitPrefetcher lines_;
 };
 
 }  // namespace quire::kernels

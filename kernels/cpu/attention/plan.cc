@@ -6,14 +6,14 @@
 namespace quire::kernels {
 namespace {
 
-// With this many tasks a thread, the last one to finish costs little.
+// With this many tasks per thread, waiting for the last one costs little.
 constexpr int kTasksPerThread = 8;
 // Short pieces let the heads of a block be read soon after each other, while
-// the processor still has its page-table entries.
+// the block's pages are still in the TLB.
 constexpr int kMaxSplitsPerPiece = 4;
 // Reading a key from memory takes about as long as this many rows' arithmetic.
 constexpr int kRowsPerRead = 16;
-// A sequence with more rows is bound by arithmetic, whatever it shares.
+// A sequence with more rows is compute-bound, so sharing would not help it.
 constexpr int kMaxSharingRows = kMaxTaskRows / 4;
 
 int64_t CostOf(std::span<const AttentionPass> passes) {
@@ -36,7 +36,7 @@ int64_t StatesOf(std::span<const AttentionPass> passes) {
 const AttentionPlan& AttentionPlanner::Plan(const AttentionParams& params,
                                             int threads, int64_t max_states) {
   if (!InputsChanged(params, threads, max_states)) return plan_;
-  planned_inputs_.clear();  // In case memory runs out below.
+  planned_inputs_.clear();  // Keeps a stale plan from matching if this throws.
   plan_.group_size = params.q_heads / params.cache.shape.kv_heads;
   MakeWholeTasks(params);
   SpreadOverHeads(params.cache.shape.kv_heads, threads, max_states);
@@ -45,7 +45,7 @@ const AttentionPlan& AttentionPlanner::Plan(const AttentionParams& params,
   return plan_;
 }
 
-// Lists all that a plan depends on.
+// Lists in `inputs_` all that a plan depends on, and compares it with the last.
 bool AttentionPlanner::InputsChanged(const AttentionParams& params, int threads,
                                      int64_t max_states) {
   const AttentionBatch& batch = params.batch;
@@ -68,13 +68,13 @@ void AttentionPlanner::MakeWholeTasks(const AttentionParams& params) {
   plan_.queries.clear();
   plan_.passes.clear();
   members_.clear();
-  wholes_.clear();
+  whole_tasks_.clear();
   ListBySharing(params, kMaxSharingRows / plan_.group_size, sequences_);
   const int32_t* q_starts = params.batch.q_starts;
   for (const SharingSequence sequence : sequences_) {
     const int rows = (q_starts[sequence.seq + 1] - q_starts[sequence.seq]) *
                      plan_.group_size;
-    // Even shares, in whole query tiles.
+    // Divide the rows evenly among tasks, in whole query tiles.
     const int share =
         RoundUp(DivideUp(rows, DivideUp(rows, kMaxTaskRows)), kQueryTileRows);
     for (int row = 0; row < rows; row += share) {
@@ -117,7 +117,7 @@ void AttentionPlanner::AddMember(const AttentionParams& params,
   members_.push_back(member);
 }
 
-// Makes a task of the members so far.
+// Turns the members collected so far into a task.
 void AttentionPlanner::EndWholeTask() {
   if (members_.empty()) return;
   std::vector<AttentionPass>& passes = plan_.passes;
@@ -141,7 +141,7 @@ void AttentionPlanner::EndWholeTask() {
     }
   }
   whole.end_pass = std::ssize(passes);
-  wholes_.push_back(whole);
+  whole_tasks_.push_back(whole);
   members_.clear();
 }
 
@@ -161,10 +161,10 @@ void AttentionPlanner::SpreadOverHeads(int kv_heads, int threads,
     return passes.size() > 1 && CostOf(passes) > fair_share &&
            saved + kv_heads * StatesOf(passes) <= max_states;
   };
-  for (auto first = wholes_.begin(); first != wholes_.end();) {
+  for (auto first = whole_tasks_.begin(); first != whole_tasks_.end();) {
     if (is_cut(*first)) {
       if (plan_.JoinsSequences(*first)) {
-        // Its pieces are what evens the threads out, so they are small.
+        // Only its pieces can balance the threads, so make them small.
         AddJoined(*first, kv_heads, threads, fair_share / 2, saved);
       } else {
         AddPieces(*first, 0, kv_heads, fair_share, saved);
@@ -172,11 +172,12 @@ void AttentionPlanner::SpreadOverHeads(int kv_heads, int threads,
       ++first;
       continue;
     }
-    // A prompt's tasks stay on one head while they can, which has them read the
-    // same keys.
-    const auto end = std::find_if(first, wholes_.end(), [&](const auto& whole) {
-      return seq_of(whole) != seq_of(*first) || is_cut(whole);
-    });
+    // Order a prompt's tasks by head, so that consecutive tasks read the same
+    // keys.
+    const auto end =
+        std::find_if(first, whole_tasks_.end(), [&](const auto& whole) {
+          return seq_of(whole) != seq_of(*first) || is_cut(whole);
+        });
     for (int head = 0; head < kv_heads; ++head) {
       for (auto whole = first; whole != end; ++whole) {
         plan_.tasks.emplace_back(*whole).kv_head = head;
@@ -186,13 +187,13 @@ void AttentionPlanner::SpreadOverHeads(int kv_heads, int threads,
   }
 }
 
-// Shared splits are bound by arithmetic and the others by memory. Head by head,
-// each thread gets both kinds.
+// Adds a task that spans several sequences. Its shared splits are compute-bound
+// and the rest memory-bound; going head by head gives each thread both kinds.
 void AttentionPlanner::AddJoined(AttentionTask whole, int kv_heads, int threads,
                                  int64_t fair_share, int64_t& saved) {
-  // Its states are many. Alone in its batch, it can be balanced with few saved:
-  // each thread gets whole heads, and then pieces of those left over.
-  const int each = wholes_.size() == 1 ? kv_heads / threads : 0;
+  // Cutting it saves many states. If it is the only task, fewer will do: each
+  // thread gets whole heads, and only the remaining heads are cut into pieces.
+  const int each = whole_tasks_.size() == 1 ? kv_heads / threads : 0;
   std::vector<AttentionTask>& tasks = plan_.tasks;
   for (int head = each * threads; head < kv_heads; ++head) {
     AddPieces(whole, head, head + 1, fair_share, saved);
@@ -205,7 +206,7 @@ void AttentionPlanner::AddJoined(AttentionTask whole, int kv_heads, int threads,
   }
 }
 
-// A piece's heads run one after another.
+// Cuts a task into pieces, ordered so that a piece's heads run consecutively.
 void AttentionPlanner::AddPieces(AttentionTask whole, int first_head,
                                  int end_head, int64_t fair_share,
                                  int64_t& saved) {

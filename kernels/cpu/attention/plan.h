@@ -1,5 +1,5 @@
-// Cuts an attention call into tasks for threads, and joins the queries that
-// read the same blocks. Neither changes a bit.
+// Cuts an attention call into tasks for threads, and groups the queries that
+// read the same blocks. Neither choice affects the result's bits.
 
 #ifndef QUIRE_KERNELS_CPU_ATTENTION_PLAN_H_
 #define QUIRE_KERNELS_CPU_ATTENTION_PLAN_H_
@@ -15,7 +15,7 @@
 
 namespace quire::kernels {
 
-// How many queries pass over a split's keys together.
+// A query tile is this many queries, whose sums stay in registers together.
 inline constexpr int kQueryTileRows = 6;
 inline constexpr int kMaxTaskRows = 32 * kQueryTileRows;
 
@@ -28,10 +28,10 @@ struct Query {
   KeyRange visible;
 };
 
-// Some of a task's rows, over one split that is loaded once for them all. It
-// yields a state for each row.
+// Some rows (queries) of a task, over one split that is loaded once for them
+// all. A pass yields a softmax state for each row.
 struct AttentionPass {
-  int seq = 0;  // Any of the rows' sequences: they have the same blocks here.
+  int seq = 0;  // Any of the rows' sequences, which share these blocks.
   int first_row = 0;
   int rows = 0;
   KeyRange keys;
@@ -41,8 +41,8 @@ struct AttentionPass {
   int split() const { return keys.begin / kKvSplit; }
 };
 
-// Queries of one kv-head: some of one sequence's, or all those of several that
-// share blocks.
+// One thread's unit of work, for one kv-head: either some of one sequence's
+// queries, or all the queries of several sequences that share blocks.
 struct AttentionTask {
   static constexpr int64_t kWhole = -1;
 
@@ -51,8 +51,8 @@ struct AttentionTask {
   int rows = 0;
   int first_pass = 0;  // The passes are in the order of their splits.
   int end_pass = 0;
-  // A task with only some of its queries' passes saves their states from this
-  // index on, for a merge to finish.
+  // A long task is cut into pieces, each with some of its passes. A piece saves
+  // its states from this index on, for a merge to finish. Otherwise kWhole.
   int64_t first_state = kWhole;
 };
 
@@ -78,22 +78,22 @@ struct AttentionPlan {
            queries[task.first_query + task.rows - 1].seq;
   }
 
-  int group_size = 0;  // Query heads to a kv-head.
-  // These two serve every kv-head. The queries are those of the first.
+  int group_size = 0;  // Query heads per kv-head.
+  // All kv-heads share these two lists. Heads are numbered as for kv-head 0.
   std::vector<Query> queries;
   std::vector<AttentionPass> passes;
   std::vector<AttentionTask> tasks;
-  // To run after the tasks: each has all the passes of some that saved states.
+  // One entry per task that was cut into pieces. These run after `tasks`.
   std::vector<AttentionTask> merges;
 };
 
-// Plans calls, reusing its memory. Sharing is found in the block tables, which
-// Backend::PlanAttention() may not read. So every call comes here, and those
-// with the batch of the one before, as a step's later layers have, cost only a
+// Plans attention calls. Finding shared blocks needs the block tables, which
+// Operations::PlanAttention() may not read, so every Attention() call plans. If
+// the batch is unchanged, as in a step's later layers, that costs only a
 // comparison.
 class AttentionPlanner {
  public:
-  // The plan saves at most `max_states` states, and lasts until the next call.
+  // Returns a plan, valid until the next call, that saves at most `max_states`.
   const AttentionPlan& Plan(const AttentionParams& params, int threads,
                             int64_t max_states);
 
@@ -128,7 +128,7 @@ class AttentionPlanner {
   std::vector<int32_t> inputs_;
   std::vector<SharingSequence> sequences_;
   std::vector<Member> members_;
-  std::vector<AttentionTask> wholes_;  // Uncut, for the first kv-head.
+  std::vector<AttentionTask> whole_tasks_;  // Uncut tasks, for kv-head 0.
 };
 
 }  // namespace quire::kernels

@@ -1,7 +1,7 @@
 // The steps of attention that depend on number types. The kernel calls them
 // through pointers, so that it is compiled once for all types and variants.
 
-// Compiled once a Highway target, hence the toggling guard.
+// Highway includes this once per SIMD target, so the guard toggles.
 #if defined(QUIRE_KERNELS_CPU_ATTENTION_PRODUCTS_INL_H_) == \
     defined(HWY_TARGET_TOGGLE)
 #ifdef QUIRE_KERNELS_CPU_ATTENTION_PRODUCTS_INL_H_
@@ -28,9 +28,9 @@ constexpr int TileVectors(int rows) {
   return rows <= 2 ? 4 : kMaxSums / kQueryTileRows;
 }
 
-// The first column of vector `v` in a register tile that starts at `first`.
-// Vectors within a KV tile's width stay neighbours. Those that overrun `end`
-// repeat the last ones, into padding.
+// Returns the first column of vector `v` in a register tile that starts at
+// `first`. Vectors that fall in one KV tile stay adjacent. Vectors past `end`
+// recompute the last columns, and their results land in padding.
 template <int kVectors>
 HWY_INLINE unsigned ColumnOf(int first, int v, int end) {
   constexpr int kTogether = std::min(kVectors, kKvTile / kLanes);
@@ -39,31 +39,31 @@ HWY_INLINE unsigned ColumnOf(int first, int v, int end) {
          v % kTogether * kLanes;
 }
 
-// A product takes a fetcher's step for each line that it reads.
+// The prefetch steps per pair of k: one for each cache line that is read.
 template <class Dot, int kVectors>
 inline constexpr int kStepsPerPair = DivideUp(2 * kVectors * kLanes *
                                                   SizeOf(Dot::kRightType),
-                                              SplitFetcher::kLine);
+                                              SplitPrefetcher::kLine);
 
-// Asks for `count` elements from `from` on, in the first-level cache.
+// Prefetches kCount elements, starting at `from`, into the L1 cache.
 template <int kCount, typename Element>
-HWY_INLINE void Warm(const Element* from) {
+HWY_INLINE void PrefetchToL1(const Element* from) {
   QUIRE_UNROLL
-  for (int i = 0; i < kCount; i += SplitFetcher::kLine / sizeof(Element)) {
+  for (int i = 0; i < kCount; i += SplitPrefetcher::kLine / sizeof(Element)) {
     __builtin_prefetch(from + i);
   }
 }
 
-// Below, `keys` is whole tiles, counted from the start of the split.
+// Below, `keys` covers whole tiles and is relative to the start of the split.
 
 // dots[r][j] = q[r] . key j.
-template <class Dot, int kRows, bool kFetches = true>
+template <class Dot, int kRows, bool kPrefetch = true>
 HWY_NOINLINE void DotKeyRows(const typename Dot::Left* q,
                              const SplitTiles& tiles, KeyRange keys, int width,
-                             SplitFetcher& fetcher, float* dots) {
+                             SplitPrefetcher& prefetcher, float* dots) {
   using Right = typename Dot::Right;
   constexpr int kVectors = TileVectors(kRows);
-  SplitFetcher::Steps steps(fetcher);
+  SplitPrefetcher::Steps steps(prefetcher);
   for (int first = keys.begin; first < keys.end; first += kVectors * kLanes) {
     const Right* columns[kVectors];
     QUIRE_UNROLL
@@ -74,7 +74,7 @@ HWY_NOINLINE void DotKeyRows(const typename Dot::Left* q,
     }
     SumTile<Dot, kRows, kVectors> sums;
     for (int d = 0; d < width; d += 2) {
-      if (kFetches) steps.Take<kStepsPerPair<Dot, kVectors>>();
+      if (kPrefetch) steps.Take<kStepsPerPair<Dot, kVectors>>();
       sums.AddPair(q + d, kQueryStride, columns, d * kKvTile, kKvTile);
     }
     sums.Store(dots + first, kLogitStride);
@@ -82,14 +82,14 @@ HWY_NOINLINE void DotKeyRows(const typename Dot::Left* q,
 }
 
 // states[r].values = sum over j of weights[r][j] * value j.
-template <class Dot, int kRows, bool kFetches = true>
+template <class Dot, int kRows, bool kPrefetch = true>
 HWY_NOINLINE void SumValueRows(const typename Dot::Left* weights,
                                const SplitTiles& tiles, KeyRange keys,
-                               int width, SplitFetcher& fetcher,
+                               int width, SplitPrefetcher& prefetcher,
                                SoftmaxState* states) {
   using Right = typename Dot::Right;
   constexpr int kVectors = TileVectors(kRows);
-  SplitFetcher::Steps steps(fetcher);
+  SplitPrefetcher::Steps steps(prefetcher);
   for (int d = 0; d < width; d += kVectors * kLanes) {
     SumTile<Dot, kRows, kVectors> sums;
     for (int first = keys.begin; first < keys.end; first += kKvTile) {
@@ -107,15 +107,15 @@ HWY_NOINLINE void SumValueRows(const typename Dot::Left* weights,
               tiles.values[(last ? keys.begin : first + kKvTile) / kKvTile]) +
           ColumnOf<kVectors>(last ? d + kVectors * kLanes : d, 0, width) * kRun;
       for (int j = 0; j < kKvTile; j += 2) {
-        // The processor cannot follow these jumps, and few rows do too little
-        // with a line to hide its way from the second-level cache.
+        // The hardware prefetcher cannot follow the jumps between tiles, and
+        // few rows do too little work per line to hide the latency of L2.
         if constexpr (kRows < kQueryTileRows) {
           QUIRE_UNROLL
           for (int k = 0; k < 2; k += kRun) {
-            Warm<kVectors * kLanes * kRun>(next + (j + k) * width);
+            PrefetchToL1<kVectors * kLanes * kRun>(next + (j + k) * width);
           }
         }
-        if (kFetches) steps.Take<kStepsPerPair<Dot, kVectors>>();
+        if (kPrefetch) steps.Take<kStepsPerPair<Dot, kVectors>>();
         sums.AddPair(weights + first + j, kLogitStride, columns, j * width,
                      width);
       }
@@ -124,10 +124,10 @@ HWY_NOINLINE void SumValueRows(const typename Dot::Left* weights,
   }
 }
 
-// True of most of a prefill, whose first query tile has fetched all. It has
-// loops of its own, since they have no instruction to spare.
-inline bool OnlyComputes(int rows, const SplitFetcher& fetcher) {
-  return rows == kQueryTileRows && fetcher.finished();
+// Returns true for most of a prefill, once the first query tile has prefetched
+// everything. That case has loops without prefetch steps, which would slow it.
+inline bool IsComputeOnly(int rows, const SplitPrefetcher& prefetcher) {
+  return rows == kQueryTileRows && prefetcher.finished();
 }
 
 template <class Dot>
@@ -142,16 +142,17 @@ void StoreQuery(const float* q, int size, DType rounding, int row,
 
 template <class Dot>
 void DotKeys(int first_row, int rows, const SplitTiles& tiles, KeyRange keys,
-             int width, SplitFetcher& fetcher, AttentionScratch& scratch) {
+             int width, SplitPrefetcher& prefetcher,
+             AttentionScratch& scratch) {
   const auto* q = reinterpret_cast<const typename Dot::Left*>(scratch.q);
-  if (OnlyComputes(rows, fetcher)) {
+  if (IsComputeOnly(rows, prefetcher)) {
     return DotKeyRows<Dot, kQueryTileRows, false>(q + first_row * kQueryStride,
-                                                  tiles, keys, width, fetcher,
-                                                  scratch.logits);
+                                                  tiles, keys, width,
+                                                  prefetcher, scratch.logits);
   }
   WithCount<kQueryTileRows>(rows, [&](auto count) {
     DotKeyRows<Dot, count()>(q + first_row * kQueryStride, tiles, keys, width,
-                             fetcher, scratch.logits);
+                             prefetcher, scratch.logits);
   });
 }
 
@@ -185,14 +186,14 @@ HWY_INLINE void StoreWeights(DType rounding, const Floats (&x)[kVectors],
 }
 
 template <class Dot, int kVectors>
-HWY_INLINE void Weigh(const float* scores, Floats largest, Floats doublings,
-                      DType rounding, typename Dot::Left* weights,
-                      Floats& total) {
+HWY_INLINE void ExpScores(const float* scores, Floats largest,
+                          Floats log2_scale, DType rounding,
+                          typename Dot::Left* weights, Floats& total) {
   Floats x[kVectors];
   QUIRE_UNROLL
   for (int v = 0; v < kVectors; ++v) {
     const Floats score = hn::Load(kF32, scores + v * kLanes);
-    x[v] = hn::Mul(hn::Sub(score, largest), doublings);
+    x[v] = hn::Mul(hn::Sub(score, largest), log2_scale);
   }
   Exp2NonPositive(kF32, x);
   QUIRE_UNROLL
@@ -200,16 +201,16 @@ HWY_INLINE void Weigh(const float* scores, Floats largest, Floats doublings,
   StoreWeights<Dot>(rounding, x, weights);
 }
 
-// Turns scores into weights, and sets the states' totals. A key keeps its lane
-// and a masked one adds an exact zero, so a total does not depend on how far
-// `keys` reaches. A score of 1 more doubles a weight `doublings` times.
+// Turns scores into weights, 2^((score - largest) * log2_scale), and sets the
+// states' totals. A key always uses the same lane and a masked key adds exactly
+// zero, so a total does not depend on how far `keys` extends.
 template <class Dot>
-void SoftmaxWeights(int rows, KeyRange keys, float doublings, DType rounding,
-                    SplitFetcher& fetcher, AttentionScratch& scratch) {
+void SoftmaxWeights(int rows, KeyRange keys, float log2_scale, DType rounding,
+                    SplitPrefetcher& prefetcher, AttentionScratch& scratch) {
   constexpr int kTogether = kMaxSums / 3;
-  const bool fetches = !fetcher.finished();
-  SplitFetcher::Steps steps(fetcher);
-  const Floats factor = hn::Set(kF32, doublings);
+  const bool prefetch = !prefetcher.finished();
+  SplitPrefetcher::Steps steps(prefetcher);
+  const Floats factor = hn::Set(kF32, log2_scale);
   for (int r = 0; r < rows; ++r) {
     const float* scores = scratch.logits + r * kLogitStride;
     auto* weights = WeightRow<Dot>(r, scratch);
@@ -217,23 +218,24 @@ void SoftmaxWeights(int rows, KeyRange keys, float doublings, DType rounding,
     Floats total = hn::Zero(kF32);
     int j = keys.begin;
     for (; j + kTogether * kLanes <= keys.end; j += kTogether * kLanes) {
-      if (fetches) steps.Take<kTogether>();
-      Weigh<Dot, kTogether>(scores + j, largest, factor, rounding, weights + j,
-                            total);
+      if (prefetch) steps.Take<kTogether>();
+      ExpScores<Dot, kTogether>(scores + j, largest, factor, rounding,
+                                weights + j, total);
     }
     for (; j < keys.end; j += kLanes) {
-      if (fetches) steps.Take<1>();
-      Weigh<Dot, 1>(scores + j, largest, factor, rounding, weights + j, total);
+      if (prefetch) steps.Take<1>();
+      ExpScores<Dot, 1>(scores + j, largest, factor, rounding, weights + j,
+                        total);
     }
     hn::Store(total, kF32, scratch.latest[r].totals);
   }
 }
 
 template <class Dot>
-void SigmoidWeights(int rows, KeyRange keys, float /*doublings*/,
-                    DType rounding, SplitFetcher& fetcher,
+void SigmoidWeights(int rows, KeyRange keys, float /*log2_scale*/,
+                    DType rounding, SplitPrefetcher& prefetcher,
                     AttentionScratch& scratch) {
-  SplitFetcher::Steps steps(fetcher);
+  SplitPrefetcher::Steps steps(prefetcher);
   for (int r = 0; r < rows; ++r) {
     for (int j = keys.begin; j < keys.end; j += kLanes) {
       steps.Take<1>();
@@ -241,7 +243,7 @@ void SigmoidWeights(int rows, KeyRange keys, float /*doublings*/,
       Dot::StoreLeft(rounding, Sigmoid(kF32, x),
                      WeightRow<Dot>(r, scratch) + j);
     }
-    // With one reference for all splits, merging adds them up.
+    // Giving every split the same maximum makes Merge() a plain sum.
     scratch.latest[r].largest = 0;
     hn::Store(hn::Zero(kF32), kF32, scratch.latest[r].totals);
   }
@@ -249,14 +251,14 @@ void SigmoidWeights(int rows, KeyRange keys, float /*doublings*/,
 
 template <class Dot>
 void SumValues(int rows, const SplitTiles& tiles, KeyRange keys, int width,
-               SplitFetcher& fetcher, AttentionScratch& scratch) {
+               SplitPrefetcher& prefetcher, AttentionScratch& scratch) {
   const auto* weights = WeightRow<Dot>(0, scratch);
-  if (OnlyComputes(rows, fetcher)) {
+  if (IsComputeOnly(rows, prefetcher)) {
     return SumValueRows<Dot, kQueryTileRows, false>(weights, tiles, keys, width,
-                                                    fetcher, scratch.latest);
+                                                    prefetcher, scratch.latest);
   }
   WithCount<kQueryTileRows>(rows, [&](auto count) {
-    SumValueRows<Dot, count()>(weights, tiles, keys, width, fetcher,
+    SumValueRows<Dot, count()>(weights, tiles, keys, width, prefetcher,
                                scratch.latest);
   });
 }
@@ -315,7 +317,7 @@ inline Products ChooseProducts(const AttentionParams& params, SimdTarget target,
                                DType rounding) {
   Products products;
   const auto choose = [&]<class Dot>(Dot /*dot*/) {
-    // These steps see only a dot's left operand.
+    // Some steps use only a dot's left operand, so dots can share their code.
     using LeftDot =
         std::conditional_t<std::is_same_v<typename Dot::Left, float>,
                            Products::Plain, Dot>;

@@ -9,8 +9,8 @@
 
 namespace quire::kernels {
 
-// The angles of fused RoPE. A key's is that of its split's first position plus
-// that of its place in the split, so no key costs a sine.
+// The angles of fused RoPE. A key's angle is that of its split's first position
+// plus that of its offset in the split, so no key needs a sine of its own.
 class RopeTable {
  public:
   // The cosine and sine of each pair's angle at one position.
@@ -19,7 +19,7 @@ class RopeTable {
     float sin[kMaxHeadDim / 2];
   };
 
-  // It costs little if the frequencies are those of the call before.
+  // Builds the table, unless the frequencies are those of the previous call.
   void Prepare(const FusedRope& rope, const KvShape& shape);
 
   int pairs() const { return static_cast<int>(frequencies_.size()); }
@@ -33,7 +33,7 @@ class RopeTable {
   void AnglesAt(int64_t position, Angles& angles) const;
   void Rotate(const Angles& angles, float* head) const;
 
-  // The cosines of a pair at the places of a split's tile, and then the sines.
+  // Returns a pair's cosines, then sines, for the kKvTile offsets of a tile.
   const float* InTile(int tile, int pair) const {
     return &in_split_[(tile * pairs() + pair) * 2 * kKvTile];
   }
@@ -42,7 +42,7 @@ class RopeTable {
   bool interleaved() const { return rope_.pairs == RopePairs::kInterleaved; }
 
   FusedRope rope_;
-  int first_rotated_ = 0;  // A head's elements before it are not rotated.
+  int first_rotated_ = 0;  // The first rotated element of a head.
   std::vector<double> frequencies_;
   std::vector<float> in_split_;
 };

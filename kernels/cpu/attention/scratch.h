@@ -12,18 +12,18 @@ namespace quire::kernels {
 
 // The most lanes that a register tile may write past the end of a row.
 inline constexpr int kTileOverrun = 64;
-// For the states that the pieces of long contexts save in one call.
+// The room for the states that the pieces of long tasks save in one call.
 inline constexpr int64_t kSavedStateBytes = 16 << 20;
 
 // One query's softmax over some of its keys, not yet divided by its total.
 struct SoftmaxState {
   float largest;  // The score that has weight 1.
-  // Of the weights, by SIMD lane. Only the output needs their sum.
+  // The sum of the weights, per SIMD lane. Only the output adds up the lanes.
   alignas(64) float totals[kKvTile];
-  alignas(64) float values[kMaxValueDim + kTileOverrun];  // Weighted and added.
+  alignas(64) float values[kMaxValueDim + kTileOverrun];  // The weighted sum.
 };
 
-// States packed together, each cut off after the values that it uses.
+// An array of states, each truncated after the `width` values that it uses.
 class SavedStates {
  public:
   SavedStates(void* memory, int width)
@@ -57,7 +57,7 @@ struct AttentionScratch {
   SoftmaxState merged[kMaxTaskRows];
   SoftmaxState latest[kQueryTileRows];
   alignas(64) float logits[kQueryTileRows * kLogitStride];
-  // These two hold a dot's left operands.
+  // The left operands of the two products, as Dot::Left.
   alignas(64) std::byte q[kMaxTaskRows * kQueryStride * sizeof(float)];
   alignas(64) std::byte weights[kQueryTileRows * kLogitStride * sizeof(float)];
   SplitCopies copies;

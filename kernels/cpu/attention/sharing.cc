@@ -24,18 +24,18 @@ std::span<const int32_t> SharableBlocks(const AttentionParams& params,
           static_cast<size_t>(kv_len / params.cache.shape.block_size)};
 }
 
-void ListBySharing(const AttentionParams& params, int most_tokens,
+void ListBySharing(const AttentionParams& params, int max_tokens,
                    std::vector<SharingSequence>& list) {
   list.clear();
   const auto add = [&](bool sharers) {
     for (int seq = 0; seq < params.batch.num_seqs; ++seq) {
       const int tokens = TokensOf(params.batch, seq);
       if (tokens == 0 || params.batch.kv_lens[seq] == 0) continue;
-      if ((tokens <= most_tokens) == sharers) list.push_back({seq});
+      if ((tokens <= max_tokens) == sharers) list.push_back({seq});
     }
   };
   add(/*sharers=*/true);
-  // In the order of a dictionary, nested prefixes are nested ranges.
+  // In lexicographic order, the sequences with any given prefix are adjacent.
   std::sort(list.begin(), list.end(), [&](const auto& a, const auto& b) {
     return std::ranges::lexicographical_compare(SharableBlocks(params, a.seq),
                                                 SharableBlocks(params, b.seq));

@@ -1,4 +1,4 @@
-// Finds the sequences of a batch whose block tables begin alike.
+// Finds the sequences of a batch whose block tables have a common prefix.
 
 #ifndef QUIRE_KERNELS_CPU_ATTENTION_SHARING_H_
 #define QUIRE_KERNELS_CPU_ATTENTION_SHARING_H_
@@ -12,7 +12,7 @@
 
 namespace quire::kernels {
 
-// Less is not worth taking sequences out of the order of their memory.
+// A shorter prefix saves less than reordering the sequences costs in locality.
 inline constexpr int kMinSharedKeys = kKvSplit / 2;
 
 struct SharingSequence {
@@ -28,13 +28,13 @@ inline int FirstVisibleKey(const AttentionParams& params, int position) {
   return slid ? position - params.window_left : 0;
 }
 
-// The full blocks of `seq`. None if it has no query, if its window has left its
-// start, or if keys are rotated by an offset for each sequence.
+// Returns the full blocks of `seq`, or none if it has no query, if its window
+// has moved past its first key, or if keys have per-sequence RoPE offsets.
 std::span<const int32_t> SharableBlocks(const AttentionParams& params, int seq);
 
-// Lists each sequence that has queries and keys, so that any that share a
-// prefix are neighbours. Those with over `most_tokens` queries share nothing.
-void ListBySharing(const AttentionParams& params, int most_tokens,
+// Lists the sequences that have queries and keys, with those that share a
+// prefix adjacent. A sequence with over `max_tokens` queries shares nothing.
+void ListBySharing(const AttentionParams& params, int max_tokens,
                    std::vector<SharingSequence>& list);
 
 }  // namespace quire::kernels

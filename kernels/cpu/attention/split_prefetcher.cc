@@ -6,19 +6,19 @@
 
 namespace quire::kernels {
 
-void SplitFetcher::Start(const KvCacheView& cache, const KvSplit& split) {
+void SplitPrefetcher::Start(const KvCacheView& cache, const KvSplit& split) {
   Stop();
-  num_stretches_ = 0;
+  num_extents_ = 0;
   lines_ = 0;
-  // A strided cache's lines are read twice: to be copied, and in a product.
-  pace_ = cache.order == KvOrder::kCpuTiles ? kLine : kLine / 2;
+  // A strided cache takes twice the steps: both the copy and a product read it.
+  advance_ = cache.order == KvOrder::kCpuTiles ? kLine : kLine / 2;
   if (split.range.empty()) return;
-  ListStretches(cache, split);
+  ListExtents(cache, split);
   ShareAmongStreams();
 }
 
-void SplitFetcher::ListStretches(const KvCacheView& cache,
-                                 const KvSplit& split) {
+void SplitPrefetcher::ListExtents(const KvCacheView& cache,
+                                  const KvSplit& split) {
   KeyRange range = split.range;
   if (cache.order == KvOrder::kCpuTiles) {
     range = {RoundDown(range.begin, kKvTile), RoundUp(range.end, kKvTile)};
@@ -48,11 +48,11 @@ void SplitFetcher::ListStretches(const KvCacheView& cache,
   }
 }
 
-void SplitFetcher::AddRows(uintptr_t first, int rows, int64_t stride,
-                           int64_t bytes) {
-  // Tiles of V follow those of K.
-  if (stride == bytes && num_stretches_ > 0) {
-    Stretch& last = stretches_[num_stretches_ - 1];
+void SplitPrefetcher::AddRows(uintptr_t first, int rows, int64_t stride,
+                              int64_t bytes) {
+  // Extend the last extent if this one follows it, as V tiles follow K tiles.
+  if (stride == bytes && num_extents_ > 0) {
+    Extent& last = extents_[num_extents_ - 1];
     if (last.first + last.lines * kLine == first) {
       const int64_t lines = DivideUp(rows * bytes, kLine);
       last.lines += lines;
@@ -60,58 +60,57 @@ void SplitFetcher::AddRows(uintptr_t first, int rows, int64_t stride,
       return;
     }
   }
-  // A block begins with a walk of the page tables, which holds up its stream.
-  // Begun here, the walks of a whole split overlap.
-  FetchLine(reinterpret_cast<const void*>(first));
+  // A block's first access misses the TLB, which would stall its stream.
+  // Touching every block here overlaps the page walks of the whole split.
+  PrefetchLine(reinterpret_cast<const void*>(first));
   if (stride == bytes) {
     bytes *= rows;
     rows = 1;
   }
   for (int i = 0; i < rows; ++i, first += stride) {
     const int64_t lines = DivideUp(first % kLine + bytes, kLine);
-    stretches_[num_stretches_++] = {RoundDown(first, kLine), lines};
+    extents_[num_extents_++] = {RoundDown(first, kLine), lines};
     lines_ += lines;
   }
 }
 
-void SplitFetcher::ShareAmongStreams() {
-  // Streams that are level in their pages come slower. An odd number of
-  // quarter pages from each to the next keeps all four apart.
+void SplitPrefetcher::ShareAmongStreams() {
+  // Streams at the same offset within their pages are slower. Spacing them by
+  // an odd number of quarter pages keeps all four at different offsets.
   constexpr int kQuarterPage = 1024 / kLine;
   int64_t share = DivideUp(lines_, kStreams);
   if (share > 4 * kQuarterPage && share % (2 * kQuarterPage) == 0) {
     share += kQuarterPage;
   }
 
-  int stretch[kStreams];
-  int64_t done[kStreams];  // Lines of that stretch.
+  int extent[kStreams];
+  int64_t done[kStreams];  // Lines already covered in that extent.
   for (int s = 0; s < kStreams; ++s) {
-    stretch[s] = s == 0 ? 0 : stretch[s - 1];
+    extent[s] = s == 0 ? 0 : extent[s - 1];
     done[s] = s == 0 ? 0 : done[s - 1] + share;
-    while (stretch[s] < num_stretches_ &&
-           done[s] >= stretches_[stretch[s]].lines) {
-      done[s] -= stretches_[stretch[s]++].lines;
+    while (extent[s] < num_extents_ && done[s] >= extents_[extent[s]].lines) {
+      done[s] -= extents_[extent[s]++].lines;
     }
   }
-  const int pairs_per_line = pace_ == kLine ? kStreams / 2 : kStreams;
+  const int pairs_per_line = advance_ == kLine ? kStreams / 2 : kStreams;
   while (share > 0) {
     Run& run = runs_[num_runs_++];
     int64_t lines = share;
     for (int s = 0; s < kStreams; ++s) {
-      if (stretch[s] == num_stretches_) {
-        run.next[s] = run.next[0];  // It has finished, unlike the first.
+      if (extent[s] == num_extents_) {
+        run.next[s] = run.next[0];  // A finished stream repeats stream 0.
         continue;
       }
-      run.next[s] = stretches_[stretch[s]].first + done[s] * kLine;
-      lines = std::min(lines, stretches_[stretch[s]].lines - done[s]);
+      run.next[s] = extents_[extent[s]].first + done[s] * kLine;
+      lines = std::min(lines, extents_[extent[s]].lines - done[s]);
     }
     run.pairs = lines * pairs_per_line;
     share -= lines;
-    for (int s = 0; s < kStreams && stretch[s] < num_stretches_; ++s) {
+    for (int s = 0; s < kStreams && extent[s] < num_extents_; ++s) {
       done[s] += lines;
-      if (done[s] < stretches_[stretch[s]].lines) continue;
+      if (done[s] < extents_[extent[s]].lines) continue;
       done[s] = 0;
-      ++stretch[s];
+      ++extent[s];
     }
   }
 }

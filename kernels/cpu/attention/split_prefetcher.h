@@ -9,60 +9,62 @@
 
 namespace quire::kernels {
 
-// Brings the K and V of a split that is yet to come into the processor's cache,
-// a little at a time, while the current one is computed. Pages are too short
-// and scattered for the processor to do that by itself.
+// Prefetches the K and V of an upcoming split, a little at a time, while the
+// current split is computed. Blocks are too short and scattered for the
+// hardware prefetcher.
 //
-// Memory idles whenever nothing is asked of it, so every long loop over a split
-// takes steps here: about one for each line that it reads. A step fetches a
-// line of one of four streams, in turns, since four come faster than one.
-class SplitFetcher {
+// To keep memory busy, every long loop over a split takes about one step here
+// per cache line that it reads. A step prefetches one line. Steps rotate among
+// four address streams, which together get more bandwidth than one.
+class SplitPrefetcher {
  private:
   static constexpr int kStreams = 4;
 
-  // For a while, each stream goes straight on.
+  // A span of steps during which each stream's addresses are contiguous.
   struct Run {
     uintptr_t next[kStreams];
-    int64_t pairs;  // Of steps.
+    int64_t pairs;  // The steps that remain, divided by two.
   };
 
  public:
   static constexpr int kLine = 64;
 
-  // The fetcher's place, which a loop holds in registers.
+  // A copy of the prefetcher's position, which a loop keeps in registers.
   class Steps {
    public:
-    explicit Steps(SplitFetcher& fetcher)
-        : fetcher_(fetcher), pace_(fetcher.pace_), rests_(fetcher.rests_) {
-      Follow(fetcher.run_);
+    explicit Steps(SplitPrefetcher& prefetcher)
+        : prefetcher_(prefetcher),
+          advance_(prefetcher.advance_),
+          skips_(prefetcher.skips_) {
+      Follow(prefetcher.run_);
     }
     Steps(const Steps&) = delete;
     Steps& operator=(const Steps&) = delete;
-    ~Steps() { fetcher_.run_ = {{a_, b_, c_, d_}, pairs_}; }
+    ~Steps() { prefetcher_.run_ = {{a_, b_, c_, d_}, pairs_}; }
 
-    // One step, or an even number.
+    // Takes kSteps steps, which must be 1 or even.
     template <int kSteps>
     [[gnu::always_inline]] void Take() {
       if constexpr (kSteps == 1) {
         ahead_ = !ahead_;
         if (!ahead_) return;
       } else if constexpr (kSteps >= 4) {
-        if (rests_left_-- > 0) return;
-        rests_left_ = rests_;
+        if (skips_left_-- > 0) return;
+        skips_left_ = skips_;
       }
 #pragma GCC unroll 4
       for (int i = 0; i < kSteps; i += 2) {
         if (pairs_ == 0) [[unlikely]] {
-          if (fetcher_.runs_started_ == fetcher_.num_runs_) return;
-          Follow(fetcher_.runs_[fetcher_.runs_started_++]);
+          if (prefetcher_.runs_started_ == prefetcher_.num_runs_) return;
+          Follow(prefetcher_.runs_[prefetcher_.runs_started_++]);
         }
         --pairs_;
-        FetchLine(reinterpret_cast<const void*>(a_));
-        FetchLine(reinterpret_cast<const void*>(b_));
-        // Or GCC keeps the streams in vector registers, which products need.
+        PrefetchLine(reinterpret_cast<const void*>(a_));
+        PrefetchLine(reinterpret_cast<const void*>(b_));
+        // Stops GCC from keeping the streams in scarce vector registers.
         asm("" : "+r"(a_), "+r"(b_));
-        a_ = std::exchange(c_, a_ + pace_);
-        b_ = std::exchange(d_, b_ + pace_);
+        a_ = std::exchange(c_, a_ + advance_);
+        b_ = std::exchange(d_, b_ + advance_);
       }
     }
 
@@ -75,21 +77,21 @@ class SplitFetcher {
       pairs_ = run.pairs;
     }
 
-    SplitFetcher& fetcher_;
-    uintptr_t pace_;
-    uintptr_t a_, b_, c_, d_;  // The streams, in the order of their turns.
+    SplitPrefetcher& prefetcher_;
+    uintptr_t advance_;
+    uintptr_t a_, b_, c_, d_;  // The streams' addresses, next one first.
     int64_t pairs_;
-    int rests_;
-    int rests_left_ = 0;
-    bool ahead_ = false;  // By one step, since they are taken in pairs.
+    int skips_;
+    int skips_left_ = 0;
+    bool ahead_ = false;  // Steps come in pairs, so one may be early.
   };
 
-  // Drops whatever is left, and starts on `split`.
+  // Abandons the current split, and starts prefetching `split`.
   void Start(const KvCacheView& cache, const KvSplit& split);
 
-  // A loop that asks for lines faster than they come waits for them. With time
-  // to spare, those that take four steps at once do so every fourth turn.
-  void SetLeisurely(bool leisurely) { rests_ = leisurely ? 3 : 0; }
+  // A loop that prefetches faster than memory delivers stalls. When throttled,
+  // Take() calls of four or more steps act only every fourth time.
+  void SetThrottled(bool throttled) { skips_ = throttled ? 3 : 0; }
 
   void Stop() {
     run_ = {};
@@ -101,26 +103,26 @@ class SplitFetcher {
   }
 
  private:
-  static constexpr int kMaxStretches = 2 * kKvSplit;
+  static constexpr int kMaxExtents = 2 * kKvSplit;
 
-  struct Stretch {
+  struct Extent {
     uintptr_t first;
     int64_t lines;
   };
 
-  void ListStretches(const KvCacheView& cache, const KvSplit& split);
+  void ListExtents(const KvCacheView& cache, const KvSplit& split);
   void AddRows(uintptr_t first, int rows, int64_t stride, int64_t bytes);
   void ShareAmongStreams();
 
   Run run_ = {};
-  uintptr_t pace_ = kLine;  // How far a stream advances in its turn.
-  int rests_ = 0;  // Turns of a fast loop that pass between two with steps.
+  uintptr_t advance_ = kLine;  // A stream's advance per step.
+  int skips_ = 0;  // Calls of Take() to skip after each one that acts.
   int runs_started_ = 0;
   int num_runs_ = 0;
-  int num_stretches_ = 0;
+  int num_extents_ = 0;
   int64_t lines_ = 0;
-  Stretch stretches_[kMaxStretches];
-  Run runs_[kMaxStretches + 1];  // All but the last end where a stretch does.
+  Extent extents_[kMaxExtents];
+  Run runs_[kMaxExtents + 1];  // All but the last end with an extent.
 };
 
 }  // namespace quire::kernels

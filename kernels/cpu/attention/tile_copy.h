@@ -33,7 +33,7 @@ struct Chunk {
 
   void Store(void* to) const { std::memcpy(to, &units, kBytes); }
 
-  // The units of the two chunks' first (kHalf = 0) or second halves, in turns.
+  // Interleaves the units of the two chunks' low (kHalf = 0) or high halves.
   template <int kHalf>
   Chunk Zip(Chunk other) const {
     return Zip<kHalf>(other, std::make_integer_sequence<int, kUnits>());
@@ -49,8 +49,7 @@ struct Chunk {
   Vector units;
 };
 
-// Transposes a square of units, by as many perfect shuffles as an index has
-// bits.
+// Transposes a square matrix of units by log2(side) perfect shuffles.
 template <class Row>
 [[gnu::always_inline]] inline void Transpose(Row (&rows)[Row::kUnits]) {
   constexpr int kSide = Row::kUnits;
@@ -67,16 +66,16 @@ template <class Row>
   }
 }
 
-// Each of a tile's tokens has `count` elements in `rows`, which become those of
-// its key from `first` on.
+// Copies `count` elements of each token's row into the K tile, starting at
+// element `first` of the token's key.
 template <DType kDType>
 void CopyToKeyTile(const Stored<kDType>* const* rows, int first, int count,
-                   SplitFetcher& fetcher, Stored<kDType>* tile) {
+                   SplitPrefetcher& prefetcher, Stored<kDType>* tile) {
   constexpr int kRun = PanelRun(kDType);
   using Row = Chunk<kRun * SizeOf(kDType)>;
   constexpr int kSide = Row::kUnits;
   const int whole = first % kRun == 0 ? count - count % (kSide * kRun) : 0;
-  SplitFetcher::Steps steps(fetcher);
+  SplitPrefetcher::Steps steps(prefetcher);
   for (int token = 0; token < kKvTile; token += kSide) {
     const Stored<kDType>* from[kSide];
 #pragma GCC unroll 16
@@ -103,11 +102,11 @@ void CopyToKeyTile(const Stored<kDType>* const* rows, int first, int count,
 
 template <DType kDType>
 void CopyToValueTile(const Stored<kDType>* const* rows, int count, int width,
-                     SplitFetcher& fetcher, Stored<kDType>* tile) {
+                     SplitPrefetcher& prefetcher, Stored<kDType>* tile) {
   using Row = Chunk<SizeOf(kDType)>;
   constexpr int kStep = 2 * Row::kUnits;
   const int whole = count - count % kStep;
-  SplitFetcher::Steps steps(fetcher);
+  SplitPrefetcher::Steps steps(prefetcher);
   for (int token = 0; token < kKvTile; token += 2) {
     const Stored<kDType>* even = rows[token];
     const Stored<kDType>* odd = rows[token + 1];

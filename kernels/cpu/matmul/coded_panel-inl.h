@@ -1,6 +1,6 @@
 // Decodes the panels of kernels/cpu/matmul/coded_panel.h in registers.
 
-// Compiled once a Highway target, hence the toggling guard.
+// Highway includes this once per SIMD target, so the guard toggles.
 #if defined(QUIRE_KERNELS_CPU_MATMUL_CODED_PANEL_INL_H_) == \
     defined(HWY_TARGET_TOGGLE)
 #ifdef QUIRE_KERNELS_CPU_MATMUL_CODED_PANEL_INL_H_
@@ -28,7 +28,7 @@ class UnitReader {
 #endif
   }
 
-  // Call it before the units of each kDepthBlock.
+  // Must be called before the units of each kDepthBlock.
   HWY_INLINE void BeginBlock(int k) {
     flags_ = codes_[kCodes + k / kDepthBlock];
   }
@@ -56,7 +56,7 @@ class UnitReader {
     flags_ >>= 1;
   }
 
-  // The unit's first or second pair of k, as a plain panel has it.
+  // Decodes the unit's first or second pair of k, in a plain panel's layout.
   HWY_INLINE void Pair(int pair, Words (&columns)[kPanelVectors]) const {
     const uint8_t* line = low_ + pair * kLineBytes;
 #if HWY_TARGET == HWY_SCALAR

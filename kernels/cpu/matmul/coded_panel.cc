@@ -10,7 +10,7 @@ namespace quire::kernels {
 namespace {
 
 constexpr int kUnitWeights = kUnitDepth * kPanelWidth;
-// A high byte without its sign is a magnitude. Codes cover this many in a row.
+// A magnitude is a high byte without its sign. Codes span this many of them.
 constexpr int kCodedMagnitudes = kCodes / 2;
 constexpr int kMagnitudes = 128;
 
@@ -18,29 +18,29 @@ constexpr int kMagnitudes = 128;
 // them.
 
 struct MagnitudeRange {
-  int least = 0;
-  int most = 0;
+  int lowest = 0;
+  int highest = 0;
 
-  // The lowest magnitude from which codes would cover it.
-  int FirstBase() const { return std::max(0, most - kCodedMagnitudes + 1); }
+  // Returns the lowest base at which the codes reach `highest`.
+  int FirstBase() const { return std::max(0, highest - kCodedMagnitudes + 1); }
 };
 
 MagnitudeRange RangeOf(const uint16_t* unit) {
-  int16_t least = INT16_MAX;
-  int16_t most = 0;
+  int16_t lowest = INT16_MAX;
+  int16_t highest = 0;
   for (int i = 0; i < kUnitWeights; ++i) {
     const auto size = static_cast<int16_t>(unit[i] & 0x7FFF);
-    least = std::min(least, size);
-    most = std::max(most, size);
+    lowest = std::min(lowest, size);
+    highest = std::max(highest, size);
   }
-  return {least >> 8, most >> 8};
+  return {lowest >> 8, highest >> 8};
 }
 
-// The lowest coded magnitude that leaves the fewest units wide.
+// Returns the base (lowest coded magnitude) that leaves the fewest units wide.
 int ChooseBase(const std::vector<MagnitudeRange>& ranges) {
   std::array<int, kMagnitudes> covered = {};
   for (const MagnitudeRange& range : ranges) {
-    for (int base = range.FirstBase(); base <= range.least; ++base) {
+    for (int base = range.FirstBase(); base <= range.lowest; ++base) {
       ++covered[base];
     }
   }
@@ -94,7 +94,7 @@ int64_t EncodePanel(const uint16_t* plain, int depth, uint8_t* coded) {
   }
   for (size_t unit = 0; unit < ranges.size(); ++unit) {
     const bool wide =
-        base < ranges[unit].FirstBase() || base > ranges[unit].least;
+        base < ranges[unit].FirstBase() || base > ranges[unit].lowest;
     if (wide) coded[kCodes + unit / 8] |= 1 << unit % 8;
     EncodeUnit(plain + unit * kUnitWeights, base, wide, coded + bytes);
     bytes += UnitBytes(wide);

@@ -1,20 +1,20 @@
-// A panel of bf16 weights in about 12 bits each, with nothing lost. Decoding
-// one token is bound by reading the weights, so a quarter fewer bytes make it a
-// third faster.
+// Lossless compression of a panel of bf16 weights to about 12 bits each.
+// Decoding one token is bound by reading the weights, so a quarter fewer bytes
+// make it a third faster.
 //
 // A weight's high byte holds its sign and all but one bit of its exponent.
-// Nearly all of a panel's weights lie within 16 binades, and so have one of 16
-// high bytes, which a 4-bit code names. A panel is:
+// Nearly all of a panel's weights lie within 16 powers of two, and so have one
+// of 16 high bytes, which a 4-bit code names. A panel is:
 //
 //   16 bytes   the high byte of each code
-//   flags      one bit a unit, set if it is wide; padded to a cache line
+//   flags      one bit per unit, set if it is wide; padded to a cache line
 //   units      each with four k of every column, as three or four lines:
 //                the low bytes of the first pair of k
 //                the low bytes of the second
 //                the codes of both, the first pair's in the low nibbles; or,
 //                in a wide unit, a line of high bytes for each pair
 //
-// A unit is wide if any of its weights has no code: one in fifty is.
+// A unit is wide if any of its weights has no code: about one in fifty.
 
 #ifndef QUIRE_KERNELS_CPU_MATMUL_CODED_PANEL_H_
 #define QUIRE_KERNELS_CPU_MATMUL_CODED_PANEL_H_
@@ -44,13 +44,13 @@ constexpr int64_t MaxCodedBytes(int depth) {
          int64_t{depth} / kUnitDepth * UnitBytes(true);
 }
 
-// Where a line has the even k of `column`; the odd one follows. Interleaving
-// low and high bytes within 16-byte lanes then leaves the columns in order.
+// Returns the offset in a line of `column`'s even k; the odd k follows. In this
+// order, interleaving low and high bytes per 16-byte lane sorts the columns.
 constexpr int PlaceInLine(int column) {
   return column % 16 / 4 * 16 + column / 16 * 8 + column % 4 * 2;
 }
 
-// Codes a plain bf16 panel, and returns the bytes that it took.
+// Compresses a plain bf16 panel into `coded`, and returns the bytes written.
 int64_t EncodePanel(const uint16_t* plain, int depth, uint8_t* coded);
 
 // Fills `to` with the first weights of `column`.

@@ -1,7 +1,7 @@
 // The inner loop of every product: a tile of sums held in registers. See
 // kernels/cpu/matmul/panel.h for the operands.
 
-// Compiled once a Highway target, hence the toggling guard.
+// Highway includes this once per SIMD target, so the guard toggles.
 #if defined(QUIRE_KERNELS_CPU_MATMUL_DOT_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef QUIRE_KERNELS_CPU_MATMUL_DOT_INL_H_
 #undef QUIRE_KERNELS_CPU_MATMUL_DOT_INL_H_
@@ -14,7 +14,7 @@
 #include "kernels/cpu/simd_target.h"
 #include "kernels/cpu/vectors-inl.h"
 
-// A tile stays in registers only if the loops over it vanish.
+// A tile stays in registers only if the loops over it are fully unrolled.
 #define QUIRE_UNROLL _Pragma("GCC unroll 24")
 
 HWY_BEFORE_NAMESPACE();
@@ -24,8 +24,8 @@ namespace quire::kernels::HWY_NAMESPACE {
 inline constexpr int kMaxSums =
     HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 24 : 12;
 
-// A "dot" adds the terms of k and k + 1 to a vector of sums, in kPasses steps.
-// This one widens the right operand and uses fp32 multiply-adds.
+// A "dot" is a micro-kernel that adds the terms of k and k + 1 to a vector of
+// sums, in kPasses steps. This one widens the right operand and uses fp32 FMAs.
 template <DType kRight>
 struct WideningDot {
   using Left = float;
@@ -66,9 +66,9 @@ struct WideningDot {
 };
 
 #if HWY_TARGET == HWY_AVX3
-// The processor's own bf16 dot product, at twice the rate. Highway has no
-// target with it, and the intrinsics cannot be inlined into one without, so the
-// two instructions are spelt out; WithDot guards them.
+// The AVX-512 bf16 dot product, at twice the rate of FMAs. Highway has no
+// target with it, and its intrinsics cannot be inlined into other targets, so
+// this uses assembly. WithDot() checks that the processor supports it.
 struct Bf16Dot {
   using Left = uint16_t;
   using Right = uint16_t;
@@ -125,7 +125,7 @@ HWY_INLINE void WithCount(int count, const Function& function) {
   function(std::integral_constant<int, kMax>());
 }
 
-// kRows x kVectors vectors of sums, from zero.
+// A register tile of kRows x kVectors accumulators, which start at zero.
 template <class Dot, int kRows, int kVectors>
 class SumTile {
  public:
@@ -155,7 +155,7 @@ class SumTile {
     }
   }
 
-  // Likewise, for pairs of bf16 that are in registers.
+  // As above, for a right operand of bf16 pairs that is already in registers.
   HWY_INLINE void AddPair(const typename Dot::Left* left, int left_stride,
                           const Words (&right)[kVectors]) {
     QUIRE_UNROLL
@@ -196,8 +196,8 @@ class SumTile {
                                       int v, int64_t offset, int width,
                                       int pass) {
 #if HWY_TARGET == HWY_AVX2
-    // Only attention has FP8, and there an odd vector follows its even one. The
-    // compiler shares the work on the two.
+    // Only attention uses FP8, and there vectors 2i and 2i + 1 are adjacent in
+    // memory. Loading them as halves lets the compiler share their widening.
     if constexpr (Dot::kRightType == DType::kFp8) {
       return LoadFp8Half(right[v & ~1] + offset + pass * width, v & 1);
     }

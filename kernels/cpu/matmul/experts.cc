@@ -8,7 +8,7 @@
 namespace quire::kernels {
 namespace {
 
-// Rows only move here, so fewer are not worth handing to another thread.
+// These tasks only copy or add rows, so fewer are not worth another thread.
 constexpr int kRowsPerTask = 8;
 
 MatrixView ViewOf(const Buffer& buffer, int rows, int cols) {
@@ -23,14 +23,14 @@ void AddWeighted(float weight, const float* __restrict from, int count,
 }  // namespace
 
 absl::Status CpuExperts::Reserve(const OperandLimits& limits) {
-  const ExpertLimits& most = limits.experts;
+  const ExpertLimits& sizes = limits.experts;
   const int64_t tokens = limits.tokens;
-  members_.resize(tokens * most.choices_per_token);
-  ends_.resize(most.count);
+  assignments_.resize(tokens * sizes.choices_per_token);
+  ends_.resize(sizes.count);
   QUIRE_ASSIGN_OR_RETURN(
-      rows_, backend_.Allocate(tokens * most.hidden * sizeof(float)));
+      rows_, backend_.Allocate(tokens * sizes.hidden * sizeof(float)));
   QUIRE_ASSIGN_OR_RETURN(
-      gate_up_, backend_.Allocate(tokens * 2 * most.width * sizeof(float)));
+      gate_up_, backend_.Allocate(tokens * 2 * sizes.width * sizeof(float)));
   return absl::OkStatus();
 }
 
@@ -43,7 +43,7 @@ void CpuExperts::Run(const ExpertsParams& params) {
   for (int expert = 0; expert < params.down->count; ++expert) {
     const int count = ends_[expert] - begin;
     if (count == 0) continue;
-    RunExpert(params, expert, std::span(members_).subspan(begin, count));
+    RunExpert(params, expert, std::span(assignments_).subspan(begin, count));
     begin += count;
   }
 }
@@ -60,25 +60,25 @@ void CpuExperts::SortByExpert(const ExpertsParams& params) {
   for (int i = 0; i < std::ssize(choices); ++i) {
     const auto [expert, weight] = choices[i];
     if (expert == kNoExpert) continue;
-    members_[next[expert]++] = {i / params.choices_per_token, weight};
+    assignments_[next[expert]++] = {i / params.choices_per_token, weight};
   }
 }
 
 void CpuExperts::RunExpert(const ExpertsParams& params, int expert,
-                           std::span<const Member> members) {
-  const auto count = static_cast<int>(members.size());
+                           std::span<const Assignment> assignments) {
+  const auto count = static_cast<int>(assignments.size());
   const int hidden = params.in.cols;
   const int width = params.down->inputs;
   const MatrixView rows = ViewOf(rows_, count, hidden);
   const MatrixView gate_up = ViewOf(gate_up_, count, 2 * width);
   const MatrixView gate = gate_up.Cols(0, width);
 
-  // A lone token, or a shared expert's, need no gathering.
-  const int first = members.front().token;
-  const bool adjacent = members.back().token - first + 1 == count;
+  // Consecutive tokens (a single one, or a shared expert's) need no gather.
+  const int first = assignments.front().token;
+  const bool adjacent = assignments.back().token - first + 1 == count;
   if (!adjacent) {
     pool_.ForEachRow(count, kRowsPerTask, [&](int row) {
-      std::copy_n(params.in.Row(members[row].token), hidden, rows.Row(row));
+      std::copy_n(params.in.Row(assignments[row].token), hidden, rows.Row(row));
     });
   }
   backend_.Matmul({.in = adjacent ? params.in.Rows(first, count) : rows,
@@ -91,8 +91,8 @@ void CpuExperts::RunExpert(const ExpertsParams& params, int expert,
   backend_.Matmul(
       {.in = gate, .weights = &params.down->pieces[expert], .out = rows});
   pool_.ForEachRow(count, kRowsPerTask, [&](int row) {
-    AddWeighted(members[row].weight, rows.Row(row), hidden,
-                params.out.Row(members[row].token));
+    AddWeighted(assignments[row].weight, rows.Row(row), hidden,
+                params.out.Row(assignments[row].token));
   });
 }
 

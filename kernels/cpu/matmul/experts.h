@@ -11,12 +11,12 @@
 
 namespace quire::kernels {
 
-// Runs each chosen expert once, as an ordinary MLP over its tokens' rows, on
-// the back end's own products. Experts take turns by index, which is thus the
-// order in which a token's results are summed, whatever the batch.
+// Runs each chosen expert once, as an ordinary MLP over its tokens' rows, using
+// the back end's own operations. Experts run in order of index, so a token's
+// results are summed in the same order in any batch.
 class CpuExperts {
  public:
-  // Both must outlive it.
+  // `backend` and `pool` must outlive this object.
   CpuExperts(Backend& backend, ThreadPool& pool)
       : backend_(backend), pool_(pool) {}
 
@@ -25,22 +25,22 @@ class CpuExperts {
   void Run(const ExpertsParams& params);
 
  private:
-  // A token that chose some expert.
-  struct Member {
+  // A token that was routed to an expert, with its routing weight.
+  struct Assignment {
     int32_t token = 0;
     float weight = 0;
   };
 
   void SortByExpert(const ExpertsParams& params);
   void RunExpert(const ExpertsParams& params, int expert,
-                 std::span<const Member> members);
+                 std::span<const Assignment> assignments);
 
   Backend& backend_;
   ThreadPool& pool_;
-  std::vector<Member> members_;  // By expert, and then by token.
-  std::vector<int32_t> ends_;    // Of each expert's members.
-  // For one expert at a time, so that they stay in the cache.
-  Buffer rows_;  // Its inputs, and later its results.
+  std::vector<Assignment> assignments_;  // Sorted by expert, then token.
+  std::vector<int32_t> ends_;            // Where each expert's range ends.
+  // These hold one expert's data at a time, so that it stays in the cache.
+  Buffer rows_;  // The expert's inputs, and later its results.
   Buffer gate_up_;
 };
 

@@ -1,13 +1,13 @@
-// The ways to add a quad of products of codes into each 32-bit lane. All are
-// exact. A dot has these members:
+// Int8 micro-kernels ("dots"). Each adds a quad, four products of codes, into
+// every 32-bit lane, exactly. A dot has these members:
 //   Codes        one group of one row of activations
-//   Arrange()    readies that, once its `bytes` hold the codes
-//   LoadLeft()   its quad at k, for every lane
-//   LoadRight()  a vector of weights' quads
+//   Arrange()    prepares a Codes whose `bytes` have been filled
+//   LoadLeft()   broadcasts the quad at k of a Codes
+//   LoadRight()  loads a vector of quads of weights
 //   MulAdd()     adds their products to a vector of sums
-//   kTileRows    how many rows' sums fit in the registers, at two vectors a row
+//   kTileRows    how many rows of two accumulators fit in the registers
 
-// Compiled once a Highway target, hence the toggling guard.
+// Highway includes this once per SIMD target, so the guard toggles.
 #if defined(QUIRE_KERNELS_CPU_MATMUL_INT8_DOT_INL_H_) == \
     defined(HWY_TARGET_TOGGLE)
 #ifdef QUIRE_KERNELS_CPU_MATMUL_INT8_DOT_INL_H_
@@ -30,7 +30,7 @@ HWY_INLINE Int32s BroadcastWord(const void* from) {
   return hn::Set(kInt32, word);
 }
 
-// For dots that take codes as they are.
+// The operands of dots that use 8-bit codes directly.
 struct ByteOperands {
   struct Codes {
     int8_t bytes[int8::kGroup];
@@ -49,7 +49,7 @@ struct ByteOperands {
 
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
 
-// Assembly spares us two more Highway targets.
+// Uses inline assembly, to avoid compiling two more Highway targets.
 struct VnniDot : ByteOperands {
   static constexpr int kTileRows = HWY_TARGET == HWY_AVX3 ? 8 : 6;
 
@@ -66,12 +66,12 @@ struct VnniDot : ByteOperands {
   }
 };
 
-// Without VNNI, codes are widened to 16 bits. vpmaddubsw, which takes bytes,
-// would saturate unless activations gave up most of a bit.
+// Without VNNI, codes are widened to 16 bits. vpmaddubsw takes bytes, but would
+// saturate unless activations gave up nearly one bit of precision.
 struct PlainDot {
   static constexpr int kTileRows = HWY_TARGET == HWY_AVX3 ? 8 : 4;
 
-  // Once arranged, `bytes` holds the codes of odd k, in 16 bits too.
+  // After Arrange(), `bytes` holds the codes of odd k, also as 16-bit values.
   struct Codes {
     int16_t even[int8::kGroup / 2];
     int8_t bytes[int8::kGroup];
@@ -111,7 +111,7 @@ struct PlainDot {
   }
 
  private:
-  // As one statement, or the compiler gathers the products and spills them.
+  // One asm statement, or the compiler would hoist the products and spill them.
   static HWY_INLINE Int32s AddPairs(Int32s left, Int32s right, Int32s sum) {
     auto raw = sum.raw;
     decltype(raw) products;

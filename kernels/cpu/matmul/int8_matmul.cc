@@ -21,10 +21,9 @@ namespace {
 
 using int8::kPanelOutputs;
 
-// The quantised rows that pass over one panel should stay in the second-level
-// cache.
+// The quantised rows that are multiplied by one panel should fit in L2.
 constexpr int64_t kRowBlockBytes = 320 << 10;
-// How far a single pass over the weights fetches ahead of itself.
+// The prefetch distance when the weights are read in a single pass.
 constexpr int kStreamAheadBytes = 4096;
 
 // One group of one row of activations.
@@ -32,7 +31,7 @@ template <class Dot>
 struct InputGroup {
   typename Dot::Codes codes;
   float scale;
-  int32_t first_sum;  // What cancels the weights' offset.
+  int32_t first_sum;  // The initial sum, which cancels kWeightOffset.
 };
 static_assert(sizeof(InputGroup<PlainDot>) <= int8::kMaxInputGroupBytes);
 
@@ -43,15 +42,15 @@ struct Pass {
   const uint8_t* panel;
   int depth;
   int first_output;
-  // Weights to fetch meanwhile, `ahead_step` bytes a quad. The address is an
-  // integer, since it may run past the weights.
+  // Weights to prefetch, advancing `ahead_step` bytes per quad. The address is
+  // an integer, since it may run past the end of the weights.
   uintptr_t ahead;
   int ahead_step;
-  float* out;  // Of the panel's first output.
+  float* out;  // Points at the panel's first output.
   int64_t out_stride;
 };
 
-// Few rows take a panel's whole width, and so read it in order.
+// A tile of few rows spans more of the panel's width, and so reads it in order.
 constexpr int VectorsPerPass(int rows) {
   return std::min(kPanelOutputs / kLanes, rows <= 2 ? 4 : 2);
 }
@@ -125,7 +124,7 @@ HWY_NOINLINE void RunPass(const Pass<Dot>& pass) {
 #pragma GCC unroll 32
   for (int i = 0; i < kRows * kVectors; ++i) {
     totals[i] = hn::Zero(kF32);
-    // Or its store would miss the cache, and hold up the next pass.
+    // Otherwise the final store would miss the cache and stall the next pass.
     __builtin_prefetch(out + i / kVectors * stride + i % kVectors * kLanes, 1);
   }
 
@@ -137,12 +136,12 @@ HWY_NOINLINE void RunPass(const Pass<Dot>& pass) {
     GroupSums<Dot, kRows> sums(inputs);
     const uint8_t* quads = group + int8::CodeOffset(pass.first_output, 0);
     int depth = std::min(left, int8::kGroup);
-    // Where GCC knows that the loop runs, it keeps two copies of each sum.
+    // Hide the trip count: if GCC knows it is positive, it copies each sum.
     asm("" : "+r"(depth));
     for (int k = 0; k < depth; k += int8::kQuad) {
 #pragma GCC unroll 2
       for (int line = 0; line < kLinesPerQuad; ++line) {
-        FetchLine(reinterpret_cast<void*>(ahead + line * 64));
+        PrefetchLine(reinterpret_cast<void*>(ahead + line * 64));
       }
       ahead += ahead_step;
       sums.AddQuad(k, quads);
@@ -160,7 +159,7 @@ HWY_NOINLINE void RunPass(const Pass<Dot>& pass) {
   }
 }
 
-// By the number of rows, less one.
+// RunPass() for each tile height, indexed by the number of rows minus one.
 template <class Dot>
 constexpr auto kPassKernels = [
 ]<int... kIndex>(std::integer_sequence<int, kIndex...>) {
@@ -168,8 +167,8 @@ constexpr auto kPassKernels = [
 }
 (std::make_integer_sequence<int, Dot::kTileRows>());
 
-// One product. Its rows are cut into tiles of nearly equal height, and a task
-// takes one block of tiles over one panel.
+// One matrix product. Its rows are cut into tiles of nearly equal height, and a
+// task multiplies one block of tiles by one panel.
 template <class Dot>
 class Int8Product {
  public:
@@ -184,10 +183,10 @@ class Int8Product {
   void Run(ThreadPool& pool) const {
     pool.ForEach(tiles_, [this](int tile, int) { QuantizeTile(tile); });
 
-    // With fewer rows a block, fetching the weights again would cost more.
-    const int64_t most_rows = std::max<int64_t>(
+    // Smaller blocks would cost more in rereading weights than they save.
+    const int64_t max_rows = std::max<int64_t>(
         32, kRowBlockBytes / (groups_ * sizeof(InputGroup<Dot>)));
-    const int blocks = DivideUp<int64_t>(tiles_, most_rows / Dot::kTileRows);
+    const int blocks = DivideUp<int64_t>(tiles_, max_rows / Dot::kTileRows);
     const int panels = DivideUp(params_.weights->rows, kPanelOutputs);
     pool.ForEach(blocks * panels, [&](int task, int) {
       const int64_t block = task / panels;
@@ -225,8 +224,8 @@ class Int8Product {
   void MultiplyPanel(int index, int first_tile, int end_tile) const {
     const uint8_t* panel =
         DataOf<uint8_t>(params_.weights->data) + index * panel_bytes_;
-    // A single pass streams the weights. Several, which find this panel in the
-    // cache, share the fetching of the next one, which is likely ours too.
+    // A single pass prefetches just ahead of itself. Several passes find this
+    // panel cached, and together prefetch the next, which is likely ours too.
     const int passes = (end_tile - first_tile) * kPanelOutputs /
                        (kLanes * VectorsPerPass(FirstRow(first_tile + 1) -
                                                 FirstRow(first_tile)));

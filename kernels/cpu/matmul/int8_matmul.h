@@ -11,9 +11,9 @@ namespace quire::kernels {
 
 int64_t Int8MatmulScratchBytes(const OperandLimits& limits);
 
-// For weights from PackInt8Weights(). Each input row is quantised by itself. A
-// group's sum is an exact integer, and groups are added in order, so every
-// target gives the same bits.
+// Multiplies by weights from PackInt8Weights(). Each input row is quantised
+// independently. A group's sum is an exact integer, and groups are added in
+// order, so every target gives the same bits.
 void Int8Matmul(const MatmulParams& params, const CpuBackendOptions& options,
                 void* scratch, ThreadPool& pool);
 

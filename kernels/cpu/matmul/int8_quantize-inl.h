@@ -1,7 +1,7 @@
-// Turns a group of floats into codes, as int8_layout.h describes. Every target
-// does the same operations on each element, and so gives the same bits.
+// Quantises a group of floats, as int8_layout.h describes. Every target does
+// the same operations on each element, and so gives the same bits.
 
-// Compiled once a Highway target, hence the toggling guard.
+// Highway includes this once per SIMD target, so the guard toggles.
 #if defined(QUIRE_KERNELS_CPU_MATMUL_INT8_QUANTIZE_INL_H_) == \
     defined(HWY_TARGET_TOGGLE)
 #ifdef QUIRE_KERNELS_CPU_MATMUL_INT8_QUANTIZE_INL_H_
@@ -80,7 +80,7 @@ class Int8Block {
     }
   }
 
-  // The bits of each lane's largest magnitude. As integers, NaN is the largest.
+  // Returns each lane's largest magnitude as bits, in which NaN ranks highest.
   HWY_INLINE Int32s Largest(Int32s so_far) const {
 #pragma GCC unroll 8
     for (const Floats& v : vectors_) {
@@ -92,7 +92,7 @@ class Int8Block {
  private:
   static constexpr int kVectors = int8::kBlock / kLanes;
 
-  // For each element i of vector `v`, its element i ^ distance.
+  // Returns vector `v` with each lane i replaced by lane i ^ distance.
   HWY_INLINE Floats Partners(int v, int distance) const {
     const Int32s lanes =
         hn::Xor(hn::Iota(kInt32, 0), hn::Set(kInt32, distance));
@@ -105,7 +105,7 @@ class Int8Block {
 // One group, rotated and ready to be rounded.
 class Int8Group {
  public:
-  // `load(k)` gives the vector of elements from k on.
+  // Loads and rotates the group. `load(k)` returns the vector at element k.
   template <typename Load>
   HWY_INLINE void Rotate(int depth, Load load) {
     depth_ = depth;
@@ -121,9 +121,9 @@ class Int8Group {
         std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(kInt32, largest)));
   }
 
-  // The least that keeps codes in range. It is zero for values so small that it
-  // would have no inverse, and NaN unless all are finite, so that a product
-  // cannot hide them.
+  // Returns the smallest scale that keeps codes in range. It is zero for values
+  // so small that its inverse could overflow, and NaN if any value is not
+  // finite, so that the product shows it.
   HWY_INLINE float Scale() const {
     if (largest_ < 0x1p-100F) return 0;
     return largest_ <= std::numeric_limits<float>::max()
@@ -131,7 +131,7 @@ class Int8Group {
                : std::numeric_limits<float>::quiet_NaN();
   }
 
-  // Returns the codes' sum. `scale` is Scale(), or a little more.
+  // Writes the codes and returns their sum. `scale` must be at least Scale().
   HWY_INLINE int32_t Round(float scale, int8_t* codes) const {
     if (!(scale > 0)) {
       std::fill_n(codes, depth_, 0);

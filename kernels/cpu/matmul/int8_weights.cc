@@ -21,8 +21,8 @@ HWY_BEFORE_NAMESPACE();
 namespace quire::kernels::HWY_NAMESPACE {
 namespace {
 
-// Rotating both operands multiplies a product by kBlock. Weights' stored scales
-// take that out.
+// Rotating both operands multiplies a product by kBlock, so the weights' stored
+// scales are divided by it.
 constexpr float kRotationGain = int8::kBlock;
 
 template <DType kDType>
@@ -78,8 +78,8 @@ void WriteGroup(const Int8Group& group, int depth, int output, std::byte* to) {
 }
 
 // Quantises rows [first_row, first_row + count) of `part` into a panel's
-// outputs, from `first_output`. Going a group at a time keeps what it writes in
-// the first-level cache.
+// outputs, from `first_output`. Going one group at a time keeps the writes in
+// L1.
 void FillOutputs(const HostMatrix& part, int first_row, int count,
                  int first_output, std::byte* panel) {
   const auto read =
@@ -144,7 +144,7 @@ absl::StatusOr<PackedMatrix> PackInt8Weights(std::span<const HostMatrix> parts,
     if (first_row + int8::kPanelOutputs > packed.rows) {
       std::memset(panel, 0, panel_bytes);
     }
-    int start = -first_row;  // Of each part, among the panel's outputs.
+    int start = -first_row;  // The part's first output, relative to the panel.
     for (const HostMatrix& part : parts) {
       const int begin = std::max(start, 0);
       const int end = std::min(start + part.rows, int8::kPanelOutputs);

@@ -13,13 +13,13 @@
 
 namespace quire::kernels {
 
-// The result's `dtype` is that of `parts`. Its bytes do not depend on `target`.
+// Quantises and packs `parts`. The packed bytes do not depend on `target`.
 absl::StatusOr<PackedMatrix> PackInt8Weights(std::span<const HostMatrix> parts,
                                              SimdTarget target,
                                              HostArena& arena,
                                              ThreadPool& pool);
 
-// Restores an embedding from its codes, so that tied weights are kept once.
+// Dequantises one embedding, so that tied weights need only one copy.
 using EmbedRowKernel = void (*)(const PackedMatrix& table, int id, float* out);
 EmbedRowKernel Int8EmbedRowFor(SimdTarget target);
 

@@ -17,15 +17,14 @@ HWY_BEFORE_NAMESPACE();
 namespace quire::kernels::HWY_NAMESPACE {
 namespace {
 
-// The rounded input rows that pass over one panel should stay in the
-// second-level cache.
+// The rounded input rows that are multiplied by one panel should fit in L2.
 constexpr int64_t kInputBlockBytes = 320 << 10;
-// How far a single pass over the weights fetches ahead of itself.
+// The prefetch distance when the weights are read in a single pass.
 constexpr int kStreamAheadBytes = 8192;
 
-// One product. Its input rows are cut into tiles of nearly equal height, each
-// rounded and packed as [depth / kDepthBlock, rows, kDepthBlock]. A task takes
-// one block of tiles over one panel.
+// One matrix product. Its input rows are cut into tiles of nearly equal height,
+// each rounded and packed as [depth / kDepthBlock, rows, kDepthBlock]. A task
+// multiplies one block of tiles by one panel.
 template <class Dot>
 class Product {
  public:
@@ -39,10 +38,10 @@ class Product {
         depth_(PanelDepth(params.in.cols)),
         panels_(DivideUp(params.weights->rows, kPanelWidth)),
         tiles_(DivideUp(params.in.rows, kMaxTileRows)) {
-    // With fewer tiles a block, fetching the weights again would cost more.
-    const int most_tiles = std::max<int64_t>(
+    // Smaller blocks would cost more in rereading weights than they save.
+    const int max_tiles = std::max<int64_t>(
         4, kInputBlockBytes / (sizeof(Left) * kMaxTileRows * depth_));
-    blocks_ = DivideUp(tiles_, most_tiles);
+    blocks_ = DivideUp(tiles_, max_tiles);
   }
 
   void Run(ThreadPool& pool) const {
@@ -84,8 +83,8 @@ class Product {
     const int end_tile = FirstTile(block + 1);
     const bool decode_first = kCoded && !DecodesInTiles();
 
-    // A single pass streams the weights. Several, which find this panel in the
-    // cache, share the fetching of the next one, which is likely ours too.
+    // A single pass prefetches just ahead of itself. Several passes find this
+    // panel cached, and together prefetch the next, which is likely ours too.
     const int passes = (end_tile - first_tile) * kPanelVectors /
                            TileVectors(RowsOf(first_tile)) +
                        decode_first;
@@ -121,8 +120,8 @@ class Product {
     }
   }
 
-  // Claiming the next task waits for these stores, so their lines should be
-  // here by then.
+  // Prefetches the output for writing. Claiming the next task is an atomic
+  // operation, which would stall on stores that missed the cache.
   static HWY_INLINE void PrepareToWrite(const MatrixView& out) {
     for (int r = 0; r < out.rows; ++r) {
       __builtin_prefetch(out.Row(r), 1);
@@ -134,7 +133,7 @@ class Product {
     return kMaxCodedRows == kMaxTileRows || params_.in.rows <= kMaxCodedRows;
   }
 
-  // It follows the packed rows.
+  // Returns the thread's scratch panel, which lies after the packed rows.
   uint32_t* DecodedPanel(int thread) const {
     return reinterpret_cast<uint32_t*>(PackedTile(tiles_)) +
            int64_t{thread} * depth_ / 2 * kPanelWidth;

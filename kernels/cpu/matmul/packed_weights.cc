@@ -11,9 +11,9 @@
 namespace quire::kernels {
 namespace {
 
-// FillColumns for a matrix that is stored transposed, as GPT-2's are. Each k's
-// values lie together, but too far from the next k's for the processor to
-// guess.
+// FillColumns() for a matrix that is stored transposed, as GPT-2's are. Each
+// k's values are contiguous, but too far from the next k's for the hardware
+// prefetcher.
 template <DType kDType>
 void FillColumnsFromTransposed(const HostMatrix& part, int first_row, int count,
                                int first_column, Stored<kDType>* panel) {
@@ -39,7 +39,7 @@ void FillColumnsFromTransposed(const HostMatrix& part, int first_row, int count,
 
 // Copies rows [first_row, first_row + count) of `part` to a panel's columns,
 // from `first_column`. It goes a few k at a time, which keeps both sides of the
-// transposition in the first-level cache.
+// transposition in L1.
 template <DType kDType>
 void FillColumns(const HostMatrix& part, int first_row, int count,
                  int first_column, Stored<kDType>* panel) {
@@ -61,7 +61,7 @@ void FillColumns(const HostMatrix& part, int first_row, int count,
       Stored<kDType>* to =
           panel + PanelIndex(kDType, kPanelWidth, k, first_column + i);
       if (step == kSize && depth == kDepthBlock) {
-        // The processor follows fewer rows at once than a panel has.
+        // The hardware prefetcher tracks fewer streams than a panel has rows.
         __builtin_prefetch(from + kPrefetchBytes);
 #pragma GCC unroll 16
         for (int j = 0; j < kDepthBlock; j += kRun) {
@@ -101,7 +101,7 @@ void FillPanel(std::span<const HostMatrix> parts, int index,
   }
 }
 
-// Both of these take the offsets table with its first entry filled in.
+// This and PackCodedPanels() fill in `offsets`, whose first entry must be set.
 
 void PackPlainPanels(std::span<const HostMatrix> parts,
                      const PackedMatrix& packed, std::span<int64_t> offsets,
@@ -114,8 +114,8 @@ void PackPlainPanels(std::span<const HostMatrix> parts,
   });
 }
 
-// A panel's place depends on the sizes of those before it. So panels are coded
-// aside, in batches that stay in the cache, and then copied.
+// A panel's offset depends on the sizes of those before it. So panels are coded
+// into temporary slots, in batches that fit the cache, and then copied.
 absl::Status PackCodedPanels(std::span<const HostMatrix> parts,
                              const PackedMatrix& packed,
                              std::span<int64_t> offsets, ThreadPool& pool) {
@@ -125,9 +125,9 @@ absl::Status PackCodedPanels(std::span<const HostMatrix> parts,
   const int64_t slot_bytes = MaxCodedBytes(depth);
   const int batch = std::min<int64_t>(
       panels, pool.threads() * DivideUp(kBatchBytesPerThread, slot_bytes));
-  QUIRE_ASSIGN_OR_RETURN(const Buffer room,
+  QUIRE_ASSIGN_OR_RETURN(const Buffer slots,
                          AllocateHost((batch + pool.threads()) * slot_bytes));
-  const auto slot = [&](int i) { return room.get() + i * slot_bytes; };
+  const auto slot = [&](int i) { return slots.get() + i * slot_bytes; };
 
   for (int first = 0; first < panels; first += batch) {
     const int count = std::min(batch, panels - first);
@@ -156,10 +156,10 @@ absl::StatusOr<PackedMatrix> PackWeights(std::span<const HostMatrix> parts,
   const int panels = DivideUp(packed.rows, kPanelWidth);
   const int64_t table_bytes =
       RoundUp<int64_t>((panels + 1) * sizeof(int64_t), kLineBytes);
-  const int64_t most_bytes =
+  const int64_t max_bytes =
       table_bytes + panels * (coded ? MaxCodedBytes(PanelDepth(packed.cols))
                                     : PlainBytes(packed));
-  QUIRE_ASSIGN_OR_RETURN(packed.data, arena.Allocate(most_bytes));
+  QUIRE_ASSIGN_OR_RETURN(packed.data, arena.Allocate(max_bytes));
   const std::span offsets(DataOf<int64_t>(packed.data), panels + 1);
   offsets[0] = table_bytes;
   if (coded) {
@@ -168,7 +168,7 @@ absl::StatusOr<PackedMatrix> PackWeights(std::span<const HostMatrix> parts,
     PackPlainPanels(parts, packed, offsets, pool);
   }
   packed.bytes = offsets.back();
-  arena.TakeBack(most_bytes - packed.bytes);
+  arena.TakeBack(max_bytes - packed.bytes);
   return packed;
 }
 

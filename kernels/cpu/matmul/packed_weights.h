@@ -1,6 +1,6 @@
-// Weights as the CPU back end keeps them: unrounded, in panels of kPanelWidth
-// outputs, one after another, padded with zeros. Panels of bf16 are coded
-// (coded_panel.h), and so differ in size; a table of offsets comes first.
+// The CPU back end's layout of weights: unrounded, in consecutive zero-padded
+// panels of kPanelWidth outputs. Panels of bf16 are compressed (coded_panel.h)
+// and differ in size, so a table of their offsets comes first.
 
 #ifndef QUIRE_KERNELS_CPU_MATMUL_PACKED_WEIGHTS_H_
 #define QUIRE_KERNELS_CPU_MATMUL_PACKED_WEIGHTS_H_
@@ -21,7 +21,7 @@ constexpr int PanelDepth(int inputs) { return RoundUp(inputs, kDepthBlock); }
 inline std::span<const uint8_t> PanelOf(const PackedMatrix& weights,
                                         int index) {
   const int64_t* offsets = DataOf<int64_t>(weights.data) + index;
-  FetchLine(offsets + 8);  // Panels are mostly taken in order.
+  PrefetchLine(offsets + 8);  // Panels are mostly taken in order.
   return {DataOf<uint8_t>(weights.data) + offsets[0],
           static_cast<size_t>(offsets[1] - offsets[0])};
 }
@@ -29,7 +29,7 @@ inline std::span<const uint8_t> PanelOf(const PackedMatrix& weights,
 absl::StatusOr<PackedMatrix> PackWeights(std::span<const HostMatrix> parts,
                                          HostArena& arena, ThreadPool& pool);
 
-// Reads an embedding out of its panel, so that tied weights are kept once.
+// Reads one embedding from its panel, so that tied weights need only one copy.
 void EmbedRow(const PackedMatrix& table, int id, float* out);
 
 }  // namespace quire::kernels

@@ -1,11 +1,10 @@
-// The one operand order of the CPU back end.
+// The operand layout of every matrix product in the CPU back end.
 //
-// Every product here is out[r][c] = sum over k of left[r][k] * right[k][c],
-// with c across SIMD lanes and k in order, so that no sum crosses lanes and an
-// element's bits cannot depend on the tile that it falls in. The right operand
-// is a panel, [depth, width]. In bf16, the elements of k and k + 1 are
-// neighbours, as the bf16 dot product wants them; that also lets a shift or a
-// mask widen them.
+// A product is out[r][c] = sum over k of left[r][k] * right[k][c], with c
+// across SIMD lanes and k in order. No sum crosses lanes, so an element's bits
+// cannot depend on its tile. The right operand is a panel, [depth, width]. In
+// bf16, the elements of k and k + 1 are adjacent, as the bf16 dot product
+// requires; that also lets a shift or a mask widen them.
 
 #ifndef QUIRE_KERNELS_CPU_MATMUL_PANEL_H_
 #define QUIRE_KERNELS_CPU_MATMUL_PANEL_H_
@@ -17,18 +16,17 @@
 
 namespace quire::kernels {
 
-// Weights come in panels of this many outputs, and this many k at a time.
+// A panel of weights has kPanelWidth outputs, and a multiple of kDepthBlock k.
 inline constexpr int kPanelWidth = 32;
 inline constexpr int kDepthBlock = 32;
 
-// Asks for a cache line that will soon be read. It goes to the second level,
-// which has more slots for misses in flight than the first. Unless it is
-// inlined at once, GCC finds that a call has no effect, and drops it.
-[[gnu::always_inline]] inline void FetchLine(const void* address) {
+// Prefetches a cache line into L2, which can track more misses in flight than
+// L1. Unless this is inlined early, GCC drops the call as having no effect.
+[[gnu::always_inline]] inline void PrefetchLine(const void* address) {
   __builtin_prefetch(address, 0, 2);
 }
 
-// How many consecutive k of one column are neighbours.
+// Returns how many consecutive k of one column are adjacent in a panel.
 constexpr int PanelRun(DType dtype) { return dtype == DType::kBf16 ? 2 : 1; }
 
 constexpr int64_t PanelIndex(DType dtype, int width, int64_t k, int column) {
@@ -37,7 +35,7 @@ constexpr int64_t PanelIndex(DType dtype, int width, int64_t k, int column) {
   return (k - within_run) * width + column * run + within_run;
 }
 
-// What an element of `kDType` is kept in.
+// The C++ type that stores an element of kDType.
 template <DType kDType>
 using Stored = std::conditional_t<
     kDType == DType::kF32, float,
@@ -55,7 +53,7 @@ decltype(auto) WithDType(DType dtype, Function function) {
   return function(std::integral_constant<DType, DType::kBf16>());
 }
 
-// Likewise for a cache, which may also be FP8.
+// As WithDType(), for the type of a cache, which may also be FP8.
 template <typename Function>
 decltype(auto) WithKvDType(DType dtype, Function function) {
   if (dtype == DType::kFp8) {
@@ -64,7 +62,7 @@ decltype(auto) WithKvDType(DType dtype, Function function) {
   return WithDType(dtype, function);
 }
 
-// FP8 is widened to its value divided by this, which costs least.
+// Widening FP8 gives its value divided by this, which saves an instruction.
 inline constexpr float kWidenedFp8Unit = 256;
 
 }  // namespace quire::kernels

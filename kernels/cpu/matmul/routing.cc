@@ -8,15 +8,15 @@
 namespace quire::kernels {
 namespace {
 
-// The best few of the indices offered, which come in ascending order.
-class Leaders {
+// Keeps the indices with the best scores. Offer them in ascending order.
+class TopK {
  public:
-  explicit Leaders(int most) : most_(most) {}
+  explicit TopK(int k) : k_(k) {}
 
   void Offer(int index, float score) {
     if (std::isnan(score)) score = -INFINITY;
-    if (size_ == most_ && score <= scores_[size_ - 1]) return;
-    size_ = std::min(size_ + 1, most_);
+    if (size_ == k_ && score <= scores_[size_ - 1]) return;
+    size_ = std::min(size_ + 1, k_);
     int place = size_ - 1;
     for (; place > 0 && score > scores_[place - 1]; --place) {
       scores_[place] = scores_[place - 1];
@@ -26,33 +26,33 @@ class Leaders {
     indices_[place] = index;
   }
 
-  // Best first.
+  // Returns the kept indices, best first.
   std::span<int> indices() { return std::span(indices_).first(size_); }
 
  private:
-  static constexpr int kRoom = std::max(kMaxChoices, kMaxExpertGroups);
+  static constexpr int kMaxK = std::max(kMaxChoices, kMaxExpertGroups);
 
-  int most_;
+  int k_;
   int size_ = 0;
-  std::array<float, kRoom> scores_;
-  std::array<int, kRoom> indices_;
+  std::array<float, kMaxK> scores_;
+  std::array<int, kMaxK> indices_;
 };
 
-// It passes over NaN.
+// Ignores NaN.
 float Largest(const float* values, int count) {
   float largest = -INFINITY;
   for (int i = 0; i < count; ++i) largest = std::max(largest, values[i]);
   return largest;
 }
 
-Leaders ChooseExperts(const RoutingRule& rule, const float* logits) {
+TopK ChooseExperts(const RoutingRule& rule, const float* logits) {
   const int size = rule.experts / rule.groups;
-  Leaders groups(rule.top_groups);
+  TopK groups(rule.top_groups);
   for (int group = 0; group < rule.groups; ++group) {
     groups.Offer(group, Largest(logits + group * size, size));
   }
   std::ranges::sort(groups.indices());
-  Leaders experts(rule.top_k);
+  TopK experts(rule.top_k);
   for (const int group : groups.indices()) {
     for (int i = group * size; i < (group + 1) * size; ++i) {
       experts.Offer(i, logits[i]);
@@ -72,14 +72,14 @@ void RouteRow(const RouteParams& params, int row) {
     return;
   }
   const float* logits = params.logits.Row(row);
-  Leaders leaders = ChooseExperts(rule, logits);
-  const float largest = logits[leaders.indices().front()];
+  TopK top = ChooseExperts(rule, logits);
+  const float largest = logits[top.indices().front()];
   float total = 0;
   for (int i = 0; i < rule.experts; ++i) total += std::exp(logits[i] - largest);
 
   float chosen = 0;
   auto next = choices.begin();
-  for (const int expert : leaders.indices()) {
+  for (const int expert : top.indices()) {
     *next = {expert, std::exp(logits[expert] - largest) / total};
     chosen += next++->weight;
   }

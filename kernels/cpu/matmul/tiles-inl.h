@@ -1,6 +1,6 @@
 // One pass of a matrix product over a panel of weights.
 
-// Compiled once a Highway target, hence the toggling guard.
+// Highway includes this once per SIMD target, so the guard toggles.
 #if defined(QUIRE_KERNELS_CPU_MATMUL_TILES_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef QUIRE_KERNELS_CPU_MATMUL_TILES_INL_H_
 #undef QUIRE_KERNELS_CPU_MATMUL_TILES_INL_H_
@@ -22,16 +22,16 @@ constexpr int TileVectors(int rows) {
   return std::min(kPanelVectors, rows <= 2 ? 8 : 2);
 }
 
-// Weights to fetch into the cache while computing: `step` bytes a pair of k.
+// Weights to prefetch while computing, advancing `step` bytes per pair of k.
 struct Lookahead {
   uintptr_t address = 0;  // An integer, since it may run past the weights.
   int step = 0;
 
   template <int kLines>
-  HWY_INLINE void Fetch(int pairs) {
+  HWY_INLINE void Prefetch(int pairs) {
     QUIRE_UNROLL
     for (int line = 0; line < kLines; ++line) {
-      FetchLine(reinterpret_cast<void*>(address + line * kLineBytes));
+      PrefetchLine(reinterpret_cast<void*>(address + line * kLineBytes));
     }
     Skip(pairs);
   }
@@ -58,7 +58,7 @@ HWY_NOINLINE void MultiplyTile(const typename Dot::Left* left,
                  PanelIndex(Dot::kRightType, kPanelWidth, block, v * kLanes);
     }
     for (int k = 0; k < kDepthBlock; k += 2) {
-      ahead.Fetch<kLinesPerPair>(1);
+      ahead.Prefetch<kLinesPerPair>(1);
       sums.AddPair(left + k, kDepthBlock, right, k * kPanelWidth, kPanelWidth);
     }
     left += kRows * kDepthBlock;
@@ -66,8 +66,8 @@ HWY_NOINLINE void MultiplyTile(const typename Dot::Left* left,
   sums.Store(out, out_stride);
 }
 
-// A tile can decode weights as it goes if it is as wide as a panel. That uses
-// execution units that multiplying leaves idle.
+// The tallest tile that decodes weights on the fly, which uses execution units
+// that multiplying leaves idle. Such a tile must be as wide as a panel.
 inline constexpr int kMaxCodedRows = TileVectors(kMaxTileRows) == kPanelVectors
                                          ? kMaxTileRows
                                      : TileVectors(2) == kPanelVectors ? 2
@@ -84,7 +84,7 @@ HWY_NOINLINE void MultiplyCodedTile(const typename Dot::Left* left,
   for (int block = 0; block < depth; block += kDepthBlock) {
     units.BeginBlock(block);
     for (int k = 0; k < kDepthBlock; k += kUnitDepth) {
-      ahead.Fetch<3>(2);
+      ahead.Prefetch<3>(2);
       units.Load();
       QUIRE_UNROLL
       for (int pair = 0; pair < 2; ++pair) {
@@ -98,13 +98,13 @@ HWY_NOINLINE void MultiplyCodedTile(const typename Dot::Left* left,
   sums.Store(out, out_stride);
 }
 
-// Makes a coded panel plain, for tiles that cannot decode it.
+// Decompresses a whole panel, for tiles that cannot decode on the fly.
 HWY_INLINE void DecodePanel(const uint8_t* panel, int depth, Lookahead ahead,
                             uint32_t* plain) {
   UnitReader units(panel, depth);
   for (int k = 0; k < depth; k += kUnitDepth) {
     if (k % kDepthBlock == 0) units.BeginBlock(k);
-    ahead.Fetch<2>(2);
+    ahead.Prefetch<2>(2);
     units.Load();
     QUIRE_UNROLL
     for (int pair = 0; pair < 2; ++pair, plain += kPanelWidth) {

@@ -21,7 +21,7 @@ namespace {
 using Floats = hn::ScalableTag<float>;
 using Vector = hn::Vec<Floats>;
 
-// The vector at `first`, with `padding` in the lanes past the end.
+// Loads the vector at `first`, with `padding` in the lanes past the end.
 HWY_INLINE Vector LoadPadded(std::span<const float> values, size_t first,
                              float padding) {
   const Floats d;
@@ -84,7 +84,7 @@ constexpr auto kPickedLanes = [] {
   return table;
 }();
 
-// GCC rebuilds the table of Highway 1.0's own Compress on every call.
+// Replaces Highway 1.0's Compress, whose table GCC rebuilds on every call.
 HWY_INLINE Vector MoveToFront(Vector x, hn::Mask<Floats> keep) {
   const Floats d;
   const hn::RebindToSigned<Floats> lanes;
@@ -109,7 +109,7 @@ int Keep(std::span<const float> values, float bound, float* out) {
   const Vector bounds = hn::Set(d, bound);
   size_t count = 0;
   for (size_t i = 0; i < values.size(); i += hn::Lanes(d)) {
-    // NaN is on no side.
+    // Padding with NaN makes every comparison false.
     const Vector x =
         LoadPadded(values, i, std::numeric_limits<float>::quiet_NaN());
     const auto keep = kSide == Side::kAbove     ? hn::Gt(x, bounds)

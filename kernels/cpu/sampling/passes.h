@@ -20,15 +20,15 @@ struct WeightCurve {
 };
 
 struct SamplerPasses {
-  // Copies the values that compare so with `bound` to `out`, in order, and
-  // counts them. `out` may be the input, and needs a block of room to spare.
+  // Copies the values that pass a comparison with `bound` to `out`, in order,
+  // and returns their count. `out` may be the input, and needs one spare block.
   using Filter = int(std::span<const float> values, float bound, float* out);
 
   static SamplerPasses For(SimdTarget target);
 
-  // Writes each block's maximum. False if there is a NaN or +inf.
+  // Writes each block's maximum. Returns false if there is a NaN or +inf.
   bool (*block_maxima)(std::span<const float> logits, float* maxima);
-  // The total weight of the logits that reach `floor`, which is finite.
+  // Returns the total weight of the logits >= `floor`, which must be finite.
   double (*weight)(std::span<const float> logits, WeightCurve curve,
                    float floor);
   Filter* keep_above;

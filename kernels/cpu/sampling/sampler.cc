@@ -1,5 +1,5 @@
-// Nothing here sorts a row. Every filter comes down to a floor that a logit
-// must reach, and passes skip the blocks whose maximum is below it.
+// The sampler never sorts a row. Every filter is reduced to a floor, the lowest
+// logit that it keeps, and passes skip the blocks whose maximum is below that.
 
 #include "kernels/cpu/sampling/sampler.h"
 
@@ -19,9 +19,9 @@ namespace quire::kernels {
 namespace {
 
 // The lowest logit that a filter keeps.
-struct Cut {
+struct Cutoff {
   float logit = kNoFloor;
-  int ties = 0;  // How many have just that logit.
+  int ties = 0;  // How many tokens have exactly that logit.
   int ties_needed = 0;
 };
 
@@ -30,7 +30,7 @@ WeightCurve CurveOf(float highest, float temperature) {
                             std::numeric_limits<float>::min())};
 }
 
-// The lowest logit whose weight reaches `weight`, which is in [0, 1].
+// Returns the lowest logit whose weight is at least `weight`, in [0, 1].
 float FloorOfWeight(WeightCurve curve, double weight) {
   const double exact = curve.highest + std::log(weight) / curve.scale;
   if (exact <= kNoFloor) return kNoFloor;
@@ -52,9 +52,9 @@ class BlockSampler final : public CpuSampler {
         maxima_(DivideUp(vocab_size, kLogitBlock)),
         block_weights_(maxima_.size()),
         edited_(new float[vocab_size]),
-        pool_(new float[vocab_size + kLogitBlock]),
-        spare_pool_(new float[vocab_size + kLogitBlock]),
-        sightings_(vocab_size) {}
+        candidates_(new float[vocab_size + kLogitBlock]),
+        spare_(new float[vocab_size + kLogitBlock]),
+        token_counts_(vocab_size) {}
 
   void Sample(const SampleParams& params, int index) override {
     const std::span<float> logits(params.logits.Row(index), params.logits.cols);
@@ -69,7 +69,8 @@ class BlockSampler final : public CpuSampler {
     const float highest = highest_;
     const float log_sum =
         wants_logprobs ? std::log(WeighBlocks({highest, 1}, kNoFloor)) : 0;
-    if (row.top_logprobs > 0) ListLikeliest(row.top_logprobs, log_sum, report);
+    if (row.top_logprobs > 0)
+      ListTopLogprobs(row.top_logprobs, log_sum, report);
     token = row.score_only ? row.history[row.length] : Choose(row);
     if (wants_logprobs) {
       report.logprob = Logprob(logits[token], highest, log_sum);
@@ -77,8 +78,8 @@ class BlockSampler final : public CpuSampler {
   }
 
  private:
-  // Makes `logits` the row that the other methods work on. False if nothing
-  // can be drawn from it.
+  // Makes `logits` the row that the other methods work on. Returns false if
+  // nothing can be drawn from it.
   bool Scan(std::span<float> logits) {
     logits_ = logits;
     num_blocks_ = DivideUp(static_cast<int>(logits.size()), kLogitBlock);
@@ -97,8 +98,8 @@ class BlockSampler final : public CpuSampler {
     return rest.first(std::min<size_t>(kLogitBlock, rest.size()));
   }
 
-  // Calls `visit(token)` on those that reach `floor`, in order of id, for as
-  // long as it returns true.
+  // Calls `visit(token)` for each token with a logit >= `floor`, in order of
+  // id, until it returns false.
   template <typename Visit>
   void VisitTokens(float floor, Visit visit) const {
     for (int block = 0; block < num_blocks_; ++block) {
@@ -113,7 +114,7 @@ class BlockSampler final : public CpuSampler {
     return static_cast<TokenId>(&logit - logits_.data());
   }
 
-  // Weighs the logits that reach `floor`, by block, and returns the total.
+  // Sums the weights of the logits >= `floor` by block, and returns the total.
   double WeighBlocks(WeightCurve curve, float floor) {
     double total = 0;
     for (int block = 0; block < num_blocks_; ++block) {
@@ -125,62 +126,64 @@ class BlockSampler final : public CpuSampler {
     return total;
   }
 
-  // Copies the logits that reach `floor` to the pool, and counts them.
-  int FillPool(float floor) {
+  // Copies the logits >= `floor` to `candidates_`, and returns their count.
+  int CollectCandidates(float floor) {
     int size = 0;
     for (int block = 0; block < num_blocks_; ++block) {
       if (maxima_[block] < floor) continue;
-      size += passes_.keep_at_least(Block(block), floor, &pool_[size]);
+      size += passes_.keep_at_least(Block(block), floor, &candidates_[size]);
     }
     return size;
   }
 
-  // Takes the pool's `size` values from the top until `measure` of them reaches
-  // `goal`, which is positive, or none is left. A quickselect: linear time.
+  // Finds, by quickselect, how many of the `size` candidates must be taken from
+  // the top for their `measure` to reach `goal`, which must be positive.
   template <typename Measure>
-  Cut CutPool(int size, double goal, Measure measure) {
+  Cutoff SelectCutoff(int size, double goal, Measure measure) {
     std::minstd_rand random;
-    Cut cut;
+    Cutoff cutoff;
     while (size > 0 && goal > 0) {
-      const std::span<const float> values(pool_.get(), size);
+      const std::span<const float> values(candidates_.get(), size);
       const float pivot = PickPivot(values, random);
-      const int num_above = passes_.keep_above(values, pivot, &spare_pool_[0]);
-      const double above = measure(std::span(&spare_pool_[0], num_above));
+      const int num_above = passes_.keep_above(values, pivot, &spare_[0]);
+      const double above = measure(std::span(&spare_[0], num_above));
       if (above >= goal) {
-        std::swap(pool_, spare_pool_);
+        std::swap(candidates_, spare_);
         size = num_above;
         continue;
       }
-      const int num_below = passes_.keep_below(values, pivot, pool_.get());
+      const int num_below =
+          passes_.keep_below(values, pivot, candidates_.get());
       const int ties = size - num_above - num_below;
       const double each = measure(std::span(&pivot, 1));
       goal -= above;
       const double needed = goal < ties * each ? std::ceil(goal / each) : ties;
-      cut = {pivot, ties, static_cast<int>(needed)};
+      cutoff = {pivot, ties, static_cast<int>(needed)};
       goal -= ties * each;
       size = num_below;
     }
-    return cut;
+    return cutoff;
   }
 
-  // The k-th highest logit, or the lowest if fewer tokens are possible.
-  Cut CutAtRank(int k) {
+  // Returns the k-th highest logit, or the lowest if fewer tokens are possible.
+  Cutoff TopKCutoff(int k) {
     const auto count = [](std::span<const float> values) {
       return static_cast<double>(values.size());
     };
     // At least k logits reach the k-th highest block maximum.
-    const int blocks = passes_.keep_at_least(Maxima(), kNoFloor, pool_.get());
+    const int blocks =
+        passes_.keep_at_least(Maxima(), kNoFloor, candidates_.get());
     const float floor =
-        k <= blocks ? CutPool(blocks, k, count).logit : kNoFloor;
-    return CutPool(FillPool(floor), k, count);
+        k <= blocks ? SelectCutoff(blocks, k, count).logit : kNoFloor;
+    return SelectCutoff(CollectCandidates(floor), k, count);
   }
 
-  void ListLikeliest(int wanted, float log_sum, SampleReport& report) {
+  void ListTopLogprobs(int wanted, float log_sum, SampleReport& report) {
     TokenId* const top = report.top_tokens;
     const auto is_likelier = [&](TokenId a, TokenId b) {
       return logits_[a] > logits_[b];
     };
-    VisitTokens(CutAtRank(wanted).logit, [&](TokenId token) {
+    VisitTokens(TopKCutoff(wanted).logit, [&](TokenId token) {
       TokenId* const place =
           std::upper_bound(top, top + report.num_top, token, is_likelier);
       if (place == top + wanted) return true;
@@ -205,7 +208,7 @@ class BlockSampler final : public CpuSampler {
     const WeightCurve curve = CurveOf(highest_, knobs.temperature);
     float floor = kNoFloor;
     if (knobs.top_k > 0 && knobs.top_k < std::ssize(logits_)) {
-      floor = CutAtRank(knobs.top_k).logit;
+      floor = TopKCutoff(knobs.top_k).logit;
     }
     if (knobs.top_p < 1) floor = ApplyTopP(knobs.top_p, curve, floor);
     if (knobs.min_p > 0) {
@@ -214,8 +217,8 @@ class BlockSampler final : public CpuSampler {
     return Draw(row, curve, floor);
   }
 
-  // A copy of `raw`, which logprobs still need, with bias, penalties and the
-  // first `num_banned` bans applied.
+  // Returns a copy of `raw` with bias, penalties and the first `num_banned`
+  // bans applied. `raw` itself is still needed for logprobs.
   std::span<float> Edit(std::span<const float> raw, const SampleRow& row,
                         int num_banned) {
     std::copy(raw.begin(), raw.end(), edited_.get());
@@ -231,12 +234,12 @@ class BlockSampler final : public CpuSampler {
 
   void ApplyPenalties(const SampleRow& row) {
     const std::span<const TokenId> history(row.history, row.length);
-    for (const TokenId token : history) sightings_[token] = 1;
+    for (const TokenId token : history) token_counts_[token] = 1;
     for (int i = row.prompt_length; i < row.length; ++i) {
-      ++sightings_[history[i]];
+      ++token_counts_[history[i]];
     }
     for (const TokenId token : history) {
-      if (const int seen = std::exchange(sightings_[token], 0); seen > 0) {
+      if (const int seen = std::exchange(token_counts_[token], 0); seen > 0) {
         edited_[token] = Penalised(edited_[token], row.knobs, seen - 1);
       }
     }
@@ -251,33 +254,33 @@ class BlockSampler final : public CpuSampler {
     return first;
   }
 
-  // Returns the new floor, and strikes out any tokens on it that do not stay.
+  // Returns the new floor, and bans the tokens tied at it that top-p drops.
   float ApplyTopP(float top_p, WeightCurve curve, float floor) {
     const double total = WeighBlocks(curve, floor);
-    // Tokens this light make up, all together, under half of what is to go.
+    // Tokens below this weight total under half of what top-p drops.
     const double negligible = (1.0 - top_p) * total / (2 * logits_.size());
     const int size =
-        FillPool(std::max(floor, FloorOfWeight(curve, negligible)));
-    const Cut cut = CutPool(size, TopPWeight(top_p, total),
-                            [&](std::span<const float> logits) {
-                              return passes_.weight(logits, curve, kNoFloor);
-                            });
-    if (cut.ties_needed < cut.ties) StrikeOutSurplusTies(cut);
-    return cut.logit;
+        CollectCandidates(std::max(floor, FloorOfWeight(curve, negligible)));
+    const Cutoff cutoff = SelectCutoff(
+        size, TopPWeight(top_p, total), [&](std::span<const float> logits) {
+          return passes_.weight(logits, curve, kNoFloor);
+        });
+    if (cutoff.ties_needed < cutoff.ties) BanSurplusTies(cutoff);
+    return cutoff.logit;
   }
 
-  void StrikeOutSurplusTies(const Cut& cut) {
+  void BanSurplusTies(const Cutoff& cutoff) {
     int seen = 0;
-    VisitTokens(cut.logit, [&](TokenId token) {
-      if (logits_[token] == cut.logit && ++seen > cut.ties_needed) {
+    VisitTokens(cutoff.logit, [&](TokenId token) {
+      if (logits_[token] == cutoff.logit && ++seen > cutoff.ties_needed) {
         logits_[token] = kImpossible;
       }
-      return seen < cut.ties;
+      return seen < cutoff.ties;
     });
   }
 
   // Finds the block, then the token in it. If rounding leaves the running sum
-  // short, the last one with any weight is taken.
+  // short, this takes the last token with any weight.
   TokenId Draw(const SampleRow& row, WeightCurve curve, float floor) {
     double remaining = DrawnWeight(row, WeighBlocks(curve, floor));
     int block = 0;
@@ -309,10 +312,10 @@ class BlockSampler final : public CpuSampler {
   std::vector<double> block_weights_;
   // Uninitialised, so that they take no memory until a row needs them.
   std::unique_ptr<float[]> edited_;
-  std::unique_ptr<float[]> pool_;
-  std::unique_ptr<float[]> spare_pool_;
+  std::unique_ptr<float[]> candidates_;
+  std::unique_ptr<float[]> spare_;
   // Zero between rows. For a token in the history: 1 + its count in the output.
-  std::vector<int32_t> sightings_;
+  std::vector<int32_t> token_counts_;
 };
 
 }  // namespace

@@ -11,7 +11,7 @@ namespace quire::kernels {
 // Samples rows of logits on one thread, with scratch memory of its own.
 class CpuSampler {
  public:
-  // For rows of at most `vocab_size` logits.
+  // Returns a sampler for rows of at most `vocab_size` logits.
   static std::unique_ptr<CpuSampler> Create(SimdTarget target, int vocab_size);
 
   virtual ~CpuSampler() = default;

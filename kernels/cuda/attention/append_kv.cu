@@ -1,4 +1,4 @@
-// Stores new keys and values as they are, by slot or at their sequences' ends.
+// Stores new keys and values in the cache, by slot or at their sequences' ends.
 
 #include "kernels/cuda/attention/attention.h"
 #include "kernels/cuda/attention/cache_store.cuh"
@@ -41,7 +41,7 @@ __device__ Slot SlotOf(const AppendKvParams& params, int row) {
   return slot < 0 ? Slot{} : Slot{slot / block_size, slot % block_size};
 }
 
-// A thread takes one vector of a row of k, and the same of v.
+// Each thread stores one vector of a row of k, and the same vector of v.
 template <typename T>
 __global__ void AppendKvKernel(const __grid_constant__ AppendKvParams params) {
   FollowPreviousKernel();

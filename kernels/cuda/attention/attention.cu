@@ -13,7 +13,7 @@ namespace {
 
 constexpr int kEndlessWindow = 1 << 30;
 
-// Lays arrays out one after another.
+// Assigns aligned byte offsets to consecutive arrays.
 class Layout {
  public:
   template <typename T>
@@ -50,7 +50,7 @@ struct StateLayout : Layout {
       : weights(Add<SplitWeight>(StateCapacity(limits))),
         values(Add<float>(StateCapacity(limits) * limits.kv.value_dim())),
         folds(Add<char[kFoldBytes]>(MaxChunkSplits(limits.kv_len) > 1
-                                        ? kMaxPrefillResidents *
+                                        ? kMaxPrefillBlocksPerSm *
                                               limits.multiprocessors
                                         : 0)) {}
 
@@ -89,7 +89,7 @@ AttentionArguments ArgumentsOf(const AttentionParams& params,
       .params = params,
       .scale_log2 = scale * std::numbers::log2e_v<float>,
       .inverse_scale = 1 / scale,
-      // No dot product feels a larger cap, whose reciprocal would be flushed.
+      // A larger cap would change nothing, and its reciprocal would flush to 0.
       .dot_cap = std::min(params.soft_cap / scale, 1e30F),
       .value_dim = params.cache.shape.value_dim(),
       .block_size = Divisor(params.cache.shape.block_size),

@@ -1,13 +1,12 @@
 // Paged attention on tensor cores, for caches in KvOrder::kStrided.
 //
-// Planning turns a batch into work lists in device memory, and grids of a fixed
-// size walk them, so a captured graph serves any lengths. A sequence with one
-// query token is cut into splits of keys. Any other, a chunk, is cut into tiles
-// of query rows, and into splits too if those are too few to fill the device.
-// Each cut depends on that sequence alone.
+// Planning turns a batch into work lists in device memory, which persistent
+// grids of a fixed size consume, so a captured graph serves any lengths. A
+// sequence with one query token (a decode) is cut into splits of keys. One with
+// more (a chunk) is cut into tiles of query rows, and also into splits if the
+// tiles cannot fill the device. The cuts depend on that sequence alone.
 //
-// Operands move in pieces of 16 bytes, and must obey the back end's
-// attention_rules().
+// Operands are accessed 16 bytes at a time, and must obey attention_rules().
 
 #ifndef QUIRE_KERNELS_CUDA_ATTENTION_ATTENTION_H_
 #define QUIRE_KERNELS_CUDA_ATTENTION_ATTENTION_H_
@@ -26,7 +25,7 @@ struct AttentionLimits {
   int32_t kv_len = 0;
   int32_t q_heads = 0;
   KvShape kv;
-  int32_t multiprocessors = 0;  // Of the device.
+  int32_t multiprocessors = 0;
 };
 
 struct AttentionWorkspace {

@@ -9,7 +9,7 @@
 
 namespace quire::kernels::cuda {
 
-// Where a head, or a part of one, is stored: as T, or as FP8 over a scale.
+// Stores all or part of a head, either as T or as FP8 divided by a scale.
 template <typename T>
 struct HeadTarget {
   // `offset` counts elements of `dtype` from `base`.
@@ -43,8 +43,8 @@ struct HeadTarget {
     *reinterpret_cast<Bytes*>(static_cast<uint8_t*>(data) + column) = bytes;
   }
 
-  // If there is a counter, counts the values beyond `range`, and gives them
-  // the `magnitude`.
+  // If `saturated` is set, counts the values beyond `range` there, and replaces
+  // them by `magnitude` with their sign.
   template <int kSize>
   __device__ void ReplaceBeyond(float range, float magnitude,
                                 Floats<kSize>& values) const {
@@ -63,7 +63,7 @@ struct HeadTarget {
   }
 
   void* data = nullptr;
-  float fp8_scale = 0;            // 0 if it holds T.
+  float fp8_scale = 0;            // 0 if the target holds T.
   uint64_t* saturated = nullptr;  // As in RopeStoreParams.
 };
 

@@ -1,5 +1,5 @@
-// Copies scattered rows to a tile in shared memory. kThreads neighbouring
-// threads share the work, eight lanes to a row, in passes over the rows.
+// Copies scattered rows to a tile in shared memory. kThreads consecutive
+// threads share the work, eight lanes per row, in several passes over the rows.
 
 #ifndef QUIRE_KERNELS_CUDA_ATTENTION_COPIES_CUH_
 #define QUIRE_KERNELS_CUDA_ATTENTION_COPIES_CUH_
@@ -23,9 +23,9 @@ class RowCopier {
     return threadIdx.x % kThreads / kPanelChunks + pass * kRowsPerPass;
   }
 
-  // Starts to copy `width` elements, of at most kColumns, from each row that
-  // `offset_of(pass)` finds in `base`. The other columns become zeros, as does
-  // a row whose offset is -1. FP8 bytes must then be widened.
+  // Starts copying `width` (at most kColumns) elements from each row, found at
+  // `base + offset_of(pass)`. The other columns become zeros, as does a row
+  // whose offset is -1. FP8 needs Widen() afterwards.
   template <int kColumns, typename Element, int kRows, typename OffsetOf>
   static __device__ void Start(const Element* base, int width,
                                SharedTile<kRows> tile, OffsetOf offset_of) {
@@ -42,19 +42,19 @@ class RowCopier {
         const int panel = column / kPanelColumns;
         CopyChunkAsync(sizeof(Element) == 1
                            ? ByteAt(tile, pass, panel, first)
-                           : tile.At(Row(0), Lane(), panel, Eights(pass)),
+                           : tile.At(Row(0), Lane(), panel, RowGroups(pass)),
                        from + column, offset >= 0 && column + first < width);
       }
     }
   }
 
-  // Widens FP8 to T in place, once this warp's copies have landed. A warp has
-  // whole rows, so that takes neither a buffer nor the block's barrier.
+  // Widens FP8 to T in place, once this warp's copies have finished. A warp
+  // owns whole rows, so this needs neither a second buffer nor a block barrier.
   template <typename T, int kColumns, int kRows>
   static __device__ void Widen(SharedTile<kRows> tile) {
     constexpr int kPanels = kColumns / kPanelColumns;
     constexpr int kPasses = kRows / kRowsPerPass;
-    // Loads come in batches: the compiler could not move one above a store.
+    // Batch the loads by hand: the compiler cannot move one above a store.
     constexpr int kBatch = std::clamp(4 / kPanels, 1, kPasses);
     __syncwarp();
 #pragma unroll
@@ -70,19 +70,19 @@ class RowCopier {
       __syncwarp();
 #pragma unroll
       for (int i = 0; i < kBatch * kPanels; ++i) {
-        StoreChunk(
-            tile.At(Row(0), Lane(), i % kPanels, Eights(first + i / kPanels)),
-            WidenFp8<T>(bytes[i].x, bytes[i].y));
+        StoreChunk(tile.At(Row(0), Lane(), i % kPanels,
+                           RowGroups(first + i / kPanels)),
+                   WidenFp8<T>(bytes[i].x, bytes[i].y));
       }
     }
   }
 
  private:
-  static constexpr int Eights(int pass) { return pass * kRowsPerPass / 8; }
+  static constexpr int RowGroups(int pass) { return pass * kRowsPerPass / 8; }
 
-  // 128 columns of FP8 land side by side, in the first of their two panels: a
-  // sector that cp.async scatters is fetched twice. Odd rows swap their halves,
-  // which spreads the widening's loads over the banks.
+  // Returns where an FP8 byte is staged. 128 columns lie contiguously in the
+  // first of their two panels, because cp.async fetches a scattered sector
+  // twice. Odd rows swap halves, so that Widen() has no bank conflicts.
   template <int kRows>
   static __device__ uint32_t ByteAt(SharedTile<kRows> tile, int pass, int panel,
                                     int byte) {

@@ -16,7 +16,7 @@
 
 namespace quire::kernels::cuda {
 
-// One thread's part in one task.
+// One thread's share of one task, which the whole block works on.
 template <typename T, typename Tiling, typename Variant>
 class BlockAttention {
  public:
@@ -30,8 +30,8 @@ class BlockAttention {
         loader_(task, shared),
         rows_(task) {}
 
-  // K and V tiles pass through four buffers, with three copies in flight while
-  // the fourth is used. A latent tile is both, and has one of three buffers.
+  // The main loop. K and V tiles rotate through four buffers: three copies are
+  // in flight while one is used. A latent tile is both, and has three buffers.
   __device__ __forceinline__ void AddTiles() {
     const int32_t blocks[] = {loader_.LookUpBlock(0), loader_.LookUpBlock(1),
                               loader_.LookUpBlock(2)};
@@ -58,7 +58,7 @@ class BlockAttention {
       products.DotKeys(loader_.Keys(tile), logits);
       if constexpr (Tiling::kLatent)
         SumAcrossWarps(logits, shared_.partial_logits);
-      rows_.Weigh(loader_.FirstKey(tile), logits);
+      rows_.ToWeights(loader_.FirstKey(tile), logits);
       rows_.Rescale();
       Weights weights;
       Rows::Pack(logits, weights);
@@ -74,7 +74,7 @@ class BlockAttention {
 
   __device__ __forceinline__ void Finish() {
     WaitForCopies<0>();
-    if constexpr (Tiling::kSharesKeys) {
+    if constexpr (Tiling::kSplitsKeys) {
       __syncthreads();
       MergeWarps();
     } else {
@@ -87,12 +87,12 @@ class BlockAttention {
   using Logits = typename Rows::Logits;
   using Weights = typename Rows::Weights;
   using Products =
-      std::conditional_t<Tiling::kBytes, Fp8Products<T, Tiling, Rows>,
+      std::conditional_t<Tiling::kRawFp8, Fp8Products<T, Tiling, Rows>,
                          TileProducts<T, Tiling, Rows>>;
 
   static __device__ int Warp() { return threadIdx.x / kWarpSize; }
 
-  // The queries land with the first keys.
+  // Applies fused RoPE to a K tile, and to the queries along with the first.
   __device__ void Rotate(int tile) const {
     constexpr int kPanel = Tiling::kLatent ? Tiling::kValuePanels : 0;
     const auto offset_in = [this](const int32_t* offsets) -> uint32_t {
@@ -111,12 +111,12 @@ class BlockAttention {
     __syncthreads();
   }
 
-  // The warps hand their states over in the K and V buffers, and then each
-  // finishes some of the rows.
+  // Merges the warps' states, which they exchange through the K and V buffers.
+  // Each warp finishes some of the rows.
   __device__ void MergeWarps() {
     const int rows =
         min(kDecodeRows, arguments_.group.value() - item_.first_row);
-    rows_.HandOver(shared_.warp_states[Warp()]);
+    rows_.StoreToShared(shared_.warp_states[Warp()]);
     __syncthreads();
     for (int row = Warp(); row < rows; row += Tiling::kWarps)
       MergeWarpStates<T>(task_, row, shared_.warp_states);
@@ -131,8 +131,8 @@ class BlockAttention {
     }
   }
 
-  // Whether the states of all the rows' splits are now stored, and can be read.
-  // Merging them here saves a launch a layer.
+  // Returns whether this block is the last to finish a split of these rows, and
+  // so can read all their states. Merging them here saves a launch per layer.
   __device__ bool FinishesLast() const {
     __syncthreads();
     bool last = false;
@@ -165,17 +165,17 @@ __global__ void __launch_bounds__(Tiling::kThreads, Tiling::kMinResidentBlocks)
   extern __shared__ __align__(128) char shared_bytes[];
   auto& shared = *reinterpret_cast<typename Tiling::Shared*>(shared_bytes);
   FollowPreviousKernel();
-  // In shared memory: prefill has no registers to spare for it.
-  auto& walk = shared.walk;
-  if (threadIdx.x == 0) walk = {};
+  // The cursor is in shared memory, since prefill has no registers to spare.
+  auto& cursor = shared.cursor;
+  if (threadIdx.x == 0) cursor = {};
   for (int next = blockIdx.x;;) {
-    if (threadIdx.x == 0) walk.MoveTo(arguments, next);
+    if (threadIdx.x == 0) cursor.MoveTo(arguments, next);
     __syncthreads();
-    if (walk.done()) return;
-    const AttentionTask task = walk.Task(arguments);
+    if (cursor.done()) return;
+    const AttentionTask task = cursor.Task(arguments);
     BlockAttention<T, Tiling, Variant> attention(task, shared);
     attention.AddTiles();
-    next = threadIdx.x == 0 ? walk.Claim(arguments) : 0;
+    next = threadIdx.x == 0 ? cursor.Claim(arguments) : 0;
     attention.Finish();
     __syncthreads();
   }

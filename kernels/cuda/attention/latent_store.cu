@@ -1,6 +1,6 @@
-// The fused norm, rotation and store of a step's latent rows. A token's first
-// warp takes its latent row. Each other thread takes one rotary pair, of a
-// query head or else of the key.
+// The fused norm, RoPE and store for a latent cache. A token's first warp
+// handles its latent row. Each other thread rotates one pair, of a query head
+// or of the key.
 
 #include "kernels/cuda/attention/cache_store.cuh"
 #include "kernels/cuda/divisor.h"
@@ -13,8 +13,8 @@ namespace {
 struct LatentArguments {
   LatentStoreParams params;
   int q_heads = 0;
-  int projected_dim = 0;  // Of a head of `projected_q`.
-  Divisor pairs;          // Of a head.
+  int projected_dim = 0;  // The head size of `projected_q`.
+  Divisor pairs;          // Rotary pairs per head.
   Divisor block_size;
 };
 
@@ -24,7 +24,7 @@ struct KeyTarget {
   HeadTarget<T> rotary;
 };
 
-// Has no data if the token is not to be stored.
+// Returns where the token's key goes. `data` is null if it is not stored.
 template <typename T>
 __device__ KeyTarget<T> FindKey(const LatentArguments& arguments) {
   const KvCacheView& cache = arguments.params.cache;

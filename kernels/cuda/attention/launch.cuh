@@ -30,7 +30,7 @@ void LaunchPrefill(const AttentionArguments& arguments, Launcher& launcher) {
       MaxPrefillRowTiles(params.q.rows, params.batch.num_seqs,
                          arguments.group.value(), kHeadDim) *
           arguments.kv_heads.value() * arguments.max_chunk_splits,
-      kMaxPrefillResidents * launcher.multiprocessors);
+      kMaxPrefillBlocksPerSm * launcher.multiprocessors);
   if (launcher.wgmma && FitsWgmma(params.cache.shape) &&
       !GeneralVariant::IsNeeded(params)) {
     LaunchWgmmaPrefill(arguments, max_tasks, launcher);
@@ -69,7 +69,7 @@ void Launch(const AttentionArguments& arguments, Launcher& launcher) {
 
 using LaunchFunction = void(const AttentionArguments&, Launcher&);
 
-// These are all the instances. A head is padded to the next size that has one.
+// Lists every compiled instance. A head is zero-padded to the next listed size.
 template <typename T>
 LaunchFunction* ChooseLaunch(const AttentionParams& params) {
   const KvShape& shape = params.cache.shape;

@@ -9,9 +9,9 @@
 
 namespace quire::kernels::cuda {
 
-// Brings tiles of queries and of a paged cache to shared memory, as T. Keys
-// outside the item are never read; their rows are zeros, as are the columns
-// past a head's last.
+// Copies tiles of queries and of a paged cache to shared memory. Keys outside
+// the work item are never read: their rows are zeros, as are the columns past
+// the end of a head.
 template <typename T, typename Tiling, typename Variant>
 class PagedLoader {
  public:
@@ -28,8 +28,8 @@ class PagedLoader {
     return task_.FirstKey<Tiling::kKeys>(tile);
   }
 
-  // Finding a tile takes two steps, so that other work can hide the first's
-  // latency. A thread looks up one key; the whole block reads the results.
+  // A tile's addresses are found in two steps, so that other work can hide the
+  // table look-up. Each thread handles one key, for the whole block.
 
   __device__ int32_t LookUpBlock(int tile) const {
     if (threadIdx.x >= Tiling::kKeys) return -1;
@@ -51,11 +51,11 @@ class PagedLoader {
   __device__ typename Tiling::QueryTile Queries() const {
     return {SharedAddress(shared_.queries)};
   }
-  // With a latent cache, these are one tile.
+  // With a latent cache, keys and values are the same tile.
   __device__ KvTile Keys(int tile) const { return TileAt(tile, 0); }
   __device__ KvTile Values(int tile) const { return TileAt(tile, 1); }
 
-  // The copies join the next group.
+  // Starts copying the queries, as part of the next cp.async group.
   __device__ void StartQueries() const {
     const T* const q = static_cast<const T*>(params_.q.data);
     const auto offset_of = [this](int pass) {
@@ -70,7 +70,7 @@ class PagedLoader {
     }
   }
 
-  // Each makes one group of copies, which is empty past the item's last tile.
+  // Each commits one cp.async group, which is empty past the item's last tile.
 
   __device__ void StartKeys(int tile) const {
     Start(tile, cache_.keys, Keys(tile));
@@ -79,11 +79,11 @@ class PagedLoader {
     Start(tile, cache_.values, Values(tile));
   }
 
-  // Waits until `tile`, the oldest in flight, is there for the whole block. The
-  // barrier also frees the buffer that was used last.
+  // Waits until `tile`, the oldest in flight, is visible to the whole block.
+  // The barrier also frees the buffer that was used last.
   __device__ void Await(KvTile tile) const {
     WaitForCopies<Tiling::kLatent ? 1 : 2>();
-    if (!Tiling::kBytes && Variant::LoadsFp8(params_)) {
+    if (!Tiling::kRawFp8 && Variant::LoadsFp8(params_)) {
       Copier::template Widen<T, Tiling::kValueDim>(tile);
       if constexpr (Tiling::kLatent) {
         Copier::template Widen<T, kMaxRotaryKeyDim>(
@@ -123,7 +123,7 @@ class PagedLoader {
     }
   }
 
-  // Each two bytes pass for an element.
+  // Copies FP8 without widening, by treating two bytes as one 16-bit element.
   __device__ void CopyBytes(int tile, const void* base, KvTile to) const {
     const auto& offsets = shared_.key_offsets[tile % Tiling::kOffsetTiles];
     Copier::template Start<Tiling::kValueDim / 2>(
@@ -133,7 +133,7 @@ class PagedLoader {
 
   __device__ void Start(int tile, const void* base, KvTile to) const {
     if (FirstKey(tile) < task_.item.key_end) {
-      if constexpr (Tiling::kBytes) {
+      if constexpr (Tiling::kRawFp8) {
         CopyBytes(tile, base, to);
       } else if (Variant::LoadsFp8(params_)) {
         CopyTile<uint8_t>(tile, base, to);

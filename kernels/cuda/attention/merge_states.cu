@@ -1,4 +1,4 @@
-// Joins the results of attention over two sets of keys.
+// Merges the results of attention over two disjoint sets of keys.
 
 #include "kernels/cuda/attention/attention.h"
 #include "kernels/cuda/vectors.cuh"
@@ -22,7 +22,7 @@ __device__ MergeWeights WeighStates(float a_lse, float b_lse) {
   return {a / (a + b), b / (a + b), largest + logf(a + b)};
 }
 
-// The state of no keys may hold anything, so it is not read.
+// A state with zero weight covers no keys and may hold NaN, so it is not read.
 template <typename T>
 __device__ Floats<kSize> LoadState(const MatrixView& view, int row, int column,
                                    float weight) {
@@ -32,7 +32,7 @@ __device__ Floats<kSize> LoadState(const MatrixView& view, int row, int column,
              : LoadFloats<kSize>(RowOf<T>(view, row) + column);
 }
 
-// A warp takes one head of a row.
+// Each warp handles one head of one row.
 template <typename T>
 __global__ void MergeStatesKernel(
     const __grid_constant__ MergeStatesParams params) {
@@ -48,7 +48,7 @@ __global__ void MergeStatesKernel(
     weights = WeighStates(RowOf<float>(params.a.lse, row)[head],
                           RowOf<float>(params.b.lse, row)[head]);
   }
-  __syncwarp();  // The lse that is written may be one that was read.
+  __syncwarp();  // The output lse may alias an input that lanes still read.
   if (lane == 0 && merged.lse.data != nullptr)
     RowOf<float>(merged.lse, row)[head] = weights.lse;
 

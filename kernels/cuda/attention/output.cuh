@@ -1,4 +1,4 @@
-// How a row's sums become its output.
+// Merges a row's partial softmax states, and writes its output.
 
 #ifndef QUIRE_KERNELS_CUDA_ATTENTION_OUTPUT_CUH_
 #define QUIRE_KERNELS_CUDA_ATTENTION_OUTPUT_CUH_
@@ -18,8 +18,8 @@ namespace quire::kernels::cuda {
 // merge by adding up.
 inline constexpr float kLowestLogit = -1e30F;
 
-// Given the weight of all a row's keys, adds its sink, and returns what its
-// sums are to be multiplied by. One of the row's threads `writes_lse`.
+// Adds the sink to `weight`, which covers all of a row's keys, and returns the
+// factor that normalises the row's sums. One thread per row sets `writes_lse`.
 __device__ inline float FinishRow(const AttentionParams& params, int token,
                                   int head, SplitWeight weight,
                                   bool writes_lse) {
@@ -61,8 +61,8 @@ __device__ void WriteHead(const AttentionArguments& arguments, int token,
   }
 }
 
-// A warp finishes one decoding row from the `states` of the block's warps,
-// which shared out its keys.
+// One warp finishes one decode row by merging the `states` of the block's
+// warps, each of which covered some of the keys.
 template <typename T, typename WarpState, int kWarps>
 __device__ void MergeWarpStates(const AttentionTask& task, int row,
                                 const WarpState (&states)[kWarps]) {
@@ -109,8 +109,8 @@ __device__ void MergeWarpStates(const AttentionTask& task, int row,
   }
 }
 
-// Joins the state of a row's earlier splits with that of the next. Every
-// rounding is spelt out, so that the bits are the same wherever it is compiled.
+// Merges the state of a row's earlier splits with that of the next. Every
+// rounding is explicit, so the bits are the same wherever this is inlined.
 class Fold {
  public:
   __device__ Fold(SplitWeight earlier, SplitWeight next) {
@@ -133,12 +133,12 @@ class Fold {
 
 inline constexpr int kMergeColumns = 4 * kWarpSize;
 
-// A warp finishes kMergeColumns of one row from the states of its splits.
+// One warp merges the splits of kMergeColumns of one row, and writes them.
 template <typename T>
 __device__ void MergeSplits(const AttentionArguments& arguments, int token,
                             int head, int first_state, int splits,
                             int first_column) {
-  constexpr int kBatch = 16;  // Loads in flight, since latency sets the pace.
+  constexpr int kBatch = 16;  // Loads in flight; this is latency-bound.
   const int lane = threadIdx.x % kWarpSize;
   const int column = first_column + 4 * lane;
   const bool has_columns = column < arguments.value_dim;
@@ -149,7 +149,7 @@ __device__ void MergeSplits(const AttentionArguments& arguments, int token,
   float4 sum = {};
 #pragma unroll 1
   for (int first = 0; first < splits; first += kBatch) {
-    // Loads go past L1: other blocks of this launch may have written there.
+    // Bypass L1, since other blocks of this launch may have written the states.
     float2 next = {kLowestLogit, 0};
     if (lane < kBatch && first + lane < splits)
       next = __ldcg(weights + first + lane);
@@ -179,8 +179,8 @@ __device__ void MergeSplits(const AttentionArguments& arguments, int token,
   });
 }
 
-// For the tokens whose states are too large for one block to merge. The second
-// bound lets ptxas spend registers on a whole batch of loads.
+// Merges the splits that the attention kernel does not: those of chunks and of
+// latent decodes. The second launch bound frees registers for a batch of loads.
 template <typename T>
 __global__ void __launch_bounds__(kWarpSize, 1)
     MergeSplitsKernel(const __grid_constant__ AttentionArguments arguments) {

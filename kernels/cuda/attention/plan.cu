@@ -1,5 +1,5 @@
-// Turns a batch's lengths into work lists. A task is an item for one kv-head,
-// and a wave is as many tasks as the device does at once.
+// Turns a batch's lengths into work lists. A task is a work item for one
+// kv-head, and a wave is as many tasks as the device runs at once.
 
 #include <algorithm>
 
@@ -12,20 +12,20 @@ namespace {
 
 constexpr int kPlanThreads = 256;
 
-// A chunk's splits make at most this many tasks a multiprocessor.
+// Splitting a chunk makes at most this many tasks per multiprocessor.
 constexpr int kMaxSplitTasks = 8;
 // Starting and ending a task takes about as long as this many keys.
 constexpr int kTaskOverheadKeys = 256;
-// A batch with more waves of work than this is even enough as it is.
+// A batch with more waves than this is balanced without spreading splits.
 constexpr int kMaxSpreadWaves = 3;
 
 struct PlanArguments {
   AttentionArguments attention;
   int32_t multiprocessors;
-  int32_t wave;  // Of prefill tasks.
+  int32_t wave;  // Prefill tasks per wave.
 };
 
-// How much of each list, and of the states, is taken.
+// How many entries of each list, and how many states, have been allocated.
 struct Counts {
   int decodes;
   int prefills;
@@ -55,7 +55,7 @@ class SequencePlanner {
   __device__ bool decodes() const { return whole_.q_len == 1; }
   __device__ bool is_chunk() const { return whole_.q_len > 1; }
 
-  // Splits sit at absolute positions.
+  // A decode's splits are aligned to absolute positions.
   __device__ void PlanDecode(Counts& counts) {
     const int position = whole_.key_end - 1;
     const int size =
@@ -82,13 +82,13 @@ class SequencePlanner {
     }
   }
 
-  // Roughly, of all a chunk's tasks together.
+  // Estimates how many keys all of a chunk's tasks read together.
   __device__ uint64_t ChunkKeys() const {
     return static_cast<uint64_t>(Tasks()) * TaskKeys();
   }
 
-  // The sequence alone decides on its splits, and so on its bits. The batch
-  // decides only whether they are spread over blocks.
+  // The number of splits, and so the result's bits, depends on this sequence
+  // alone. The batch decides only whether the splits go to separate blocks.
   __device__ void PlanChunk(Counts& counts) {
     whole_.splits = ChunkSplits();
     const uint64_t waves_keys =
@@ -123,7 +123,7 @@ class SequencePlanner {
     return whole_.q_len * params_.q_heads * whole_.splits;
   }
 
-  // With the keys that the causal mask and the window leave to its rows.
+  // Returns a row tile's item, with only the keys that its rows can see.
   __device__ WorkItem RowTile(int tile) const {
     WorkItem item = whole_;
     item.first_row = tile * TileRows();
@@ -137,7 +137,7 @@ class SequencePlanner {
     return item;
   }
 
-  // Of the chunk's shortest task, which is at one end or the other.
+  // Returns the keys in the chunk's shortest task, which is its first or last.
   __device__ int TaskKeys() const {
     const WorkItem first = RowTile(0);
     const WorkItem last = RowTile(RowTiles() - 1);
@@ -145,17 +145,17 @@ class SequencePlanner {
         min(first.key_end - first.key_begin, last.key_end - last.key_begin), 0);
   }
 
-  // The number that would finish soonest if the chunk had the device to itself.
+  // Returns the number of splits that is fastest if the chunk runs alone.
   __device__ int ChunkSplits() const {
     const int keys = TaskKeys();
-    const int most = min(MaxChunkSplits(keys),
-                         kMaxSplitTasks * plan_.multiprocessors / Tasks());
+    const int max_splits = min(
+        MaxChunkSplits(keys), kMaxSplitTasks * plan_.multiprocessors / Tasks());
     const auto time = [&](int splits) {
       return int64_t{DivideUp(Tasks() * splits, plan_.wave)} *
              (keys / splits + kTaskOverheadKeys);
     };
     int best = 1;
-    for (int splits = 2; splits <= most; ++splits) {
+    for (int splits = 2; splits <= max_splits; ++splits) {
       if (time(splits) < time(best)) best = splits;
     }
     return best;
@@ -177,9 +177,9 @@ class SequencePlanner {
   WorkItem whole_ = {};
 };
 
-// One block, a thread a sequence. The order of sequences in a list is whatever
-// comes about, and changes no result. Decodes take their states first, since
-// they cannot do without.
+// One block, with one thread per sequence. The order of sequences in a list is
+// arbitrary, and affects no result. Decodes allocate their states first, since
+// only chunks can do without.
 __global__ void __launch_bounds__(kPlanThreads)
     PlanKernel(const __grid_constant__ PlanArguments plan) {
   __shared__ Counts counts;
@@ -214,13 +214,13 @@ int64_t DecodeCapacity(const AttentionLimits& limits) {
   return MaxDecodeItems(limits.seqs, MaxDecodeSplits(limits), limits.q_heads);
 }
 
-// A chunk spreads only if each of its tasks is over its share of
-// kMaxSpreadWaves waves, which bounds the number of such tasks.
+// A chunk's splits are spread only in a batch of under kMaxSpreadWaves waves,
+// which bounds the number of row tiles that become several items.
 int64_t PrefillCapacity(const AttentionLimits& limits) {
   const int64_t tiles = MaxPrefillRowTiles(limits.tokens, limits.seqs,
                                            limits.q_heads, TileDim(limits.kv));
   const int64_t spread = std::min<int64_t>(
-      tiles, kMaxSpreadWaves * kMaxPrefillResidents * limits.multiprocessors);
+      tiles, kMaxSpreadWaves * kMaxPrefillBlocksPerSm * limits.multiprocessors);
   return tiles + spread * (MaxChunkSplits(limits.kv_len) - 1);
 }
 
@@ -241,7 +241,7 @@ void PlanAttention(const AttentionParams& params,
   launcher.Launch(
       PlanKernel, {1, kPlanThreads},
       PlanArguments{ArgumentsOf(params, workspace), multiprocessors,
-                    multiprocessors * (wgmma ? 1 : kMaxPrefillResidents)});
+                    multiprocessors * (wgmma ? 1 : kMaxPrefillBlocksPerSm)});
 }
 
 }  // namespace quire::kernels::cuda

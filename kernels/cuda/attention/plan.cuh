@@ -1,4 +1,4 @@
-// The most that planning can put in a workspace.
+// Upper bounds on what planning puts in a workspace.
 
 #ifndef QUIRE_KERNELS_CUDA_ATTENTION_PLAN_CUH_
 #define QUIRE_KERNELS_CUDA_ATTENTION_PLAN_CUH_
@@ -9,13 +9,13 @@
 
 namespace quire::kernels::cuda {
 
-// The items of each list, counted for a single kv-head, which has the most
-// rows.
+// These return the most items in each list. They assume a single kv-head, which
+// gives the most rows per kv-head.
 int64_t DecodeCapacity(const AttentionLimits& limits);
 int64_t PrefillCapacity(const AttentionLimits& limits);
 
-// Enough states for every sequence to decode, and for one chunk besides. More
-// chunks use what decodes leave, or else do without.
+// Returns enough states for every sequence to decode, plus one chunk. Further
+// chunks use what the decodes leave, or else run their splits in one block.
 int64_t StateCapacity(const AttentionLimits& limits);
 
 }  // namespace quire::kernels::cuda

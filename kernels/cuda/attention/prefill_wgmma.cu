@@ -1,6 +1,6 @@
 // Prefill attention for Hopper. The producer copies a task's queries, and then
-// its keys and values by turns. The consumers have 64 rows each.
-// While one has the tensor cores, the other does its softmax.
+// its K and V tiles alternately. Each of the two consumers has 64 rows. They
+// ping-pong: while one uses the tensor cores, the other does its softmax.
 
 #include <algorithm>
 #include <cstdint>
@@ -13,13 +13,13 @@
 namespace quire::kernels::cuda {
 namespace {
 
-// As Tiling, for the warps that multiply.
+// The counterpart of Tiling, for the consumer warps.
 template <int kHeadDim>
 struct WgmmaTiling {
   static constexpr bool kDecode = false;
   static constexpr bool kLatent = false;
-  static constexpr bool kSharesKeys = false;
-  static constexpr bool kSharesRows = true;
+  static constexpr bool kSplitsKeys = false;
+  static constexpr bool kSplitsRows = true;
 
   static constexpr int kRows = PrefillRows(kHeadDim);
   static constexpr int kKeys = kRows;  // So that any tile fits any stage.
@@ -32,19 +32,19 @@ struct WgmmaTiling {
   using Tile = SharedTile<kRows>;
   // At head size 128, seven stages are all that a multiprocessor holds.
   static constexpr int kStages = 7;
-  static constexpr unsigned kWalks = DivideUp(kStages, 3) + 1;
+  static constexpr unsigned kCursors = DivideUp(kStages, 3) + 1;
   using Ring = StageRing<kStages, kHeadDim / kPanelColumns * Tile::kPanelBytes>;
 
   struct Shared {
     __device__ Tile TileAt(int stage) const { return {ring.Address(stage)}; }
 
     Ring ring;
-    // A task is handed over with its queries, and the walk's end with an empty
-    // stage. Each task takes three stages or more, so few are under way.
-    TaskWalk<false> walks[kWalks];
+    // A task's cursor is published with its queries' stage, and the end of work
+    // with an empty stage. A task takes at least three stages, so few are live.
+    TaskCursor<false> cursors[kCursors];
   };
 
-  // A task that sees no key still has a tile, of which all is masked.
+  // A task that sees no key still has one tile, which is fully masked.
   static __device__ int TileCount(const AttentionTask& task) {
     return max(DivideUp(task.item.key_end - task.FirstKey<kKeys>(0), kKeys), 1);
   }
@@ -52,7 +52,7 @@ struct WgmmaTiling {
 
 constexpr int kProducerRegisters = 40;
 
-// Barriers 1 and 2 are the consumers' turns.
+// Named barriers 1 and 2 order the consumers' turns.
 constexpr int kProducerBarrier = 3;
 
 template <typename T, int kHeadDim, bool kFp8>
@@ -67,20 +67,20 @@ class Producer {
     int next = blockIdx.x;
     for (unsigned count = 0;; ++count) {
       const int stage = ring_.NextEmpty();
-      TaskWalk<false>& walk = shared_.walks[count % Tiling::kWalks];
-      if (Leads()) {
-        walk = count == 0 ? TaskWalk<false>{}
-                          : shared_.walks[(count - 1) % Tiling::kWalks];
-        walk.MoveTo(arguments, next);
+      TaskCursor<false>& cursor = shared_.cursors[count % Tiling::kCursors];
+      if (IsLeader()) {
+        cursor = count == 0 ? TaskCursor<false>{}
+                            : shared_.cursors[(count - 1) % Tiling::kCursors];
+        cursor.MoveTo(arguments, next);
       }
       asm volatile("bar.sync %0, %1;" ::"n"(kProducerBarrier),
                    "n"(kWarpgroupSize)
                    : "memory");
-      if (walk.done()) {
+      if (cursor.done()) {
         Commit(stage, false);
         return ring_.Flush();
       }
-      next = FillTiles(arguments, walk, stage);
+      next = FillTiles(arguments, cursor, stage);
     }
   }
 
@@ -88,15 +88,15 @@ class Producer {
   using Copier = RowCopier<kWarpgroupSize>;
   using Element = std::conditional_t<kFp8, uint8_t, T>;
 
-  static __device__ bool Leads() { return threadIdx.x == kConsumerThreads; }
+  static __device__ bool IsLeader() { return threadIdx.x == kConsumerThreads; }
 
-  // The leading thread gets the index of the next task.
+  // Copies a task's tiles. Returns the next task's index, in the leader only.
   __device__ int FillTiles(const AttentionArguments& arguments,
-                           const TaskWalk<false>& walk, int query_stage) {
-    const AttentionTask task = walk.Task(arguments);
+                           const TaskCursor<false>& cursor, int query_stage) {
+    const AttentionTask task = cursor.Task(arguments);
     const KvCacheView& cache = arguments.params.cache;
     const int width = cache.shape.head_dim;
-    // A row's lanes find a row each, of as many passes.
+    // A row's eight lanes each look up one pass's row, and share it by shuffle.
     static_assert(Tiling::kRows / Copier::kRowsPerPass == kPanelChunks);
     const int row = Copier::Row(Copier::Lane());
     int key = task.FirstKey<Tiling::kKeys>(0) + row;
@@ -108,7 +108,7 @@ class Producer {
       const int64_t offset = task.KeyOffset(key, block);
       key += Tiling::kKeys;
       block = task.BlockOf(key);
-      if (left == 1 && Leads()) next = walk.Claim(arguments);
+      if (left == 1 && IsLeader()) next = cursor.Claim(arguments);
       Fill<Element>(ring_.NextEmpty(), cache.keys, width, offset);
       Fill<Element>(ring_.NextEmpty(), cache.values, width, offset);
     }
@@ -150,14 +150,15 @@ class Consumer {
     if (Warpgroup() == 1) PassTurn();
     for (unsigned count = 0;; ++count) {
       const int stage = ring_.NextFull();
-      const TaskWalk<false> walk = shared_.walks[count % Tiling::kWalks];
-      if (walk.done()) break;
-      Attend(walk.Task(arguments), stage);
-      // Shown that the warp is whole, ptxas keeps descriptors in uniform
-      // registers.
+      const TaskCursor<false> cursor =
+          shared_.cursors[count % Tiling::kCursors];
+      if (cursor.done()) break;
+      Attend(cursor.Task(arguments), stage);
+      // Once it knows that the warp has converged, ptxas keeps descriptors in
+      // uniform registers.
       __syncwarp();
     }
-    // Leaves no barrier half reached.
+    // Consume the last turn, so that no barrier has a pending arrival at exit.
     if (Warpgroup() == 0) AwaitTurn();
   }
 
@@ -165,7 +166,7 @@ class Consumer {
   using Rows = WarpRows<T, Tiling, PlainVariant>;
   using Queries = uint32_t[Tiling::kSteps][4];
 
-  // A tile's softmax runs while the values of the tile before are added.
+  // Each tile's softmax overlaps the previous tile's product with V.
   __device__ void Attend(const AttentionTask& task, int query_stage) {
     Rows rows(task);
     Queries queries;
@@ -178,7 +179,7 @@ class Consumer {
     StartDots(queries, keys, logits[0]);
     PassTurn();
     Finish<0>(keys, logits[0]);
-    rows.Weigh(task.FirstKey<Tiling::kKeys>(0), logits);
+    rows.ToWeights(task.FirstKey<Tiling::kKeys>(0), logits);
     Rows::Pack(logits, weights);
     int values = ring_.NextFull();
 
@@ -191,10 +192,10 @@ class Consumer {
       StartValues(weights[0], values, rows.sums()[0]);
       PassTurn();
       Finish<1>(keys, logits[0]);
-      rows.Weigh(task.FirstKey<Tiling::kKeys>(tile), logits);
-      // ptxas would move the product's wait above the softmax, but it moves
-      // nothing across this wait's loop.
-      Pin(logits[0]);
+      rows.ToWeights(task.FirstKey<Tiling::kKeys>(tile), logits);
+      // ptxas would hoist the wgmma wait above the softmax, but it moves
+      // nothing across the loop in NextFull().
+      FenceRegisters(logits[0]);
       const int next_values = ring_.NextFull();
       Finish<0>(values, rows.sums()[0]);
       values = next_values;
@@ -219,7 +220,7 @@ class Consumer {
                  "n"(kConsumerThreads));
   }
 
-  // In registers, they free their stage and spare shared memory's bandwidth.
+  // Holding queries in registers frees their stage and saves shared bandwidth.
   __device__ void LoadQueries(int stage, Queries& queries) {
     const auto tile = shared_.TileAt(stage);
 #pragma unroll
@@ -235,34 +236,34 @@ class Consumer {
   __device__ void StartDots(Queries& queries, int stage,
                             float (&logits)[kTiles][4]) {
     const auto tile = shared_.TileAt(stage);
-    Pin(queries);
-    BeginProducts();
+    FenceRegisters(queries);
+    WgmmaFence();
 #pragma unroll
     for (int step = 0; step < Tiling::kSteps; ++step) {
-      StartProduct<T, false>(queries[step], ColumnStep(tile, step), step > 0,
-                             logits);
+      WgmmaAsync<T, false>(queries[step], ColumnStep(tile, step), step > 0,
+                           logits);
     }
-    CommitProducts();
+    WgmmaCommit();
   }
 
   template <int kSteps, int kTiles>
   __device__ void StartValues(uint32_t (&weights)[kSteps][4], int stage,
                               float (&sums)[kTiles][4]) {
     const auto tile = shared_.TileAt(stage);
-    Pin(weights);
-    Pin(sums);
-    BeginProducts();
+    FenceRegisters(weights);
+    FenceRegisters(sums);
+    WgmmaFence();
 #pragma unroll
     for (int step = 0; step < kSteps; ++step)
-      StartProduct<T, true>(weights[step], RowStep(tile, step), true, sums);
-    CommitProducts();
+      WgmmaAsync<T, true>(weights[step], RowStep(tile, step), true, sums);
+    WgmmaCommit();
   }
 
-  // Waits for the product of `stage`, after which kLater more were started.
+  // Waits for the wgmma of `stage`, which kLater others follow, and frees it.
   template <int kLater, int kTiles>
   __device__ void Finish(int stage, float (&sums)[kTiles][4]) {
-    WaitForProducts<kLater>();
-    Pin(sums);
+    WgmmaWait<kLater>();
+    FenceRegisters(sums);
     ring_.Release(stage);
   }
 

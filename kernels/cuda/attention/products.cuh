@@ -1,5 +1,5 @@
-// A warp's two products by mma.sync: of queries with keys, and of weights with
-// values. Rows is its WarpRows.
+// A warp's two mma.sync products: queries with keys, and weights with values.
+// Rows is the warp's WarpRows.
 
 #ifndef QUIRE_KERNELS_CUDA_ATTENTION_PRODUCTS_CUH_
 #define QUIRE_KERNELS_CUDA_ATTENTION_PRODUCTS_CUH_
@@ -12,18 +12,18 @@
 
 namespace quire::kernels::cuda {
 
-// On tiles of T.
+// The products for tiles that hold T.
 template <typename T, typename Tiling, typename Rows>
 class TileProducts {
  public:
-  // The queries land with the first keys.
+  // Starts copying the queries, which arrive with the first K tile.
   template <typename Loader>
   __device__ TileProducts(const AttentionTask&, const Loader& loader)
       : queries_(loader.Queries()) {
     loader.StartQueries();
   }
 
-  // With a latent cache, over only this warp's columns.
+  // With a latent cache, this sums over only this warp's columns.
   __device__ void DotKeys(typename Tiling::KvTile keys,
                           typename Rows::Logits& logits) const {
 #pragma unroll
@@ -84,15 +84,16 @@ class TileProducts {
   typename Tiling::QueryTile queries_;
 };
 
-// On tiles that hold FP8 bytes as they came. A decoding warp has keys of its
-// own, so it widens each in registers, once. ldmatrix takes two bytes for an
-// element, and the columns are permuted to suit.
+// The products for tiles that hold raw FP8. In decode each warp has its own
+// keys, so it widens each once, in registers. ldmatrix treats two bytes as one
+// element, which permutes the columns; the other operands are permuted to
+// match.
 template <typename T, typename Tiling, typename Rows>
 class Fp8Products {
  public:
-  // Of each 16 columns, a lane gets four neighbours from a key, and so it takes
-  // the same four from its queries. Every warp needs the same fragments, so
-  // each loads a share, and they pass through the queries' tile.
+  // Of each 16 columns, a lane gets four adjacent ones of a key, so it takes
+  // the same four of its queries. Every warp needs the same fragments, so each
+  // loads a share, and they exchange them through the query tile.
   template <typename Loader>
   __device__ Fp8Products(const AttentionTask& task, const Loader& loader) {
     const AttentionParams& params = task.arguments.params;
@@ -143,7 +144,7 @@ class Fp8Products {
     }
   }
 
-  // Of each two tiles of `sums`, the first gets the even columns of their 16.
+  // Of each pair of tiles in `sums`, the first gets the even columns of the 16.
   static __device__ void AddValues(typename Tiling::KvTile values,
                                    const typename Rows::Weights& weights,
                                    typename Rows::Sums& sums) {

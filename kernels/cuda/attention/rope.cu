@@ -30,11 +30,11 @@ __global__ void RotationsKernel(const RotationsParams params) {
 
 // A token's heads are numbered through q, k and v, and each has 2^lane_bits
 // lanes. A lane takes whole pieces of its head: two vectors that rotate
-// together, or one from past the rotary part. So it writes only what it read.
+// together, or one vector past the rotary part. So q can be updated in place.
 struct RopeArguments {
   RopeStoreParams params;
   int q_heads = 0;
-  int half = 0;  // Of the rotary part.
+  int half = 0;  // rotary_dim / 2.
   int lane_bits = 0;
   Divisor block_size;
 };
@@ -42,7 +42,7 @@ struct RopeArguments {
 template <typename T>
 struct Head {
   const T* from = nullptr;  // Null for the spare lanes of a block.
-  HeadTarget<T> to;         // Has no data if it is not to be stored.
+  HeadTarget<T> to;         // `data` is null if the head is not stored.
   const float* norm = nullptr;
   bool rotates = false;
 };
@@ -77,7 +77,7 @@ __device__ Head<T> FindHead(const RopeArguments& arguments, int token,
 }
 
 template <int kSize>
-__device__ void Normalise(Floats<kSize>& x, float scale, const float* weights) {
+__device__ void Normalize(Floats<kSize>& x, float scale, const float* weights) {
   const auto weight = Floats<kSize>::Load(weights);
 #pragma unroll
   for (int i = 0; i < kSize; ++i) x[i] *= scale * weight[i];
@@ -148,9 +148,9 @@ __global__ void RopeStoreKernel(
   for (int piece = 0; piece < kPieces; ++piece) {
     const int column = column_of(piece);
     if (half + column >= head_dim) continue;
-    if (head.norm) Normalise(high[piece], scale, head.norm + half + column);
+    if (head.norm) Normalize(high[piece], scale, head.norm + half + column);
     if (column < half) {
-      if (head.norm) Normalise(low[piece], scale, head.norm + column);
+      if (head.norm) Normalize(low[piece], scale, head.norm + column);
       if (head.rotates) {
         Rotate(low[piece], high[piece],
                RowOf<float>(params.rotations, token) + column, half);
@@ -162,7 +162,7 @@ __global__ void RopeStoreKernel(
 }
 
 bool CacheHasVectors(int size, const KvCacheView& cache) {
-  // A power of two divides all strides if it divides their union.
+  // A power of two divides all the strides if it divides their bitwise OR.
   const int64_t strides =
       cache.block_stride | cache.token_stride | cache.head_stride;
   const auto heads = [&](void* data) {

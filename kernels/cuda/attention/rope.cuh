@@ -11,8 +11,8 @@
 
 namespace quire::kernels::cuda {
 
-// Rotates a pair of T. The angle's whole turns overflow out of the product, so
-// the fast sine only meets angles from -pi to pi, where it is good.
+// Rotates a pair of T. The angle is in 2^-32 turns, so whole turns wrap away
+// and __sincosf sees only angles from -pi to pi, where it is accurate.
 template <typename T>
 __device__ uint32_t RotatePair(uint32_t pair, uint32_t position,
                                uint32_t turns) {
@@ -33,23 +33,23 @@ __device__ void RotateTile(const AttentionArguments& arguments,
                            SharedTile<kRows> tile, PositionOf position_of) {
   const AttentionParams& params = arguments.params;
   const bool interleaved = params.rope.pairs == RopePairs::kInterleaved;
-  const unsigned eights = RopeDim(params.cache.shape) / (2 * kChunkElements);
+  const unsigned groups = RopeDim(params.cache.shape) / (2 * kChunkElements);
 #pragma unroll 1
-  for (unsigned piece = threadIdx.x; piece < kRows * eights;
+  for (unsigned piece = threadIdx.x; piece < kRows * groups;
        piece += kThreads) {
     const unsigned row = piece % kRows;
-    const unsigned eight = piece / kRows;
+    const unsigned group = piece / kRows;
     const auto address_of = [&](unsigned chunk) {
       return tile.At(row, chunk % kPanelChunks, chunk / kPanelChunks);
     };
-    const uint32_t low_address = address_of(interleaved ? 2 * eight : eight);
+    const uint32_t low_address = address_of(interleaved ? 2 * group : group);
     const uint32_t high_address =
-        address_of(interleaved ? 2 * eight + 1 : eights + eight);
+        address_of(interleaved ? 2 * group + 1 : groups + group);
     uint4 low = LoadChunk(low_address);
     uint4 high = LoadChunk(high_address);
 
     const uint32_t position = position_of(row);
-    const uint32_t* turns = arguments.rope_turns + eight * kChunkElements;
+    const uint32_t* turns = arguments.rope_turns + group * kChunkElements;
     // Word i of both chunks makes two pairs.
     const auto rotate = [&](int i, uint32_t& first, uint32_t& second) {
       const auto transpose = [&] {

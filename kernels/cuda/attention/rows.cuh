@@ -1,5 +1,5 @@
 // The masks and the online softmax of the rows that a warp holds in registers.
-// mma.sync and wgmma lay their sums out alike, so both kernels use it.
+// mma.sync and wgmma have one accumulator layout, so both kernels use this.
 
 #ifndef QUIRE_KERNELS_CUDA_ATTENTION_ROWS_CUH_
 #define QUIRE_KERNELS_CUDA_ATTENTION_ROWS_CUH_
@@ -20,17 +20,17 @@ class WarpRows {
  public:
   static constexpr int kRowTiles = Tiling::kWarpRows / 16;
   static constexpr int kKeyTiles = Tiling::kWarpKeys / 16;
-  static constexpr int kOwnRows = 2 * kRowTiles;  // That a lane has sums of.
+  static constexpr int kOwnRows = 2 * kRowTiles;  // Rows per lane.
   using Logits = float[kRowTiles][2 * kKeyTiles][4];
   using Weights = uint32_t[kRowTiles][kKeyTiles][4];
   using Sums = float[kRowTiles][2 * Tiling::kSteps][4];
 
-  // The warp's share of the block's tiles starts at these.
+  // These return where the warp's share of the block's tiles starts.
   static __device__ int FirstRow() {
-    return Tiling::kSharesRows ? Warp() * Tiling::kWarpRows : 0;
+    return Tiling::kSplitsRows ? Warp() * Tiling::kWarpRows : 0;
   }
   static __device__ int FirstKey() {
-    return Tiling::kSharesKeys ? Warp() * Tiling::kWarpKeys : 0;
+    return Tiling::kSplitsKeys ? Warp() * Tiling::kWarpKeys : 0;
   }
   static __device__ int FirstPanel() {
     return Tiling::kLatent ? Warp() * (Tiling::kWarpColumns / kPanelColumns)
@@ -48,11 +48,11 @@ class WarpRows {
 
   __device__ Sums& sums() { return sums_; }
 
-  // Turns a tile's dot products into weights, in place. Rescale() must follow
-  // before they are used, but it alone touches the sums.
-  __device__ void Weigh(int first_key, Logits& logits) {
+  // Turns a tile's dot products into weights, in place, without touching the
+  // sums. Rescale() must follow before this tile's values are added.
+  __device__ void ToWeights(int first_key, Logits& logits) {
     Mask(first_key, logits);
-    if (!Variant::IsSigmoid(params_)) return Soften(logits);
+    if (!Variant::IsSigmoid(params_)) return OnlineSoftmax(logits);
     const float bias = params_.sigmoid_bias * std::numbers::log2e_v<float>;
     ForEachLogit(logits, [&](int r, int, float& logit) {
       logit = Reciprocal(1 + Exp2(-fmaf(logit, arguments_.scale_log2, bias)));
@@ -60,7 +60,7 @@ class WarpRows {
     });
   }
 
-  // Brings what is summed so far to the new largest logit.
+  // Rescales the sums so far to the new largest logit.
   __device__ void Rescale() {
 #pragma unroll
     for (int r = 0; r < kOwnRows; ++r) {
@@ -72,7 +72,7 @@ class WarpRows {
     }
   }
 
-  // Two tiles of sums, side by side, are laid out as one left operand.
+  // Rounds weights to T. Two adjacent accumulator tiles form one left operand.
   static __device__ void Pack(const Logits& logits, Weights& weights) {
 #pragma unroll
     for (int r = 0; r < kOwnRows; ++r) {
@@ -85,9 +85,9 @@ class WarpRows {
     }
   }
 
-  // After the last tile, one of these two.
+  // After the last tile, call either Store() or StoreToShared().
 
-  // Writes the rows' output, or their states.
+  // Writes the rows' output, or their states if a merge is to finish them.
   __device__ void Store() {
     if (!task_.Has(FirstRow())) return;
     AddUpTotals();
@@ -95,14 +95,14 @@ class WarpRows {
       FoldOwnSplits();
       if (!item_.is_last_split()) return;
     }
-    const bool leads = Lane() % 4 == 0 && FirstPanel() == 0;
+    const bool is_leader = Lane() % 4 == 0 && FirstPanel() == 0;
 #pragma unroll
     for (int r = 0; r < kOwnRows; ++r) {
       const int row = OwnRow(r);
       if (!task_.Has(row)) continue;
       if (item_.stores_states()) {
         const int state = task_.FirstState(row) + item_.split;
-        if (leads) arguments_.split_weights[state] = weights_[r];
+        if (is_leader) arguments_.split_weights[state] = weights_[r];
         float* const values = arguments_.SplitValues(state);
         ForEachSumPair(r, [&](int column, float low, float high) {
           *reinterpret_cast<float2*>(values + column) = {low, high};
@@ -111,22 +111,23 @@ class WarpRows {
       }
       const int token = item_.first_token + task_.TokenOf(row);
       const int head = task_.HeadOf(row);
-      const float factor = FinishRow(params_, token, head, weights_[r], leads);
+      const float factor =
+          FinishRow(params_, token, head, weights_[r], is_leader);
       WriteHead<T>(arguments_, token, head, factor,
                    [&](auto store) { ForEachSumPair(r, store); });
     }
   }
 
-  // Leaves the states in shared memory, for warps that had other keys.
+  // Stores the states for merging with those of warps that had other keys.
   template <typename WarpState>
-  __device__ void HandOver(WarpState& state) {
+  __device__ void StoreToShared(WarpState& state) {
     AddUpTotals();
 #pragma unroll
     for (int r = 0; r < kOwnRows; ++r) {
       if (!task_.Has(OwnRow(r))) continue;
       if (Lane() % 4 == 0) state.weights[OwnRow(r)] = weights_[r];
       float* const values = state.values[OwnRow(r)];
-      if constexpr (Tiling::kBytes) {
+      if constexpr (Tiling::kRawFp8) {
         // Undoes the order that Fp8Products::AddValues() leaves.
 #pragma unroll
         for (int n = 0; n < 2 * Tiling::kSteps; n += 2) {
@@ -149,8 +150,8 @@ class WarpRows {
   static __device__ int OwnRow(int r) {
     return FirstRow() + 8 * r + Lane() / 4;
   }
-  static __device__ int OwnColumn(int eights) {
-    return 8 * eights + 2 * (Lane() % 4);
+  static __device__ int OwnColumn(int tile) {
+    return 8 * tile + 2 * (Lane() % 4);
   }
 
   __device__ int VisibleBegin(int row) const {
@@ -198,7 +199,7 @@ class WarpRows {
                         logit);
       });
     });
-    // Most tiles are seen whole by every row.
+    // Most tiles are fully visible to every row, and need no more masking.
     if (first_key >= VisibleBegin(Tiling::kRows - 1) &&
         first_key + Tiling::kKeys <= VisibleEnd(0)) {
       return;
@@ -215,7 +216,7 @@ class WarpRows {
     });
   }
 
-  __device__ void Soften(Logits& logits) {
+  __device__ void OnlineSoftmax(Logits& logits) {
     const float scale = arguments_.scale_log2;
 #pragma unroll
     for (int r = 0; r < kOwnRows; ++r) {
@@ -247,8 +248,8 @@ class WarpRows {
       weight.total = LaneSum<4>(weight.total);
   }
 
-  // Folds this split onto the ones before it, as MergeSplits() would, and keeps
-  // the result for the next. A thread reads only what it wrote itself.
+  // Merges this split into the earlier ones, exactly as MergeSplits() would,
+  // and saves the result for the next. A thread reads only its own writes.
   __device__ void FoldOwnSplits() {
     constexpr int kThreads = Tiling::kWarps * kWarpSize;
     constexpr int kVectors = 2 * Tiling::kSteps + 1;  // For each row tile.
@@ -271,7 +272,7 @@ class WarpRows {
         bottom = bottoms.weight();
 #pragma unroll
         for (int n = 1; n < kVectors; ++n) {
-          // All the loads at once would take too many registers.
+          // Batch the loads, since all at once would take too many registers.
           if (n % 8 == 1) __syncwarp();
           const float4 earlier = kept[n * kThreads];
           float* const own = sums_[m][n - 1];
@@ -297,7 +298,7 @@ class WarpRows {
   const AttentionArguments& arguments_;
   const AttentionParams& params_;
 
-  // Totals are of this lane's columns, until the end.
+  // Until AddUpTotals(), each total covers only this lane's columns.
   SplitWeight weights_[kOwnRows];
   float rescales_[kOwnRows];
   Sums sums_ = {};

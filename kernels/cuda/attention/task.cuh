@@ -7,9 +7,9 @@
 
 namespace quire::kernels::cuda {
 
-// One split of a work item, for one kv-head: where its rows and keys are.
+// One split of a work item, for one kv-head. It locates the rows and keys.
 struct AttentionTask {
-  // For a row of the block's tile. Its token may be past the sequence's last.
+  // `row` is a row of the block's tile. Its token may be past the last one.
 
   __device__ int TokenOf(int row) const {
     return arguments.group.Quotient(item.first_row + row);
@@ -23,7 +23,7 @@ struct AttentionTask {
   }
   __device__ bool Has(int row) const { return TokenOf(row) < item.q_len; }
 
-  // The row's place in q, or -1.
+  // Returns the row's offset in q, or -1 if the row is padding.
   __device__ int64_t QueryOffset(int row) const {
     if (!Has(row)) return -1;
     const AttentionParams& params = arguments.params;
@@ -31,20 +31,20 @@ struct AttentionTask {
            HeadOf(row) * params.cache.shape.head_dim;
   }
 
-  // The row's state for the first split, if the item stores states.
+  // Returns the index of the row's first state, if the item stores states.
   __device__ int FirstState(int row) const {
     return item.first_state +
            (TokenOf(row) * arguments.params.q_heads + HeadOf(row)) *
                item.splits;
   }
 
-  // Tiles of keys sit at absolute positions.
+  // Returns the first key of a tile. Tiles are aligned to absolute positions.
   template <int kKeys>
   __device__ int FirstKey(int tile) const {
     return (item.key_begin & -kKeys) + tile * kKeys;
   }
 
-  // -1 for a key outside the item, which must not be read.
+  // Returns the key's block, or -1 if the key is outside the item.
   __device__ int32_t BlockOf(int key) const {
     if (key < item.key_begin || key >= item.key_end) return -1;
     const AttentionBatch& batch = arguments.params.batch;
@@ -52,7 +52,7 @@ struct AttentionTask {
                               arguments.block_size.Quotient(key)];
   }
 
-  // The key's place in the cache, or -1.
+  // Returns the key's offset in the cache, or -1.
   __device__ int64_t KeyOffset(int key, int32_t block) const {
     return block < 0 ? -1
                      : arguments.params.cache.Offset(
@@ -64,13 +64,13 @@ struct AttentionTask {
   const int& kv_head;
 };
 
-// Goes through one block's tasks, from a value of all zeros. The first has the
-// block's index, and the rest go to whichever block asks first: tasks differ in
-// length, and fixed shares leave up to a third of the device idle.
+// Iterates over one persistent block's tasks; it must start zeroed. The first
+// task has the block's index, and the rest are claimed from an atomic counter.
+// Tasks vary in length, so fixed shares would idle up to a third of the device.
 template <bool kDecode>
-struct TaskWalk {
-  // The index of the next task. One thread asks, once for each task, and may do
-  // so early to hide the latency.
+struct TaskCursor {
+  // Returns the index of the next task. One thread calls this once per task,
+  // and may do so early to hide the latency.
   __device__ int Claim(const AttentionArguments& arguments) const {
     if (HasMoreSplits()) return index;
     if (tasks <= gridDim.x) return tasks;

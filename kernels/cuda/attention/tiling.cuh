@@ -10,57 +10,56 @@
 
 namespace quire::kernels::cuda {
 
-// How a thread block takes a work item. In decode its warps have the same 16
-// rows and share out each tile's keys; in prefill they have the same keys and
-// share out the rows. A latent head's sums are too many for one warp, so there
-// they have the same rows and keys, and share out the columns.
+// How a thread block divides a work item among its warps. In decode, the warps
+// have the same 16 rows and split each tile's keys. In prefill, they have the
+// same keys and split the rows. A latent head has too many sums for one warp,
+// so there they have the same rows and keys, and split the columns.
 //
-// A variant with kFewRows gives a warp 16 rows of a large head in prefill,
-// which leaves it registers to spare. One with kOnlyFp8 decodes from tiles of
-// bytes. Every tiling fits the 99 KiB that sm_89 allows a block.
+// A variant with kFewRows gives a prefill warp only 16 rows of a large head,
+// which frees registers. A variant with kOnlyFp8 decodes from tiles of raw FP8.
+// Every tiling fits the 99 KiB of shared memory that sm_89 allows a block.
 template <int kDim, bool kIsDecode, typename Variant>
 struct Tiling {
   static constexpr bool kDecode = kIsDecode;
   static constexpr int kHeadDim = kDim;
   static constexpr bool kLatent = kHeadDim == kLatentTileDim;
-  static constexpr bool kSharesKeys = kDecode && !kLatent;
-  static constexpr bool kSharesRows = !kDecode && !kLatent;
-  static constexpr bool kBytes = kSharesKeys && Variant::kOnlyFp8;
+  static constexpr bool kSplitsKeys = kDecode && !kLatent;
+  static constexpr bool kSplitsRows = !kDecode && !kLatent;
+  static constexpr bool kRawFp8 = kSplitsKeys && Variant::kOnlyFp8;
 
   static constexpr int kKeys = kLatent          ? 16
-                               : kBytes         ? 128
+                               : kRawFp8        ? 128
                                : kHeadDim > 128 ? 32
                                                 : 64;
-  static constexpr int kWarpKeys = !kSharesKeys ? kKeys : kBytes ? 32 : 16;
+  static constexpr int kWarpKeys = !kSplitsKeys ? kKeys : kRawFp8 ? 32 : 16;
   static constexpr int kRows = kDecode ? kDecodeRows : PrefillRows(kHeadDim);
   static constexpr bool kFewRows =
-      kSharesRows && Variant::kFewRows && kHeadDim > 64;
-  static constexpr int kWarps = kSharesKeys ? kKeys / kWarpKeys
+      kSplitsRows && Variant::kFewRows && kHeadDim > 64;
+  static constexpr int kWarps = kSplitsKeys ? kKeys / kWarpKeys
                                 : kFewRows  ? kRows / 16
                                             : 4;
   static constexpr int kThreads = kWarps * kWarpSize;
-  static constexpr int kMinResidentBlocks = kWarps > 4 ? 1 : kBytes ? 3 : 2;
+  static constexpr int kMinResidentBlocks = kWarps > 4 ? 1 : kRawFp8 ? 3 : 2;
 
-  // A latent tile's last panel, after these, holds the rotary keys.
+  // A latent tile has one more panel after the values', for the rotary keys.
   static constexpr int kValueDim = kLatent ? kMaxLatentDim : kHeadDim;
   static constexpr int kValuePanels = DivideUp(kValueDim, kPanelColumns);
   static constexpr int kPanels = DivideUp(kHeadDim, kPanelColumns);
 
-  static constexpr int kWarpRows = kSharesRows ? kRows / kWarps : kRows;
+  static constexpr int kWarpRows = kSplitsRows ? kRows / kWarps : kRows;
   static constexpr int kWarpColumns = kLatent ? kValueDim / kWarps : kValueDim;
   static constexpr int kSteps = kWarpColumns / 16;
 
   using QueryTile = SharedTile<kRows>;
   using KvTile = SharedTile<kKeys>;
   static constexpr int kKvTileBytes =
-      (kBytes ? 1 : kPanels) * KvTile::kPanelBytes;
-  // Tiles whose places in the cache are known: those being copied, and the
-  // next.
+      (kRawFp8 ? 1 : kPanels) * KvTile::kPanelBytes;
+  // How many tiles' cache offsets are kept: those being copied, and the next.
   static constexpr int kOffsetTiles = kLatent ? 3 : 4;
 
-  // What a decoding warp hands over at the end. Rows are padded across banks.
+  // A decode warp's final state. Rows are padded to avoid bank conflicts.
   struct WarpState {
-    float values[kDecodeRows][kHeadDim + (kBytes ? 16 : 8)];
+    float values[kDecodeRows][kHeadDim + (kRawFp8 ? 16 : 8)];
     SplitWeight weights[kDecodeRows];
   };
 
@@ -71,7 +70,7 @@ struct Tiling {
       WarpState warp_states[kDecode ? kWarps : 1];
     };
     int64_t key_offsets[kOffsetTiles][kKeys];  // -1 for a key outside the item.
-    TaskWalk<kDecode> walk;
+    TaskCursor<kDecode> cursor;
   };
 
   struct alignas(128) LatentShared {
@@ -81,7 +80,7 @@ struct Tiling {
     float4 partial_logits[kWarps][kRows * kKeys / (4 * kWarpSize)][kWarpSize];
     int64_t key_offsets[kOffsetTiles][kKeys];
     int64_t rotary_offsets[kOffsetTiles][kKeys];
-    TaskWalk<kDecode> walk;
+    TaskCursor<kDecode> cursor;
   };
 
   using Shared = std::conditional_t<kLatent, LatentShared, KvShared>;

@@ -1,9 +1,9 @@
-// The hooks of the attention kernel. Each Variant type costs a compilation of
-// the kernel for every head size, so there are only three: two lean ones for
-// what servers mostly run, and one that tests for everything else as it goes.
-// Those tests come out the same for all threads, and are made once a tile.
+// The hooks of the attention kernel. Each Variant type compiles the kernel
+// again for every head size, so there are only three: two specialised for the
+// common cases, and one that tests for every other feature at run time. Those
+// tests are uniform across threads, and are made once per tile.
 //
-// Windows, sinks, scales and the lse need no hook. They are in every kernel.
+// Windows, sinks, scales and the lse need no hook: every kernel has them.
 
 #ifndef QUIRE_KERNELS_CUDA_ATTENTION_VARIANTS_CUH_
 #define QUIRE_KERNELS_CUDA_ATTENTION_VARIANTS_CUH_
@@ -15,13 +15,13 @@
 
 namespace quire::kernels::cuda {
 
-// Whose logit a hook is given. Spare rows and keys of a tile pass for the last
-// real ones in `token` and `key`, so that those can index an operand.
+// Tells a hook which logit it is given. For a tile's padding, `token` and `key`
+// are clamped to the last real ones, so they can safely index an operand.
 struct LogitPlace {
   int token;  // A row of q.
   int head;
   int key;
-  int distance;  // The query's position less the key's.
+  int distance;  // The query's position minus the key's.
 };
 
 // Softmax attention over a cache of 16-bit numbers.
@@ -51,7 +51,7 @@ struct GeneralVariant {
   static constexpr bool kFewRows = true;
   static constexpr bool kOnlyFp8 = false;
 
-  // Whether the lean variants cannot serve a call.
+  // Returns whether a call needs a feature that the other variants lack.
   static constexpr bool IsNeeded(const AttentionParams& params) {
     return params.soft_cap != 0 || params.alibi_slopes != nullptr ||
            params.mask.bits != nullptr || Rotates(params) || IsSigmoid(params);

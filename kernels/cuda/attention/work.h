@@ -1,4 +1,4 @@
-// What the attention kernels and their launches agree on.
+// The constants and structs shared by the attention kernels and their launches.
 
 #ifndef QUIRE_KERNELS_CUDA_ATTENTION_WORK_H_
 #define QUIRE_KERNELS_CUDA_ATTENTION_WORK_H_
@@ -16,21 +16,21 @@ namespace quire::kernels::cuda {
 inline constexpr int kMinSplitKeys = 256;
 inline constexpr int kMaxSplits = 64;
 
-// A row is one query head of one token. Those of a kv-head are numbered by
-// token, then head.
+// A row is one query head of one token. A kv-head's rows are numbered by token,
+// then head.
 inline constexpr int kDecodeRows = 16;
 
-// The most splits that a sequence may decode in. Many latent heads make large
-// states, but also many items of each split.
+// Returns the most splits that a decode may have. Many latent heads get fewer:
+// their states are large, and each split already makes many work items.
 constexpr int DecodeSplitCap(const KvShape& shape, int q_heads) {
   const int row_tiles = shape.latent() ? DivideUp(q_heads, kDecodeRows) : 1;
   return std::max(kMaxSplits / row_tiles, 8);
 }
 
-// The size of a decoding sequence's splits. Small ones are quicker for a lone
-// sequence, and large ones for a batch; about the root of 32 times the length
-// suits both. A latent cache's states are too large for small splits, and its
-// one kv-head makes too few tasks of large ones.
+// Returns the keys per split of a decode. Small splits are faster for a lone
+// sequence, and large ones for a batch; about sqrt(32 * kv_len) suits both. A
+// latent cache's states are too large for small splits, and its one kv-head
+// makes too few tasks with large ones.
 constexpr int DecodeSplitKeys(const KvShape& shape, int q_heads, int kv_len) {
   int size = shape.latent() ? 2 * kMinSplitKeys : kMinSplitKeys;
   while (DivideUp(kv_len, size) > DecodeSplitCap(shape, q_heads) ||
@@ -40,7 +40,7 @@ constexpr int DecodeSplitKeys(const KvShape& shape, int q_heads, int kv_len) {
   return size;
 }
 
-// Over all lengths up to the limit.
+// Returns the most splits that a decode of any length within `limits` has.
 constexpr int MaxDecodeSplits(const AttentionLimits& limits) {
   const int size = DecodeSplitKeys(limits.kv, limits.q_heads, limits.kv_len);
   if (size == DecodeSplitKeys(limits.kv, limits.q_heads, 1))
@@ -50,7 +50,7 @@ constexpr int MaxDecodeSplits(const AttentionLimits& limits) {
 }
 
 // A chunk's splits are whole units, so that every tiling's tiles are full, and
-// are long enough to be worth their states.
+// are long enough to be worth storing a state for.
 inline constexpr int kChunkSplitUnit = 128;
 inline constexpr int kMinChunkSplitKeys = 1024;
 
@@ -58,13 +58,13 @@ constexpr int MaxChunkSplits(int keys) {
   return std::clamp(keys / kMinChunkSplitKeys, 1, int{kMaxSplits});
 }
 
-// A block that does all of an item's splits keeps its sums in this much memory
-// between them. A prefill grid has at most so many blocks a multiprocessor.
+// A block that runs all of an item's splits saves its sums in kFoldBytes of
+// memory between them. The second constant bounds the number of such blocks.
 inline constexpr int kFoldBytes = 68 << 10;
-inline constexpr int kMaxPrefillResidents = 2;
+inline constexpr int kMaxPrefillBlocksPerSm = 2;
 
-// The columns that a head takes in a tile, at least. Any latent head is laid
-// out like the largest.
+// TileDim() is the columns that a head needs in a tile, before padding. Every
+// latent head is laid out like the largest.
 inline constexpr int kLatentTileDim = kMaxLatentDim + kMaxRotaryKeyDim;
 constexpr int TileDim(const KvShape& shape) {
   return shape.latent() ? kLatentTileDim : shape.head_dim;
@@ -84,19 +84,19 @@ constexpr int64_t MaxPrefillRowTiles(int64_t tokens, int64_t seqs, int group,
   return tokens * group / PrefillRows(tile_dim) + seqs;
 }
 
-// Some rows and keys of one sequence, to be done for each kv-head. A row's keys
-// are in one or more splits, whose states are folded in order. Either each
+// Some rows and keys of one sequence, to be run for each kv-head. A row's keys
+// are in one or more splits, whose states are merged in order. Either each
 // split is an item, or one item has them all; the bits are the same.
 struct alignas(8) WorkItem {
   static constexpr int32_t kNoStates = -1;
 
-  // Whether it is one of several items that leave states to be merged.
+  // Returns whether this item is one split, whose states are merged later.
   constexpr bool stores_states() const { return first_state != kNoStates; }
-  // Whether one block does all of its several splits.
+  // Returns whether one block runs all the splits, merging as it goes.
   constexpr bool folds() const { return splits > 1 && !stores_states(); }
   constexpr bool is_last_split() const { return split + 1 == splits; }
 
-  // The `index`th split of a chunk's item that has all its keys.
+  // Returns split `index` of a chunk's item, which must cover all its keys.
   constexpr WorkItem Split(int index) const {
     const int first = key_begin / kChunkSplitUnit;
     const int units = DivideUp(key_end, kChunkSplitUnit) - first;
@@ -119,14 +119,14 @@ struct alignas(8) WorkItem {
   int32_t key_end;
   int32_t split;
   int32_t splits;
-  int32_t first_state;  // Of the sequence's [q_len, q_heads, splits].
+  int32_t first_state;  // Start of [q_len, q_heads, splits] states.
 };
 
-// A token whose states the merge kernel finishes.
+// A token whose splits MergeSplitsKernel merges.
 struct MergeItem {
   int32_t token;
   int32_t splits;
-  int32_t first_state;  // Of its [q_heads, splits].
+  int32_t first_state;  // Start of [q_heads, splits] states.
 };
 
 struct TaskList {
@@ -140,7 +140,7 @@ struct MergeList {
   MergeItem* items;
 };
 
-// One row's softmax over one split is its weighted sum of values, and this.
+// With the weighted sum of values, this is one row's softmax state for a split.
 struct alignas(8) SplitWeight {
   float largest;  // The base-2 logit that has weight 1.
   float total;
@@ -152,15 +152,14 @@ struct AttentionArguments {
   }
 
   AttentionParams params;
-  // From a dot product with a key as it is stored, to a logit in base 2, which
-  // the hardware has.
+  // Turns a dot product with a stored key into a base-2 logit, for ex2.
   float scale_log2;
-  float inverse_scale;  // From a natural logit back to such a dot product.
-  float dot_cap;        // The soft cap, on such dot products.
+  float inverse_scale;  // Turns a natural logit into such a dot product.
+  float dot_cap;        // The soft cap, in units of dot products.
   int32_t value_dim;
   Divisor block_size;
   Divisor kv_heads;
-  Divisor group;  // Query heads a kv-head.
+  Divisor group;  // Query heads per kv-head.
   TaskList decodes;
   TaskList prefills;
   MergeList merges;
@@ -169,15 +168,15 @@ struct AttentionArguments {
   int32_t states;
   SplitWeight* split_weights;  // [states]
   float* split_values;         // [states, value_dim]
-  // [seqs, q_heads]: how many splits of a decoding item's rows are done, at its
-  // first head. The last one resets the count.
+  // [seqs, q_heads]: how many splits of a decode's row tile have finished,
+  // indexed by the tile's first head. The last split resets the count.
   uint32_t* finished_splits;
   char* folds;  // [prefill blocks, kFoldBytes]
-  // Fused RoPE's angle for each position, in 2^-32 turns.
+  // Each RoPE pair's angle per position, in units of 2^-32 turns.
   uint32_t rope_turns[kMaxHeadDim / 2];
 };
 
-// The arguments of a call, with its workspace laid out.
+// Returns the kernels' arguments for a call, with its workspace laid out.
 AttentionArguments ArgumentsOf(const AttentionParams& params,
                                const AttentionWorkspace& workspace);
 
@@ -186,12 +185,12 @@ template <typename T>
 void LaunchAttentionKernels(const AttentionArguments& arguments,
                             Launcher& launcher);
 
-// The shapes that Hopper's own prefill kernel serves.
+// Returns whether Hopper's wgmma prefill kernel supports `shape`.
 constexpr bool FitsWgmma(const KvShape& shape) {
   return !shape.latent() && shape.head_dim <= 128;
 }
 
-// Launches that kernel, for the plain and the FP8 variant.
+// Launches the wgmma prefill kernel, for the plain or the FP8 variant.
 void LaunchWgmmaPrefill(const AttentionArguments& arguments, int64_t max_tasks,
                         Launcher& launcher);
 

@@ -24,14 +24,14 @@ cudaDataType BlasType(DType dtype) {
 
 absl::StatusOr<Blas> Blas::Create(const CudaDevice& device, Stream& stream) {
   Blas blas(stream);
-  // NVIDIA's advice. With none of ours, cuBLAS would allocate inside graphs.
+  // NVIDIA advises these sizes. Without one, cuBLAS allocates inside graphs.
   const int64_t bytes = (device.architecture >= 90 ? 32 : 4) << 20;
   QUIRE_ASSIGN_OR_RETURN(blas.workspace_, AllocateOnDevice(bytes));
 
   cublasHandle_t handle = nullptr;
   QUIRE_RETURN_IF_ERROR(CheckBlas(cublasCreate(&handle), "cublasCreate"));
   blas.handle_.reset(handle);
-  // Setting the stream forgets the workspace, so it comes first.
+  // Setting the stream resets the workspace, so it must come first.
   QUIRE_RETURN_IF_ERROR(
       CheckBlas(cublasSetStream(handle, stream.get()), "cublasSetStream"));
   QUIRE_RETURN_IF_ERROR(
@@ -55,8 +55,8 @@ absl::Status Blas::Reserve(const OperandLimits& limits) {
 // cuBLAS is column-major, so it sees each matrix as its transpose, and computes
 // transpose(out) = weights * transpose(in).
 //
-// It cannot add the bias: it takes one only in the output's type, and may round
-// the product to that type first.
+// A separate kernel adds the bias: cuBLAS takes one only in the output's type,
+// and may round the product to that type first.
 void Blas::Matmul(const MatmulParams& params) {
   const PackedMatrix& weights = *params.weights;
   const MatrixView& in = params.in;
@@ -68,7 +68,7 @@ void Blas::Matmul(const MatmulParams& params) {
           : params.out;
   const float alpha = 1;
   const float beta = 0;
-  stream_->Note(CheckBlas(
+  stream_->NoteError(CheckBlas(
       cublasGemmEx(handle_.get(), CUBLAS_OP_T, CUBLAS_OP_N, weights.rows,
                    in.rows, weights.cols, &alpha, weights.data.get(),
                    BlasType(weights.dtype), PackedStride(weights.cols), in.data,
@@ -81,7 +81,7 @@ void Blas::Matmul(const MatmulParams& params) {
   }
 }
 
-// One launch. The heads' operands interleave, but share no element.
+// One strided batched GEMM. The heads' operands interleave, but never overlap.
 void Blas::HeadMatmul(const HeadMatmulParams& params) {
   const auto& [pieces, heads, outputs, inputs] = *params.weights;
   const PackedMatrix& weights = pieces.front();
@@ -91,7 +91,7 @@ void Blas::HeadMatmul(const HeadMatmulParams& params) {
   const int64_t stride = PackedStride(inputs);
   const float alpha = 1;
   const float beta = 0;
-  stream_->Note(CheckBlas(
+  stream_->NoteError(CheckBlas(
       cublasGemmStridedBatchedEx(
           handle_.get(), CUBLAS_OP_T, CUBLAS_OP_N, outputs, in.rows, inputs,
           &alpha, weights.data.get(), BlasType(weights.dtype), stride,

@@ -15,7 +15,7 @@ class Blas {
  public:
   static absl::StatusOr<Blas> Create(const CudaDevice& device, Stream& stream);
 
-  // As Backend's.
+  // These implement Backend's methods of the same names.
   absl::Status Reserve(const OperandLimits& limits);
   void Matmul(const MatmulParams& params);
   void HeadMatmul(const HeadMatmulParams& params);
@@ -25,7 +25,7 @@ class Blas {
 
   Stream* stream_;
   Buffer workspace_;
-  Buffer sums_;  // Where a product waits in fp32 for its bias.
+  Buffer sums_;  // Holds a product in fp32 until its bias is added.
   Handle<cublasHandle_t, cublasDestroy> handle_;
 };
 

@@ -1,4 +1,4 @@
-// What the dense product does with its sums, in place of kernels of their own.
+// The dense GEMM's fused epilogues, each of which replaces a separate kernel.
 
 #ifndef QUIRE_KERNELS_CUDA_MATMUL_DENSE_EPILOGUE_CUH_
 #define QUIRE_KERNELS_CUDA_MATMUL_DENSE_EPILOGUE_CUH_
@@ -14,8 +14,8 @@
 
 namespace quire::kernels::cuda {
 
-// So many adjacent lanes finish adjacent pairs of one token, and make one part
-// of a deferred norm's squares.
+// This many adjacent lanes finish adjacent pairs of one token, and together
+// make one partial sum of squares for a deferred norm.
 inline constexpr int kPairLanes = 16;
 
 enum class EpilogueKind : uint8_t {
@@ -26,8 +26,9 @@ enum class EpilogueKind : uint8_t {
   kAddNorm,    // residual += sums; out = residual * norm_weight
 };
 
-// Outputs come in pairs, `span` apart, which one thread finishes: a gate with
-// its up projection, or two elements that rotate together.
+// What to do with the sums. One thread finishes a pair of outputs, `span`
+// apart: a gate and its up projection, or two elements that RoPE rotates
+// together.
 struct Epilogue {
   __device__ int Column(int pair, int second) const {
     return pair + (span.Quotient(pair) + second) * span.value();
@@ -54,7 +55,7 @@ struct Epilogue {
   DeferredNorm out_norm;
 };
 
-// One token's pair of outputs, which need not exist.
+// One token's pair of outputs, which may lie past the matrix's edge.
 template <typename T>
 class OutputPair {
  public:
@@ -82,7 +83,7 @@ class OutputPair {
     if (token < epilogue.out.rows) AddSquares(epilogue.in_norm);
   }
 
-  // Every lane of a warp must call it.
+  // Applies the epilogue. Every lane of the warp must call this.
   __device__ void Finish(const Epilogue& epilogue, Floats<2> sums) const {
     const DeferredNorm& norm = epilogue.in_norm;
     float scale = 1;
@@ -191,7 +192,7 @@ class OutputPair {
   int token_;
   int pair_;
   int32_t slot_ = -1;
-  float squares_ = 0;  // This lane's share.
+  float squares_ = 0;  // This lane's share of the sum of squares.
   float bias_[2] = {};
   float addend_[2] = {};
   float factor_[2] = {};  // The norm's weights, or a cosine and a sine.

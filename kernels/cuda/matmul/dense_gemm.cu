@@ -11,27 +11,26 @@ namespace {
 constexpr int kMaxTokens = 16;
 
 template <typename T, typename Tiling>
-void LaunchTiles(const DenseProduct& product, Launcher& launcher) {
+void LaunchTiles(const DenseGemm& gemm, Launcher& launcher) {
   using Weights = PlainWeights<T, Tiling>;
-  const auto kernel = DenseProductKernel<T, Tiling, Weights>;
+  const auto kernel = DenseGemmKernel<T, Tiling, Weights>;
   const LaunchShape shape = {
-      dim3(DivideUp(product.epilogue.pairs(), Tiling::kPairs)),
-      Tiling::kThreads, DenseTile<T, Tiling, Weights>::kSharedBytes};
-  ResidentBlocks(kernel, shape, launcher);  // For its shared memory.
-  launcher.Launch(kernel, shape, product);
+      dim3(DivideUp(gemm.epilogue.pairs(), Tiling::kPairs)), Tiling::kThreads,
+      DenseTile<T, Tiling, Weights>::kSharedBytes};
+  ResidentBlocks(kernel, shape, launcher);  // Raises its shared-memory limit.
+  launcher.Launch(kernel, shape, gemm);
 }
 
 void Launch(const MatmulParams& matmul, Epilogue epilogue, Launcher& launcher) {
   epilogue.outputs = matmul.weights->rows;
   epilogue.bias = matmul.bias;
-  const DenseProduct product = {matmul.in, matmul.weights->data.get(),
-                                epilogue};
+  const DenseGemm gemm = {matmul.in, matmul.weights->data.get(), epilogue};
   const int tokens = matmul.in.rows;
   WithActivationType(matmul.in.dtype, [&](auto element) {
     using T = decltype(element);
     const auto launch = tokens <= 8 ? LaunchTiles<T, DenseTiling<8>>
                                     : LaunchTiles<T, DenseTiling<kMaxTokens>>;
-    launch(product, launcher);
+    launch(gemm, launcher);
   });
 }
 
@@ -43,19 +42,20 @@ int64_t DeferredNormBytes(int32_t width) {
   return int64_t{kMaxTokens} * NormParts(width) * sizeof(float);
 }
 
-bool SuitsDenseProduct(const MatmulParams& matmul) {
+bool FitsDenseGemm(const MatmulParams& matmul) {
   const MatrixView& in = matmul.in;
   return in.rows > 0 && in.rows <= kMaxTokens && HasVectors(kChunkElements, in);
 }
 
-// Before its division, a row could be out of the range of f16.
-bool SuitsDenseProduct(const AddNormParams& norm) {
+// Only bf16 will do, since an undivided row could overflow f16.
+bool FitsDenseGemm(const AddNormParams& norm) {
   return norm.kind == NormKind::kRms && norm.bias == nullptr &&
          norm.out.dtype == DType::kBf16;
 }
 
-// A block has only a part of a head, and pairs all of a head's elements alike.
-bool SuitsDenseProduct(const RopeStoreParams& rope_store) {
+// A block has only part of a head, so it cannot apply a norm, and it pairs
+// elements half a head apart, so RoPE must cover the whole head.
+bool FitsDenseGemm(const RopeStoreParams& rope_store) {
   const MatrixView& rotations = rope_store.rotations;
   return rope_store.q_norm == nullptr && rope_store.k_norm == nullptr &&
          (rotations.empty() ||

@@ -1,7 +1,7 @@
-// A matrix product for few tokens, whose speed is that of reading its weights.
-// A block takes a few rows of them, over their whole depth.
+// A GEMM for few tokens, which is bound by reading its weights. Each block
+// takes a few rows of the weights, over their whole depth.
 //
-// In every tiling an output sums its terms in one order, so its bits depend on
+// Every tiling sums an output's terms in the same order, so its bits depend on
 // neither the tiling nor the other tokens.
 
 #ifndef QUIRE_KERNELS_CUDA_MATMUL_DENSE_GEMM_CUH_
@@ -15,16 +15,16 @@
 
 namespace quire::kernels::cuda {
 
-struct DenseProduct {
-  MatrixView in;  // Its rows are whole, aligned chunks.
+struct DenseGemm {
+  MatrixView in;  // Rows must be whole, aligned 16-byte chunks.
   const void* weights = nullptr;
   Epilogue epilogue;
 };
 
-// One tile of the output, by one block. `Weights` is as PlainWeights.
+// One block's tile of the output. `Weights` has PlainWeights' interface.
 //
-// A band has the first outputs of eight pairs, and then their second ones, so
-// that mma leaves a lane with one pair for two tokens: an item.
+// An M tile holds the first outputs of eight pairs, and then their second ones,
+// so that mma leaves each lane with an item: one pair, for two tokens.
 template <typename T, typename Tiling, typename Weights>
 class DenseTile {
  public:
@@ -33,19 +33,19 @@ class DenseTile {
   static constexpr int kSharedBytes = Tiling::kStages * kStageBytes;
   static_assert(kSharedBytes <= 99 << 10, "sm_89 has no more");
 
-  __device__ DenseTile(const DenseProduct& product, char* shared)
-      : product_(product),
+  __device__ DenseTile(const DenseGemm& gemm, char* shared)
+      : gemm_(gemm),
         shared_(shared),
-        weights_(product.weights, product.in.cols, [&](int row) {
-          const Epilogue& epilogue = product.epilogue;
+        weights_(gemm.weights, gemm.in.cols, [&](int row) {
+          const Epilogue& epilogue = gemm.epilogue;
           const int pair = FirstPair() + row / 16 * 8 + row % 8;
-          // Outputs past the last repeat it, and are dropped.
+          // Rows past the last output repeat it, and are dropped.
           return min(epilogue.Column(pair, row / 8 % 2), epilogue.outputs - 1);
         }) {}
 
   __device__ void Run() {
-    // No kernel changes weights, so memory is busy with them while the kernel
-    // before this one ends.
+    // No kernel writes weights, so their loads can start while the previous
+    // kernel is still running.
 #pragma unroll
     for (int stage = 0; stage < kAhead; ++stage) {
       CopyWeights(stage * Tiling::kDepth, stage);
@@ -64,7 +64,7 @@ class DenseTile {
  private:
   using Item = std::array<OutputPair<T>, 2>;
   using InputTile = SharedTile<Tiling::kTokens>;
-  // Padded across banks.
+  // Padded to avoid bank conflicts.
   using Partials =
       float4[Tiling::kWarps][Tiling::kTokens / 2][Tiling::kPairs + 2];
   static_assert(sizeof(Partials) <= kSharedBytes);
@@ -86,11 +86,11 @@ class DenseTile {
   }
 
   __device__ void CopyWeights(int k, int stage) const {
-    if (k < product_.in.cols) weights_.Copy(k, WeightsOf(stage));
+    if (k < gemm_.in.cols) weights_.Copy(k, WeightsOf(stage));
   }
 
   __device__ void CopyInputs(int k, int stage) const {
-    const MatrixView& in = product_.in;
+    const MatrixView& in = gemm_.in;
     if (k >= in.cols) return;
     const int column = k + Tiling::CopyColumn();
 #pragma unroll
@@ -103,13 +103,13 @@ class DenseTile {
   }
 
   __device__ void Multiply() {
-    const int depth = product_.in.cols;
+    const int depth = gemm_.in.cols;
     int stage = 0;
     int free_stage = kAhead;
 #pragma unroll 1
     for (int k = 0; k < depth; k += Tiling::kDepth) {
       const int ahead = k + kAhead * Tiling::kDepth;
-      // The next kernel's first loads should follow this one's last.
+      // Let the next kernel's first loads follow this kernel's last.
       if (ahead + Tiling::kDepth >= depth) ReleaseNextKernel();
       WaitForCopies<kAhead - 1>();
       __syncthreads();
@@ -127,21 +127,23 @@ class DenseTile {
 #pragma unroll
     for (int first = 0; first < kSlices; first += Tiling::kWarps) {
       const int slice = first + Warp();
-      uint32_t weights[Tiling::kBands][2][4];
+      uint32_t weights[Tiling::kMTiles][2][4];
 #pragma unroll
-      for (int band = 0; band < Tiling::kBands; ++band) {
-        Weights::Decode(WeightsOf(stage), band, slice, weights[band]);
+      for (int m_tile = 0; m_tile < Tiling::kMTiles; ++m_tile) {
+        Weights::Decode(WeightsOf(stage), m_tile, slice, weights[m_tile]);
       }
 #pragma unroll
-      for (int strip = 0; strip < Tiling::kStrips; ++strip) {
+      for (int n_tile = 0; n_tile < Tiling::kNTiles; ++n_tile) {
         uint32_t in[4];
         LoadMatrices(Tiling::InSlice(InputsOf(stage), slice, Lane() / 8,
-                                     Lane() % 8, strip),
+                                     Lane() % 8, n_tile),
                      in);
 #pragma unroll
-        for (int band = 0; band < Tiling::kBands; ++band) {
-          MultiplyAdd<T>(weights[band][0], in[0], in[1], sums_[band][strip]);
-          MultiplyAdd<T>(weights[band][1], in[2], in[3], sums_[band][strip]);
+        for (int m_tile = 0; m_tile < Tiling::kMTiles; ++m_tile) {
+          MultiplyAdd<T>(weights[m_tile][0], in[0], in[1],
+                         sums_[m_tile][n_tile]);
+          MultiplyAdd<T>(weights[m_tile][1], in[2], in[3],
+                         sums_[m_tile][n_tile]);
         }
       }
     }
@@ -154,20 +156,20 @@ class DenseTile {
   __device__ Item StartItem() const {
     const int pair = FirstPair() + ItemPair();
     const int token = 2 * ItemTokens();
-    return {OutputPair<T>(product_.epilogue, token, pair),
-            OutputPair<T>(product_.epilogue, token + 1, pair)};
+    return {OutputPair<T>(gemm_.epilogue, token, pair),
+            OutputPair<T>(gemm_.epilogue, token + 1, pair)};
   }
 
-  // Adds up the warps' sums, by way of the stages' memory.
+  // Sums the warps' accumulators in the stages' memory, and runs the epilogue.
   __device__ void Finish(const Item& item) const {
     auto& partials = *reinterpret_cast<Partials*>(shared_);
     __syncthreads();
 #pragma unroll
-    for (int i = 0; i < Tiling::kBands * Tiling::kStrips; ++i) {
-      const int band = i / Tiling::kStrips;
-      const int strip = i % Tiling::kStrips;
-      const float* const own = sums_[band][strip];
-      partials[Warp()][strip * 4 + Lane() % 4][band * 8 + Lane() / 4] = {
+    for (int i = 0; i < Tiling::kMTiles * Tiling::kNTiles; ++i) {
+      const int m_tile = i / Tiling::kNTiles;
+      const int n_tile = i % Tiling::kNTiles;
+      const float* const own = sums_[m_tile][n_tile];
+      partials[Warp()][n_tile * 4 + Lane() % 4][m_tile * 8 + Lane() / 4] = {
           own[0], own[1], own[2], own[3]};
     }
     __syncthreads();
@@ -178,21 +180,21 @@ class DenseTile {
       const float4 part = of_warp[ItemTokens()][ItemPair()];
       sum = {sum.x + part.x, sum.y + part.y, sum.z + part.z, sum.w + part.w};
     }
-    item[0].Finish(product_.epilogue, {sum.x, sum.z});
-    item[1].Finish(product_.epilogue, {sum.y, sum.w});
+    item[0].Finish(gemm_.epilogue, {sum.x, sum.z});
+    item[1].Finish(gemm_.epilogue, {sum.y, sum.w});
   }
 
-  const DenseProduct& product_;
+  const DenseGemm& gemm_;
   char* const shared_;
   const Weights weights_;
-  float sums_[Tiling::kBands][Tiling::kStrips][4] = {};
+  float sums_[Tiling::kMTiles][Tiling::kNTiles][4] = {};
 };
 
 template <typename T, typename Tiling, typename Weights>
 __global__ void __launch_bounds__(Tiling::kThreads, 2)
-    DenseProductKernel(const __grid_constant__ DenseProduct product) {
+    DenseGemmKernel(const __grid_constant__ DenseGemm gemm) {
   extern __shared__ __align__(128) char dense_stages[];
-  DenseTile<T, Tiling, Weights>(product, dense_stages).Run();
+  DenseTile<T, Tiling, Weights>(gemm, dense_stages).Run();
 }
 
 }  // namespace quire::kernels::cuda

@@ -1,5 +1,5 @@
-// Quire's own matrix product, for few tokens, and what it can fuse. As with the
-// operations of operations.h, a graph can capture it.
+// Quire's own GEMM for few tokens, with the operations that it can fuse. A
+// graph can capture it, as it can those of kernels/cuda/operations.h.
 
 #ifndef QUIRE_KERNELS_CUDA_MATMUL_DENSE_GEMM_H_
 #define QUIRE_KERNELS_CUDA_MATMUL_DENSE_GEMM_H_
@@ -11,8 +11,8 @@
 
 namespace quire::kernels::cuda {
 
-// An RMS norm that two products share. The first stores its rows without the
-// division, and their sums of squares in parts. The second divides its sums.
+// An RMS norm split across two GEMMs. The first stores its rows undivided, with
+// partial sums of their squares. The second divides its own sums by the RMS.
 struct DeferredNorm {
   float* squares = nullptr;  // [tokens, parts]; null if there is no such norm.
   int32_t parts = 0;
@@ -20,16 +20,16 @@ struct DeferredNorm {
   float epsilon = 0;
 };
 
-// Enough for the squares of any norm of up to `width` columns.
+// Returns the size of `squares` for any norm of up to `width` columns.
 int64_t DeferredNormBytes(int32_t width);
 
-// Whether the functions below take these operands.
-bool SuitsDenseProduct(const MatmulParams& matmul);
-bool SuitsDenseProduct(const AddNormParams& norm);
-bool SuitsDenseProduct(const RopeStoreParams& rope_store);
+// These return whether the functions below support the operands.
+bool FitsDenseGemm(const MatmulParams& matmul);
+bool FitsDenseGemm(const AddNormParams& norm);
+bool FitsDenseGemm(const RopeStoreParams& rope_store);
 
-// Each is one launch, of `matmul` and then the operation that takes its output,
-// which is not stored. `in_norm` is what `matmul.in` still lacks.
+// Each is one launch of `matmul`, fused with the operation, if any, that
+// consumes its output. `in_norm` is the division that `matmul.in` still needs.
 
 void DenseMatmul(const MatmulParams& matmul, const DeferredNorm& in_norm,
                  Launcher& launcher);
@@ -37,7 +37,7 @@ void DenseActivation(const MatmulParams& matmul, const DeferredNorm& in_norm,
                      const ActivationParams& activation, Launcher& launcher);
 void DenseRopeStore(const MatmulParams& matmul, const DeferredNorm& in_norm,
                     const RopeStoreParams& rope_store, Launcher& launcher);
-// Returns what `norm.out` still lacks.
+// Returns the division that `norm.out` still needs.
 DeferredNorm DenseAddNorm(const MatmulParams& matmul, const AddNormParams& norm,
                           float* squares, Launcher& launcher);
 

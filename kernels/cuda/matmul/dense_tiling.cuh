@@ -7,11 +7,11 @@
 
 namespace quire::kernels::cuda {
 
-// How a block of the dense product takes kRows rows of weights, for up to
-// kTokens tokens. A stage holds kDepth columns of both.
+// How a block of the dense GEMM multiplies kRows rows of weights by up to
+// kTokens tokens. A pipeline stage holds kDepth columns of both.
 //
-// Weights are the first operand of mma, so that a band of 16 rows meets as few
-// as 8 tokens, a strip. Warps share out the depth, in slices.
+// Weights are mma's first operand, so an M tile is 16 rows of weights and an N
+// tile is only 8 tokens. The warps split the depth, in slices.
 template <int kTokenCount>
 struct DenseTiling {
   static constexpr int kTokens = kTokenCount;
@@ -25,8 +25,8 @@ struct DenseTiling {
 
   static constexpr int kThreads = kWarps * kWarpSize;
   static constexpr int kPairs = kRows / 2;
-  static constexpr int kBands = kRows / 16;
-  static constexpr int kStrips = kTokens / 8;
+  static constexpr int kMTiles = kRows / 16;
+  static constexpr int kNTiles = kTokens / 8;
 
   // The threads copy kCopyRows rows of a stage at a time.
   static constexpr int kRowChunks = kDepth / kChunkElements;
@@ -36,7 +36,7 @@ struct DenseTiling {
     return threadIdx.x % kRowChunks * kChunkElements;
   }
 
-  // Where this thread's `copy`th chunk goes.
+  // Returns the shared-memory address of this thread's `copy`th chunk.
   template <int kTileRows>
   __device__ static uint32_t CopyTarget(SharedTile<kTileRows> tile, int copy) {
     const int chunk = threadIdx.x % kRowChunks;
@@ -45,11 +45,11 @@ struct DenseTiling {
                    chunk / kPanelChunks, row / 8);
   }
 
-  // One of the four chunks that a row has in a slice.
+  // Returns the address of one of the four chunks that a row has in a slice.
   template <int kTileRows>
   __device__ static uint32_t InSlice(SharedTile<kTileRows> tile, int slice,
-                                     int chunk, int row, int eights) {
-    return tile.At(row, slice % 2 * 4 + chunk, slice / 2, eights);
+                                     int chunk, int row, int row_groups) {
+    return tile.At(row, slice % 2 * 4 + chunk, slice / 2, row_groups);
   }
 };
 

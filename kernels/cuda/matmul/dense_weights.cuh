@@ -1,5 +1,5 @@
-// How the dense product gets a block's weights, from device memory to the
-// operands of mma. Nothing else in it knows how they are stored.
+// Moves the dense GEMM's weights from device memory to mma's operands. No other
+// part of that kernel knows how weights are stored.
 
 #ifndef QUIRE_KERNELS_CUDA_MATMUL_DENSE_WEIGHTS_CUH_
 #define QUIRE_KERNELS_CUDA_MATMUL_DENSE_WEIGHTS_CUH_
@@ -37,14 +37,14 @@ class PlainWeights {
     }
   }
 
-  // The two operands that a band has in a slice.
-  __device__ static void Decode(uint32_t stage, int band, int slice,
+  // Loads the two mma operands that an M tile has in a slice.
+  __device__ static void Decode(uint32_t stage, int m_tile, int slice,
                                 uint32_t (&operands)[2][4]) {
     const int lane = threadIdx.x % kWarpSize;
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
       LoadMatrices(Tiling::InSlice(Tile{stage}, slice, 2 * i + lane / 16,
-                                   lane % 16, 2 * band),
+                                   lane % 16, 2 * m_tile),
                    operands[i]);
     }
   }

@@ -1,5 +1,5 @@
-// Four kernels: one groups the choices by expert, two products make a result
-// for each, and the last adds up each token's.
+// Experts() runs four kernels: one sorts the (token, expert) pairs by expert,
+// two grouped GEMMs compute each pair's result, and the last sums each token's.
 
 #include <algorithm>
 #include <cstddef>
@@ -11,12 +11,12 @@
 namespace quire::kernels::cuda {
 namespace {
 
-// However the pairs fall.
+// Returns the most row tiles that any routing of `pairs` can need.
 int64_t MaxRowTiles(int64_t pairs, int experts, int tile_rows) {
   return std::min(pairs, experts + pairs / tile_rows);
 }
 
-// Byte offsets.
+// The byte offsets of the workspace's arrays.
 struct WorkspaceLayout {
   WorkspaceLayout(int64_t tokens, const ExpertLimits& sizes) {
     const int64_t count = tokens * sizes.choices_per_token;
@@ -46,9 +46,8 @@ struct Grouping {
   GroupedRows rows;
 };
 
-// Adds every lane's `count` to `total`, and returns what it was before this
-// lane's.
-__device__ int ClaimInLaneOrder(int count, int& total) {
+// Returns `total` plus the lower lanes' counts, and adds all counts to `total`.
+__device__ int WarpExclusiveScan(int count, int& total) {
   int through = count;
 #pragma unroll
   for (int step = 1; step < kWarpSize; step *= 2) {
@@ -60,7 +59,7 @@ __device__ int ClaimInLaneOrder(int count, int& total) {
   return first;
 }
 
-// By one warp. Each expert's count of rows becomes its first row.
+// One warp lists the row tiles, and turns each count into a group's first row.
 __device__ void ListTiles(const Grouping& grouping, int* counts) {
   const Divisor& tile_rows = grouping.tile_rows;
   int all_rows = 0;
@@ -70,8 +69,8 @@ __device__ void ListTiles(const Grouping& grouping, int* counts) {
     const int rows = counts[expert];
     const int tiles = tile_rows.Quotient(rows + tile_rows.value() - 1);
     const RowGroup group = {.expert = expert,
-                            .first_tile = ClaimInLaneOrder(tiles, all_tiles),
-                            .first_row = ClaimInLaneOrder(rows, all_rows),
+                            .first_tile = WarpExclusiveScan(tiles, all_tiles),
+                            .first_row = WarpExclusiveScan(rows, all_rows),
                             .rows = rows};
     counts[expert] = group.first_row;
     for (int i = 0; i < tiles; ++i) {
@@ -81,8 +80,8 @@ __device__ void ListTiles(const Grouping& grouping, int* counts) {
   if (threadIdx.x == 0) *grouping.rows.num_tiles = all_tiles;
 }
 
-// A counting sort by one block. The order within a group is left to chance,
-// since no result depends on it.
+// A counting sort, in one block. The order within a group is arbitrary, since
+// no result depends on it.
 __global__ void __launch_bounds__(1024)
     GroupChoicesKernel(const __grid_constant__ Grouping grouping) {
   __shared__ int counters[kMaxExperts];
@@ -105,36 +104,35 @@ __global__ void __launch_bounds__(1024)
   for_each_pair([&](int pair, int row) { grouping.rows.pairs[row] = pair; });
 }
 
-struct Mixing {
+struct Combine {
   const ExpertChoice* choices = nullptr;
   int32_t choices_per_token = 0;
-  MatrixView results;  // A row a pair; unwritten for kNoExpert.
+  MatrixView results;  // One row per pair; unwritten for kNoExpert.
   MatrixView out;
 };
 
 template <typename T>
-__global__ void MixResultsKernel(const __grid_constant__ Mixing mixing) {
+__global__ void CombineKernel(const __grid_constant__ Combine combine) {
   using Chunk = Vector<T, kChunkElements>;
-  constexpr int kAtOnce =
-      8;  // Loads in flight: a decode waits for little else.
+  constexpr int kAtOnce = 8;  // Loads in flight.
   FollowPreviousKernel();
   const int column = ItemOfThread() * kChunkElements;
-  if (column >= mixing.out.cols) return;
+  if (column >= combine.out.cols) return;
   Floats<kChunkElements> sums = {};
-  const int end = (blockIdx.x + 1) * mixing.choices_per_token;
+  const int end = (blockIdx.x + 1) * combine.choices_per_token;
 #pragma unroll 1
-  for (int first = end - mixing.choices_per_token; first < end;
+  for (int first = end - combine.choices_per_token; first < end;
        first += kAtOnce) {
     ExpertChoice choices[kAtOnce];
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
-      if (first + i < end) choices[i] = mixing.choices[first + i];
+      if (first + i < end) choices[i] = combine.choices[first + i];
     }
     Chunk results[kAtOnce];
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
       if (choices[i].expert == kNoExpert) continue;
-      results[i] = Chunk::Load(RowOf<T>(mixing.results, first + i) + column);
+      results[i] = Chunk::Load(RowOf<T>(combine.results, first + i) + column);
     }
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
@@ -146,18 +144,18 @@ __global__ void MixResultsKernel(const __grid_constant__ Mixing mixing) {
       }
     }
   }
-  sums.Store(RowOf<float>(mixing.out, blockIdx.x) + column);
+  sums.Store(RowOf<float>(combine.out, blockIdx.x) + column);
 }
 
 template <typename T, typename Tiling>
-void LaunchProduct(const GroupedProduct& product, DType dtype,
-                   int64_t most_row_tiles, Launcher& launcher) {
+void LaunchGemm(const GroupedGemm& gemm, DType dtype, int64_t max_row_tiles,
+                Launcher& launcher) {
   if (launcher.wgmma && Tiling::kRows == WgmmaTileShape::kRows)
-    return LaunchWgmmaProduct(product, dtype, most_row_tiles, launcher);
+    return LaunchWgmmaGemm(gemm, dtype, max_row_tiles, launcher);
   LaunchOnTiles<Tiling>(
-      GroupedProductKernel<T, Tiling>,
-      {.threads = Tiling::kThreads, .shared_bytes = Tiling::kSharedBytes},
-      product, most_row_tiles, launcher);
+      GroupedGemmKernel<T, Tiling>,
+      {.threads = Tiling::kThreads, .shared_bytes = Tiling::kSharedBytes}, gemm,
+      max_row_tiles, launcher);
 }
 
 template <typename T, typename Tiling>
@@ -179,36 +177,35 @@ void LaunchExperts(const ExpertsParams& params, std::byte* workspace,
 
   const int64_t row_tiles = MaxRowTiles(pairs, sizes.count, Tiling::kRows);
   const int32_t padded_width = PackedStride(sizes.width);
-  LaunchProduct<T, Tiling>(
-      {.rows = rows,
-       .in = params.in.data,
-       .in_stride = static_cast<int32_t>(params.in.stride),
-       .pairs_per_row = Divisor(params.choices_per_token),
-       .weights = params.gate_up->pieces.front().data.get(),
-       .outputs = sizes.width,
-       .depth = sizes.hidden,
-       .gated = true,
-       .activation = params.activation,
-       .out = workspace + at.activated,
-       .out_stride = padded_width,
-       .column_tiles = Divisor()},
-      params.in.dtype, row_tiles, launcher);
-  LaunchProduct<T, Tiling>({.rows = rows,
-                            .in = workspace + at.activated,
-                            .in_stride = padded_width,
-                            .pairs_per_row = Divisor(1),
-                            .weights = params.down->pieces.front().data.get(),
-                            .outputs = sizes.hidden,
-                            .depth = padded_width,
-                            .out = workspace + at.results,
-                            .out_stride = sizes.hidden,
-                            .column_tiles = Divisor()},
-                           params.in.dtype, row_tiles, launcher);
+  LaunchGemm<T, Tiling>({.rows = rows,
+                         .in = params.in.data,
+                         .in_stride = static_cast<int32_t>(params.in.stride),
+                         .pairs_per_row = Divisor(params.choices_per_token),
+                         .weights = params.gate_up->pieces.front().data.get(),
+                         .outputs = sizes.width,
+                         .depth = sizes.hidden,
+                         .gated = true,
+                         .activation = params.activation,
+                         .out = workspace + at.activated,
+                         .out_stride = padded_width,
+                         .column_tiles = Divisor()},
+                        params.in.dtype, row_tiles, launcher);
+  LaunchGemm<T, Tiling>({.rows = rows,
+                         .in = workspace + at.activated,
+                         .in_stride = padded_width,
+                         .pairs_per_row = Divisor(1),
+                         .weights = params.down->pieces.front().data.get(),
+                         .outputs = sizes.hidden,
+                         .depth = padded_width,
+                         .out = workspace + at.results,
+                         .out_stride = sizes.hidden,
+                         .column_tiles = Divisor()},
+                        params.in.dtype, row_tiles, launcher);
 
   const MatrixView results = {workspace + at.results, params.in.dtype, pairs,
                               sizes.hidden, sizes.hidden};
   launcher.Launch(
-      MixResultsKernel<T>,
+      CombineKernel<T>,
       ThreadPerItem(params.out.rows, sizes.hidden / kChunkElements),
       {params.choices, params.choices_per_token, results, params.out});
 }
@@ -221,7 +218,7 @@ int64_t ExpertsWorkspaceBytes(int32_t tokens, const ExpertLimits& limits) {
 
 void Experts(const ExpertsParams& params, void* workspace, Launcher& launcher) {
   if (params.in.rows == 0) return;
-  // Until the average expert fills a narrow tile, few need a second one.
+  // While the average expert fits one narrow tile, few experts need a second.
   const bool few = params.in.rows * params.choices_per_token <=
                    params.down->count * FewRowsTiling::kRows;
   WithActivationType(params.in.dtype, [&](auto element) {

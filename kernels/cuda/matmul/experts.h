@@ -1,6 +1,6 @@
-// Backend's operations for a mixture of experts. As with those of operations.h,
-// what they launch depends on sizes alone: which experts run, and on how many
-// rows, is known only to the device.
+// The operations of a mixture of experts. Their launches depend on sizes alone,
+// so a graph can capture them: only the device knows which experts run, and on
+// how many rows.
 
 #ifndef QUIRE_KERNELS_CUDA_MATMUL_EXPERTS_H_
 #define QUIRE_KERNELS_CUDA_MATMUL_EXPERTS_H_
@@ -14,8 +14,8 @@ namespace quire::kernels::cuda {
 
 void Route(const RouteParams& params, Launcher& launcher);
 
-// Divides the hidden size, and the strides of `in` and `out`, which start on 16
-// bytes. An expert may have any width.
+// The hidden size and the strides of `in` and `out` must be multiples of this,
+// and both must be 16-byte aligned. An expert may have any width.
 inline constexpr int32_t kExpertHiddenMultiple = 8;
 
 int64_t ExpertsWorkspaceBytes(int32_t tokens, const ExpertLimits& limits);

@@ -8,33 +8,33 @@
 
 namespace quire::kernels::cuda {
 
-absl::StatusOr<Products> Products::Create(const CudaDevice& device,
-                                          Stream& stream) {
+absl::StatusOr<GemmDispatcher> GemmDispatcher::Create(const CudaDevice& device,
+                                                      Stream& stream) {
   QUIRE_ASSIGN_OR_RETURN(const bool fuses,
                          SwitchIsOn("QUIRE_CUDA_FUSED_PRODUCT"));
   QUIRE_ASSIGN_OR_RETURN(Blas blas, Blas::Create(device, stream));
-  return Products(std::move(blas), fuses, stream.launcher());
+  return GemmDispatcher(std::move(blas), fuses, stream.launcher());
 }
 
-absl::Status Products::Reserve(const OperandLimits& limits) {
+absl::Status GemmDispatcher::Reserve(const OperandLimits& limits) {
   QUIRE_ASSIGN_OR_RETURN(
       squares_, AllocateOnDevice(DeferredNormBytes(limits.matmul_inputs)));
   return blas_.Reserve(limits);
 }
 
-void Products::Matmul(const MatmulParams& params) {
-  if (IsOwn(params)) {
+void GemmDispatcher::Matmul(const MatmulParams& params) {
+  if (UsesDenseGemm(params)) {
     DenseMatmul(params, {}, *launcher_);
   } else {
     blas_.Matmul(params);
   }
 }
 
-void Products::MatmulChain(const MatmulChainParams& chain) {
+void GemmDispatcher::MatmulChain(const MatmulChainParams& chain) {
   const auto& [delta, norm, matmul, activation, rope_store] = chain;
   Launcher& launcher = *launcher_;
   DeferredNorm deferred;
-  if (IsOwn(delta) && SuitsDenseProduct(norm) && IsOwn(matmul)) {
+  if (UsesDenseGemm(delta) && FitsDenseGemm(norm) && UsesDenseGemm(matmul)) {
     deferred = DenseAddNorm(*delta, norm, DataOf<float>(squares_), launcher);
   } else {
     if (delta) Matmul(*delta);
@@ -42,11 +42,11 @@ void Products::MatmulChain(const MatmulChainParams& chain) {
   }
 
   if (!matmul) return;
-  if (!IsOwn(matmul)) {
+  if (!UsesDenseGemm(matmul)) {
     blas_.Matmul(*matmul);
   } else if (activation) {
     return DenseActivation(*matmul, deferred, *activation, launcher);
-  } else if (rope_store && SuitsDenseProduct(*rope_store)) {
+  } else if (rope_store && FitsDenseGemm(*rope_store)) {
     return DenseRopeStore(*matmul, deferred, *rope_store, launcher);
   } else {
     DenseMatmul(*matmul, deferred, launcher);
@@ -55,8 +55,9 @@ void Products::MatmulChain(const MatmulChainParams& chain) {
   if (rope_store) RopeStore(*rope_store, launcher);
 }
 
-bool Products::IsOwn(const std::optional<MatmulParams>& matmul) const {
-  return fuses_ && matmul && SuitsDenseProduct(*matmul);
+bool GemmDispatcher::UsesDenseGemm(
+    const std::optional<MatmulParams>& matmul) const {
+  return fuses_ && matmul && FitsDenseGemm(*matmul);
 }
 
 }  // namespace quire::kernels::cuda

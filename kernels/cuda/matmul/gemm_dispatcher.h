@@ -11,29 +11,29 @@
 
 namespace quire::kernels::cuda {
 
-// Gives each matrix product to Quire's own kernel or to cuBLAS, and decides
-// what of a chain is fused. `stream` must outlive it.
-class Products {
+// Sends each matrix product to Quire's dense GEMM or to cuBLAS, and decides
+// which parts of a chain to fuse. `stream` must outlive it.
+class GemmDispatcher {
  public:
-  static absl::StatusOr<Products> Create(const CudaDevice& device,
-                                         Stream& stream);
+  static absl::StatusOr<GemmDispatcher> Create(const CudaDevice& device,
+                                               Stream& stream);
 
-  // As Backend's.
+  // These implement Backend's methods of the same names.
   absl::Status Reserve(const OperandLimits& limits);
   void Matmul(const MatmulParams& params);
   void HeadMatmul(const HeadMatmulParams& params) { blas_.HeadMatmul(params); }
   void MatmulChain(const MatmulChainParams& chain);
 
  private:
-  Products(Blas blas, bool fuses, Launcher& launcher)
+  GemmDispatcher(Blas blas, bool fuses, Launcher& launcher)
       : blas_(std::move(blas)), fuses_(fuses), launcher_(&launcher) {}
 
-  bool IsOwn(const std::optional<MatmulParams>& matmul) const;
+  bool UsesDenseGemm(const std::optional<MatmulParams>& matmul) const;
 
   Blas blas_;
-  bool fuses_;  // If not, cuBLAS does every product.
+  bool fuses_;  // If false, cuBLAS does every product.
   Launcher* launcher_;
-  Buffer squares_;  // Of a deferred norm.
+  Buffer squares_;  // For DeferredNorm::squares.
 };
 
 }  // namespace quire::kernels::cuda

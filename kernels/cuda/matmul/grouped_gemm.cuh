@@ -1,8 +1,9 @@
-// A grouped matrix product on tensor cores: each group of rows meets one
-// expert's weights. A "pair" is a token with one of its choices, numbered as
-// the choices are. Rows stay where they are, and are gathered as they load.
+// A grouped GEMM on tensor cores: each group of rows is multiplied by one
+// expert's weights. A "pair" is a token with one of its chosen experts, indexed
+// as in ExpertsParams::choices. Rows are gathered as they load, not moved
+// first.
 //
-// In every tiling an output sums its terms in one order, 16 at a time, so its
+// Every tiling sums an output's terms in the same order, 16 at a time, so its
 // bits depend on neither the tiling nor the other rows.
 
 #ifndef QUIRE_KERNELS_CUDA_MATMUL_GROUPED_GEMM_CUH_
@@ -23,12 +24,12 @@ namespace quire::kernels::cuda {
 // The pairs that chose one expert.
 struct alignas(16) RowGroup {
   int32_t expert;
-  int32_t first_tile;  // Counting the row tiles of all groups.
+  int32_t first_tile;  // An index among all groups' row tiles.
   int32_t first_row;   // In `GroupedRows::pairs`.
   int32_t rows;
 };
 
-// In device memory. An expert that no token chose has no tile.
+// The pairs sorted by expert, in device memory. An unused expert has no tile.
 struct GroupedRows {
   int32_t* num_tiles = nullptr;
   RowGroup* group_of_tile = nullptr;  // [num_tiles]
@@ -38,7 +39,7 @@ struct GroupedRows {
 // out[pair] = in[pair / pairs_per_row] * transpose(weights[expert of pair]). If
 // gated, an expert has two matrices, and `out` is f(first) * second. Strides
 // are whole chunks, and `out` is filled to its stride.
-struct GroupedProduct {
+struct GroupedGemm {
   GroupedRows rows;
   const void* in = nullptr;
   int32_t in_stride = 0;
@@ -53,21 +54,21 @@ struct GroupedProduct {
   Divisor column_tiles;
 };
 
-// A band is the 16 rows of one mma, and a strip its 8 columns. A warp's strips
-// come in sheaves. Half of a sheaf is for the gate and half for the up
-// projection, or else the halves lie side by side.
-inline constexpr int kBandRows = 16;
+// An M tile is the 16 rows of one mma, and an N tile its 8 columns. N tiles
+// come in N groups. In a gated GEMM, half of an N group is gate columns and
+// half the matching up columns. Otherwise its halves are adjacent columns.
+inline constexpr int kMmaRows = 16;
 
-template <int kRowCount, int kSheafCount, int kStripsPerSheaf>
+template <int kRowCount, int kNGroupCount, int kNTilesPerGroup>
 struct TileShape {
   static constexpr int kRows = kRowCount;
-  static constexpr int kStrips = kStripsPerSheaf;
-  static constexpr int kSheafRows = kStrips * 8;
-  static constexpr int kWeightRows = kSheafCount * kSheafRows;
-  static constexpr int kHalfRows = kSheafRows / 2;
-  static constexpr int kRun = kHalfRows / 4;  // A lane's outputs of a half.
+  static constexpr int kNTiles = kNTilesPerGroup;
+  static constexpr int kNGroupRows = kNTiles * 8;
+  static constexpr int kWeightRows = kNGroupCount * kNGroupRows;
+  static constexpr int kHalfRows = kNGroupRows / 2;
+  static constexpr int kRun = kHalfRows / 4;  // A lane's outputs in each half.
 
-  // A stage is a panel, with the inputs' rows above the weights'.
+  // A stage is one panel, with the input rows above the weight rows.
   using Stages = SharedTile<kRows + kWeightRows>;
 
   static constexpr int Columns(bool gated) {
@@ -75,39 +76,37 @@ struct TileShape {
   }
 };
 
-// Sets the grid of `launch`, and the product's `column_tiles`.
+// Launches `kernel`, after setting its grid and the GEMM's `column_tiles`.
 template <typename Shape>
-void LaunchOnTiles(void (*kernel)(GroupedProduct), LaunchShape launch,
-                   GroupedProduct product, int64_t most_row_tiles,
+void LaunchOnTiles(void (*kernel)(GroupedGemm), LaunchShape launch,
+                   GroupedGemm gemm, int64_t max_row_tiles,
                    Launcher& launcher) {
-  const int column_tiles =
-      DivideUp(product.outputs, Shape::Columns(product.gated));
-  product.column_tiles = Divisor(column_tiles);
+  const int column_tiles = DivideUp(gemm.outputs, Shape::Columns(gemm.gated));
+  gemm.column_tiles = Divisor(column_tiles);
   launch.grid.x = std::min<int64_t>(ResidentBlocks(kernel, launch, launcher),
-                                    most_row_tiles * column_tiles);
-  launcher.Launch(kernel, launch, product);
+                                    max_row_tiles * column_tiles);
+  launcher.Launch(kernel, launch, gemm);
 }
 
-// Hopper's own kernel, for many rows an expert.
+// The wgmma kernel for Hopper, which suits many rows per expert.
 using WgmmaTileShape = TileShape<128, 4, 8>;
-void LaunchWgmmaProduct(const GroupedProduct& product, DType dtype,
-                        int64_t most_row_tiles, Launcher& launcher);
+void LaunchWgmmaGemm(const GroupedGemm& gemm, DType dtype,
+                     int64_t max_row_tiles, Launcher& launcher);
 
-// Where one tile of the output lies.
+// Locates and stores one tile of the output.
 template <typename T, typename Shape>
 class OutputTile {
  public:
-  __device__ OutputTile(const GroupedProduct& product, int item)
-      : product_(product) {
-    // A group's row tiles come together, and share their weights through L2.
+  __device__ OutputTile(const GroupedGemm& gemm, int item) : gemm_(gemm) {
+    // A group's row tiles are consecutive, so they share weights through L2.
     const RowGroup group =
-        product.rows.group_of_tile[product.column_tiles.Quotient(item)];
+        gemm.rows.group_of_tile[gemm.column_tiles.Quotient(item)];
     const int row_tiles = DivideUp(group.rows, Shape::kRows);
-    const int local = item - group.first_tile * product.column_tiles.value();
+    const int local = item - group.first_tile * gemm.column_tiles.value();
     const int first_row = local % row_tiles * Shape::kRows;
-    pairs_ = product.rows.pairs + group.first_row + first_row;
+    pairs_ = gemm.rows.pairs + group.first_row + first_row;
     rows_ = min(group.rows - first_row, Shape::kRows);
-    first_column_ = local / row_tiles * Shape::Columns(product.gated);
+    first_column_ = local / row_tiles * Shape::Columns(gemm.gated);
     expert_ = group.expert;
   }
 
@@ -115,15 +114,15 @@ class OutputTile {
   __device__ int expert() const { return expert_; }
   __device__ int PairOf(int row) const { return pairs_[row]; }
 
-  // The first output of one half of a sheaf.
-  __device__ int ColumnOf(int sheaf, int half) const {
+  // Returns the first output column of one half of an N group.
+  __device__ int ColumnOf(int n_group, int half) const {
     return first_column_ +
-           (product_.gated ? sheaf : 2 * sheaf + half) * Shape::kHalfRows;
+           (gemm_.gated ? n_group : 2 * n_group + half) * Shape::kHalfRows;
   }
 
-  // Stores a warp's sums of the band at `first_row`, from a sheaf's first
-  // strip.
-  __device__ void Store(int first_row, int sheaf,
+  // Stores a warp's sums for the M tile at `first_row`. `sums` points at the N
+  // group's first N tile.
+  __device__ void Store(int first_row, int n_group,
                         const float (*sums)[4]) const {
     const int lane = threadIdx.x % kWarpSize;
 #pragma unroll
@@ -134,7 +133,7 @@ class OutputTile {
 #pragma unroll
       for (int j = 0; j < 2 * kRun; ++j)
         halves[j / kRun][j % kRun] = sums[j / 2][i * 2 + j % 2];
-      StoreRuns(halves, pairs_[row], ColumnOf(sheaf, 0) + lane % 4 * kRun);
+      StoreRuns(halves, pairs_[row], ColumnOf(n_group, 0) + lane % 4 * kRun);
     }
   }
 
@@ -143,95 +142,95 @@ class OutputTile {
 
   __device__ void StoreRuns(Floats<kRun> (&halves)[2], int64_t pair,
                             int column) const {
-    const int stride = product_.out_stride;
-    T* const out = static_cast<T*>(product_.out) + pair * stride + column;
+    const int stride = gemm_.out_stride;
+    T* const out = static_cast<T*>(gemm_.out) + pair * stride + column;
     const auto gate = [&](ActivationKind kind) {
 #pragma unroll
       for (int i = 0; i < kRun; ++i)
         halves[0][i] = Activate(kind, halves[0][i]) * halves[1][i];
     };
-    if (product_.gated && product_.activation == ActivationKind::kSilu) {
-      gate(ActivationKind::kSilu);  // The usual kind, with no branch an output.
-    } else if (product_.gated) {
-      gate(product_.activation);
+    if (gemm_.gated && gemm_.activation == ActivationKind::kSilu) {
+      gate(ActivationKind::kSilu);  // A constant kind needs no branches.
+    } else if (gemm_.gated) {
+      gate(gemm_.activation);
     } else if (column + Shape::kHalfRows < stride) {
       StoreFloats(halves[1], out + Shape::kHalfRows);
     }
     if (column < stride) StoreFloats(halves[0], out);
   }
 
-  const GroupedProduct& product_;
+  const GroupedGemm& gemm_;
   const int32_t* pairs_;
   int rows_;
   int first_column_;
   int expert_;
 };
 
-// Copies a tile's operands, by four neighbouring warps. Within half a sheaf the
-// weights' rows are permuted, so that a lane's sums are adjacent outputs, which
-// it gates and stores with no exchange. Bands with no row are left as they are.
+// Copies a tile's operands, using four adjacent warps. Weight rows are permuted
+// within half an N group, so that a lane's sums are adjacent outputs, which it
+// can gate and store without shuffles. Empty M tiles are not written.
 template <typename T, typename Shape>
 class OperandLoader {
  public:
-  __device__ OperandLoader(const GroupedProduct& product,
+  __device__ OperandLoader(const GroupedGemm& gemm,
                            const OutputTile<T, Shape>& tile)
-      : product_(product), rows_(tile.rows()) {
-    const int64_t expert_rows = product.outputs * (product.gated ? 2 : 1);
-    weights_ = static_cast<const T*>(product.weights) +
-               tile.expert() * expert_rows * product.depth;
+      : gemm_(gemm), rows_(tile.rows()) {
+    const int64_t expert_rows = gemm.outputs * (gemm.gated ? 2 : 1);
+    weights_ = static_cast<const T*>(gemm.weights) +
+               tile.expert() * expert_rows * gemm.depth;
 #pragma unroll
     for (int i = 0; i < kInputCopies; ++i) {
-      const int row = i * kBandRows + CopyRow();
+      const int row = i * kMmaRows + CopyRow();
       input_rows_[i] =
-          row < rows_ ? product.pairs_per_row.Quotient(tile.PairOf(row)) : 0;
+          row < rows_ ? gemm.pairs_per_row.Quotient(tile.PairOf(row)) : 0;
     }
 #pragma unroll
     for (int i = 0; i < kWeightCopies; ++i) {
-      const int row = i * kBandRows + CopyRow();
+      const int row = i * kMmaRows + CopyRow();
       const int half = row / Shape::kHalfRows % 2;
-      const int strip = row % Shape::kHalfRows / 8;
-      const int column = tile.ColumnOf(row / Shape::kSheafRows, half) +
-                         row % 8 / 2 * Shape::kRun + strip * 2 + row % 2;
-      // Outputs past the last repeat it. They meet zeros in the next product.
-      weight_rows_[i] = min(column, product.outputs - 1) +
-                        (product.gated ? half * product.outputs : 0);
+      const int n_tile = row % Shape::kHalfRows / 8;
+      const int column = tile.ColumnOf(row / Shape::kNGroupRows, half) +
+                         row % 8 / 2 * Shape::kRun + n_tile * 2 + row % 2;
+      // Columns past the last output repeat it, and meet zeros in the next
+      // GEMM.
+      weight_rows_[i] = min(column, gemm.outputs - 1) +
+                        (gemm.gated ? half * gemm.outputs : 0);
     }
   }
 
   // Starts the copies of the panel at depth `k`.
   __device__ void Start(int k, typename Shape::Stages to) const {
     const int column = k + CopyChunk() * kChunkElements;
-    const bool within = column < product_.depth;
-    const T* const in = static_cast<const T*>(product_.in) + column;
+    const bool within = column < gemm_.depth;
+    const T* const in = static_cast<const T*>(gemm_.in) + column;
     const T* const weights = weights_ + column;
 #pragma unroll
     for (int i = 0; i < kWeightCopies; ++i) {
       CopyChunkAsync(to.At(CopyRow(), CopyChunk(), 0, 2 * (kInputCopies + i)),
-                     weights + int64_t{weight_rows_[i]} * product_.depth,
-                     within);
+                     weights + int64_t{weight_rows_[i]} * gemm_.depth, within);
     }
 #pragma unroll
     for (int i = 0; i < kInputCopies; ++i) {
-      if (i * kBandRows >= rows_) break;
+      if (i * kMmaRows >= rows_) break;
       CopyChunkAsync(to.At(CopyRow(), CopyChunk(), 0, 2 * i),
-                     in + int64_t{input_rows_[i]} * product_.in_stride,
-                     within && i * kBandRows + CopyRow() < rows_);
+                     in + int64_t{input_rows_[i]} * gemm_.in_stride,
+                     within && i * kMmaRows + CopyRow() < rows_);
     }
   }
 
  private:
-  static constexpr int kInputCopies = Shape::kRows / kBandRows;
-  static constexpr int kWeightCopies = Shape::kWeightRows / kBandRows;
+  static constexpr int kInputCopies = Shape::kRows / kMmaRows;
+  static constexpr int kWeightCopies = Shape::kWeightRows / kMmaRows;
 
-  // What this thread copies of each band.
+  // These return which chunk of each 16 rows this thread copies.
   __device__ static int CopyRow() {
-    return threadIdx.x / kPanelChunks % kBandRows;
+    return threadIdx.x / kPanelChunks % kMmaRows;
   }
   __device__ static int CopyChunk() { return threadIdx.x % kPanelChunks; }
 
-  const GroupedProduct& product_;
+  const GroupedGemm& gemm_;
   int rows_;
-  const T* weights_;  // The expert's.
+  const T* weights_;  // This tile's expert's weights.
   int input_rows_[kInputCopies];
   int weight_rows_[kWeightCopies];
 };

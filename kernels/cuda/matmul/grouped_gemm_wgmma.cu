@@ -1,5 +1,5 @@
-// The grouped product for Hopper. Each consumer has 64 of a tile's rows, and
-// all its weights. While one loads its inputs, the other's products run.
+// The grouped GEMM for Hopper. Each consumer has 64 of a tile's rows, and all
+// its weights. While one consumer loads its inputs, the other's wgmma runs.
 
 #include <cstdint>
 
@@ -12,24 +12,23 @@ namespace {
 using Shape = WgmmaTileShape;
 using Ring = StageRing<4, Shape::Stages::kPanelBytes>;
 
-// It keeps the place of each row that it copies.
+// The producer needs many, since it keeps the index of each row that it copies.
 constexpr int kProducerRegisters = 104;
 
 template <typename T, typename Run>
-__device__ __forceinline__ void ForEachTile(const GroupedProduct& product,
-                                            Run run) {
-  const int items = *product.rows.num_tiles * product.column_tiles.value();
+__device__ __forceinline__ void ForEachTile(const GroupedGemm& gemm, Run run) {
+  const int items = *gemm.rows.num_tiles * gemm.column_tiles.value();
   for (int item = blockIdx.x; item < items; item += gridDim.x)
-    run(OutputTile<T, Shape>(product, item));
+    run(OutputTile<T, Shape>(gemm, item));
 }
 
 template <typename T>
-__device__ void Produce(const GroupedProduct& product, Ring& ring) {
+__device__ void Produce(const GroupedGemm& gemm, Ring& ring) {
   RingWriter writer(ring);
-  ForEachTile<T>(product, [&](const OutputTile<T, Shape>& tile) {
-    const OperandLoader<T, Shape> loader(product, tile);
+  ForEachTile<T>(gemm, [&](const OutputTile<T, Shape>& tile) {
+    const OperandLoader<T, Shape> loader(gemm, tile);
 #pragma unroll 1
-    for (int k = 0; k < product.depth; k += kPanelColumns) {
+    for (int k = 0; k < gemm.depth; k += kPanelColumns) {
       const int stage = writer.NextEmpty();
       loader.Start(k, {ring.Address(stage)});
       writer.Commit(stage);
@@ -38,18 +37,18 @@ __device__ void Produce(const GroupedProduct& product, Ring& ring) {
   writer.Flush();
 }
 
-// A warp's band of one tile.
+// A warp's sums for its 16 rows of one tile.
 template <typename T>
-class BandSums {
+class WarpSums {
  public:
-  __device__ explicit BandSums(const OutputTile<T, Shape>& tile)
+  __device__ explicit WarpSums(const OutputTile<T, Shape>& tile)
       : tile_(tile),
         first_row_(__shfl_sync(kAllLanes, threadIdx.x, 0) / kWarpSize *
-                   kBandRows) {}
+                   kMmaRows) {}
 
   __device__ void Add(typename Shape::Stages stage) {
     constexpr int kSteps = kPanelColumns / 16;
-    if (RoundDown(first_row_, 4 * kBandRows) >= tile_.rows()) return;
+    if (RoundDown(first_row_, 4 * kMmaRows) >= tile_.rows()) return;
     const int lane = threadIdx.x % kWarpSize;
     uint32_t inputs[kSteps][4] = {};
     if (first_row_ < tile_.rows()) {
@@ -59,40 +58,41 @@ class BandSums {
                      inputs[step]);
       }
     }
-    Pin(inputs);
-    PinSums();
-    BeginProducts();
+    FenceRegisters(inputs);
+    FenceSums();
+    WgmmaFence();
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
 #pragma unroll
       for (int part = 0; part < kParts; ++part) {
         const SharedTile<kPartRows> weights = {
             stage.At(Shape::kRows + part * kPartRows, 0, 0)};
-        StartProduct<T, false>(inputs[step], ColumnStep(weights, step), true,
-                               sums_[part]);
+        WgmmaAsync<T, false>(inputs[step], ColumnStep(weights, step), true,
+                             sums_[part]);
       }
     }
-    CommitProducts();
-    WaitForProducts<0>();
-    PinSums();
+    WgmmaCommit();
+    WgmmaWait<0>();
+    FenceSums();
   }
 
   __device__ void Store() const {
-    constexpr int kSheaves = kPartRows / Shape::kSheafRows;
+    constexpr int kNGroups = kPartRows / Shape::kNGroupRows;
 #pragma unroll
-    for (int sheaf = 0; sheaf < kParts * kSheaves; ++sheaf) {
-      tile_.Store(first_row_, sheaf,
-                  &sums_[sheaf / kSheaves][sheaf % kSheaves * Shape::kStrips]);
+    for (int n_group = 0; n_group < kParts * kNGroups; ++n_group) {
+      tile_.Store(
+          first_row_, n_group,
+          &sums_[n_group / kNGroups][n_group % kNGroups * Shape::kNTiles]);
     }
   }
 
  private:
-  static constexpr int kPartRows = 128;  // Of the weights, in one product.
+  static constexpr int kPartRows = 128;  // Weight rows per wgmma.
   static constexpr int kParts = Shape::kWeightRows / kPartRows;
 
-  __device__ void PinSums() {
+  __device__ void FenceSums() {
 #pragma unroll
-    for (auto& part : sums_) Pin(part);
+    for (auto& part : sums_) FenceRegisters(part);
   }
 
   const OutputTile<T, Shape>& tile_;
@@ -101,12 +101,12 @@ class BandSums {
 };
 
 template <typename T>
-__device__ void Consume(const GroupedProduct& product, Ring& ring) {
+__device__ void Consume(const GroupedGemm& gemm, Ring& ring) {
   RingReader reader(ring);
-  ForEachTile<T>(product, [&](const OutputTile<T, Shape>& tile) {
-    BandSums<T> sums(tile);
+  ForEachTile<T>(gemm, [&](const OutputTile<T, Shape>& tile) {
+    WarpSums<T> sums(tile);
 #pragma unroll 1
-    for (int k = 0; k < product.depth; k += kPanelColumns) {
+    for (int k = 0; k < gemm.depth; k += kPanelColumns) {
       const int stage = reader.NextFull();
       sums.Add({ring.Address(stage)});
       reader.Release(stage);
@@ -118,23 +118,22 @@ __device__ void Consume(const GroupedProduct& product, Ring& ring) {
 
 template <typename T>
 __global__ void __launch_bounds__(kPipelineThreads, 1)
-    WgmmaGroupedProductKernel(const __grid_constant__ GroupedProduct product) {
+    WgmmaGroupedGemmKernel(const __grid_constant__ GroupedGemm gemm) {
   extern __shared__ __align__(kWgmmaTileAlignment) char ring_bytes[];
   auto& ring = *reinterpret_cast<Ring*>(ring_bytes);
   RunPipeline<kProducerRegisters>(
-      ring, [&] { Produce<T>(product, ring); },
-      [&] { Consume<T>(product, ring); });
+      ring, [&] { Produce<T>(gemm, ring); }, [&] { Consume<T>(gemm, ring); });
 }
 
 }  // namespace
 
-void LaunchWgmmaProduct(const GroupedProduct& product, DType dtype,
-                        int64_t most_row_tiles, Launcher& launcher) {
+void LaunchWgmmaGemm(const GroupedGemm& gemm, DType dtype,
+                     int64_t max_row_tiles, Launcher& launcher) {
   WithActivationType(dtype, [&](auto element) {
     LaunchOnTiles<Shape>(
-        WgmmaGroupedProductKernel<decltype(element)>,
-        {.threads = kPipelineThreads, .shared_bytes = sizeof(Ring)}, product,
-        most_row_tiles, launcher);
+        WgmmaGroupedGemmKernel<decltype(element)>,
+        {.threads = kPipelineThreads, .shared_bytes = sizeof(Ring)}, gemm,
+        max_row_tiles, launcher);
   });
 }
 

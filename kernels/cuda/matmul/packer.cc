@@ -16,13 +16,13 @@ namespace {
 
 constexpr int64_t kStageBytes = 8 << 20;
 
-// In bands of rows, so that a transposed source is read by whole cache lines.
+// Copies in blocks of rows, so that a transposed source is read by whole lines.
 template <int kSize>
 void GatherElements(const HostMatrix& matrix, int64_t stride, std::byte* to) {
-  constexpr int kBand = 32;
+  constexpr int kRowBlock = 32;
   const auto* from = static_cast<const std::byte*>(matrix.data);
-  for (int first = 0; first < matrix.rows; first += kBand) {
-    const int end = std::min(first + kBand, matrix.rows);
+  for (int first = 0; first < matrix.rows; first += kRowBlock) {
+    const int end = std::min(first + kRowBlock, matrix.rows);
     for (int col = 0; col < matrix.cols; ++col) {
       for (int row = first; row < end; ++row) {
         const int64_t index = row * matrix.row_stride + col * matrix.col_stride;
@@ -33,7 +33,7 @@ void GatherElements(const HostMatrix& matrix, int64_t stride, std::byte* to) {
   }
 }
 
-// Gives `matrix` the packed layout, in its own type, with zeros for padding.
+// Copies `matrix` into the packed layout, keeping its type, and zeroes padding.
 void LayOut(const HostMatrix& matrix, std::byte* to) {
   const int64_t size = SizeOf(matrix.dtype);
   const int64_t stride = PackedStride(matrix.cols);
@@ -50,10 +50,10 @@ void LayOut(const HostMatrix& matrix, std::byte* to) {
   (size == 2 ? GatherElements<2> : GatherElements<4>)(matrix, stride, to);
 }
 
-HostMatrix RowsOf(HostMatrix matrix, int first, int most) {
+HostMatrix RowsOf(HostMatrix matrix, int first, int max_rows) {
   matrix.data = static_cast<const std::byte*>(matrix.data) +
                 first * matrix.row_stride * SizeOf(matrix.dtype);
-  matrix.rows = std::min(matrix.rows - first, most);
+  matrix.rows = std::min(matrix.rows - first, max_rows);
   return matrix;
 }
 
@@ -83,7 +83,7 @@ absl::StatusOr<PackedMatrix> Packer::Pack(std::span<const HostMatrix> parts) {
 
   int32_t overflows = 0;
   stream_->Clear(overflows_.get(), sizeof(overflows));
-  stream_->Note(SendAll(parts, packed.data.get()));
+  stream_->NoteError(SendAll(parts, packed.data.get()));
   stream_->Copy(overflows_.get(), sizeof(overflows), &overflows,
                 cudaMemcpyDeviceToHost);
   QUIRE_RETURN_IF_ERROR(stream_->Wait());
@@ -99,9 +99,9 @@ absl::StatusOr<PackedMatrix> Packer::Pack(std::span<const HostMatrix> parts) {
 absl::Status Packer::SendAll(std::span<const HostMatrix> parts, std::byte* to) {
   for (const HostMatrix& part : parts) {
     const int64_t stride = PackedStride(part.cols);
-    const int most = kStageBytes / (stride * SizeOf(part.dtype));
-    for (int first = 0; first < part.rows; first += most) {
-      const HostMatrix rows = RowsOf(part, first, most);
+    const int max_rows = kStageBytes / (stride * SizeOf(part.dtype));
+    for (int first = 0; first < part.rows; first += max_rows) {
+      const HostMatrix rows = RowsOf(part, first, max_rows);
       QUIRE_RETURN_IF_ERROR(Send(rows, to));
       to += rows.rows * stride * SizeOf(dtype_);
     }

@@ -11,14 +11,14 @@
 
 namespace quire::kernels::cuda {
 
-// Brings weights to the device, row-major in one 16-bit type. The host fills
-// one pinned buffer while the device empties the other, and the device
-// converts. `stream` must outlive it.
+// Uploads weights to the device, row-major in one 16-bit type. The host fills
+// one pinned buffer while the other is copied, and the device converts the
+// type. `stream` must outlive the packer.
 class Packer {
  public:
   static absl::StatusOr<Packer> Create(DType dtype, Stream& stream);
 
-  // As Backend's. It returns with the stream at rest.
+  // Implements Backend::Pack(). The stream is idle when this returns.
   absl::StatusOr<PackedMatrix> Pack(std::span<const HostMatrix> parts);
 
  private:
@@ -30,7 +30,7 @@ class Packer {
   Packer(DType dtype, Stream& stream) : dtype_(dtype), stream_(&stream) {}
 
   absl::Status SendAll(std::span<const HostMatrix> parts, std::byte* to);
-  // The rows must fit a stage.
+  // `rows` must fit in one pinned buffer.
   absl::Status Send(const HostMatrix& rows, std::byte* to);
 
   DType dtype_;

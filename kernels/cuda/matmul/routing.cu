@@ -1,4 +1,4 @@
-// A warp routes a token. Lane i ends up with its i-th choice.
+// One warp routes one token. Lane i ends up with the token's i-th choice.
 
 #include <climits>
 #include <cmath>
@@ -20,7 +20,7 @@ struct RouteArguments {
   Divisor group_size;
 };
 
-// An expert or a group. By default it comes after any real one.
+// An expert or a group. A default candidate ranks after any real one.
 struct Candidate {
   __device__ bool Precedes(const Candidate& other) const {
     return score > other.score || (score == other.score && index < other.index);
@@ -32,7 +32,7 @@ struct Candidate {
 
 __device__ int Lane() { return threadIdx.x % kWarpSize; }
 
-// A bit for each group that may be chosen from.
+// Returns a mask with a bit for each of the `top_groups` best groups.
 __device__ unsigned OpenGroups(const RoutingRule& rule, int group_size,
                                const float* logits) {
   if (rule.top_groups == rule.groups) return kAllLanes;
@@ -50,7 +50,7 @@ __device__ unsigned OpenGroups(const RoutingRule& rule, int group_size,
   return __ballot_sync(kAllLanes, place < rule.top_groups);
 }
 
-// The best expert of the open groups that comes after `last`.
+// Returns the best expert in the open groups that ranks after `last`.
 __device__ Candidate NextBest(const RouteArguments& arguments,
                               const float* logits, unsigned open_groups,
                               Candidate last) {

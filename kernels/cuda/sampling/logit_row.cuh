@@ -1,11 +1,11 @@
-// Searches that one block makes in one row of logits, without sorting it.
+// The searches that one block makes in one row of logits, without sorting it.
 //
-// Tokens are weighed in fixed point, so sums are exact and no result depends on
-// the order of additions or on the block's size. The row is cut into tiles,
-// each a warp's work, and a pass skips those whose maximum is below its floor.
+// Token weights are fixed-point, so sums are exact and no result depends on the
+// order of additions or on the block's size. The row is cut into tiles, each
+// read by one warp. A pass skips the tiles whose maximum is below its floor.
 //
-// All threads make each call together, with the same arguments, and get the
-// same result. A block's size is a power of two.
+// All threads must make each call together, with the same arguments, and get
+// the same result. The block's size must be a power of two.
 
 #ifndef QUIRE_KERNELS_CUDA_SAMPLING_LOGIT_ROW_CUH_
 #define QUIRE_KERNELS_CUDA_SAMPLING_LOGIT_ROW_CUH_
@@ -28,7 +28,7 @@ inline constexpr int kMaxLogitTiles = kMaxVocabSize / kLogitTile;
 using Mass = uint64_t;
 
 __device__ inline Mass WarpMass(Mass mass) {
-  // In pieces whose sums fit the 32 bits that one instruction adds.
+  // Sum in pieces, since the warp reduction instruction adds only 32 bits.
   constexpr int kBits = 22;
   Mass total = 0;
 #pragma unroll
@@ -39,8 +39,8 @@ __device__ inline Mass WarpMass(Mass mass) {
   return total;
 }
 
-// Shared memory adds 32 bits in one instruction, but 64 only with a loop. The
-// halves lie apart, so that each addition can use all the banks.
+// An array of masses in shared memory, where only 32-bit atomic adds are
+// native. The halves lie apart, so that each add can use all the banks.
 class MassTable {
  public:
   __device__ Mass operator[](int i) const {
@@ -64,7 +64,7 @@ class MassTable {
   uint32_t high_[kMaxLogitTiles];
 };
 
-// Integers in the order of the logits, with one key for both zeros.
+// Maps logits to integers of the same order, with one key for +0 and -0.
 
 __device__ inline int32_t KeyOf(float logit) {
   const int32_t bits = __float_as_int(logit);
@@ -75,8 +75,8 @@ __device__ inline float LogitOf(int32_t key) {
   return __int_as_float(key < 0 ? INT32_MIN - key : key);
 }
 
-// The tokens above `logit`, and those on it up to the id `last`.
-struct Cut {
+// A filter that keeps logits above `logit`, and ties up to the id `last`.
+struct Cutoff {
   __device__ bool Keeps(TokenId token, float other) const {
     return other > logit || (other == logit && token <= last);
   }
@@ -85,15 +85,15 @@ struct Cut {
   TokenId last = INT32_MAX;
 };
 
-// Where a running sum reaches its goal.
+// The item at which a running sum of masses reaches its goal.
 struct Crossing {
   int index;
-  Mass needed;   // Of that item's mass; positive.
-  Mass surplus;  // The rest of it.
+  Mass needed;   // How much of that item's mass is needed; positive.
+  Mass surplus;  // The rest of that item's mass.
 };
 
-// Bins of equal width from `highest` down. The last starts near `low`, and has
-// no end. However they round, a lower logit is never in an earlier bin.
+// Histogram bins of equal width, from `highest` down. The last starts near
+// `low` and is unbounded. A lower logit never rounds into an earlier bin.
 class LogitBins {
  public:
   __device__ LogitBins(float highest, float low, int count)
@@ -105,7 +105,7 @@ class LogitBins {
   __device__ int last() const { return last_; }
 
   __device__ int Of(float logit) const {
-    // This rounds to a whole number without the unit that weighing keeps busy.
+    // Round by addition, since conversions share a busy unit with Exp2().
     constexpr float kWhole = 0x1p23F;
     const float place = fmaf(highest_ - logit, scale_, kWhole);
     return min(__float_as_int(place) - __float_as_int(kWhole), last_);
@@ -119,7 +119,7 @@ class LogitBins {
 
 class LogitRow {
  public:
-  // The logits of one bin. They are all listed if they fit.
+  // The logits in one bin. `logits` lists them all if `count` <= kCapacity.
   struct BinMembers {
     static constexpr int kCapacity = 2048;
 
@@ -130,7 +130,7 @@ class LogitRow {
   };
 
   struct Shared {
-    MassTable masses;  // Of tiles, or of a histogram's bins.
+    MassTable masses;  // Per tile, or per histogram bin.
     BinMembers members;
     float maxima[kMaxLogitTiles];
     Mass warp_masses[kWarpSize];
@@ -141,7 +141,7 @@ class LogitRow {
   __device__ LogitRow(int size, Shared& shared)
       : size_(size), tiles_(DivideUp(size, kLogitTile)), shared_(shared) {}
 
-  // Makes `logits` the row. False if nothing can be drawn from it.
+  // Makes `logits` the current row. Returns false if nothing can be drawn.
   __device__ __forceinline__ bool Scan(const float* logits) {
     constexpr float kInfinity = -kImpossible;
     logits_ = logits;
@@ -168,8 +168,8 @@ class LogitRow {
   __device__ int size() const { return size_; }
   __device__ float highest() const { return highest_; }
 
-  // Calls `visit(token, logit)`, on some thread, for each token that reaches
-  // `floor`, which is finite.
+  // Calls `visit(token, logit)`, on some thread, for each logit >= `floor`,
+  // which must be finite.
   template <typename Visit>
   __device__ __forceinline__ void ForEach(float floor, Visit visit) const {
     ForEachTile([&](float highest) { return highest >= floor; },
@@ -178,8 +178,8 @@ class LogitRow {
                 });
   }
 
-  // Below, `measure(logit)` is a token's mass, and some token that takes part
-  // must have one. A goal is positive, and one above the total is the total.
+  // Below, `measure(logit)` is a token's mass, which must be positive for some
+  // token that takes part. A goal must be positive, and is capped at the total.
 
   template <typename Measure>
   __device__ __forceinline__ Mass Total(Measure measure) const {
@@ -191,17 +191,18 @@ class LogitRow {
     return total;
   }
 
-  // The token at which the mass of those that `cut` keeps, summed in order of
-  // id, reaches `goal_of(total)`.
+  // Sums the masses of the tokens that `cutoff` keeps, in order of id, and
+  // returns the token at which the sum reaches `goal_of(total)`.
   template <typename Measure, typename Goal>
-  __device__ __forceinline__ TokenId Locate(const Cut& cut, Measure measure,
+  __device__ __forceinline__ TokenId Locate(const Cutoff& cutoff,
+                                            Measure measure,
                                             Goal goal_of) const {
     const auto mass_of = [&](TokenId token, float logit) -> Mass {
-      return cut.Keeps(token, logit) ? measure(logit) : 0;
+      return cutoff.Keeps(token, logit) ? measure(logit) : 0;
     };
     for (int tile = Warp(); tile < tiles_; tile += Warps()) {
       Mass mass = 0;
-      if (shared_.maxima[tile] >= cut.logit) {
+      if (shared_.maxima[tile] >= cutoff.logit) {
         VisitTile(tile, [&](TokenId token, float logit) {
           mass += mass_of(token, logit);
         });
@@ -218,15 +219,16 @@ class LogitRow {
     return first + within.index;
   }
 
-  // Of the tokens that reach `floor`, the fewest likeliest that have the mass
-  // `goal_of(total)`. Of equals it takes the lowest ids. It is quickest if the
-  // cut is above `hint`.
+  // Among the logits >= `floor`, keeps the smallest set of likeliest tokens
+  // whose mass reaches `goal_of(total)`. Ties go to the lowest ids. This is
+  // fastest if the cutoff is above `hint`.
   //
-  // One pass weighs the row into bins, and another lists the bin in which the
+  // One pass builds a histogram of mass, and another lists the bin in which the
   // goal falls. Only that list is searched further.
   template <typename Measure, typename Goal>
-  __device__ __forceinline__ Cut Nucleus(float floor, float hint,
-                                         Measure measure, Goal goal_of) const {
+  __device__ __forceinline__ Cutoff Nucleus(float floor, float hint,
+                                            Measure measure,
+                                            Goal goal_of) const {
     const LogitBins bins(highest_, fmaxf(floor, hint), 2 * blockDim.x);
     WeighBins(floor, bins, measure);
     const Crossing bin = CrossMasses(bins.last() + 1, goal_of);
@@ -244,13 +246,13 @@ class LogitRow {
     return BreakTies(level, measure);
   }
 
-  // The `count` likeliest tokens, or all that are possible if they are fewer.
-  // Of equals it takes the lowest ids, unless it is to keep all ties.
-  __device__ __forceinline__ Cut TopTokens(int count, bool all_ties) const {
+  // Keeps the `count` likeliest tokens, or all possible ones if there are
+  // fewer. Ties go to the lowest ids, unless `all_ties` keeps them all.
+  __device__ __forceinline__ Cutoff TopTokens(int count, bool all_ties) const {
     const auto one = [](float) { return Mass{1}; };
     float floor = kImpossible;
     if (count <= tiles_) {
-      // At least k logits reach the k-th highest maximum of a tile.
+      // At least k logits are as high as the k-th highest tile maximum.
       floor = Select(highest_, kImpossible, one, count, [&](float, auto add) {
                 for (int i = threadIdx.x; i < tiles_; i += blockDim.x) {
                   add(shared_.maxima[i]);
@@ -261,15 +263,15 @@ class LogitRow {
         highest_, fmaxf(floor, kNoFloor), one, count, [&](float low, auto add) {
           ForEach(low, [&](TokenId, float logit) { add(logit); });
         });
-    return all_ties ? Cut{level.logit} : BreakTies(level, one);
+    return all_ties ? Cutoff{level.logit} : BreakTies(level, one);
   }
 
  private:
   // The logit at which a sum from the top reaches its goal.
   struct Level {
     float logit;
-    Mass needed;   // Of the mass of its tokens.
-    Mass surplus;  // The rest of that.
+    Mass needed;   // How much of its tokens' mass is needed.
+    Mass surplus;  // The rest of their mass.
   };
 
   __device__ static int Lane() { return threadIdx.x % kWarpSize; }
@@ -281,8 +283,8 @@ class LogitRow {
     return LogitOf(__reduce_max_sync(kAllLanes, KeyOf(logit)));
   }
 
-  // A warp's loads are adjacent whatever the row's alignment, and all are under
-  // way before the first is used. Tokens past the end are impossible.
+  // The warp's loads are coalesced at any alignment, and all are issued before
+  // the first is used. Tokens past the end read as kImpossible.
   template <typename Visit>
   __device__ __forceinline__ void VisitTile(int tile, Visit visit) const {
     constexpr int kEach = kLogitTile / kWarpSize;
@@ -298,7 +300,7 @@ class LogitRow {
     for (int i = 0; i < kEach; ++i) visit(first + i * kWarpSize, logits[i]);
   }
 
-  // Visits every token of the tiles whose highest logit is `wanted`.
+  // Visits every token of the tiles for whose maximum `wanted` returns true.
   template <typename Wanted, typename Visit>
   __device__ __forceinline__ void ForEachTile(Wanted wanted,
                                               Visit visit) const {
@@ -307,7 +309,7 @@ class LogitRow {
     }
   }
 
-  // Two bins a thread.
+  // There are two bins per thread.
   __device__ void ClearBins() const {
     shared_.masses.Set(threadIdx.x, 0);
     shared_.masses.Set(threadIdx.x + blockDim.x, 0);
@@ -318,7 +320,7 @@ class LogitRow {
   __device__ __forceinline__ void WeighBins(float floor, const LogitBins& bins,
                                             Measure measure) const {
     ClearBins();
-    // Most of a model's tokens are in the last bin, which so gets no atomics.
+    // Most tokens fall in the last bin, so it is summed in a register instead.
     Mass last = 0;
     ForEachTile([&](float highest) { return highest >= floor; },
                 [&](TokenId, float logit) {
@@ -367,15 +369,15 @@ class LogitRow {
 
   // Keeps only as many of the level's tokens as are needed, lowest ids first.
   template <typename Measure>
-  __device__ __forceinline__ Cut BreakTies(const Level& level,
-                                           Measure measure) const {
-    Cut cut{level.logit};
+  __device__ __forceinline__ Cutoff BreakTies(const Level& level,
+                                              Measure measure) const {
+    Cutoff cutoff{level.logit};
     const Mass each = measure(level.logit);
-    if (level.surplus < each) return cut;
-    cut.last = Locate(
-        cut, [&](float logit) { return logit == level.logit ? each : 0; },
+    if (level.surplus < each) return cutoff;
+    cutoff.last = Locate(
+        cutoff, [&](float logit) { return logit == level.logit ? each : 0; },
         [&](Mass) { return level.needed; });
-    return cut;
+    return cutoff;
   }
 
   __device__ void ShareWarpMass(Mass mass) const {
@@ -388,7 +390,7 @@ class LogitRow {
     return WarpMass(Lane() < count ? shared_.warp_masses[Lane()] : 0);
   }
 
-  // Where the running sum of `mass_of(i)`, for i below `count`, reaches
+  // Finds where the running sum of `mass_of(i)`, for i below `count`, reaches
   // `goal_of(total)`. Each thread sums a run of items.
   template <typename MassOf, typename Goal>
   __device__ __forceinline__ Crossing Cross(int count, MassOf mass_of,
@@ -432,14 +434,14 @@ class LogitRow {
   }
 
   // A radix select among the values from `ceiling` down to `floor`. Each round
-  // spreads the keys that are left over two bins a thread, and keeps the bin in
-  // which the goal falls: a full block is done in three. `source(low, add)`
-  // calls `add` with at least the values from `low` up.
+  // spreads the remaining keys over two bins per thread, and keeps the bin in
+  // which the goal falls; a full block needs three rounds. `source(low, add)`
+  // must call `add` with at least every value >= `low`.
   template <typename Measure, typename Source>
   __device__ __forceinline__ Level Select(float ceiling, float floor,
                                           Measure measure, Mass goal,
                                           Source source) const {
-    // The keys from `top - span` to `top` are left, counted modulo 2^32.
+    // The keys from `top - span` to `top` remain, counted modulo 2^32.
     uint32_t top = KeyOf(ceiling);
     uint32_t span = top - KeyOf(floor);
     Crossing bin = {.needed = goal};

@@ -1,5 +1,5 @@
 // One block samples one row, from its logprobs to its draw, in one launch.
-// Every filter comes down to a Cut.
+// Every filter is reduced to a Cutoff.
 
 #include <algorithm>
 #include <bit>
@@ -20,7 +20,7 @@ struct SampleArguments {
   float* edited = nullptr;  // [blocks, vocab]
 };
 
-// A token's probability over that of the likeliest, in fixed point.
+// A token's probability relative to the likeliest token's, in fixed point.
 class Weight {
  public:
   static constexpr float kOne = 0x1p40F;
@@ -35,7 +35,7 @@ class Weight {
     return __float2ull_rn(Exp2((logit - highest_) * scale_) * kOne);
   }
 
-  // The lowest logit that is `ratio` times as likely as the likeliest, or more.
+  // Returns the lowest logit whose relative probability reaches `ratio`.
   __device__ float Floor(float ratio) const {
     return fmaxf(__fadd_ru(highest_, log2f(ratio) / scale_), kNoFloor);
   }
@@ -51,13 +51,14 @@ __device__ void ForEachIndex(int first, int end, Visit visit) {
   __syncthreads();
 }
 
-// Writes a copy of the raw logits, which logprobs still need, with bias,
-// penalties and bans applied. The tokens of the history are counted in the copy
-// itself: such a token is for a while a NaN, kSeen plus its count in the
+// Writes a copy of the raw logits with bias, penalties and bans applied;
+// logprobs still need the original. The copy also counts the history's tokens:
+// each temporarily holds a NaN, whose bits are kSeen plus its count in the
 // output.
-class Editor {
+class LogitProcessor {
  public:
-  __device__ Editor(const SampleRow& row, const float* raw, float* edited)
+  __device__ LogitProcessor(const SampleRow& row, const float* raw,
+                            float* edited)
       : row_(row), raw_(raw), edited_(edited) {}
 
   __device__ bool ChangesAnything() const {
@@ -124,38 +125,38 @@ class Editor {
   float* edited_;
 };
 
-__device__ __forceinline__ Cut Filter(const LogitRow& logits,
-                                      const SamplingKnobs& knobs,
-                                      const Weight& weight) {
-  Cut cut;
+__device__ __forceinline__ Cutoff Filter(const LogitRow& logits,
+                                         const SamplingKnobs& knobs,
+                                         const Weight& weight) {
+  Cutoff cutoff;
   if (knobs.top_k > 0 && knobs.top_k < logits.size()) {
-    cut = logits.TopTokens(knobs.top_k, /*all_ties=*/true);
+    cutoff = logits.TopTokens(knobs.top_k, /*all_ties=*/true);
   }
   if (knobs.top_p < 1) {
-    // Tokens this light make up, all together, under half of what is to go.
+    // Tokens below this weight total under half of what top-p drops.
     const float negligible = (1 - knobs.top_p) / (2 * logits.size());
-    cut = logits.Nucleus(
-        cut.logit, weight.Floor(negligible), weight, [&](Mass total) {
+    cutoff = logits.Nucleus(
+        cutoff.logit, weight.Floor(negligible), weight, [&](Mass total) {
           return __double2ull_ru(TopPWeight(knobs.top_p, total));
         });
   }
   if (knobs.min_p > 0) {
     const float floor = weight.Floor(knobs.min_p);
-    if (floor > cut.logit) cut = {floor};
+    if (floor > cutoff.logit) cutoff = {floor};
   }
-  return cut;
+  return cutoff;
 }
 
-// `logits` has scanned `raw`.
+// `logits` must already have scanned `raw`.
 __device__ __forceinline__ TokenId Choose(LogitRow& logits,
                                           const SampleRow& row,
                                           const float* raw, float* edited) {
-  const Editor editor(row, raw, edited);
-  if (editor.ChangesAnything()) {
-    // Only bans can leave nothing, and they are then ignored.
+  const LogitProcessor processor(row, raw, edited);
+  if (processor.ChangesAnything()) {
+    // Only bans can leave no token possible. If they do, retry without them.
     bool with_bans = true;
     do {
-      editor.Write(logits.size(), with_bans);
+      processor.Write(logits.size(), with_bans);
       with_bans = !with_bans;
     } while (!logits.Scan(edited) && !with_bans);
   }
@@ -170,25 +171,25 @@ __device__ __forceinline__ TokenId Choose(LogitRow& logits,
       [&](Mass total) { return __double2ull_rz(DrawnWeight(row, total)) + 1; });
 }
 
-// Gathers the likeliest tokens in any order; each then counts those ahead of
-// it.
-__device__ __forceinline__ void ListLikeliest(const LogitRow& logits,
-                                              int wanted, float log_sum,
-                                              SampleReport& report) {
+// Gathers the likeliest tokens in any order, and then ranks each by counting
+// those ahead of it.
+__device__ __forceinline__ void ListTopLogprobs(const LogitRow& logits,
+                                                int wanted, float log_sum,
+                                                SampleReport& report) {
   __shared__ TokenId tokens[kMaxTopLogprobs];
   __shared__ float values[kMaxTopLogprobs];
   __shared__ int count;
   if (threadIdx.x == 0) count = 0;
-  const Cut cut = logits.TopTokens(wanted, /*all_ties=*/false);
-  logits.ForEach(cut.logit, [&](TokenId token, float logit) {
-    if (!cut.Keeps(token, logit)) return;
+  const Cutoff cutoff = logits.TopTokens(wanted, /*all_ties=*/false);
+  logits.ForEach(cutoff.logit, [&](TokenId token, float logit) {
+    if (!cutoff.Keeps(token, logit)) return;
     const int place = atomicAdd(&count, 1);
     tokens[place] = token;
     values[place] = logit;
   });
   __syncthreads();
   ForEachIndex(0, count, [&](int i) {
-    const Cut ahead{values[i], tokens[i] - 1};
+    const Cutoff ahead{values[i], tokens[i] - 1};
     int rank = 0;
 #pragma unroll 1
     for (int j = 0; j < count; ++j) rank += ahead.Keeps(tokens[j], values[j]);
@@ -198,7 +199,7 @@ __device__ __forceinline__ void ListLikeliest(const LogitRow& logits,
   });
 }
 
-// Returns the token. The report starts as zeros.
+// Returns the token. `report` must start as zeros.
 __device__ __forceinline__ TokenId SampleOneRow(LogitRow& logits,
                                                 const SampleRow& row,
                                                 const float* raw, float* edited,
@@ -210,7 +211,7 @@ __device__ __forceinline__ TokenId SampleOneRow(LogitRow& logits,
       wants_logprobs ? logf(logits.Total(Weight(highest, 1)) / Weight::kOne)
                      : 0;
   if (row.top_logprobs > 0) {
-    ListLikeliest(logits, row.top_logprobs, log_sum, report);
+    ListTopLogprobs(logits, row.top_logprobs, log_sum, report);
   }
   const TokenId token = row.score_only ? row.history[row.length]
                                        : Choose(logits, row, raw, edited);

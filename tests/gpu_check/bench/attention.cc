@@ -132,7 +132,7 @@ absl::StatusOr<std::string> TimeAttention(kernels::Backend& backend,
   QUIRE_ASSIGN_OR_RETURN(const auto layers,
                          PutLayers(backend, operands, shape));
   backend.PlanAttention(layers.front());
-  return AsJson(TimeReplays(backend, timing, shape.layers,
+  return AsJson(TimeAsGraph(backend, timing, shape.layers,
                             [&](int i) { backend.Attention(layers[i]); }));
 }
 

@@ -66,7 +66,7 @@ absl::StatusOr<std::string> TimeExperts(kernels::Backend& backend,
     active += used.size();
   }
   QUIRE_ASSIGN_OR_RETURN(const double seconds,
-                         TimeReplays(backend, timing, num_layers, [&](int i) {
+                         TimeAsGraph(backend, timing, num_layers, [&](int i) {
                            backend.Experts(layers[i]);
                          }));
   return fmt::format(R"({{"seconds": {}, "active_experts": {}}})", seconds,

@@ -31,7 +31,7 @@ absl::StatusOr<std::string> TimeProduct(kernels::Backend& backend,
   for (kernels::PackedMatrix& weights : layers) {
     QUIRE_ASSIGN_OR_RETURN(weights, backend.Pack({&values, 1}));
   }
-  return AsJson(TimeReplays(backend, timing, command[kLayers], [&](int i) {
+  return AsJson(TimeAsGraph(backend, timing, command[kLayers], [&](int i) {
     backend.Matmul({.in = in, .weights = &layers[i], .out = out});
   }));
 }

@@ -5,7 +5,7 @@
 
 namespace quire::gpu_check {
 
-// CUDA's sampler leaves its logits as they are, so every replay sees the same.
+// CUDA's sampler leaves its logits as they are, so every launch sees the same.
 absl::StatusOr<std::string> TimeSampler(kernels::Backend& backend,
                                         const Timing& timing,
                                         const Command& command) {
@@ -37,7 +37,7 @@ absl::StatusOr<std::string> TimeSampler(kernels::Backend& backend,
   QUIRE_ASSIGN_OR_RETURN(
       void* const reports,
       operands.Allocate(count * sizeof(kernels::SampleReport)));
-  return AsJson(TimeReplays(backend, timing, command[kCalls], [&](int i) {
+  return AsJson(TimeAsGraph(backend, timing, command[kCalls], [&](int i) {
     backend.Sample({.logits = logits.Rows(i * count, count),
                     .rows = device_rows,
                     .tokens = static_cast<TokenId*>(tokens),

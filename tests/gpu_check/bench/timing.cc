@@ -22,7 +22,7 @@ absl::StatusOr<double> MedianSeconds(
   return times[times.size() / 2].count() / timing.repeats;
 }
 
-absl::StatusOr<double> TimeReplays(kernels::Backend& backend,
+absl::StatusOr<double> TimeAsGraph(kernels::Backend& backend,
                                    const Timing& timing, int count,
                                    const std::function<void(int)>& call) {
   const auto calls = [&] {
@@ -32,13 +32,13 @@ absl::StatusOr<double> TimeReplays(kernels::Backend& backend,
   QUIRE_RETURN_IF_ERROR(calls());
   QUIRE_RETURN_IF_ERROR(backend.Wait());
   QUIRE_ASSIGN_OR_RETURN(const auto graph, backend.Capture(calls));
-  const auto replay = [&] {
+  const auto launch = [&] {
     graph->Launch();
     return absl::OkStatus();
   };
   QUIRE_ASSIGN_OR_RETURN(
       const double seconds,
-      MedianSeconds(timing, replay, [&] { return backend.Wait(); }));
+      MedianSeconds(timing, launch, [&] { return backend.Wait(); }));
   return seconds / count;
 }
 

@@ -20,8 +20,8 @@ absl::StatusOr<double> MedianSeconds(
     const Timing& timing, const std::function<absl::Status()>& launch,
     const std::function<absl::Status()>& wait);
 
-// The seconds of one of `count` calls, which are replayed as one graph.
-absl::StatusOr<double> TimeReplays(kernels::Backend& backend,
+// Captures `count` calls as one graph, and returns the seconds per call.
+absl::StatusOr<double> TimeAsGraph(kernels::Backend& backend,
                                    const Timing& timing, int count,
                                    const std::function<void(int)>& call);
 

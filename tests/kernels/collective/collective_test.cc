@@ -16,7 +16,7 @@ namespace {
 
 using std::chrono::milliseconds;
 
-// Past both sets of boxes in the segment of five ranks, which take 5 MiB.
+// Past both sets of mailboxes in the segment of five ranks, which take 5 MiB.
 constexpr int64_t kMoreThanASegment = 1'400'003;
 
 const char* NameOf(CollectiveKind kind) {
@@ -134,7 +134,7 @@ TEST_P(GroupTest, GatherPutsStridedShardsSideBySide) {
     CheckGather(1, 1, in_place);
     CheckGather(5, 501, in_place);
   }
-  CheckGather(3, 140'001, false);  // Rows longer than a box.
+  CheckGather(3, 140'001, false);  // Rows longer than a mailbox.
   CheckGather(300, 1001, true);
 }
 

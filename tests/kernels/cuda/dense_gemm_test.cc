@@ -160,7 +160,7 @@ Results RunChain(TestDevice& device, const Chain& test, DType kv_dtype) {
           chain.rope_store ? device.Get(chain.rope_store->saturated, 1)[0] : 0};
 }
 
-class DenseProductTest : public BackendTest {
+class DenseGemmTest : public BackendTest {
  protected:
   static std::vector<float> Multiply(TestDevice& on, int tokens, int outputs,
                                      int inputs) {
@@ -191,12 +191,12 @@ class DenseProductTest : public BackendTest {
   TestDevice reference{ReferenceKind(), dtype};
 };
 
-INSTANTIATE_TEST_SUITE_P(Cuda, DenseProductTest,
+INSTANTIATE_TEST_SUITE_P(Cuda, DenseGemmTest,
                          testing::Values(CudaKind(DType::kBf16),
                                          CudaKind(DType::kF16)),
                          testing::PrintToStringParamName());
 
-TEST_P(DenseProductTest, MatchesTheReferenceInEveryTiling) {
+TEST_P(DenseGemmTest, MatchesTheReferenceInEveryTiling) {
   for (const int tokens : kTokenCounts) {
     // Less than a stage; and each stage twice, with a ragged end.
     for (const auto& [outputs, inputs] : {std::pair{1, 8}, {139, 2600}}) {
@@ -207,7 +207,7 @@ TEST_P(DenseProductTest, MatchesTheReferenceInEveryTiling) {
   }
 }
 
-TEST_P(DenseProductTest, FusesEveryEndingInEveryTiling) {
+TEST_P(DenseGemmTest, FusesEveryEndingInEveryTiling) {
   for (const int tokens : kTokenCounts) {
     for (const auto ending : {Chain::kNothing, Chain::kActivation, Chain::kGate,
                               Chain::kRopeStore}) {
@@ -216,7 +216,7 @@ TEST_P(DenseProductTest, FusesEveryEndingInEveryTiling) {
   }
 }
 
-TEST_P(DenseProductTest, ServesEveryKindOfChain) {
+TEST_P(DenseGemmTest, ServesEveryKindOfChain) {
   for (const Chain& test : std::vector<Chain>{
            {.inputs = 41},  // Not whole chunks, so cuBLAS takes a product.
            {.hidden = 137},
@@ -236,7 +236,7 @@ TEST_P(DenseProductTest, ServesEveryKindOfChain) {
   }
 }
 
-TEST_P(DenseProductTest, CountsKeysBeyondTheRangeOfFp8) {
+TEST_P(DenseGemmTest, CountsKeysBeyondTheRangeOfFp8) {
   const Chain test = {
       .ending = Chain::kRopeStore, .fp8 = true, .k_scale = 1e-9F};
   // One of the three tokens is padding.
@@ -244,7 +244,7 @@ TEST_P(DenseProductTest, CountsKeysBeyondTheRangeOfFp8) {
             2 * Chain::kKvHeads * test.head_dim);
 }
 
-TEST_P(DenseProductTest, ARowHasTheSameBitsInAnyBatchThatItServes) {
+TEST_P(DenseGemmTest, ARowHasTheSameBitsInAnyBatchThatItServes) {
   Chain test = {.tokens = 5, .inputs = 1000, .hidden = 520};
   const Results few = RunChain(device, test, dtype);
   for (const int tokens : {8, 16}) {
@@ -258,7 +258,7 @@ TEST_P(DenseProductTest, ARowHasTheSameBitsInAnyBatchThatItServes) {
 }
 
 // Register spills are an error of the build.
-class DenseProductCostTest : public testing::Test {
+class DenseGemmCostTest : public testing::Test {
  protected:
   void SetUp() override {
     ASSERT_TRUE(emulator::TakeLaunchCounters()) << "this needs the emulator";
@@ -277,7 +277,7 @@ class DenseProductCostTest : public testing::Test {
   }
 };
 
-TEST_F(DenseProductCostTest, AChainIsTwoLaunchesWithNoBankConflicts) {
+TEST_F(DenseGemmCostTest, AChainIsTwoLaunchesWithNoBankConflicts) {
   for (const int tokens : {1, 16}) {
     for (const auto ending : {Chain::kGate, Chain::kRopeStore}) {
       const auto launches = Measure({.tokens = tokens, .ending = ending});
@@ -292,7 +292,7 @@ TEST_F(DenseProductCostTest, AChainIsTwoLaunchesWithNoBankConflicts) {
 
 // The counters know of no cache, and every tile, of 32 rows, loads all
 // the inputs. Those of the first token must fit within the bound.
-TEST_F(DenseProductCostTest, LoadsItsWeightsOnce) {
+TEST_F(DenseGemmCostTest, LoadsItsWeightsOnce) {
   for (const int tokens : {1, 8, 16}) {
     const Chain test = {
         .tokens = tokens, .inputs = 512, .hidden = 512, .width = 128};
@@ -309,7 +309,7 @@ TEST_F(DenseProductCostTest, LoadsItsWeightsOnce) {
   }
 }
 
-TEST_F(DenseProductCostTest, ASwitchLeavesEveryProductToCublas) {
+TEST_F(DenseGemmCostTest, ASwitchLeavesEveryProductToCublas) {
   setenv("QUIRE_CUDA_FUSED_PRODUCT", "0", 1);
   const auto launches = Measure({.biased = false});
   unsetenv("QUIRE_CUDA_FUSED_PRODUCT");

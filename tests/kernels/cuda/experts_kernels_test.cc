@@ -19,7 +19,7 @@ class CudaExpertsTest : public testing::Test {
   TestDevice device{CudaKind(DType::kBf16)};
 };
 
-TEST_F(CudaExpertsTest, AGraphFollowsTheChoicesOfEachReplay) {
+TEST_F(CudaExpertsTest, AGraphFollowsTheChoicesOfEachLaunch) {
   constexpr int kTokens = 20;
   const ExpertsCase test(device, {6, 2, 24, 16}, kTokens);
   const std::vector<float> in = test.RandomInputs(kTokens);
@@ -35,8 +35,8 @@ TEST_F(CudaExpertsTest, AGraphFollowsTheChoicesOfEachReplay) {
     const std::vector<ExpertChoice> choices = test.RandomChoices(kTokens, used);
     device.Write(choices, const_cast<ExpertChoice*>(params.choices));
     graph->Launch();
-    const std::vector<float> replayed = device.GetMatrix(params.out);
-    EXPECT_EQ(replayed, test.Run(in, choices));
+    const std::vector<float> from_graph = device.GetMatrix(params.out);
+    EXPECT_EQ(from_graph, test.Run(in, choices));
   }
 }
 
@@ -77,7 +77,7 @@ class ExpertsCostTest : public CudaExpertsTest {
     test.Run(test.RandomInputs(tokens), test.RandomChoices(tokens, used));
     std::vector<LaunchCounters> launches = *emulator::TakeLaunchCounters();
     std::erase_if(launches, [](const LaunchCounters& launch) {
-      return launch.kernel.find("GroupedProductKernel") == std::string::npos;
+      return launch.kernel.find("GroupedGemmKernel") == std::string::npos;
     });
     EXPECT_EQ(launches.size(), 2);
     return launches;

@@ -179,7 +179,7 @@ TEST_F(DecodeGraphsTest, ALayerIsAtMostSixLaunches) {
   const auto launches = *emulator::TakeLaunchCounters();
   std::vector<int> products;
   for (int i = 0; i < std::ssize(launches); ++i) {
-    if (launches[i].kernel.find("DenseProductKernel") != std::string::npos) {
+    if (launches[i].kernel.find("DenseGemmKernel") != std::string::npos) {
       products.push_back(i);
     }
   }
