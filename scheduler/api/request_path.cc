@@ -6,10 +6,10 @@
 
 #include "common/error_details.h"
 #include "common/status.h"
+#include "common/utf8.h"
 #include "scheduler/api/reply_builder.h"
 #include "scheduler/api/request_record.h"
 #include "scheduler/api/text_offsets.h"
-#include "scheduler/text/utf8.h"
 
 namespace quire::scheduler {
 namespace {

@@ -11,7 +11,7 @@
 #include "common/error_details.h"
 #include "common/status.h"
 #include "common/step/sampling_limits.h"
-#include "scheduler/text/utf8.h"
+#include "common/utf8.h"
 
 namespace quire::scheduler {
 namespace {

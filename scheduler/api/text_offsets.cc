@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "scheduler/text/utf8.h"
+#include "common/utf8.h"
 
 namespace quire::scheduler {
 namespace {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "common/status.h"
-#include "scheduler/text/utf8.h"
+#include "common/utf8.h"
 
 namespace quire::scheduler {
 namespace {

@@ -3,8 +3,8 @@
 #include <cstdint>
 
 #include "common/escape.h"
+#include "common/utf8.h"
 #include "fmt/core.h"
-#include "scheduler/text/utf8.h"
 #include "tests/fuzz/harness.h"
 
 namespace quire::fuzz {
@@ -23,7 +23,7 @@ bool Accepted(const absl::Status& status) {
   return false;
 }
 
-bool IsUtf8(std::string_view text) { return scheduler::CheckUtf8(text).ok(); }
+bool IsUtf8(std::string_view text) { return CheckUtf8(text).ok(); }
 
 }  // namespace quire::fuzz
 

@@ -6,9 +6,9 @@
 
 #include "common/status.h"
 #include "common/text.h"
+#include "common/utf8.h"
 #include "scheduler/text/chat/chat_messages.h"
 #include "scheduler/text/unicode.h"
-#include "scheduler/text/utf8.h"
 
 namespace quire::scheduler {
 namespace {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "common/utf8.h"
 #include "scheduler/text/jinja/builtins.h"
 #include "scheduler/text/jinja/comparison.h"
 #include "scheduler/text/jinja/error.h"
@@ -10,7 +11,6 @@
 #include "scheduler/text/jinja/object.h"
 #include "scheduler/text/jinja/printing.h"
 #include "scheduler/text/jinja/strings.h"
-#include "scheduler/text/utf8.h"
 
 namespace quire::scheduler::jinja {
 namespace {

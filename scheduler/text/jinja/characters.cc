@@ -5,7 +5,7 @@
 #include <array>
 #include <span>
 
-#include "scheduler/text/utf8.h"
+#include "common/utf8.h"
 
 namespace quire::scheduler::jinja {
 namespace {

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "common/utf8.h"
 #include "scheduler/text/jinja/access.h"
 #include "scheduler/text/jinja/error.h"
 #include "scheduler/text/jinja/format_spec.h"
 #include "scheduler/text/jinja/operators.h"
 #include "scheduler/text/jinja/printing.h"
 #include "scheduler/text/jinja/strings.h"
-#include "scheduler/text/utf8.h"
 
 namespace quire::scheduler::jinja {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <ctime>
 
+#include "common/utf8.h"
 #include "scheduler/text/jinja/access.h"
 #include "scheduler/text/jinja/builtins.h"
 #include "scheduler/text/jinja/error.h"
 #include "scheduler/text/jinja/printing.h"
-#include "scheduler/text/utf8.h"
 
 namespace quire::scheduler::jinja {
 namespace {

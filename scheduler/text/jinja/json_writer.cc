@@ -2,12 +2,12 @@
 
 #include <cmath>
 
+#include "common/utf8.h"
 #include "scheduler/text/jinja/builtins.h"
 #include "scheduler/text/jinja/error.h"
 #include "scheduler/text/jinja/printing.h"
 #include "scheduler/text/jinja/sorting.h"
 #include "scheduler/text/jinja/strings.h"
-#include "scheduler/text/utf8.h"
 
 namespace quire::scheduler::jinja {
 namespace {

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cctype>
 
+#include "common/utf8.h"
 #include "scheduler/text/jinja/characters.h"
 #include "scheduler/text/jinja/error.h"
 #include "scheduler/text/jinja/numerals.h"
 #include "scheduler/text/jinja/string_literal.h"
 #include "scheduler/text/jinja/strings.h"
-#include "scheduler/text/utf8.h"
 
 namespace quire::scheduler::jinja {
 namespace {

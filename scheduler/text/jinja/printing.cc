@@ -2,10 +2,10 @@
 
 #include <cmath>
 
+#include "common/utf8.h"
 #include "fmt/core.h"
 #include "scheduler/text/jinja/characters.h"
 #include "scheduler/text/jinja/object.h"
-#include "scheduler/text/utf8.h"
 
 namespace quire::scheduler::jinja {
 namespace {

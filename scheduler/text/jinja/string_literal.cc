@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <charconv>
 
+#include "common/utf8.h"
 #include "scheduler/text/jinja/error.h"
 #include "scheduler/text/jinja/printing.h"
-#include "scheduler/text/utf8.h"
 
 namespace quire::scheduler::jinja {
 namespace {

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "common/utf8.h"
 #include "scheduler/text/jinja/access.h"
 #include "scheduler/text/jinja/builtins.h"
 #include "scheduler/text/jinja/characters.h"
 #include "scheduler/text/jinja/error.h"
 #include "scheduler/text/jinja/formatting.h"
 #include "scheduler/text/jinja/strings.h"
-#include "scheduler/text/utf8.h"
 
 namespace quire::scheduler::jinja {
 namespace {

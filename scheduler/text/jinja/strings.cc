@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
+#include "common/utf8.h"
 #include "scheduler/text/jinja/characters.h"
 #include "scheduler/text/jinja/error.h"
 #include "scheduler/text/jinja/printing.h"
-#include "scheduler/text/utf8.h"
 
 namespace quire::scheduler::jinja {
 namespace {

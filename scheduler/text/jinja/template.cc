@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "common/status.h"
+#include "common/utf8.h"
 #include "scheduler/text/jinja/dict.h"
 #include "scheduler/text/jinja/error.h"
 #include "scheduler/text/jinja/interpreter.h"
 #include "scheduler/text/jinja/parser.h"
-#include "scheduler/text/utf8.h"
 
 namespace quire::scheduler::jinja {
 namespace {

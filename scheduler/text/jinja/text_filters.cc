@@ -1,5 +1,6 @@
 // The filters that give text.
 
+#include "common/utf8.h"
 #include "scheduler/text/jinja/access.h"
 #include "scheduler/text/jinja/builtins.h"
 #include "scheduler/text/jinja/characters.h"
@@ -10,7 +11,6 @@
 #include "scheduler/text/jinja/printing.h"
 #include "scheduler/text/jinja/strings.h"
 #include "scheduler/text/jinja/word_wrap.h"
-#include "scheduler/text/utf8.h"
 
 namespace quire::scheduler::jinja {
 namespace {

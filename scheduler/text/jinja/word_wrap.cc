@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/utf8.h"
 #include "scheduler/text/jinja/characters.h"
 #include "scheduler/text/jinja/error.h"
-#include "scheduler/text/utf8.h"
 
 namespace quire::scheduler::jinja {
 namespace {

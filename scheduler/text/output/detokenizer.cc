@@ -3,7 +3,7 @@
 #include <string_view>
 #include <utility>
 
-#include "scheduler/text/utf8.h"
+#include "common/utf8.h"
 
 namespace quire::scheduler {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "common/status.h"
+#include "common/utf8.h"
 #include "scheduler/text/unicode.h"
-#include "scheduler/text/utf8.h"
 
 namespace quire::scheduler {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "scheduler/text/utf8.h"
+#include "common/utf8.h"
 
 namespace quire::scheduler {
 namespace {

@@ -4,11 +4,11 @@
 #include <optional>
 
 #include "common/status.h"
+#include "common/utf8.h"
 #include "nlohmann/json.hpp"
 #include "scheduler/text/tokenizer/bpe.h"
 #include "scheduler/text/tokenizer/byte_level.h"
 #include "scheduler/text/tokenizer/components.h"
-#include "scheduler/text/utf8.h"
 
 namespace quire::scheduler {
 namespace {

@@ -4,8 +4,8 @@
 #include <charconv>
 #include <cstdint>
 
+#include "common/utf8.h"
 #include "fmt/core.h"
-#include "scheduler/text/utf8.h"
 
 namespace quire::scheduler {
 namespace {

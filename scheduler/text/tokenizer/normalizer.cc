@@ -3,9 +3,9 @@
 #include <utility>
 
 #include "common/status.h"
+#include "common/utf8.h"
 #include "scheduler/text/tokenizer/pattern.h"
 #include "scheduler/text/unicode.h"
-#include "scheduler/text/utf8.h"
 
 namespace quire::scheduler {
 namespace {

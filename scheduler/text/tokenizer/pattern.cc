@@ -10,10 +10,10 @@
 #include <optional>
 
 #include "common/status.h"
+#include "common/utf8.h"
 #include "scheduler/text/tokenizer/components.h"
 #include "scheduler/text/tokenizer/regex_dialect.h"
 #include "scheduler/text/unicode.h"
-#include "scheduler/text/utf8.h"
 
 namespace quire::scheduler {
 namespace {

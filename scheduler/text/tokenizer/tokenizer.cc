@@ -4,12 +4,12 @@
 #include <utility>
 
 #include "common/status.h"
+#include "common/utf8.h"
 #include "scheduler/text/output/detokenizer.h"
 #include "scheduler/text/tokenizer/bpe.h"
 #include "scheduler/text/tokenizer/normalizer.h"
 #include "scheduler/text/tokenizer/post_processor.h"
 #include "scheduler/text/tokenizer/pre_tokenizer.h"
-#include "scheduler/text/utf8.h"
 
 namespace quire::scheduler {
 namespace {

@@ -8,8 +8,8 @@
 
 #include "common/escape.h"
 #include "common/files.h"
+#include "common/utf8.h"
 #include "scheduler/text/output/detokenizer.h"
-#include "scheduler/text/utf8.h"
 #include "tests/fuzz/harness.h"
 #include "tests/support/test_tokenizers.h"
 

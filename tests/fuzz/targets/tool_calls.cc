@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "common/escape.h"
+#include "common/utf8.h"
 #include "scheduler/text/output/output_parser.h"
-#include "scheduler/text/utf8.h"
 #include "tests/fuzz/harness.h"
 
 namespace quire::scheduler {

@@ -3,8 +3,8 @@
 #include <thread>
 #include <vector>
 
+#include "common/utf8.h"
 #include "scheduler/text/jinja/template.h"
-#include "scheduler/text/utf8.h"
 #include "tests/scheduler/text/template_cases.h"
 #include "tests/support/status_matchers.h"
 

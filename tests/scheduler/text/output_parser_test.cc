@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "scheduler/text/utf8.h"
+#include "common/utf8.h"
 #include "tests/support/status_matchers.h"
 
 namespace quire::scheduler {

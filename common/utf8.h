@@ -1,5 +1,5 @@
-#ifndef QUIRE_SCHEDULER_TEXT_UTF8_H_
-#define QUIRE_SCHEDULER_TEXT_UTF8_H_
+#ifndef QUIRE_COMMON_UTF8_H_
+#define QUIRE_COMMON_UTF8_H_
 
 #include <cstddef>
 #include <string>
@@ -7,7 +7,7 @@
 
 #include "absl/status/status.h"
 
-namespace quire::scheduler {
+namespace quire {
 
 // InvalidArgument, with the offset of the first bad byte, unless `text` is
 // well-formed.
@@ -46,6 +46,6 @@ inline char32_t PreviousCharacter(std::string_view text, size_t& offset) {
   return NextCharacter(text, start);
 }
 
-}  // namespace quire::scheduler
+}  // namespace quire
 
-#endif  // QUIRE_SCHEDULER_TEXT_UTF8_H_
+#endif  // QUIRE_COMMON_UTF8_H_

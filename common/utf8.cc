@@ -1,8 +1,8 @@
-#include "scheduler/text/utf8.h"
+#include "common/utf8.h"
 
 #include "common/status.h"
 
-namespace quire::scheduler {
+namespace quire {
 namespace {
 
 struct Sequence {
@@ -67,4 +67,4 @@ void AppendUtf8(char32_t code, std::string& text) {
   }
 }
 
-}  // namespace quire::scheduler
+}  // namespace quire
