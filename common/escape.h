@@ -8,14 +8,15 @@
 
 namespace quire {
 
-// With U+FFFD for each byte that is no part of a character.
+// Replaces each ill-formed sequence with U+FFFD, as MoveCharacters does.
 std::string WellFormed(std::string_view bytes);
 
-// One line that cannot steer a terminal: control characters, line separators
-// and direction overrides become `\n` or `\u001b`, and stray bytes `\xff`.
+// Returns one line that cannot control a terminal: control characters, line
+// separators and direction overrides become `\n` or `\u001b`, and ill-formed
+// bytes become `\xff`.
 std::string Printable(std::string_view bytes);
 
-// A JSON string, with its quotes, that is printable in the same sense.
+// Returns a JSON string, with its quotes, that is printable in the same sense.
 std::string Quoted(std::string_view bytes);
 
 }  // namespace quire

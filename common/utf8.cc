@@ -11,7 +11,8 @@ struct Sequence {
   size_t size;
 };
 
-// The longest start of `bytes` that could begin a character, or else one byte.
+// Returns the longest prefix of `bytes` that is or could begin one character,
+// or else the first byte.
 Sequence FirstSequence(std::string_view bytes) {
   const auto first = static_cast<unsigned char>(bytes[0]);
   if (first < 0x80) return {Sequence::kWhole, 1};
@@ -32,15 +33,20 @@ Sequence FirstSequence(std::string_view bytes) {
 
 }  // namespace
 
-absl::Status CheckUtf8(std::string_view text) {
-  for (size_t offset = 0; offset < text.size();) {
-    const Sequence sequence = FirstSequence(text.substr(offset));
-    if (sequence.kind != Sequence::kWhole) {
-      return InvalidArgument("invalid UTF-8 at byte {}", offset);
-    }
-    offset += sequence.size;
+size_t WellFormedPrefixSize(std::string_view bytes) {
+  size_t size = 0;
+  while (size < bytes.size()) {
+    const Sequence sequence = FirstSequence(bytes.substr(size));
+    if (sequence.kind != Sequence::kWhole) break;
+    size += sequence.size;
   }
-  return absl::OkStatus();
+  return size;
+}
+
+absl::Status CheckUtf8(std::string_view bytes) {
+  const size_t offset = WellFormedPrefixSize(bytes);
+  if (offset == bytes.size()) return absl::OkStatus();
+  return InvalidArgument("invalid UTF-8 at byte {}", offset);
 }
 
 void MoveCharacters(std::string& bytes, bool more_to_come, std::string& text) {

@@ -4,8 +4,8 @@
 #include <ctime>
 #include <utility>
 
-#include "cli/utf8.h"
 #include "common/escape.h"
+#include "common/utf8.h"
 #include "fmt/core.h"
 
 namespace quire::cli {

@@ -7,8 +7,8 @@
 #include <cerrno>
 #include <memory>
 
-#include "cli/utf8.h"
 #include "common/status.h"
+#include "common/utf8.h"
 
 namespace quire::cli {
 namespace {

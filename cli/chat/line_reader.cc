@@ -13,10 +13,10 @@
 #include <string_view>
 #include <utility>
 
-#include "cli/utf8.h"
 #include "common/files.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "common/utf8.h"
 
 namespace quire::cli {
 namespace {

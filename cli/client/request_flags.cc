@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "cli/output.h"
-#include "cli/utf8.h"
+#include "common/utf8.h"
 #include "fmt/core.h"
 
 namespace quire::cli {

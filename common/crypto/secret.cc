@@ -7,6 +7,7 @@
 #include "common/files.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "common/utf8.h"
 
 namespace quire {
 namespace {
@@ -15,7 +16,6 @@ constexpr size_t kMaxSecretBytes = 4096;
 
 absl::StatusOr<std::string> Checked(std::string_view text,
                                     std::string_view source) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   if (text.starts_with(kByteOrderMark)) {
     text.remove_prefix(kByteOrderMark.size());
   }

@@ -23,8 +23,6 @@ bool Accepted(const absl::Status& status) {
   return false;
 }
 
-bool IsUtf8(std::string_view text) { return CheckUtf8(text).ok(); }
-
 }  // namespace quire::fuzz
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

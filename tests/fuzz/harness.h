@@ -17,8 +17,6 @@ bool Exercise(std::string_view input);
 // Whether `status` is OK. If not, it must blame the input, in valid UTF-8.
 bool Accepted(const absl::Status& status);
 
-bool IsUtf8(std::string_view text);
-
 }  // namespace quire::fuzz
 
 #endif  // QUIRE_TESTS_FUZZ_HARNESS_H_

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "common/files.h"
+#include "common/utf8.h"
 #include "scheduler/text/jinja/template.h"
 #include "tests/fuzz/harness.h"
 

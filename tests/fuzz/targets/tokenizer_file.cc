@@ -1,6 +1,7 @@
 // A tokenizer.json. An accepted one encodes and decodes a text, or refuses it,
 // within the fuzzer's limits on time and memory.
 
+#include "common/utf8.h"
 #include "tests/fuzz/harness.h"
 #include "tests/support/test_tokenizers.h"
 

@@ -59,7 +59,7 @@ void CheckStreaming(const Tokenizer& tokenizer, std::span<const TokenId> ids,
   for (const TokenId id : ids) {
     std::string piece;
     detokenizer.Add(id, piece);
-    QUIRE_CHECK(fuzz::IsUtf8(piece));
+    QUIRE_CHECK(IsUtf8(piece));
     joined += piece;
   }
   detokenizer.Flush(joined);

@@ -13,10 +13,10 @@ namespace quire::scheduler {
 namespace {
 
 void Join(const ParsedOutput& piece, ParsedOutput& joined) {
-  QUIRE_CHECK(fuzz::IsUtf8(piece.content) && fuzz::IsUtf8(piece.reasoning));
+  QUIRE_CHECK(IsUtf8(piece.content) && IsUtf8(piece.reasoning));
   int next = std::ssize(joined.tool_calls);
   for (const ToolCallPiece& call : piece.tool_calls) {
-    QUIRE_CHECK(fuzz::IsUtf8(call.name) && fuzz::IsUtf8(call.arguments));
+    QUIRE_CHECK(IsUtf8(call.name) && IsUtf8(call.arguments));
     // A call's first piece, and only that, has its name.
     if (!call.name.empty()) ++next;
     QUIRE_CHECK(call.index == next - 1);
