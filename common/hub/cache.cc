@@ -9,7 +9,7 @@
 #include <system_error>
 
 #include "common/hub/partial_file.h"
-#include "common/json/json.h"
+#include "common/json/reader.h"
 #include "common/status.h"
 #include "common/text.h"
 
@@ -68,7 +68,7 @@ std::optional<fs::path> HubCache::Find(const std::string& commit,
 std::optional<bool> HubCache::ExistsOnHub(const std::string& commit,
                                           const std::string& name) const {
   if (IsFile(folder_ / ".no_exist" / commit / name)) return false;
-  const auto tree = JsonValue::Load(folder_ / "trees" / (commit + ".json"));
+  const auto tree = JsonReader::Load(folder_ / "trees" / (commit + ".json"));
   if (!tree.ok() || (*tree)["format_version"].As<int32_t>().value_or(0) != 1 ||
       !(*tree)["files"].is_object()) {
     return std::nullopt;

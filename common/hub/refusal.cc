@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "common/escape.h"
-#include "common/json/json.h"
+#include "common/json/reader.h"
 #include "common/status.h"
 #include "common/text.h"
 
@@ -27,7 +27,7 @@ std::optional<uint32_t> Parameter(std::string_view header,
 std::string ServerMessage(const HttpResponse& response) {
   std::string message = response.Header("x-error-message");
   if (!message.empty()) return message;
-  if (const auto json = JsonValue::Parse(response.error_body, ""); json.ok()) {
+  if (const auto json = JsonReader::Parse(response.error_body, ""); json.ok()) {
     return (*json)["error"].As<std::string>().value_or(response.error_body);
   }
   const std::string type = Lowercase(response.Header("content-type"));

@@ -1,5 +1,5 @@
 // JSON that is built, changed or passed on, such as a request's messages.
-// Unlike JsonValue, which reads model files, it keeps the order of keys.
+// Unlike JsonReader, which reads model files, it keeps the order of keys.
 
 #ifndef QUIRE_COMMON_JSON_TREE_H_
 #define QUIRE_COMMON_JSON_TREE_H_

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "common/files.h"
-#include "common/json/json.h"
+#include "common/json/reader.h"
 #include "common/status.h"
 #include "common/step/sampling_limits.h"
 #include "scheduler/api/sampling_options.h"
@@ -63,8 +63,8 @@ class Settings {
  public:
   static absl::StatusOr<Settings> Load(const std::filesystem::path& path) {
     QUIRE_ASSIGN_OR_RETURN(std::string text, ReadFile(path));
-    QUIRE_ASSIGN_OR_RETURN(JsonValue json,
-                           JsonValue::ParseFromPython(text, path.string()));
+    QUIRE_ASSIGN_OR_RETURN(JsonReader json,
+                           JsonReader::ParseFromPython(text, path.string()));
     if (!json.is_object()) return json.Error("must hold an object");
     return Settings(path.string(), std::move(text), std::move(json));
   }
@@ -72,7 +72,7 @@ class Settings {
   const std::string& path() const { return path_; }
   const std::string& text() const { return text_; }
 
-  JsonValue operator[](std::string_view name) const {
+  JsonReader operator[](std::string_view name) const {
     if (!json_[name].missing()) return json_[name];
     for (const char* part : {"decoder", "generator"}) {
       if (json_[part].is_object()) return json_[part][name];
@@ -81,24 +81,24 @@ class Settings {
   }
 
  private:
-  Settings(std::string path, std::string text, JsonValue json)
+  Settings(std::string path, std::string text, JsonReader json)
       : path_(std::move(path)),
         text_(std::move(text)),
         json_(std::move(json)) {}
 
   std::string path_;
   std::string text_;
-  JsonValue json_;
+  JsonReader json_;
 };
 
-absl::Status Refusal(const JsonValue& setting, std::string_view problem) {
+absl::Status Refusal(const JsonReader& setting, std::string_view problem) {
   return setting.Error(fmt::format(
       "{}. To serve the model without it, pass --generation-config with a copy "
       "of the file that leaves it out",
       problem));
 }
 
-bool AsksForNothing(const JsonValue& value, std::optional<double> neutral) {
+bool AsksForNothing(const JsonReader& value, std::optional<double> neutral) {
   if (value.missing() || (value.is_array() && value.size() == 0)) return true;
   if (const auto number = value.As<double>(); number.ok()) {
     return *number == neutral;
@@ -107,7 +107,7 @@ bool AsksForNothing(const JsonValue& value, std::optional<double> neutral) {
 }
 
 absl::Status CheckSupported(const Settings& settings) {
-  const JsonValue do_sample = settings["do_sample"];
+  const JsonReader do_sample = settings["do_sample"];
   for (const auto& [name, neutral, when] : kUnsupported) {
     // If the file does not say, Quire samples and transformers does not.
     const When mode = do_sample.As<bool>().value_or(false) ? When::kSampling
@@ -118,7 +118,7 @@ absl::Status CheckSupported(const Settings& settings) {
       return Refusal(settings[name], "is not supported");
     }
   }
-  const JsonValue cache = settings["cache_implementation"];
+  const JsonReader cache = settings["cache_implementation"];
   if (cache.As<std::string>().value_or("") == "quantized") {
     return Refusal(cache, "of \"quantized\" is not supported (see --kv-dtype)");
   }
@@ -126,22 +126,22 @@ absl::Status CheckSupported(const Settings& settings) {
 }
 
 // The elements of a list, or the one value that stands in for a list.
-std::vector<JsonValue> OneOrMany(const JsonValue& value) {
+std::vector<JsonReader> OneOrMany(const JsonReader& value) {
   if (value.missing()) return {};
   return value.Elements().value_or(std::vector{value});
 }
 
 template <typename T>
-absl::StatusOr<std::vector<T>> ReadList(const JsonValue& value) {
+absl::StatusOr<std::vector<T>> ReadList(const JsonReader& value) {
   std::vector<T> list;
-  for (const JsonValue& entry : OneOrMany(value)) {
+  for (const JsonReader& entry : OneOrMany(value)) {
     QUIRE_ASSIGN_OR_RETURN(list.emplace_back(), entry.As<T>());
   }
   return list;
 }
 
 // The sampler biases a token wherever it comes, and not only after others.
-absl::StatusOr<TokenId> ReadSingleToken(const JsonValue& sequence) {
+absl::StatusOr<TokenId> ReadSingleToken(const JsonReader& sequence) {
   QUIRE_ASSIGN_OR_RETURN(const auto tokens, ReadList<TokenId>(sequence));
   if (tokens.size() == 1) return tokens.front();
   return Refusal(sequence, "is not supported except as a single token");
@@ -151,8 +151,8 @@ absl::StatusOr<std::vector<LogitBias>> ReadBiases(
     const Settings& settings, const std::vector<TokenId>& eos_tokens) {
   constexpr double kBanned = GenerationDefaults::kBanned;
   std::map<TokenId, double> biases;
-  for (const JsonValue& entry : OneOrMany(settings["sequence_bias"])) {
-    const std::vector<JsonValue> pair = OneOrMany(entry);
+  for (const JsonReader& entry : OneOrMany(settings["sequence_bias"])) {
+    const std::vector<JsonReader> pair = OneOrMany(entry);
     if (pair.size() != 2) {
       return Refusal(entry, "is not supported except as [[token], bias]");
     }
@@ -161,7 +161,7 @@ absl::StatusOr<std::vector<LogitBias>> ReadBiases(
     // Written so that NaN bans the token.
     biases[token] = bias > kBanned ? std::min(bias, -kBanned) : kBanned;
   }
-  for (const JsonValue& word : OneOrMany(settings["bad_words_ids"])) {
+  for (const JsonReader& word : OneOrMany(settings["bad_words_ids"])) {
     QUIRE_ASSIGN_OR_RETURN(const TokenId token, ReadSingleToken(word));
     // transformers never counts the end of the sequence as a bad word.
     if (std::count(eos_tokens.begin(), eos_tokens.end(), token) == 0) {
@@ -198,7 +198,7 @@ absl::Status ReadKnobs(const Settings& settings, GenerationDefaults& defaults) {
   return WithContext(CheckKnobs(knobs), settings.path());
 }
 
-absl::StatusOr<std::optional<int32_t>> ReadLength(const JsonValue& value,
+absl::StatusOr<std::optional<int32_t>> ReadLength(const JsonReader& value,
                                                   int32_t lowest) {
   if (value.missing()) return std::nullopt;
   QUIRE_ASSIGN_OR_RETURN(const int32_t length, value.As<int32_t>());
@@ -228,11 +228,11 @@ absl::StatusOr<GenerationDefaults> GenerationDefaults::Load(
   QUIRE_ASSIGN_OR_RETURN(const Settings config, Settings::Load(config_path));
   QUIRE_ASSIGN_OR_RETURN(const auto path, files.Find("generation_config.json"));
   Settings settings = config;
-  JsonValue eos = config["eos_token_id"];
+  JsonReader eos = config["eos_token_id"];
   for (const std::string& file : {path.value_or("").string(), replacement}) {
     if (file.empty()) continue;
     QUIRE_ASSIGN_OR_RETURN(settings, Settings::Load(file));
-    const JsonValue given = settings["eos_token_id"];
+    const JsonReader given = settings["eos_token_id"];
     if (!OneOrMany(given).empty()) eos = given;
   }
 

@@ -14,7 +14,7 @@
 #include "common/escape.h"
 #include "common/files.h"
 #include "common/hub/watched_files.h"
-#include "common/json/json.h"
+#include "common/json/reader.h"
 #include "common/log.h"
 #include "common/status.h"
 #include "proto/support/library_logs.h"
@@ -80,9 +80,9 @@ class Service {
     // First, so that the workers set themselves up while the tokenizer loads.
     QUIRE_RETURN_IF_ERROR(StartEngine(version));
     QUIRE_ASSIGN_OR_RETURN(
-        const JsonValue json,
-        JsonValue::ParseFromPython(text_config.tokenizer_json,
-                                   text_config.tokenizer_path));
+        const JsonReader json,
+        JsonReader::ParseFromPython(text_config.tokenizer_json,
+                                    text_config.tokenizer_path));
     QUIRE_ASSIGN_OR_RETURN(tokenizer_, Tokenizer::FromJson(json, text_config));
     // Fine-tuning may change a turn's end in the tokenizer's files alone.
     if (const auto eos = tokenizer_->eos_token()) {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "common/json/json.h"
+#include "common/json/reader.h"
 #include "common/status.h"
 #include "scheduler/text/tokenizer/tokenizer.h"
 
@@ -14,15 +14,15 @@ namespace quire::scheduler {
 namespace {
 
 absl::Status Run(const char* tokenizer_file, const char* texts_file) {
-  QUIRE_ASSIGN_OR_RETURN(const JsonValue description,
-                         JsonValue::Load(tokenizer_file));
+  QUIRE_ASSIGN_OR_RETURN(const JsonReader description,
+                         JsonReader::Load(tokenizer_file));
   QUIRE_ASSIGN_OR_RETURN(const auto tokenizer,
                          Tokenizer::FromJson(description));
-  QUIRE_ASSIGN_OR_RETURN(const JsonValue list, JsonValue::Load(texts_file));
-  QUIRE_ASSIGN_OR_RETURN(const std::vector<JsonValue> elements,
+  QUIRE_ASSIGN_OR_RETURN(const JsonReader list, JsonReader::Load(texts_file));
+  QUIRE_ASSIGN_OR_RETURN(const std::vector<JsonReader> elements,
                          list.Elements());
   std::vector<std::string> texts;
-  for (const JsonValue& element : elements) {
+  for (const JsonReader& element : elements) {
     QUIRE_ASSIGN_OR_RETURN(texts.emplace_back(), element.As<std::string>());
   }
 

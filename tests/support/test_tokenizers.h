@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "common/json/json.h"
+#include "common/json/reader.h"
 #include "common/status.h"
 #include "fmt/core.h"
 #include "scheduler/text/tokenizer/tokenizer.h"
@@ -16,8 +16,8 @@ namespace quire::scheduler {
 
 inline absl::StatusOr<std::unique_ptr<const Tokenizer>> ParseTokenizer(
     std::string_view text) {
-  QUIRE_ASSIGN_OR_RETURN(const JsonValue json,
-                         JsonValue::Parse(text, "tokenizer.json"));
+  QUIRE_ASSIGN_OR_RETURN(const JsonReader json,
+                         JsonReader::Parse(text, "tokenizer.json"));
   return Tokenizer::FromJson(json);
 }
 

@@ -29,8 +29,8 @@ inline std::string ToJson(const JsonFields& fields) {
 }
 
 inline absl::StatusOr<ModelConfig> Resolve(const JsonFields& fields) {
-  QUIRE_ASSIGN_OR_RETURN(const JsonValue json,
-                         JsonValue::Parse(ToJson(fields), "config.json"));
+  QUIRE_ASSIGN_OR_RETURN(const JsonReader json,
+                         JsonReader::Parse(ToJson(fields), "config.json"));
   return ResolveModelConfig(json);
 }
 
@@ -183,7 +183,7 @@ inline absl::StatusOr<Model> LoadModel(const TempFolder& folder,
                                        int64_t available_bytes = 1 << 30) {
   QUIRE_ASSIGN_OR_RETURN(const auto files, ModelFiles::Open(folder.path()));
   QUIRE_ASSIGN_OR_RETURN(const auto json,
-                         JsonValue::Load(folder.path() / "config.json"));
+                         JsonReader::Load(folder.path() / "config.json"));
   Model model;
   QUIRE_ASSIGN_OR_RETURN(model.config, ResolveModelConfig(json));
   QUIRE_ASSIGN_OR_RETURN(model.shard, PlanShard(model.config, rank, num_ranks));

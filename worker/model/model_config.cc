@@ -65,7 +65,7 @@ bool IsForOtherTask(const std::string& architecture) {
 // model_type decides, as in transformers: `architectures` only records the
 // class that saved the model, which may be any wrapper or subclass. But a class
 // for another task, or with code of its own, is not the family's model.
-absl::StatusOr<const Family*> FindFamily(const JsonValue& json) {
+absl::StatusOr<const Family*> FindFamily(const JsonReader& json) {
   absl::Status status;
   const ConfigReader reader(json, &status);
   const std::string type = reader.Text("model_type", "");
@@ -74,7 +74,7 @@ absl::StatusOr<const Family*> FindFamily(const JsonValue& json) {
   if (type.empty() && classes.empty()) {
     return json.Error("has neither model_type nor architectures");
   }
-  const JsonValue code = json["auto_map"];
+  const JsonReader code = json["auto_map"];
   const bool own_code =
       code.Contains("AutoModelForCausalLM") || code.Contains("AutoModel");
   const bool other_model =
@@ -112,7 +112,7 @@ void CheckQuantization(const ConfigReader& reader) {
 
 // MLX, and early compressed-tensors, say it elsewhere. The latter also
 // describes pruned weights that are stored like any others.
-void CheckOtherCompression(const JsonValue& json, const ConfigReader& reader) {
+void CheckOtherCompression(const JsonReader& json, const ConfigReader& reader) {
   const std::string problem =
       fmt::format("is not supported (supported: {})", kSupportedWeights);
   if (!json["quantization"]["bits"].missing()) {
@@ -129,7 +129,7 @@ void CheckOtherCompression(const JsonValue& json, const ConfigReader& reader) {
 
 // The fields that transformers reads for every family, outside its model's
 // code.
-void CheckSharedFields(const JsonValue& json, const ModelConfig& config,
+void CheckSharedFields(const JsonReader& json, const ModelConfig& config,
                        absl::Status& status) {
   const ConfigReader reader(json, &status);
   if (reader.Has("quantization_config")) CheckQuantization(reader);
@@ -152,7 +152,7 @@ void CheckSharedFields(const JsonValue& json, const ModelConfig& config,
 
 }  // namespace
 
-absl::StatusOr<ModelConfig> ResolveModelConfig(const JsonValue& json) {
+absl::StatusOr<ModelConfig> ResolveModelConfig(const JsonReader& json) {
   QUIRE_ASSIGN_OR_RETURN(const Family* family, FindFamily(json));
   absl::Status status;
   ModelConfig config = family->describe(ConfigReader(json, &status));

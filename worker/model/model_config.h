@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/json/json.h"
+#include "common/json/reader.h"
 #include "kernels/layer_params.h"
 #include "worker/model/families/experts_config.h"
 
@@ -165,7 +165,7 @@ struct ModelConfig {
 
 // Resolves a config.json. Whatever Quire would compute wrongly is refused, by
 // the name of its field and with the values that are supported.
-absl::StatusOr<ModelConfig> ResolveModelConfig(const JsonValue& json);
+absl::StatusOr<ModelConfig> ResolveModelConfig(const JsonReader& json);
 
 }  // namespace quire::worker
 

@@ -5,7 +5,7 @@
 #include <limits>
 #include <utility>
 
-#include "common/json/json.h"
+#include "common/json/reader.h"
 #include "common/log.h"
 #include "common/status.h"
 #include "common/text.h"
@@ -32,7 +32,7 @@ constexpr int64_t kNcclAllowance = int64_t{1536} << 20;
 
 absl::StatusOr<ModelConfig> ReadConfig(ModelFiles& files) {
   QUIRE_ASSIGN_OR_RETURN(const auto path, files.Require(kModelConfigFile));
-  QUIRE_ASSIGN_OR_RETURN(const JsonValue json, JsonValue::Load(path));
+  QUIRE_ASSIGN_OR_RETURN(const JsonReader json, JsonReader::Load(path));
   return ResolveModelConfig(json);
 }
 

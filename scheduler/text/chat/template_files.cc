@@ -19,15 +19,15 @@ absl::StatusOr<std::optional<TemplateSource>> ReadIfThere(
 }
 
 // "chat_template" is one template, or a list of named ones.
-absl::Status ReadInline(const JsonValue& field, const std::string& origin,
+absl::Status ReadInline(const JsonReader& field, const std::string& origin,
                         TemplateFiles& found) {
   if (field.missing()) return absl::OkStatus();
   if (const auto text = field.As<std::string>(); text.ok()) {
     found.standard = {origin, *text};
     return absl::OkStatus();
   }
-  for (const JsonValue& entry :
-       field.Elements().value_or(std::vector<JsonValue>())) {
+  for (const JsonReader& entry :
+       field.Elements().value_or(std::vector<JsonReader>())) {
     const auto name = entry["name"].As<std::string>();
     const auto text = entry["template"].As<std::string>();
     if (!name.ok() || !text.ok()) continue;
@@ -54,7 +54,7 @@ absl::Status ReadOverride(const std::filesystem::path& path,
   if (Trimmed(text).empty())
     return InvalidArgument("{} is empty", path.string());
   // Templates are also passed round inside JSON files.
-  const auto json = JsonValue::ParseFromPython(text, path.string());
+  const auto json = JsonReader::ParseFromPython(text, path.string());
   if (path.extension() == ".json") QUIRE_RETURN_IF_ERROR(json.status());
   if (json.ok() && json->is_object()) {
     QUIRE_RETURN_IF_ERROR(

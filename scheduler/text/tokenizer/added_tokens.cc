@@ -19,7 +19,7 @@ bool TouchesWord(std::string_view text, size_t begin, size_t end) {
 
 }  // namespace
 
-absl::StatusOr<AddedToken> ReadAddedToken(const JsonValue& json,
+absl::StatusOr<AddedToken> ReadAddedToken(const JsonReader& json,
                                           bool special_by_default) {
   AddedToken token;
   QUIRE_ASSIGN_OR_RETURN(token.content, json["content"].As<std::string>());

@@ -10,7 +10,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
-#include "common/json/json.h"
+#include "common/json/reader.h"
 #include "common/step/ids.h"
 #include "scheduler/text/tokenizer/bpe.h"
 #include "scheduler/text/tokenizer/components.h"
@@ -31,7 +31,7 @@ struct AddedToken {
 
 // Reads an entry of "added_tokens", or its like in another file, but for the
 // id.
-absl::StatusOr<AddedToken> ReadAddedToken(const JsonValue& json,
+absl::StatusOr<AddedToken> ReadAddedToken(const JsonReader& json,
                                           bool special_by_default = false);
 
 // Gives each token its id. Of two with the same content, the later counts.

@@ -10,7 +10,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
-#include "common/json/json.h"
+#include "common/json/reader.h"
 #include "common/step/ids.h"
 #include "scheduler/text/tokenizer/token_set.h"
 
@@ -38,8 +38,8 @@ class Bpe {
   };
 
   // `options` has such fields as "byte_fallback", and may be `json` itself.
-  static absl::StatusOr<Bpe> FromJson(const JsonValue& json,
-                                      const JsonValue& options);
+  static absl::StatusOr<Bpe> FromJson(const JsonReader& json,
+                                      const JsonReader& options);
 
   Bpe(Bpe&&) = default;
   Bpe& operator=(Bpe&&) = default;
@@ -58,9 +58,9 @@ class Bpe {
  private:
   Bpe() = default;
 
-  absl::Status ReadOptions(const JsonValue& json);
-  absl::Status ReadVocabulary(const JsonValue& json);
-  absl::Status ReadMerges(const JsonValue& json);
+  absl::Status ReadOptions(const JsonReader& json);
+  absl::Status ReadVocabulary(const JsonReader& json);
+  absl::Status ReadMerges(const JsonReader& json);
 
   bool HasFallbackFor(std::string_view bytes) const;
   void SplitIntoCharacters(std::string_view word, const TokenSet& avoided,

@@ -38,7 +38,7 @@ std::optional<Merge> ReadMerge(const nlohmann::json& merge) {
   return std::nullopt;
 }
 
-absl::Status CheckPlainBpe(const JsonValue& json) {
+absl::Status CheckPlainBpe(const JsonReader& json) {
   // The oldest files name no type.
   QUIRE_ASSIGN_OR_RETURN(const std::string type,
                          json["merges"].missing()
@@ -57,8 +57,8 @@ absl::Status CheckPlainBpe(const JsonValue& json) {
 
 }  // namespace
 
-absl::StatusOr<Bpe> Bpe::FromJson(const JsonValue& json,
-                                  const JsonValue& options) {
+absl::StatusOr<Bpe> Bpe::FromJson(const JsonReader& json,
+                                  const JsonReader& options) {
   QUIRE_RETURN_IF_ERROR(CheckPlainBpe(json));
   Bpe bpe;
   QUIRE_RETURN_IF_ERROR(bpe.ReadVocabulary(json["vocab"]));
@@ -67,7 +67,7 @@ absl::StatusOr<Bpe> Bpe::FromJson(const JsonValue& json,
   return bpe;
 }
 
-absl::Status Bpe::ReadVocabulary(const JsonValue& json) {
+absl::Status Bpe::ReadVocabulary(const JsonReader& json) {
   if (!json.is_object()) return json.Error("must be an object");
   const auto& entries = json.raw().get_ref<const nlohmann::json::object_t&>();
   spellings_.resize(entries.size());
@@ -96,7 +96,7 @@ absl::Status Bpe::ReadVocabulary(const JsonValue& json) {
   return absl::OkStatus();
 }
 
-absl::Status Bpe::ReadMerges(const JsonValue& json) {
+absl::Status Bpe::ReadMerges(const JsonReader& json) {
   if (!json.is_array()) return json.Error("must be a list");
   ranks_.reserve(json.raw().size());
   std::string joined;
@@ -121,7 +121,7 @@ absl::Status Bpe::ReadMerges(const JsonValue& json) {
   return absl::OkStatus();
 }
 
-absl::Status Bpe::ReadOptions(const JsonValue& json) {
+absl::Status Bpe::ReadOptions(const JsonReader& json) {
   QUIRE_ASSIGN_OR_RETURN(fuse_unknown_, json["fuse_unk"].AsOr(false));
   QUIRE_ASSIGN_OR_RETURN(ignore_merges_, json["ignore_merges"].AsOr(false));
   QUIRE_ASSIGN_OR_RETURN(const bool byte_fallback,

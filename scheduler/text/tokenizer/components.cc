@@ -12,15 +12,15 @@ constexpr int kMaxNesting = 16;
 // Each is a pass over the text, and a pre-tokenizer's are levels of the stack.
 constexpr int kMaxComponents = 256;
 
-absl::Status Visit(const JsonValue& component, std::string_view list_name,
+absl::Status Visit(const JsonReader& component, std::string_view list_name,
                    ComponentVisitor visit, int depth) {
   QUIRE_ASSIGN_OR_RETURN(const std::string type,
                          component["type"].As<std::string>());
   if (type != "Sequence") return visit(type, component);
   if (depth == kMaxNesting) return component.Error("is nested too deeply");
-  QUIRE_ASSIGN_OR_RETURN(const std::vector<JsonValue> members,
+  QUIRE_ASSIGN_OR_RETURN(const std::vector<JsonReader> members,
                          component[list_name].Elements());
-  for (const JsonValue& member : members) {
+  for (const JsonReader& member : members) {
     QUIRE_RETURN_IF_ERROR(Visit(member, list_name, visit, depth + 1));
   }
   return absl::OkStatus();
@@ -28,20 +28,20 @@ absl::Status Visit(const JsonValue& component, std::string_view list_name,
 
 }  // namespace
 
-absl::Status ForEachComponent(const JsonValue& stage,
+absl::Status ForEachComponent(const JsonReader& stage,
                               std::string_view list_name,
                               ComponentVisitor visit) {
   if (stage.missing()) return absl::OkStatus();
   int count = 0;
   const auto counted = [&](const std::string& type,
-                           const JsonValue& component) {
+                           const JsonReader& component) {
     return ++count <= kMaxComponents ? visit(type, component)
                                      : stage.Error("has too many components");
   };
   return Visit(stage, list_name, counted, 0);
 }
 
-absl::Status UnsupportedValue(const JsonValue& field, std::string_view value) {
+absl::Status UnsupportedValue(const JsonReader& field, std::string_view value) {
   return field.Error(fmt::format("is \"{}\", which is not supported", value));
 }
 
@@ -52,7 +52,7 @@ absl::Status CheckGrowth(std::string_view text, size_t max_bytes) {
       max_bytes);
 }
 
-absl::StatusOr<Metaspace> Metaspace::FromJson(const JsonValue& json) {
+absl::StatusOr<Metaspace> Metaspace::FromJson(const JsonReader& json) {
   Metaspace metaspace;
   QUIRE_ASSIGN_OR_RETURN(metaspace.replacement,
                          json["replacement"].As<std::string>());
@@ -63,7 +63,7 @@ absl::StatusOr<Metaspace> Metaspace::FromJson(const JsonValue& json) {
   // Older files have only this switch.
   QUIRE_ASSIGN_OR_RETURN(const bool add_prefix_space,
                          json["add_prefix_space"].AsOr(true));
-  const JsonValue field = json["prepend_scheme"];
+  const JsonReader field = json["prepend_scheme"];
   QUIRE_ASSIGN_OR_RETURN(const std::string scheme,
                          field.AsOr<std::string>("always"));
   if (scheme == "never" || !add_prefix_space) {

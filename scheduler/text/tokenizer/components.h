@@ -8,7 +8,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "common/json/json.h"
+#include "common/json/reader.h"
 
 namespace quire::scheduler {
 
@@ -32,16 +32,16 @@ struct Fragment {
 using FragmentSink = absl::FunctionRef<absl::Status(Fragment)>;
 
 using ComponentVisitor = absl::FunctionRef<absl::Status(
-    const std::string& type, const JsonValue& component)>;
+    const std::string& type, const JsonReader& component)>;
 
 // Visits the components of one stage in order, opening each "Sequence", whose
 // members are in its field `list_name`. A missing stage has none.
-absl::Status ForEachComponent(const JsonValue& stage,
+absl::Status ForEachComponent(const JsonReader& stage,
                               std::string_view list_name,
                               ComponentVisitor visit);
 
 // The error for a field that names something unknown.
-absl::Status UnsupportedValue(const JsonValue& field, std::string_view value);
+absl::Status UnsupportedValue(const JsonReader& field, std::string_view value);
 
 // The most that a stage may make of `size` bytes. Replacements that feed each
 // other could otherwise grow a text without bound. NFKC makes 11 of a byte.
@@ -52,7 +52,7 @@ absl::Status CheckGrowth(std::string_view text, size_t max_bytes);
 struct Metaspace {
   enum class Prepend { kAlways, kFirst, kNever };
 
-  static absl::StatusOr<Metaspace> FromJson(const JsonValue& json);
+  static absl::StatusOr<Metaspace> FromJson(const JsonReader& json);
 
   std::string replacement;  // One character.
   Prepend prepend = Prepend::kAlways;

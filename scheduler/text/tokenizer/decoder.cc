@@ -42,7 +42,7 @@ Step Replacing(const Pattern& pattern, const std::string& in_first,
   };
 }
 
-absl::StatusOr<Step> ReplaceStep(const JsonValue& json) {
+absl::StatusOr<Step> ReplaceStep(const JsonReader& json) {
   QUIRE_ASSIGN_OR_RETURN(const std::string content,
                          json["content"].As<std::string>());
   QUIRE_ASSIGN_OR_RETURN(const Pattern pattern,
@@ -50,14 +50,14 @@ absl::StatusOr<Step> ReplaceStep(const JsonValue& json) {
   return Replacing(pattern, content, content);
 }
 
-absl::StatusOr<Step> MetaspaceStep(const JsonValue& json) {
+absl::StatusOr<Step> MetaspaceStep(const JsonReader& json) {
   QUIRE_ASSIGN_OR_RETURN(const Metaspace metaspace, Metaspace::FromJson(json));
   return Replacing(Pattern::Literal(metaspace.replacement),
                    metaspace.prepend == Metaspace::Prepend::kNever ? " " : "",
                    " ");
 }
 
-absl::StatusOr<Step> MakeStep(const std::string& type, const JsonValue& json) {
+absl::StatusOr<Step> MakeStep(const std::string& type, const JsonReader& json) {
   if (type == "ByteLevel") return Step(DecodeByteLevel);
   if (type == "ByteFallback") return Step(DecodeFallback);
   if (type == "Replace") return ReplaceStep(json);
@@ -67,19 +67,19 @@ absl::StatusOr<Step> MakeStep(const std::string& type, const JsonValue& json) {
 
 }  // namespace
 
-absl::StatusOr<Decoder> Decoder::FromJson(const JsonValue& json) {
+absl::StatusOr<Decoder> Decoder::FromJson(const JsonReader& json) {
   Decoder decoder;
   if (json.missing()) decoder.steps_.emplace_back(JoinWithSpaces);
   Stage stage = Stage::kTokens;
   QUIRE_RETURN_IF_ERROR(ForEachComponent(
       json, "decoders",
-      [&](const std::string& type, const JsonValue& component) {
+      [&](const std::string& type, const JsonReader& component) {
         return decoder.Add(type, component, stage);
       }));
   return decoder;
 }
 
-absl::Status Decoder::Add(const std::string& type, const JsonValue& json,
+absl::Status Decoder::Add(const std::string& type, const JsonReader& json,
                           Stage& stage) {
   if (type == "Strip") return AddStrip(json, stage);
   if (type == "Fuse") {
@@ -100,7 +100,7 @@ absl::Status Decoder::Add(const std::string& type, const JsonValue& json,
   return absl::OkStatus();
 }
 
-absl::Status Decoder::AddStrip(const JsonValue& json, Stage stage) {
+absl::Status Decoder::AddStrip(const JsonReader& json, Stage stage) {
   QUIRE_ASSIGN_OR_RETURN(const std::string content,
                          json["content"].As<std::string>());
   QUIRE_ASSIGN_OR_RETURN(const int32_t start, json["start"].As<int32_t>());

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/json/json.h"
+#include "common/json/reader.h"
 
 namespace quire::scheduler {
 
@@ -24,7 +24,7 @@ class Decoder {
   using Step = std::function<absl::Status(std::string& token, bool is_first,
                                           size_t max_bytes)>;
 
-  static absl::StatusOr<Decoder> FromJson(const JsonValue& json);
+  static absl::StatusOr<Decoder> FromJson(const JsonReader& json);
 
   // The bytes of the token spelled `token`, which need not be whole characters.
   absl::StatusOr<std::string> Decode(std::string token, bool is_first) const;
@@ -35,9 +35,9 @@ class Decoder {
   // How far the chain has gone in joining tokens.
   enum class Stage { kTokens, kBytes, kFused };
 
-  absl::Status Add(const std::string& type, const JsonValue& json,
+  absl::Status Add(const std::string& type, const JsonReader& json,
                    Stage& stage);
-  absl::Status AddStrip(const JsonValue& json, Stage stage);
+  absl::Status AddStrip(const JsonReader& json, Stage stage);
 
   std::vector<Step> steps_;
   LeadingStrip leading_strip_;

@@ -18,7 +18,7 @@ Step NormalFormStep(NormalForm form) {
   };
 }
 
-absl::StatusOr<Step> PrependStep(const JsonValue& json) {
+absl::StatusOr<Step> PrependStep(const JsonReader& json) {
   QUIRE_ASSIGN_OR_RETURN(const std::string prefix,
                          json["prepend"].As<std::string>());
   return Step([prefix](Fragment& input, size_t /*max_bytes*/) {
@@ -27,7 +27,7 @@ absl::StatusOr<Step> PrependStep(const JsonValue& json) {
   });
 }
 
-absl::StatusOr<Step> ReplaceStep(const JsonValue& json) {
+absl::StatusOr<Step> ReplaceStep(const JsonReader& json) {
   QUIRE_ASSIGN_OR_RETURN(const Pattern pattern,
                          Pattern::FromJson(json["pattern"]));
   QUIRE_ASSIGN_OR_RETURN(const std::string content,
@@ -49,7 +49,7 @@ absl::StatusOr<Step> ReplaceStep(const JsonValue& json) {
       });
 }
 
-absl::StatusOr<Step> StripStep(const JsonValue& json) {
+absl::StatusOr<Step> StripStep(const JsonReader& json) {
   QUIRE_ASSIGN_OR_RETURN(const bool left, json["strip_left"].As<bool>());
   QUIRE_ASSIGN_OR_RETURN(const bool right, json["strip_right"].As<bool>());
   return Step([left, right](Fragment& input, size_t /*max_bytes*/) {
@@ -65,7 +65,7 @@ absl::StatusOr<Step> StripStep(const JsonValue& json) {
   });
 }
 
-absl::StatusOr<Step> MakeStep(const std::string& type, const JsonValue& json) {
+absl::StatusOr<Step> MakeStep(const std::string& type, const JsonReader& json) {
   if (type == "NFC") return NormalFormStep({.compose = true});
   if (type == "NFD") return NormalFormStep({});
   if (type == "NFKD") return NormalFormStep({.compatibility = true});
@@ -85,11 +85,11 @@ absl::StatusOr<Step> MakeStep(const std::string& type, const JsonValue& json) {
 
 }  // namespace
 
-absl::StatusOr<Normalizer> Normalizer::FromJson(const JsonValue& json) {
+absl::StatusOr<Normalizer> Normalizer::FromJson(const JsonReader& json) {
   Normalizer normalizer;
   QUIRE_RETURN_IF_ERROR(ForEachComponent(
       json, "normalizers",
-      [&](const std::string& type, const JsonValue& component) {
+      [&](const std::string& type, const JsonReader& component) {
         QUIRE_ASSIGN_OR_RETURN(Step step, MakeStep(type, component));
         normalizer.steps_.push_back(std::move(step));
         return absl::OkStatus();

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/json/json.h"
+#include "common/json/reader.h"
 #include "scheduler/text/tokenizer/components.h"
 
 namespace quire::scheduler {
@@ -20,7 +20,7 @@ class Normalizer {
   using Step = std::function<absl::StatusOr<std::string>(Fragment& fragment,
                                                          size_t max_bytes)>;
 
-  static absl::StatusOr<Normalizer> FromJson(const JsonValue& json);
+  static absl::StatusOr<Normalizer> FromJson(const JsonReader& json);
 
   // Calls `sink` once.
   absl::Status Apply(Fragment fragment, FragmentSink sink) const;

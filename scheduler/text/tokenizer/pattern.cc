@@ -116,8 +116,8 @@ absl::StatusOr<Pattern> Pattern::Regex(std::string_view source) {
   return Pattern("", std::make_shared<CompiledRegex>(code));
 }
 
-absl::StatusOr<Pattern> Pattern::FromJson(const JsonValue& json) {
-  const JsonValue source = json["Regex"];
+absl::StatusOr<Pattern> Pattern::FromJson(const JsonReader& json) {
+  const JsonReader source = json["Regex"];
   if (source.missing()) {
     QUIRE_ASSIGN_OR_RETURN(std::string text, json["String"].As<std::string>());
     return Literal(std::move(text));

@@ -8,7 +8,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "common/json/json.h"
+#include "common/json/reader.h"
 
 namespace quire::scheduler {
 
@@ -27,7 +27,7 @@ class Pattern {
   // `source` is in Oniguruma's dialect.
   static absl::StatusOr<Pattern> Regex(std::string_view source);
   // From {"String": ...} or {"Regex": ...}.
-  static absl::StatusOr<Pattern> FromJson(const JsonValue& json);
+  static absl::StatusOr<Pattern> FromJson(const JsonReader& json);
 
   // Visits all of `text` in order, as matches and what lies between them.
   absl::Status Partition(std::string_view text, Visitor visit) const;

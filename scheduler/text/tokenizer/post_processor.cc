@@ -11,7 +11,7 @@ namespace {
 // On each side. A template may repeat a list of ids any number of times.
 constexpr size_t kMaxTokens = 256;
 
-absl::Status AppendId(const JsonValue& json, std::vector<TokenId>& tokens) {
+absl::Status AppendId(const JsonReader& json, std::vector<TokenId>& tokens) {
   QUIRE_ASSIGN_OR_RETURN(const TokenId id, json.As<TokenId>());
   if (id < 0) return json.Error("must not be negative");
   if (tokens.size() == kMaxTokens) {
@@ -23,26 +23,26 @@ absl::Status AppendId(const JsonValue& json, std::vector<TokenId>& tokens) {
 }
 
 // From [spelling, id].
-absl::Status AppendPair(const JsonValue& json, std::vector<TokenId>& tokens) {
-  QUIRE_ASSIGN_OR_RETURN(const std::vector<JsonValue> pair, json.Elements());
+absl::Status AppendPair(const JsonReader& json, std::vector<TokenId>& tokens) {
+  QUIRE_ASSIGN_OR_RETURN(const std::vector<JsonReader> pair, json.Elements());
   if (pair.size() != 2) return json.Error("must be a token and its id");
   return AppendId(pair[1], tokens);
 }
 
-absl::Status ReadTemplate(const JsonValue& json, PostProcessor& layer) {
-  QUIRE_ASSIGN_OR_RETURN(const std::vector<JsonValue> items,
+absl::Status ReadTemplate(const JsonReader& json, PostProcessor& layer) {
+  QUIRE_ASSIGN_OR_RETURN(const std::vector<JsonReader> items,
                          json["single"].Elements());
   int texts = 0;
-  for (const JsonValue& item : items) {
+  for (const JsonReader& item : items) {
     if (!item["Sequence"].missing()) {
       ++texts;
       continue;
     }
     QUIRE_ASSIGN_OR_RETURN(const std::string name,
                            item["SpecialToken"]["id"].As<std::string>());
-    QUIRE_ASSIGN_OR_RETURN(const std::vector<JsonValue> ids,
+    QUIRE_ASSIGN_OR_RETURN(const std::vector<JsonReader> ids,
                            json["special_tokens"][name]["ids"].Elements());
-    for (const JsonValue& id : ids) {
+    for (const JsonReader& id : ids) {
       QUIRE_RETURN_IF_ERROR(
           AppendId(id, texts == 0 ? layer.before : layer.after));
     }
@@ -51,7 +51,7 @@ absl::Status ReadTemplate(const JsonValue& json, PostProcessor& layer) {
   return absl::OkStatus();
 }
 
-absl::Status ReadLayer(const std::string& type, const JsonValue& json,
+absl::Status ReadLayer(const std::string& type, const JsonReader& json,
                        PostProcessor& layer) {
   if (type == "ByteLevel") return absl::OkStatus();  // It only moves offsets.
   if (type == "TemplateProcessing") return ReadTemplate(json, layer);
@@ -64,10 +64,10 @@ absl::Status ReadLayer(const std::string& type, const JsonValue& json,
 
 }  // namespace
 
-absl::StatusOr<PostProcessor> PostProcessor::FromJson(const JsonValue& json) {
+absl::StatusOr<PostProcessor> PostProcessor::FromJson(const JsonReader& json) {
   PostProcessor all;
   const auto wrap = [&all](const std::string& type,
-                           const JsonValue& component) {
+                           const JsonReader& component) {
     PostProcessor layer;
     QUIRE_RETURN_IF_ERROR(ReadLayer(type, component, layer));
     all.before.insert(all.before.begin(), layer.before.begin(),

@@ -4,14 +4,14 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/json/json.h"
+#include "common/json/reader.h"
 #include "common/step/ids.h"
 
 namespace quire::scheduler {
 
 // The "post_processor" of a tokenizer.json: the special tokens around one text.
 struct PostProcessor {
-  static absl::StatusOr<PostProcessor> FromJson(const JsonValue& json);
+  static absl::StatusOr<PostProcessor> FromJson(const JsonReader& json);
 
   std::vector<TokenId> before;
   std::vector<TokenId> after;

@@ -31,8 +31,8 @@ enum class Behavior {
   kContiguous
 };
 
-absl::StatusOr<Behavior> ReadBehavior(const JsonValue& json) {
-  const JsonValue field = json["behavior"];
+absl::StatusOr<Behavior> ReadBehavior(const JsonReader& json) {
+  const JsonReader field = json["behavior"];
   QUIRE_ASSIGN_OR_RETURN(const std::string name,
                          field.AsOr<std::string>("Isolated"));
   if (name == "Removed") return Behavior::kRemoved;
@@ -76,7 +76,7 @@ absl::Status AddRegexSplit(std::string_view regex, Behavior behavior,
   return absl::OkStatus();
 }
 
-absl::Status AddSplit(const JsonValue& json, Steps& steps) {
+absl::Status AddSplit(const JsonReader& json, Steps& steps) {
   QUIRE_ASSIGN_OR_RETURN(const Pattern pattern,
                          Pattern::FromJson(json["pattern"]));
   QUIRE_ASSIGN_OR_RETURN(const Behavior behavior, ReadBehavior(json));
@@ -85,14 +85,14 @@ absl::Status AddSplit(const JsonValue& json, Steps& steps) {
   return absl::OkStatus();
 }
 
-absl::Status AddDigits(const JsonValue& json, Steps& steps) {
+absl::Status AddDigits(const JsonReader& json, Steps& steps) {
   QUIRE_ASSIGN_OR_RETURN(const bool individual,
                          json["individual_digits"].AsOr(false));
   return AddRegexSplit(individual ? R"(\p{N})" : R"(\p{N}+)",
                        Behavior::kIsolated, steps);
 }
 
-absl::Status AddPunctuation(const JsonValue& json, Steps& steps) {
+absl::Status AddPunctuation(const JsonReader& json, Steps& steps) {
   QUIRE_ASSIGN_OR_RETURN(const Behavior behavior, ReadBehavior(json));
   return AddRegexSplit(R"([\p{P}$+<=>^`|~])", behavior, steps);
 }
@@ -108,7 +108,7 @@ Step PrefixStep(const std::string& prefix, bool only_at_start) {
   };
 }
 
-absl::Status AddByteLevel(const JsonValue& json, Steps& steps) {
+absl::Status AddByteLevel(const JsonReader& json, Steps& steps) {
   QUIRE_ASSIGN_OR_RETURN(const bool add_prefix_space,
                          json["add_prefix_space"].As<bool>());
   QUIRE_ASSIGN_OR_RETURN(const bool use_regex, json["use_regex"].AsOr(true));
@@ -123,7 +123,7 @@ absl::Status AddByteLevel(const JsonValue& json, Steps& steps) {
   return absl::OkStatus();
 }
 
-absl::Status AddMetaspace(const JsonValue& json, Steps& steps) {
+absl::Status AddMetaspace(const JsonReader& json, Steps& steps) {
   QUIRE_ASSIGN_OR_RETURN(const Metaspace metaspace, Metaspace::FromJson(json));
   QUIRE_ASSIGN_OR_RETURN(const bool split, json["split"].AsOr(true));
   steps.emplace_back([space = Pattern::Literal(" "), metaspace](
@@ -145,7 +145,7 @@ absl::Status AddMetaspace(const JsonValue& json, Steps& steps) {
   return absl::OkStatus();
 }
 
-absl::Status AddSteps(const std::string& type, const JsonValue& json,
+absl::Status AddSteps(const std::string& type, const JsonReader& json,
                       Steps& steps) {
   if (type == "Split") return AddSplit(json, steps);
   if (type == "Digits") return AddDigits(json, steps);
@@ -165,12 +165,12 @@ absl::Status AddSteps(const std::string& type, const JsonValue& json,
 }  // namespace
 
 absl::StatusOr<PreTokenizer> PreTokenizer::FromJson(
-    const JsonValue& json, std::optional<JsonValue> first) {
+    const JsonReader& json, std::optional<JsonReader> first) {
   PreTokenizer pre_tokenizer;
   int rewriters = 0;
   QUIRE_RETURN_IF_ERROR(ForEachComponent(
       json, "pretokenizers",
-      [&](const std::string& type, const JsonValue& component) {
+      [&](const std::string& type, const JsonReader& component) {
         if (const auto split = std::exchange(first, std::nullopt)) {
           return AddSplit(*split, pre_tokenizer.steps_);
         }

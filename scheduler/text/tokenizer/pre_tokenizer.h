@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/json/json.h"
+#include "common/json/reader.h"
 #include "scheduler/text/tokenizer/components.h"
 
 namespace quire::scheduler {
@@ -21,7 +21,7 @@ class PreTokenizer {
 
   // `first` is a Split that takes the place of the first component.
   static absl::StatusOr<PreTokenizer> FromJson(
-      const JsonValue& json, std::optional<JsonValue> first = {});
+      const JsonReader& json, std::optional<JsonReader> first = {});
 
   // Calls `sink` with each word in turn. None is empty.
   absl::Status Split(Fragment fragment, FragmentSink sink) const {

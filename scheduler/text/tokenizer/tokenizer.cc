@@ -73,8 +73,8 @@ Tokenizer::Tokenizer() = default;
 Tokenizer::~Tokenizer() = default;
 
 absl::StatusOr<std::unique_ptr<const Tokenizer>> Tokenizer::FromJson(
-    const JsonValue& json, const TokenizerConfig& config) {
-  QUIRE_ASSIGN_OR_RETURN(const JsonValue stages, config.StagesFor(json));
+    const JsonReader& json, const TokenizerConfig& config) {
+  QUIRE_ASSIGN_OR_RETURN(const JsonReader stages, config.StagesFor(json));
   QUIRE_ASSIGN_OR_RETURN(Bpe model,
                          Bpe::FromJson(json["model"], stages["model"]));
   auto encoder = std::make_unique<Encoder>(

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/json/json.h"
+#include "common/json/reader.h"
 #include "common/step/ids.h"
 #include "scheduler/text/text_range.h"
 #include "scheduler/text/tokenizer/added_tokens.h"
@@ -27,7 +27,7 @@ class Tokenizer {
  public:
   // `json` is a tokenizer.json. An unknown component is an error that names it.
   static absl::StatusOr<std::unique_ptr<const Tokenizer>> FromJson(
-      const JsonValue& json, const TokenizerConfig& config = {});
+      const JsonReader& json, const TokenizerConfig& config = {});
 
   ~Tokenizer();
 

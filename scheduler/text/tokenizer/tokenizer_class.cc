@@ -129,8 +129,8 @@ TokenizerClass Gemma() {
 }
 
 // Empty for none.
-absl::StatusOr<std::string> ClassName(const JsonValue& model_config,
-                                      const JsonValue& tokenizer_config) {
+absl::StatusOr<std::string> ClassName(const JsonReader& model_config,
+                                      const JsonReader& tokenizer_config) {
   QUIRE_ASSIGN_OR_RETURN(const std::string type,
                          model_config["model_type"].AsOr<std::string>(""));
   QUIRE_ASSIGN_OR_RETURN(std::string name,
@@ -151,7 +151,7 @@ absl::StatusOr<std::string> ClassName(const JsonValue& model_config,
 }  // namespace
 
 absl::StatusOr<std::optional<TokenizerClass>> ChooseTokenizerClass(
-    const JsonValue& model_config, const JsonValue& tokenizer_config,
+    const JsonReader& model_config, const JsonReader& tokenizer_config,
     std::string_view tokenizer_json) {
   QUIRE_ASSIGN_OR_RETURN(const std::string name,
                          ClassName(model_config, tokenizer_config));
@@ -183,9 +183,9 @@ absl::StatusOr<std::optional<TokenizerClass>> ChooseTokenizerClass(
   return std::nullopt;
 }
 
-absl::StatusOr<JsonValue> MistralSplit() {
-  return JsonValue::Parse(SplitAtRegex(kMistralWords).Dump(),
-                          "fix_mistral_regex");
+absl::StatusOr<JsonReader> MistralSplit() {
+  return JsonReader::Parse(SplitAtRegex(kMistralWords).Dump(),
+                           "fix_mistral_regex");
 }
 
 }  // namespace quire::scheduler

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "common/json/json.h"
+#include "common/json/reader.h"
 #include "common/json/tree.h"
 
 namespace quire::scheduler {
@@ -27,11 +27,11 @@ struct TokenizerClass {
 // The class that AutoTokenizer picks, or nothing if tokenizer.json counts as it
 // is. The arguments are the model's files, of which the last is not parsed.
 absl::StatusOr<std::optional<TokenizerClass>> ChooseTokenizerClass(
-    const JsonValue& model_config, const JsonValue& tokenizer_config,
+    const JsonReader& model_config, const JsonReader& tokenizer_config,
     std::string_view tokenizer_json);
 
 // What `fix_mistral_regex` puts in the place of the first pre-tokenizer.
-absl::StatusOr<JsonValue> MistralSplit();
+absl::StatusOr<JsonReader> MistralSplit();
 
 }  // namespace quire::scheduler
 

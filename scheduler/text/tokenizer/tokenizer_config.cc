@@ -25,22 +25,22 @@ struct SpecialTokens {
 };
 
 // An empty object if there is no such file.
-absl::StatusOr<JsonValue> LoadObject(ModelFiles& files,
-                                     const std::string& name) {
+absl::StatusOr<JsonReader> LoadObject(ModelFiles& files,
+                                      const std::string& name) {
   QUIRE_ASSIGN_OR_RETURN(const auto path, files.Find(name));
-  QUIRE_ASSIGN_OR_RETURN(JsonValue json, path ? JsonValue::Load(*path)
-                                              : JsonValue::Parse("{}", name));
+  QUIRE_ASSIGN_OR_RETURN(JsonReader json, path ? JsonReader::Load(*path)
+                                               : JsonReader::Parse("{}", name));
   if (!json.is_object()) return json.Error("must hold an object");
   return json;
 }
 
-absl::StatusOr<std::vector<JsonValue>> ElementsIfAny(const JsonValue& list) {
-  if (list.missing()) return std::vector<JsonValue>();
+absl::StatusOr<std::vector<JsonReader>> ElementsIfAny(const JsonReader& list) {
+  if (list.missing()) return std::vector<JsonReader>();
   return list.Elements();
 }
 
 // From a string, or from an object that has it as "content".
-absl::StatusOr<AddedToken> ReadSpecialToken(const JsonValue& json) {
+absl::StatusOr<AddedToken> ReadSpecialToken(const JsonReader& json) {
   if (json.is_object()) {
     return ReadAddedToken(json, /*special_by_default=*/true);
   }
@@ -48,7 +48,7 @@ absl::StatusOr<AddedToken> ReadSpecialToken(const JsonValue& json) {
   return AddedToken{.content = std::move(content), .special = true};
 }
 
-absl::Status ReadNamedTokens(const JsonValue& object, std::string_view suffix,
+absl::Status ReadNamedTokens(const JsonReader& object, std::string_view suffix,
                              SpecialTokens& tokens) {
   if (!object.is_object()) return absl::OkStatus();
   QUIRE_ASSIGN_OR_RETURN(const auto fields, object.Fields());
@@ -63,8 +63,8 @@ absl::Status ReadNamedTokens(const JsonValue& object, std::string_view suffix,
 }
 
 // Names that `tokens` already has are replaced.
-absl::Status ReadSpecialTokens(const JsonValue& file, SpecialTokens& tokens) {
-  JsonValue extra = file["extra_special_tokens"];
+absl::Status ReadSpecialTokens(const JsonReader& file, SpecialTokens& tokens) {
+  JsonReader extra = file["extra_special_tokens"];
   QUIRE_RETURN_IF_ERROR(ReadNamedTokens(file, "_token", tokens));
   QUIRE_RETURN_IF_ERROR(ReadNamedTokens(extra, "", tokens));
   QUIRE_RETURN_IF_ERROR(
@@ -75,7 +75,7 @@ absl::Status ReadSpecialTokens(const JsonValue& file, SpecialTokens& tokens) {
     extra = file["additional_special_tokens"];
   }
   QUIRE_ASSIGN_OR_RETURN(const auto entries, ElementsIfAny(extra));
-  for (const JsonValue& entry : entries) {
+  for (const JsonReader& entry : entries) {
     QUIRE_ASSIGN_OR_RETURN(tokens.unnamed.emplace_back(),
                            ReadSpecialToken(entry));
   }
@@ -117,7 +117,7 @@ std::set<std::string> ContentsOf(const std::vector<AddedToken>& tokens) {
   return contents;
 }
 
-absl::Status ReadDecoderList(const JsonValue& list, TokenizerConfig& config) {
+absl::Status ReadDecoderList(const JsonReader& list, TokenizerConfig& config) {
   QUIRE_ASSIGN_OR_RETURN(const auto entries, list.Fields());
   for (const auto& [key, entry] : entries) {
     const std::optional<TokenId> id = ParseNumber<TokenId>(key);
@@ -128,7 +128,7 @@ absl::Status ReadDecoderList(const JsonValue& list, TokenizerConfig& config) {
 }
 
 absl::Status ReadAddedTokensFile(ModelFiles& files, TokenizerConfig& config) {
-  QUIRE_ASSIGN_OR_RETURN(const JsonValue file,
+  QUIRE_ASSIGN_OR_RETURN(const JsonReader file,
                          LoadObject(files, "added_tokens.json"));
   QUIRE_ASSIGN_OR_RETURN(const auto entries, file.Fields());
   const std::set<std::string> specials = ContentsOf(config.special_tokens);
@@ -141,14 +141,14 @@ absl::Status ReadAddedTokensFile(ModelFiles& files, TokenizerConfig& config) {
   return absl::OkStatus();
 }
 
-absl::Status ReadTokens(ModelFiles& files, const JsonValue& json,
+absl::Status ReadTokens(ModelFiles& files, const JsonReader& json,
                         TokenizerConfig& config) {
-  const JsonValue list = json["added_tokens_decoder"];
+  const JsonReader list = json["added_tokens_decoder"];
   config.list_is_complete = !list.missing();
   SpecialTokens tokens;
   QUIRE_RETURN_IF_ERROR(ReadSpecialTokens(json, tokens));
   if (!config.list_is_complete) {
-    QUIRE_ASSIGN_OR_RETURN(const JsonValue map,
+    QUIRE_ASSIGN_OR_RETURN(const JsonReader map,
                            LoadObject(files, "special_tokens_map.json"));
     QUIRE_RETURN_IF_ERROR(ReadSpecialTokens(map, tokens));
   }
@@ -157,21 +157,21 @@ absl::Status ReadTokens(ModelFiles& files, const JsonValue& json,
                                  : ReadAddedTokensFile(files, config);
 }
 
-absl::Status ReadSettings(const JsonValue& json, TokenizerConfig& config) {
+absl::Status ReadSettings(const JsonReader& json, TokenizerConfig& config) {
   QUIRE_ASSIGN_OR_RETURN(config.split_special_tokens,
                          json["split_special_tokens"].AsOr(false));
   QUIRE_ASSIGN_OR_RETURN(const auto control,
                          ElementsIfAny(json["chat_control_tokens"]));
-  for (const JsonValue& token : control) {
+  for (const JsonReader& token : control) {
     QUIRE_ASSIGN_OR_RETURN(config.chat_control_tokens.emplace_back(),
                            token.As<std::string>());
   }
   config.chat_template = json["chat_template"];
-  if (const JsonValue others = json["fast_tokenizer_files"];
+  if (const JsonReader others = json["fast_tokenizer_files"];
       others.size() > 0) {
     return others.Error("is not supported");
   }
-  const JsonValue clean_up = json
+  const JsonReader clean_up = json
       ["clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_"
        "output"];
   QUIRE_ASSIGN_OR_RETURN(const bool cleans_up, clean_up.AsOr(false));
@@ -214,8 +214,8 @@ absl::StatusOr<bool> ReadVocabulary(ModelFiles& files,
 }
 
 // Files from transformers 5 on are taken to have the right pattern.
-absl::StatusOr<bool> FixesMistralRegex(const JsonValue& model_config,
-                                       const JsonValue& json) {
+absl::StatusOr<bool> FixesMistralRegex(const JsonReader& model_config,
+                                       const JsonReader& json) {
   QUIRE_ASSIGN_OR_RETURN(const bool asked,
                          json["fix_mistral_regex"].AsOr(false));
   const auto text = [&](std::string_view name) {
@@ -229,9 +229,9 @@ absl::StatusOr<bool> FixesMistralRegex(const JsonValue& model_config,
 
 absl::StatusOr<TokenizerConfig> TokenizerConfig::Load(ModelFiles& files) {
   TokenizerConfig config;
-  QUIRE_ASSIGN_OR_RETURN(const JsonValue model_config,
+  QUIRE_ASSIGN_OR_RETURN(const JsonReader model_config,
                          LoadObject(files, "config.json"));
-  QUIRE_ASSIGN_OR_RETURN(const JsonValue json,
+  QUIRE_ASSIGN_OR_RETURN(const JsonReader json,
                          LoadObject(files, "tokenizer_config.json"));
   QUIRE_ASSIGN_OR_RETURN(const bool is_whole, ReadVocabulary(files, config));
   QUIRE_ASSIGN_OR_RETURN(
@@ -258,16 +258,16 @@ absl::StatusOr<TokenizerConfig> TokenizerConfig::Load(ModelFiles& files) {
   return config;
 }
 
-absl::StatusOr<JsonValue> TokenizerConfig::StagesFor(
-    const JsonValue& json) const {
+absl::StatusOr<JsonReader> TokenizerConfig::StagesFor(
+    const JsonReader& json) const {
   if (tokenizer_class) {
-    return JsonValue::Parse(tokenizer_class->stages.Dump(), "tokenizer_class");
+    return JsonReader::Parse(tokenizer_class->stages.Dump(), "tokenizer_class");
   }
   return json;
 }
 
-absl::StatusOr<std::optional<JsonValue>> TokenizerConfig::FirstPreTokenizerFor(
-    const JsonValue& json) const {
+absl::StatusOr<std::optional<JsonReader>> TokenizerConfig::FirstPreTokenizerFor(
+    const JsonReader& json) const {
   // Mistral's earlier, smaller vocabularies have no pattern to mend.
   if (!fix_mistral_regex || json["model"]["vocab"].size() <= 100'000) {
     return std::nullopt;
@@ -276,12 +276,12 @@ absl::StatusOr<std::optional<JsonValue>> TokenizerConfig::FirstPreTokenizerFor(
 }
 
 absl::StatusOr<std::vector<AddedToken>> TokenizerConfig::AddedTokensFor(
-    const JsonValue& json) const {
+    const JsonReader& json) const {
   std::vector<AddedToken> tokens;
   std::map<TokenId, AddedToken> listed = listed_tokens;
   QUIRE_ASSIGN_OR_RETURN(const auto entries,
                          ElementsIfAny(json["added_tokens"]));
-  for (const JsonValue& entry : entries) {
+  for (const JsonReader& entry : entries) {
     QUIRE_ASSIGN_OR_RETURN(const AddedToken token, ReadAddedToken(entry));
     if (!tokenizer_class) tokens.push_back(token);
     if (list_is_complete || entry["id"].missing()) continue;

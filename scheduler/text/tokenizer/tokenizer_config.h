@@ -11,7 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "common/hub/model_files.h"
-#include "common/json/json.h"
+#include "common/json/reader.h"
 #include "common/json/tree.h"
 #include "scheduler/text/tokenizer/added_tokens.h"
 #include "scheduler/text/tokenizer/tokenizer_class.h"
@@ -28,13 +28,13 @@ struct TokenizerConfig {
 
   // Its "normalizer", "pre_tokenizer", "decoder" and options of "model", or
   // what takes their place.
-  absl::StatusOr<JsonValue> StagesFor(const JsonValue& json) const;
+  absl::StatusOr<JsonReader> StagesFor(const JsonReader& json) const;
   // What replaces the first component of that "pre_tokenizer", if anything.
-  absl::StatusOr<std::optional<JsonValue>> FirstPreTokenizerFor(
-      const JsonValue& json) const;
+  absl::StatusOr<std::optional<JsonReader>> FirstPreTokenizerFor(
+      const JsonReader& json) const;
   // In the order in which they are added, with no ids yet.
   absl::StatusOr<std::vector<AddedToken>> AddedTokensFor(
-      const JsonValue& json) const;
+      const JsonReader& json) const;
 
   // The text of tokenizer.json, or its like for vocab.json and merges.txt. It
   // is slow to parse, so that is left for later.
@@ -54,7 +54,7 @@ struct TokenizerConfig {
   // In place of a post-processor: the tokens that go round a raw prompt.
   std::string added_before;
   std::string added_after;
-  std::optional<JsonValue> chat_template;
+  std::optional<JsonReader> chat_template;
   // Added tokens that a template writes in ways that cannot be seen.
   std::vector<std::string> chat_control_tokens;
 };

@@ -69,7 +69,7 @@ void CheckARank(const ModelConfig& config, size_t choice) {
 }  // namespace quire::worker
 
 bool quire::fuzz::Exercise(std::string_view input) {
-  const auto json = JsonValue::Parse(input, "config.json");
+  const auto json = JsonReader::Parse(input, "config.json");
   if (!Accepted(json.status())) return false;
   const auto config = worker::ResolveModelConfig(*json);
   if (!Accepted(config.status())) return false;

@@ -4,31 +4,31 @@
 #include <cmath>
 #include <map>
 
-#include "common/json/json.h"
+#include "common/json/reader.h"
 #include "kernels/random.h"
 #include "tests/kernels/sampling/sampling_fixture.h"
 
 namespace quire::kernels {
 namespace {
 
-JsonValue Expected() {
-  return JsonValue::Load("tests/data/sampling_cases.json").value();
+JsonReader Expected() {
+  return JsonReader::Load("tests/data/sampling_cases.json").value();
 }
 
-std::vector<JsonValue> ElementsOf(const JsonValue& list) {
+std::vector<JsonReader> ElementsOf(const JsonReader& list) {
   return list.Elements().value();
 }
 
 template <typename T>
-std::vector<T> ListOf(const JsonValue& list) {
+std::vector<T> ListOf(const JsonReader& list) {
   std::vector<T> values;
-  for (const JsonValue& element : ElementsOf(list)) {
+  for (const JsonReader& element : ElementsOf(list)) {
     values.push_back(element.As<T>().value());
   }
   return values;
 }
 
-SamplingKnobs KnobsOf(const JsonValue& json) {
+SamplingKnobs KnobsOf(const JsonReader& json) {
   const auto read = [&](std::string_view name, double fallback) {
     return static_cast<float>(json[name].AsOr(fallback).value());
   };
@@ -42,9 +42,10 @@ SamplingKnobs KnobsOf(const JsonValue& json) {
 }
 
 // One of a row's lists, with -inf for the tokens that the row leaves out.
-std::vector<float> DenseList(const JsonValue& expected, const JsonValue& test,
+std::vector<float> DenseList(const JsonReader& expected, const JsonReader& test,
                              std::string_view list) {
-  const JsonValue row = expected["rows"][test["row"].As<std::string>().value()];
+  const JsonReader row =
+      expected["rows"][test["row"].As<std::string>().value()];
   const std::vector<TokenId> tokens = ListOf<TokenId>(row["tokens"]);
   const std::vector<double> values = ListOf<double>(row[list]);
   std::vector<float> dense(expected["vocab_size"].As<int32_t>().value(),
@@ -53,7 +54,7 @@ std::vector<float> DenseList(const JsonValue& expected, const JsonValue& test,
   return dense;
 }
 
-Job JobOf(const JsonValue& expected, const JsonValue& test) {
+Job JobOf(const JsonReader& expected, const JsonReader& test) {
   Job job = {.logits = DenseList(expected, test, "logits"),
              .knobs = KnobsOf(test["knobs"]),
              .prompt = ListOf<TokenId>(test["prompt"]),
@@ -82,8 +83,8 @@ const std::map<double, uint64_t>& SeedsByDraw(int position) {
 // for another token.
 TEST_P(SamplingTest, KeepsWhatTransformersKeepsWithItsProbabilities) {
   constexpr double kMargin = 2e-6;
-  const JsonValue expected = Expected();
-  for (const JsonValue& test : ElementsOf(expected["cases"])) {
+  const JsonReader expected = Expected();
+  for (const JsonReader& test : ElementsOf(expected["cases"])) {
     const Job job = JobOf(expected, test);
     const std::map<double, uint64_t>& table = SeedsByDraw(job.output.size());
     std::vector<uint64_t> seeds;
@@ -105,8 +106,8 @@ TEST_P(SamplingTest, KeepsWhatTransformersKeepsWithItsProbabilities) {
 }
 
 TEST_P(SamplingTest, GreedyChoiceFollowsBiasPenaltiesAndBans) {
-  const JsonValue expected = Expected();
-  for (const JsonValue& test : ElementsOf(expected["cases"])) {
+  const JsonReader expected = Expected();
+  for (const JsonReader& test : ElementsOf(expected["cases"])) {
     Job job = JobOf(expected, test);
     job.knobs.temperature = 0;
     EXPECT_EQ(SampleAlone(job).token, test["greedy"].As<int32_t>().value())
@@ -128,9 +129,9 @@ std::vector<TokenId> Likeliest(const std::vector<float>& logprobs) {
 }
 
 TEST_P(SamplingTest, LogprobsAreThoseOfTheUntouchedLogits) {
-  const JsonValue expected = Expected();
+  const JsonReader expected = Expected();
   int turn = 0;
-  for (const JsonValue& test : ElementsOf(expected["cases"])) {
+  for (const JsonReader& test : ElementsOf(expected["cases"])) {
     SCOPED_TRACE(test["name"].As<std::string>().value());
     const std::vector<float> logprobs = DenseList(expected, test, "logprobs");
     Job job = JobOf(expected, test);
@@ -166,9 +167,9 @@ std::vector<double> CumulativeChances(const Job& job, float floor) {
 TEST_P(SamplingTest, FiltersAWideVocabularyAsTransformersDoes) {
   constexpr int kDraws = 5;
   constexpr double kTolerance = 5e-7;  // A tenth of the least likely token.
-  const JsonValue expected = Expected();
+  const JsonReader expected = Expected();
   const int vocab = expected["wide_vocab_size"].As<int32_t>().value();
-  for (const JsonValue& test : ElementsOf(expected["wide_cases"])) {
+  for (const JsonReader& test : ElementsOf(expected["wide_cases"])) {
     const double step = test["step"].As<double>().value();
     const int num_kept = test["num_kept"].As<int32_t>().value();
     SCOPED_TRACE(testing::Message() << num_kept << " kept");

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "common/json/json.h"
+#include "common/json/reader.h"
 #include "tests/kernels/variants/variant_case.h"
 #include "tests/support/status_matchers.h"
 
@@ -13,19 +13,19 @@ constexpr char kCases[] = "tests/data/attention_cases.json";
 
 // JSON has no infinity: null stands for -inf.
 template <typename T>
-std::vector<T> Numbers(const JsonValue& list, double unit = 1) {
+std::vector<T> Numbers(const JsonReader& list, double unit = 1) {
   std::vector<T> numbers;
   if (list.missing()) return numbers;
-  const std::vector<JsonValue> elements = list.Elements().value();
+  const std::vector<JsonReader> elements = list.Elements().value();
   numbers.reserve(elements.size());
-  for (const JsonValue& element : elements) {
+  for (const JsonReader& element : elements) {
     numbers.push_back(element.AsOr<double>(-INFINITY).value() * unit);
   }
   return numbers;
 }
 
 template <typename T>
-T Field(const JsonValue& object, const char* name) {
+T Field(const JsonReader& object, const char* name) {
   return object[name].As<T>().value();
 }
 
@@ -39,7 +39,7 @@ std::vector<float> Narrow(const std::vector<float>& values, int stride,
   return kept;
 }
 
-AttentionParams ReadSettings(const JsonValue& file, const JsonValue& entry) {
+AttentionParams ReadSettings(const JsonReader& file, const JsonReader& entry) {
   const auto number = [&](const char* name) {
     return static_cast<float>(Field<double>(entry, name));
   };
@@ -66,7 +66,7 @@ AttentionParams ReadSettings(const JsonValue& file, const JsonValue& entry) {
                .scale = number("rope_scale")}};
 }
 
-VariantCase ReadCase(const JsonValue& file, const JsonValue& entry) {
+VariantCase ReadCase(const JsonReader& file, const JsonReader& entry) {
   VariantCase test{.settings = ReadSettings(file, entry),
                    .alibi_slopes = Numbers<float>(entry["alibi_slopes"]),
                    .sinks = Numbers<float>(entry["sinks"]),
@@ -76,8 +76,9 @@ VariantCase ReadCase(const JsonValue& file, const JsonValue& entry) {
                    .wants_lse = !Field<bool>(entry, "sigmoid")};
   const double unit = Field<double>(file, "unit");
   const KvShape& shape = test.shape();
-  const std::vector<JsonValue> sequences = file["sequences"].Elements().value();
-  for (const JsonValue& sequence : sequences) {
+  const std::vector<JsonReader> sequences =
+      file["sequences"].Elements().value();
+  for (const JsonReader& sequence : sequences) {
     test.sequences.push_back(
         {.q_len = Field<int32_t>(sequence, "q_len"),
          .kv_len = Field<int32_t>(sequence, "kv_len"),
@@ -91,7 +92,7 @@ VariantCase ReadCase(const JsonValue& file, const JsonValue& entry) {
   return test;
 }
 
-void ExpectSame(const std::vector<float>& actual, const JsonValue& stored) {
+void ExpectSame(const std::vector<float>& actual, const JsonReader& stored) {
   const std::vector<float> expected = Numbers<float>(stored);
   ASSERT_EQ(actual.size(), expected.size());
   for (size_t i = 0; i < actual.size(); ++i) {
@@ -103,10 +104,10 @@ void ExpectSame(const std::vector<float>& actual, const JsonValue& stored) {
 }
 
 TEST(AttentionOracleTest, TheReferenceMatchesPyTorchInEveryLayout) {
-  ASSERT_OK_AND_ASSIGN(const JsonValue file, JsonValue::Load(kCases));
+  ASSERT_OK_AND_ASSIGN(const JsonReader file, JsonReader::Load(kCases));
   ASSERT_OK_AND_ASSIGN(const auto entries, file["cases"].Elements());
   ASSERT_FALSE(entries.empty());
-  for (const JsonValue& entry : entries) {
+  for (const JsonReader& entry : entries) {
     SCOPED_TRACE(Field<std::string>(entry, "name"));
     VariantCase test = ReadCase(file, entry);
     for (const Layout layout :
@@ -122,7 +123,7 @@ TEST(AttentionOracleTest, TheReferenceMatchesPyTorchInEveryLayout) {
 }
 
 TEST(AttentionOracleTest, Fp8HasPyTorchsValues) {
-  ASSERT_OK_AND_ASSIGN(const JsonValue file, JsonValue::Load(kCases));
+  ASSERT_OK_AND_ASSIGN(const JsonReader file, JsonReader::Load(kCases));
   const std::vector<float> values = Numbers<float>(file["fp8_values"]);
   ASSERT_EQ(values.size(), 0x7F);
   for (size_t bits = 0; bits < values.size(); ++bits) {

@@ -30,8 +30,8 @@ std::string Summary(const ModelConfig& c) {
 }
 
 TEST(DefaultsTest, AnAbsentFieldHasTheValueThatTransformersGivesIt) {
-  ASSERT_OK_AND_ASSIGN(const JsonValue file,
-                       JsonValue::Load("tests/data/default_configs.json"));
+  ASSERT_OK_AND_ASSIGN(const JsonReader file,
+                       JsonReader::Load("tests/data/default_configs.json"));
   ASSERT_OK_AND_ASSIGN(const auto families, file.Fields());
   ASSERT_FALSE(families.empty());
   for (const auto& [type, written_out] : families) {

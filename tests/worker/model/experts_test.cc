@@ -59,7 +59,7 @@ TEST(ExpertsConfigTest, GroupsAndSharedExpertsMustBePossible) {
                    {"n_group", "4"},
                    {"topk_group", "2"}});
     absl::Status status;
-    const ConfigReader json(*JsonValue::Parse(ToJson(fields), "config.json"),
+    const ConfigReader json(*JsonReader::Parse(ToJson(fields), "config.json"),
                             &status);
     ExpertsConfig experts = {.routing = {.experts = 12, .top_k = 4}};
     ReadSharedExperts(json, experts);

@@ -7,7 +7,7 @@
 
 #include "common/files.h"
 #include "common/hub/adapter.h"
-#include "common/json/json.h"
+#include "common/json/reader.h"
 #include "common/log.h"
 #include "common/status.h"
 #include "worker/model/checkpoint/tensor_names.h"
@@ -21,7 +21,7 @@ constexpr char kIndexFile[] = "model.safetensors.index.json";
 using NamesByShard = std::map<std::string, std::vector<std::string>>;
 
 absl::StatusOr<NamesByShard> ReadIndex(const std::filesystem::path& path) {
-  QUIRE_ASSIGN_OR_RETURN(const JsonValue index, JsonValue::Load(path));
+  QUIRE_ASSIGN_OR_RETURN(const JsonReader index, JsonReader::Load(path));
   QUIRE_ASSIGN_OR_RETURN(const auto entries, index["weight_map"].Fields());
   NamesByShard shards;
   for (const auto& [name, entry] : entries) {
@@ -34,8 +34,8 @@ absl::StatusOr<NamesByShard> ReadIndex(const std::filesystem::path& path) {
 // A safetensors file, or an index of them.
 absl::StatusOr<std::filesystem::path> FindWeights(ModelFiles& files) {
   QUIRE_ASSIGN_OR_RETURN(const auto path, files.Require("config.json"));
-  QUIRE_ASSIGN_OR_RETURN(const JsonValue config, JsonValue::Load(path));
-  if (const JsonValue field = config["transformers_weights"];
+  QUIRE_ASSIGN_OR_RETURN(const JsonReader config, JsonReader::Load(path));
+  if (const JsonReader field = config["transformers_weights"];
       !field.missing()) {
     QUIRE_ASSIGN_OR_RETURN(const std::string name, field.As<std::string>());
     if (!name.ends_with(".safetensors") &&

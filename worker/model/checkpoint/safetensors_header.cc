@@ -5,7 +5,7 @@
 #include <string_view>
 #include <utility>
 
-#include "common/json/json.h"
+#include "common/json/reader.h"
 #include "common/status.h"
 
 namespace quire::worker {
@@ -49,7 +49,7 @@ constexpr StoredType kStoredTypes[] = {{"BF16", 16, DType::kBf16},
                                        {"I64", 64},
                                        {"U64", 64}};
 
-absl::StatusOr<StoredType> ReadType(const JsonValue& field) {
+absl::StatusOr<StoredType> ReadType(const JsonReader& field) {
   QUIRE_ASSIGN_OR_RETURN(const std::string name, field.As<std::string>());
   for (const StoredType& type : kStoredTypes) {
     if (type.name == name) return type;
@@ -57,13 +57,13 @@ absl::StatusOr<StoredType> ReadType(const JsonValue& field) {
   return field.Error(fmt::format("is \"{:.40}\", an unknown type", name));
 }
 
-absl::StatusOr<std::vector<int64_t>> ReadCounts(const JsonValue& field) {
+absl::StatusOr<std::vector<int64_t>> ReadCounts(const JsonReader& field) {
   if (field.size() > kMaxDimensions) {
     return field.Error(fmt::format("has more than {} entries", kMaxDimensions));
   }
   QUIRE_ASSIGN_OR_RETURN(const auto elements, field.Elements());
   std::vector<int64_t> counts;
-  for (const JsonValue& element : elements) {
+  for (const JsonReader& element : elements) {
     QUIRE_ASSIGN_OR_RETURN(const int64_t count, element.As<int64_t>());
     if (count < 0) return element.Error("is negative");
     counts.push_back(count);
@@ -71,7 +71,7 @@ absl::StatusOr<std::vector<int64_t>> ReadCounts(const JsonValue& field) {
   return counts;
 }
 
-absl::StatusOr<Tensor> ReadTensor(const JsonValue& entry, Bytes data) {
+absl::StatusOr<Tensor> ReadTensor(const JsonReader& entry, Bytes data) {
   QUIRE_ASSIGN_OR_RETURN(const StoredType type, ReadType(entry["dtype"]));
   QUIRE_ASSIGN_OR_RETURN(auto shape, ReadCounts(entry["shape"]));
   int64_t bits = type.bits;
@@ -82,7 +82,7 @@ absl::StatusOr<Tensor> ReadTensor(const JsonValue& entry, Bytes data) {
   }
   if (bits % 8 != 0) return entry["shape"].Error("does not fill whole bytes");
   const int64_t size = bits / 8;
-  const JsonValue field = entry["data_offsets"];
+  const JsonReader field = entry["data_offsets"];
   QUIRE_ASSIGN_OR_RETURN(const auto offsets, ReadCounts(field));
   if (offsets.size() != 2) return field.Error("must be a start and an end");
   if (offsets[1] - offsets[0] != size) {
@@ -130,7 +130,7 @@ absl::Status CheckExactCover(const TensorMap& tensors, Bytes data,
                   file, extra);
 }
 
-absl::Status CheckMetadata(const JsonValue& metadata) {
+absl::Status CheckMetadata(const JsonReader& metadata) {
   if (metadata.missing()) return absl::OkStatus();
   QUIRE_ASSIGN_OR_RETURN(const auto fields, metadata.Fields());
   for (const auto& [key, value] : fields) {
@@ -163,8 +163,8 @@ absl::StatusOr<TensorMap> ReadSafetensorsHeader(Bytes whole,
     return DataLoss("{} is damaged: its header has a byte-order mark or a NUL",
                     file);
   }
-  QUIRE_ASSIGN_OR_RETURN(const JsonValue header,
-                         JsonValue::Parse(text, "the header of " + file));
+  QUIRE_ASSIGN_OR_RETURN(const JsonReader header,
+                         JsonReader::Parse(text, "the header of " + file));
   QUIRE_ASSIGN_OR_RETURN(const auto entries, header.Fields());
   QUIRE_RETURN_IF_ERROR(CheckMetadata(header[kMetadata]));
   const Bytes data = rest.subspan(length);

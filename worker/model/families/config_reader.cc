@@ -70,7 +70,7 @@ int32_t ConfigReader::Integer(std::string_view key, int32_t fallback) const {
   return ValueOr(object_[key].AsOr(fallback), fallback);
 }
 
-double ConfigReader::PositiveOf(const JsonValue& number) const {
+double ConfigReader::PositiveOf(const JsonReader& number) const {
   const double value = ValueOr(number.As<double>(), 1.0);
   using Limits = std::numeric_limits<float>;
   if (value >= Limits::min() && value <= Limits::max()) return value;
@@ -87,7 +87,7 @@ double ConfigReader::Positive(std::string_view key,
 std::vector<float> ConfigReader::Positives(std::string_view key,
                                            int32_t count) const {
   std::vector<float> values;
-  for (const JsonValue& element : ValueOr(object_[key].Elements(), {})) {
+  for (const JsonReader& element : ValueOr(object_[key].Elements(), {})) {
     values.push_back(PositiveOf(element));
   }
   if (std::ssize(values) != count) {
@@ -111,7 +111,7 @@ template <typename T>
 std::vector<T> ConfigReader::List(std::string_view key) const {
   std::vector<T> values;
   if (!Has(key)) return values;
-  for (const JsonValue& element : ValueOr(object_[key].Elements(), {})) {
+  for (const JsonReader& element : ValueOr(object_[key].Elements(), {})) {
     values.push_back(ValueOr(element.As<T>(), {}));
   }
   return values;

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "common/json/json.h"
+#include "common/json/reader.h"
 #include "kernels/layer_params.h"
 
 namespace quire::worker {
@@ -28,7 +28,7 @@ inline constexpr int32_t kMaxPositions = 1 << 24;
 class ConfigReader {
  public:
   // `status` outlives this reader and those made from it.
-  ConfigReader(JsonValue object, absl::Status* status)
+  ConfigReader(JsonReader object, absl::Status* status)
       : object_(std::move(object)), status_(status) {}
 
   bool Has(std::string_view key) const { return !object_[key].missing(); }
@@ -73,9 +73,9 @@ class ConfigReader {
   T ValueOr(absl::StatusOr<T> result, T harmless) const;
   template <typename T>
   std::vector<T> List(std::string_view key) const;
-  double PositiveOf(const JsonValue& number) const;
+  double PositiveOf(const JsonReader& number) const;
 
-  JsonValue object_;
+  JsonReader object_;
   absl::Status* status_;
 };
 

@@ -1,4 +1,4 @@
-#include "common/json/json.h"
+#include "common/json/reader.h"
 
 #include <algorithm>
 #include <type_traits>
@@ -44,13 +44,13 @@ std::string QuoteNonFiniteNumbers(std::string_view text) {
 
 }  // namespace
 
-struct JsonValue::Document {
+struct JsonReader::Document {
   nlohmann::json root;
   std::string source;
 };
 
-absl::StatusOr<JsonValue> JsonValue::Parse(std::string_view text,
-                                           std::string source) {
+absl::StatusOr<JsonReader> JsonReader::Parse(std::string_view text,
+                                             std::string source) {
   auto document = std::make_shared<Document>();
   document->source = std::move(source);
   try {
@@ -60,41 +60,41 @@ absl::StatusOr<JsonValue> JsonValue::Parse(std::string_view text,
                            DescribeJsonSyntaxError(error.what()));
   }
   const nlohmann::json* root = &document->root;
-  return JsonValue(std::move(document), root, "");
+  return JsonReader(std::move(document), root, "");
 }
 
-absl::StatusOr<JsonValue> JsonValue::ParseFromPython(
+absl::StatusOr<JsonReader> JsonReader::ParseFromPython(
     std::string_view text, const std::string& source) {
   // Few files have such a number, and some are too large to copy for nothing.
-  absl::StatusOr<JsonValue> strict = Parse(text, source);
+  absl::StatusOr<JsonReader> strict = Parse(text, source);
   return strict.ok() ? strict : Parse(QuoteNonFiniteNumbers(text), source);
 }
 
-absl::StatusOr<JsonValue> JsonValue::Load(const std::filesystem::path& path) {
+absl::StatusOr<JsonReader> JsonReader::Load(const std::filesystem::path& path) {
   QUIRE_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
   return ParseFromPython(text, path.string());
 }
 
-bool JsonValue::missing() const { return value_->is_null(); }
-bool JsonValue::is_object() const { return value_->is_object(); }
-bool JsonValue::is_array() const { return value_->is_array(); }
-bool JsonValue::is_string() const { return value_->is_string(); }
+bool JsonReader::missing() const { return value_->is_null(); }
+bool JsonReader::is_object() const { return value_->is_object(); }
+bool JsonReader::is_array() const { return value_->is_array(); }
+bool JsonReader::is_string() const { return value_->is_string(); }
 
-size_t JsonValue::size() const {
+size_t JsonReader::size() const {
   return value_->is_structured() ? value_->size() : 0;
 }
 
-bool JsonValue::Contains(std::string_view key) const {
+bool JsonReader::Contains(std::string_view key) const {
   return value_->contains(std::string(key));
 }
 
-JsonValue JsonValue::operator[](std::string_view key) const {
+JsonReader JsonReader::operator[](std::string_view key) const {
   const auto found = value_->find(std::string(key));
   return Field(key, found == value_->end() ? Null() : &*found);
 }
 
 template <typename T>
-absl::StatusOr<T> JsonValue::As() const {
+absl::StatusOr<T> JsonReader::As() const {
   if constexpr (std::is_same_v<T, bool>) {
     if (!value_->is_boolean()) return WrongType("true or false");
   } else if constexpr (std::is_integral_v<T>) {
@@ -109,27 +109,27 @@ absl::StatusOr<T> JsonValue::As() const {
   return value_->get<T>();
 }
 
-template absl::StatusOr<bool> JsonValue::As() const;
-template absl::StatusOr<int32_t> JsonValue::As() const;
-template absl::StatusOr<int64_t> JsonValue::As() const;
-template absl::StatusOr<double> JsonValue::As() const;
-template absl::StatusOr<std::string> JsonValue::As() const;
+template absl::StatusOr<bool> JsonReader::As() const;
+template absl::StatusOr<int32_t> JsonReader::As() const;
+template absl::StatusOr<int64_t> JsonReader::As() const;
+template absl::StatusOr<double> JsonReader::As() const;
+template absl::StatusOr<std::string> JsonReader::As() const;
 
-absl::StatusOr<std::vector<JsonValue>> JsonValue::Elements() const {
+absl::StatusOr<std::vector<JsonReader>> JsonReader::Elements() const {
   if (!is_array()) return WrongType("a list");
-  std::vector<JsonValue> elements;
+  std::vector<JsonReader> elements;
   elements.reserve(value_->size());
   for (const nlohmann::json& element : *value_) {
-    elements.push_back(JsonValue(
+    elements.push_back(JsonReader(
         document_, &element, fmt::format("{}[{}]", path_, elements.size())));
   }
   return elements;
 }
 
-absl::StatusOr<std::vector<std::pair<std::string, JsonValue>>>
-JsonValue::Fields() const {
+absl::StatusOr<std::vector<std::pair<std::string, JsonReader>>>
+JsonReader::Fields() const {
   if (!is_object()) return WrongType("an object");
-  std::vector<std::pair<std::string, JsonValue>> fields;
+  std::vector<std::pair<std::string, JsonReader>> fields;
   fields.reserve(value_->size());
   for (auto field = value_->begin(); field != value_->end(); ++field) {
     fields.emplace_back(field.key(), Field(field.key(), &*field));
@@ -137,21 +137,21 @@ JsonValue::Fields() const {
   return fields;
 }
 
-absl::Status JsonValue::Error(std::string_view problem) const {
+absl::Status JsonReader::Error(std::string_view problem) const {
   if (path_.empty()) {
     return InvalidArgument("{} {}", document_->source, problem);
   }
   return InvalidArgument("{}: {} {}", document_->source, path_, problem);
 }
 
-JsonValue JsonValue::Field(std::string_view key,
-                           const nlohmann::json* value) const {
+JsonReader JsonReader::Field(std::string_view key,
+                             const nlohmann::json* value) const {
   // All that is inside the field copies its path, so a long key is cut short.
   return {document_, value,
           fmt::format("{}{}{:.200}", path_, path_.empty() ? "" : ".", key)};
 }
 
-absl::Status JsonValue::WrongType(std::string_view expected) const {
+absl::Status JsonReader::WrongType(std::string_view expected) const {
   if (missing()) return Error("is missing");
   // Printing a deeply nested value would overflow the stack.
   const std::string found =

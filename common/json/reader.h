@@ -1,8 +1,8 @@
 // Reads JSON from model files without exceptions: a value of the wrong type is
 // an error that names the file and the field.
 
-#ifndef QUIRE_COMMON_JSON_JSON_H_
-#define QUIRE_COMMON_JSON_JSON_H_
+#ifndef QUIRE_COMMON_JSON_READER_H_
+#define QUIRE_COMMON_JSON_READER_H_
 
 #include <cstdint>
 #include <filesystem>
@@ -19,17 +19,17 @@ namespace quire {
 
 // A place in a parsed document, which it keeps alive. A field that is absent
 // and one that is null are both "missing". Cheap to copy.
-class JsonValue {
+class JsonReader {
  public:
   // `source` names the document in errors. A byte-order mark is skipped.
-  static absl::StatusOr<JsonValue> Parse(std::string_view text,
-                                         std::string source);
+  static absl::StatusOr<JsonReader> Parse(std::string_view text,
+                                          std::string source);
   // As Parse, but takes the Infinity and NaN that Python writes too. They
   // become strings, so only reading one as a number is an error.
-  static absl::StatusOr<JsonValue> ParseFromPython(std::string_view text,
-                                                   const std::string& source);
+  static absl::StatusOr<JsonReader> ParseFromPython(std::string_view text,
+                                                    const std::string& source);
   // Reads a file with ParseFromPython.
-  static absl::StatusOr<JsonValue> Load(const std::filesystem::path& path);
+  static absl::StatusOr<JsonReader> Load(const std::filesystem::path& path);
 
   bool missing() const;
   bool is_object() const;
@@ -42,7 +42,7 @@ class JsonValue {
   bool Contains(std::string_view key) const;
 
   // A field of this object; missing if this is no object or has no such field.
-  JsonValue operator[](std::string_view key) const;
+  JsonReader operator[](std::string_view key) const;
 
   // T is bool, int32_t, int64_t, double or std::string.
   template <typename T>
@@ -53,8 +53,9 @@ class JsonValue {
     return As<T>();
   }
 
-  absl::StatusOr<std::vector<JsonValue>> Elements() const;
-  absl::StatusOr<std::vector<std::pair<std::string, JsonValue>>> Fields() const;
+  absl::StatusOr<std::vector<JsonReader>> Elements() const;
+  absl::StatusOr<std::vector<std::pair<std::string, JsonReader>>> Fields()
+      const;
 
   // InvalidArgument: "config.json: rope_scaling.factor `problem`".
   absl::Status Error(std::string_view problem) const;
@@ -65,11 +66,11 @@ class JsonValue {
  private:
   struct Document;
 
-  JsonValue(std::shared_ptr<const Document> document,
-            const nlohmann::json* value, std::string path)
+  JsonReader(std::shared_ptr<const Document> document,
+             const nlohmann::json* value, std::string path)
       : document_(std::move(document)), value_(value), path_(std::move(path)) {}
 
-  JsonValue Field(std::string_view key, const nlohmann::json* value) const;
+  JsonReader Field(std::string_view key, const nlohmann::json* value) const;
   absl::Status WrongType(std::string_view expected) const;
 
   std::shared_ptr<const Document> document_;
@@ -79,4 +80,4 @@ class JsonValue {
 
 }  // namespace quire
 
-#endif  // QUIRE_COMMON_JSON_JSON_H_
+#endif  // QUIRE_COMMON_JSON_READER_H_
