@@ -7,7 +7,6 @@
 #include <string_view>
 #include <utility>
 
-#include "common/json/tree.h"
 #include "fmt/core.h"
 
 namespace quire::cli {
@@ -19,9 +18,6 @@ std::string Row(std::string_view label, fmt::format_string<Args...> format,
   return fmt::format("{:<21}{}\n", label,
                      fmt::format(format, std::forward<Args>(args)...));
 }
-
-// A field a line, with a newline at the end.
-std::string Indented(const Json& json);
 
 }  // namespace quire::cli
 

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <cstdint>
 #include <utility>
 
 #include "common/error_details.h"
@@ -61,11 +59,7 @@ constexpr Field Refused(std::string_view name, std::string_view neutral = "",
 
 // JSON text in which 1.0 is 1 and an object has no null fields.
 std::string Canonical(const Json& value) {
-  if (const double* real = value.real(); real != nullptr &&
-                                         std::trunc(*real) == *real &&
-                                         std::abs(*real) <= 0x1p53) {
-    return Json(static_cast<int64_t>(*real)).Dump();
-  }
+  if (const auto whole = value.WholeNumber()) return std::to_string(*whole);
   if (value.object() == nullptr) return value.Dump();
   Json::Object fields = *value.object();
   std::erase_if(fields,
@@ -320,14 +314,13 @@ bool AsksForUnlimitedLength(const Json& body) {
   });
 }
 
-// `prefix` is the path of the object that holds the field.
-absl::Status RefusalOf(const Field& field, const std::string& prefix = "") {
+absl::Status RefusalOf(const Field& field) {
   std::string problem = "is not supported";
   if (!field.neutral.empty()) {
     problem.append(" except as ").append(SplitAt(field.neutral, " ").front());
   }
   if (!field.advice.empty()) problem.append(": ").append(field.advice);
-  return InvalidField(prefix + std::string(field.name), "{}", problem);
+  return InvalidField(field.name, "{}", problem);
 }
 
 // Drops the fields of `object` that are not served, and gives the table's entry
@@ -380,9 +373,7 @@ absl::StatusOr<ServedFields> SelectFields(Json body, Endpoint endpoint) {
   }
   for (const Field* const field : served) {
     if (field->served_as == field->name) continue;
-    Json value = std::move(*result.body.Find(field->name));
-    std::erase_if(*result.body.object(),
-                  [field](const auto& f) { return f.first == field->name; });
+    Json value = result.body.Remove(field->name);
     // Front ends send a setting under several names, to suit any server.
     if (const Json& rival = result.body[field->served_as]; rival.is_null()) {
       result.body.Set(field->served_as, std::move(value));
@@ -402,27 +393,6 @@ std::optional<std::string_view> UnsupportedMessageField(const Json& message) {
     if (!IsNeutral(message[name], "[] {}")) return name;
   }
   return std::nullopt;
-}
-
-absl::Status CheckTools(const Json& tools) {
-  if (tools.array() == nullptr) return absl::OkStatus();
-  for (size_t i = 0; i < tools.array()->size(); ++i) {
-    const Json& tool = (*tools.array())[i];
-    if (!IsNeutral(tool["type"], R"("function")")) {
-      return InvalidField(fmt::format("tools[{}].type", i),
-                          R"(is not supported except as "function")");
-    }
-    // Some clients put these beside the function, and some inside it.
-    for (const Json* const place : {&tool, &tool["function"]}) {
-      for (const Field& field : {Refused("strict", "false", kUnconstrained),
-                                 Refused("defer_loading", "false")}) {
-        if (IsNeutral((*place)[field.name], field.neutral)) continue;
-        return RefusalOf(field, fmt::format("tools[{}].{}", i,
-                                            place == &tool ? "" : "function."));
-      }
-    }
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace quire

@@ -37,9 +37,6 @@ struct ServedFields {
 // unless its value asks for nothing. The caller checks the values that remain.
 absl::StatusOr<ServedFields> SelectFields(Json body, Endpoint endpoint);
 
-// The same rule for the fields inside a chat's list of tools.
-absl::Status CheckTools(const Json& tools);
-
 // The name of a field of `message` that would never reach the model, if any.
 std::optional<std::string_view> UnsupportedMessageField(const Json& message);
 

@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "cli/report_format.h"
+#include "common/json/tree.h"
 #include "fmt/core.h"
 
 namespace quire::cli {
@@ -62,7 +63,7 @@ std::string AsText(const BenchReport& report) {
 std::string AsJson(const BenchReport& report) {
   const LoadOptions& load = report.load;
   const LoadResult& result = report.result;
-  return Indented(Json::Object{
+  const Json json = Json::Object{
       {"model", report.model},
       {"protocol", report.protocol},
       {"requests", load.requests},
@@ -84,7 +85,8 @@ std::string AsJson(const BenchReport& report) {
       {"time_to_first_token_ms", Milliseconds(result.time_to_first_token)},
       {"inter_token_ms", Milliseconds(result.inter_token_time)},
       {"worker_idle_share", OrNull(report.worker_idle_share)},
-  });
+  };
+  return json.Dump(/*indent=*/2) + "\n";
 }
 
 }  // namespace quire::cli

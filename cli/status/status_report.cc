@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "cli/report_format.h"
+#include "common/json/tree.h"
 #include "common/text.h"
 #include "fmt/core.h"
 
@@ -128,7 +129,7 @@ std::string AsText(const v1::GetStatusResponse& status,
 }
 
 std::string AsJson(const v1::GetStatusResponse& status) {
-  return Indented(ToJson(status));
+  return ToJson(status).Dump(/*indent=*/2) + "\n";
 }
 
 std::string AsJsonLine(const v1::GetStatusResponse& status) {

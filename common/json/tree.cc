@@ -4,14 +4,13 @@
 #include <cmath>
 #include <numeric>
 
-#include "common/json/syntax_error.h"
 #include "common/status.h"
 #include "nlohmann/json.hpp"
 
 namespace quire {
 namespace {
 
-// By sorting, which no choice of keys can slow as it could a hash table.
+// Finds repeats by sorting, because chosen keys could make a hash table slow.
 void MergeRepeatedKeys(Json::Object& fields) {
   if (fields.size() < 2) return;
   std::vector<size_t> order(fields.size());
@@ -69,7 +68,13 @@ class Builder final : public nlohmann::json::json_sax_t {
   }
   bool parse_error(size_t /*position*/, const std::string& /*token*/,
                    const nlohmann::json::exception& error) override {
-    problem_ = DescribeJsonSyntaxError(error.what());
+    // The library's text starts with a tag, and may quote any amount of the
+    // input, including bytes that are not UTF-8.
+    const std::string_view what = error.what();
+    problem_ = "is not valid JSON: ";
+    for (const char byte : what.substr(what.find(' ') + 1, 300)) {
+      problem_ += (byte & 0x80) == 0 ? byte : '?';
+    }
     return false;
   }
 
@@ -110,6 +115,8 @@ class Builder final : public nlohmann::json::json_sax_t {
   std::string problem_;
 };
 
+// Not Quoted from common/escape.h, which escapes more characters: this text can
+// become part of a prompt.
 void AppendString(const std::string& text, std::string& out) {
   const bool plain = std::all_of(text.begin(), text.end(), [](unsigned char c) {
     return c >= ' ' && c < 0x7F && c != '"' && c != '\\';
@@ -122,7 +129,10 @@ void AppendString(const std::string& text, std::string& out) {
                                    nlohmann::json::error_handler_t::replace);
 }
 
-void Append(const Json& json, std::string& out) {
+void Append(const Json& json, size_t indent, size_t depth, std::string& out) {
+  const auto break_line = [&](size_t level) {
+    if (indent > 0) out.append(1, '\n').append(indent * level, ' ');
+  };
   if (const std::string* text = json.string()) {
     AppendString(*text, out);
   } else if (const bool* boolean = json.boolean()) {
@@ -139,17 +149,21 @@ void Append(const Json& json, std::string& out) {
     out += '[';
     for (const Json& element : *array) {
       if (&element != array->data()) out += ',';
-      Append(element, out);
+      break_line(depth + 1);
+      Append(element, indent, depth + 1, out);
     }
+    if (!array->empty()) break_line(depth);
     out += ']';
   } else if (const Json::Object* object = json.object()) {
     out += '{';
     for (const auto& field : *object) {
       if (&field != object->data()) out += ',';
+      break_line(depth + 1);
       AppendString(field.first, out);
-      out += ':';
-      Append(field.second, out);
+      out += indent > 0 ? ": " : ":";
+      Append(field.second, indent, depth + 1, out);
     }
+    if (!object->empty()) break_line(depth);
     out += '}';
   } else {
     out += "null";
@@ -160,14 +174,21 @@ void Append(const Json& json, std::string& out) {
 
 absl::StatusOr<Json> Json::Parse(std::string_view text, std::string_view source,
                                  int max_depth) {
-  // The library would take it for the end of the text.
+  // The library would take a zero byte for the end of the text.
   if (const size_t zero = text.find('\0'); zero != std::string_view::npos) {
     return InvalidArgument("{} is not valid JSON: byte {} is zero", source,
                            zero);
   }
   Builder builder(max_depth);
   if (!nlohmann::json::sax_parse(text, &builder)) {
-    return InvalidArgument("{} {}", source, builder.problem());
+    std::string problem = builder.problem();
+    // A text of one line may be any line of a file, so give only the column.
+    constexpr std::string_view kLine = "line 1, ";
+    if (const size_t line = problem.find(kLine);
+        line != std::string::npos && text.find('\n') == std::string::npos) {
+      problem.erase(line, kLine.size());
+    }
+    return InvalidArgument("{} {}", source, problem);
   }
   return builder.TakeRoot();
 }
@@ -200,23 +221,32 @@ std::string_view Json::type_name() const {
   return object() != nullptr ? "an object" : "a number";
 }
 
-const Json& Json::operator[](std::string_view key) const {
-  static const auto* const null = new Json();
-  if (const Object* fields = object()) {
-    for (const auto& [name, value] : *fields) {
-      if (name == key) return value;
-    }
+std::optional<int64_t> Json::WholeNumber() const {
+  if (integer() != nullptr) return *integer();
+  if (real() == nullptr || std::trunc(*real()) != *real() ||
+      std::abs(*real()) > 0x1p53) {
+    return std::nullopt;
   }
-  return *null;
+  return static_cast<int64_t>(*real());
 }
 
-Json* Json::Find(std::string_view key) {
-  if (Object* fields = object()) {
-    for (auto& [name, value] : *fields) {
+const Json& Json::operator[](std::string_view key) const {
+  static const auto* const null = new Json();
+  const Json* const field = Find(key);
+  return field != nullptr ? *field : *null;
+}
+
+const Json* Json::Find(std::string_view key) const {
+  if (const Object* fields = object()) {
+    for (const auto& [name, value] : *fields) {
       if (name == key) return &value;
     }
   }
   return nullptr;
+}
+
+Json* Json::Find(std::string_view key) {
+  return const_cast<Json*>(std::as_const(*this).Find(key));
 }
 
 void Json::Set(std::string_view key, Json value) {
@@ -228,9 +258,31 @@ void Json::Set(std::string_view key, Json value) {
   object()->emplace_back(key, std::move(value));
 }
 
-std::string Json::Dump() const {
+Json Json::Remove(std::string_view key) {
+  Json* const field = Find(key);
+  if (field == nullptr) return {};
+  Json value = std::move(*field);
+  std::erase_if(*object(), [key](const auto& f) { return f.first == key; });
+  return value;
+}
+
+size_t Json::MemoryBytes() const {
+  size_t bytes = sizeof(Json);
+  if (string() != nullptr) return bytes + string()->size();
+  if (big_integer() != nullptr) return bytes + big_integer()->digits.size();
+  if (array() != nullptr) {
+    for (const Json& element : *array()) bytes += element.MemoryBytes();
+  } else if (object() != nullptr) {
+    for (const auto& [key, value] : *object()) {
+      bytes += sizeof(std::string) + key.size() + value.MemoryBytes();
+    }
+  }
+  return bytes;
+}
+
+std::string Json::Dump(int indent) const {
   std::string out;
-  Append(*this, out);
+  Append(*this, indent, /*depth=*/0, out);
   return out;
 }
 

@@ -1,11 +1,13 @@
-// JSON that is built, changed or passed on, such as a request's messages.
-// Unlike JsonReader, which reads model files, it keeps the order of keys.
+// The one JSON tree, for model files, requests and reports. It keeps the order
+// of keys and the digits of large integers, since chat templates print both.
+// To read typed values out of it, with errors, use common/json/reader.h.
 
 #ifndef QUIRE_COMMON_JSON_TREE_H_
 #define QUIRE_COMMON_JSON_TREE_H_
 
 #include <concepts>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -16,16 +18,16 @@
 
 namespace quire {
 
-// A value with all that it holds; a copy is deep. Copying, printing and
-// destroying recurse, so whatever builds one from input must bound its depth,
-// as Parse does.
+// A JSON value, which owns its children: a copy is deep. Copying, printing and
+// destroying recurse, so code that builds a tree from input must bound its
+// depth, as Parse does.
 //
 //   Json message = Json::Object{{"role", "user"}, {"content", text}};
 //   if (const std::string* role = message["role"].string()) ...
 class Json {
  public:
   using Array = std::vector<Json>;
-  // Finding a key takes time in line with the object's size.
+  // Finding a key is a linear search.
   using Object = std::vector<std::pair<std::string, Json>>;
   // An integer that 64 signed bits cannot hold, as it was written.
   struct BigInteger {
@@ -34,9 +36,10 @@ class Json {
 
   static constexpr int kMaxDepth = 64;
 
-  // In linear time. `source` names the text in errors. A byte-order mark is
-  // skipped; ill-formed UTF-8 and nesting beyond `max_depth` are refused. A
-  // repeated key keeps its first place and its last value.
+  // Parses in O(n log n) time, whatever the keys. `source` names the text in
+  // errors. A byte-order mark is skipped; ill-formed UTF-8 and nesting beyond
+  // `max_depth` are refused. A repeated key keeps its first position and its
+  // last value, as in Python.
   static absl::StatusOr<Json> Parse(std::string_view text,
                                     std::string_view source,
                                     int max_depth = kMaxDepth);
@@ -66,7 +69,7 @@ class Json {
 
   bool is_null() const { return value_.index() == 0; }
 
-  // Each is null unless the value is of that type.
+  // Each of these returns nullptr unless the value has that type.
   const bool* boolean() const { return std::get_if<bool>(&value_); }
   const int64_t* integer() const { return std::get_if<int64_t>(&value_); }
   const double* real() const { return std::get_if<double>(&value_); }
@@ -85,16 +88,27 @@ class Json {
   // For errors: "null", "a number", "a string", "a list"...
   std::string_view type_name() const;
 
-  // A field; null if this is no object or has no such field.
-  const Json& operator[](std::string_view key) const;
-  // A field to change or move from, or nullptr.
-  Json* Find(std::string_view key);
-  // Replaces a field or adds it last. What is no object becomes one first.
-  void Set(std::string_view key, Json value);
+  // An integer, or a real such as 16.0 that stands for one exactly.
+  std::optional<int64_t> WholeNumber() const;
 
-  // Without spaces. Ill-formed UTF-8 becomes U+FFFD, and a number that is not
-  // finite becomes null.
-  std::string Dump() const;
+  // A field, or a null value if this is not an object or lacks the key.
+  const Json& operator[](std::string_view key) const;
+  // A field, or nullptr if there is none.
+  const Json* Find(std::string_view key) const;
+  Json* Find(std::string_view key);
+  // Replaces a field or appends it. A value that is not an object first
+  // becomes an empty one.
+  void Set(std::string_view key, Json value);
+  // Removes a field, if there is one, and returns its value or null.
+  Json Remove(std::string_view key);
+
+  // An estimate of the memory that the tree occupies.
+  size_t MemoryBytes() const;
+
+  // The JSON text: without spaces, or with each entry on its own line if
+  // `indent` is above 0. Ill-formed UTF-8 becomes U+FFFD, and a number that is
+  // not finite becomes null.
+  std::string Dump(int indent = 0) const;
 
  private:
   std::variant<std::monostate, bool, int64_t, double, BigInteger, std::string,

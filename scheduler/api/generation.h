@@ -13,6 +13,7 @@
 #include "common/step/plan.h"
 #include "common/step/sampling_params.h"
 #include "scheduler/core/request.h"
+#include "scheduler/text/chat/chat_prompt.h"
 
 namespace quire::scheduler {
 
@@ -39,22 +40,6 @@ struct SamplingOptions {
   bool skip_special_tokens = true;
   bool include_stop_str_in_output = false;
   bool text_offsets = false;
-};
-
-// A conversation, unchecked, in the shapes of OpenAI's API. The first three
-// fields are JSON texts, because templates print keys in the client's order.
-struct ChatPrompt {
-  // An array of objects. Content may be a string, null or a list of text parts,
-  // and a tool call's arguments an object or the text of one.
-  std::string messages;
-  std::string tools;   // An array of objects, or empty for none.
-  std::string kwargs;  // An object of variables for the template, or empty.
-  // Unset means true, unless `continue_final_message`.
-  std::optional<bool> add_generation_prompt;
-  // Leaves the last message open, for the model to go on with.
-  bool continue_final_message = false;
-  // Whether to look for tool calls in the output, if there are tools.
-  bool parse_tool_calls = true;
 };
 
 using Prompt = std::variant<std::string, std::vector<TokenId>, ChatPrompt>;

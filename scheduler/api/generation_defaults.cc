@@ -133,11 +133,9 @@ std::vector<JsonReader> OneOrMany(const JsonReader& value) {
 
 template <typename T>
 absl::StatusOr<std::vector<T>> ReadList(const JsonReader& value) {
-  std::vector<T> list;
-  for (const JsonReader& entry : OneOrMany(value)) {
-    QUIRE_ASSIGN_OR_RETURN(list.emplace_back(), entry.As<T>());
-  }
-  return list;
+  if (value.missing() || value.is_array()) return value.AsList<T>();
+  QUIRE_ASSIGN_OR_RETURN(T single, value.As<T>());
+  return std::vector<T>{std::move(single)};
 }
 
 // The sampler biases a token wherever it comes, and not only after others.
@@ -199,12 +197,10 @@ absl::Status ReadKnobs(const Settings& settings, GenerationDefaults& defaults) {
 }
 
 absl::StatusOr<std::optional<int32_t>> ReadLength(const JsonReader& value,
-                                                  int32_t lowest) {
+                                                  int32_t min) {
   if (value.missing()) return std::nullopt;
-  QUIRE_ASSIGN_OR_RETURN(const int32_t length, value.As<int32_t>());
-  if (length >= lowest) return length;
-  return value.Error(
-      fmt::format("is {}; it must be {} or more", length, lowest));
+  QUIRE_ASSIGN_OR_RETURN(const int32_t length, value.AsInRange(min));
+  return length;
 }
 
 absl::Status ReadLengths(const Settings& settings,

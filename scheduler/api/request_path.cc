@@ -42,7 +42,8 @@ absl::Status CheckLength(std::string_view field, const std::string& value,
 size_t InputBytes(const Prompt& prompt) {
   if (const auto* text = std::get_if<std::string>(&prompt)) return text->size();
   if (const auto* chat = std::get_if<ChatPrompt>(&prompt)) {
-    return chat->messages.size() + chat->tools.size() + chat->kwargs.size();
+    return chat->messages.MemoryBytes() + chat->tools.MemoryBytes() +
+           chat->kwargs.MemoryBytes();
   }
   return std::get<std::vector<TokenId>>(prompt).size() * sizeof(TokenId);
 }
@@ -249,7 +250,9 @@ absl::Status RequestPath::Open(const std::shared_ptr<Generation>& generation) {
 
 void RequestPath::PostInput(size_t bytes, TaskQueue::Task task) {
   TaskQueue& queue = bytes <= kShortInputBytes ? short_inputs_ : long_inputs_;
-  queue.Post(kCallBytes + bytes, std::move(task));
+  // A tree of many tiny values can outgrow the limit. It then waits alone.
+  queue.Post(std::min(kCallBytes + bytes, kMaxWaitingInputBytes),
+             std::move(task));
 }
 
 absl::Status RequestPath::Admit(RequestId id, GenerationRequest request) {

@@ -24,6 +24,8 @@ TEST(JsonTreeTest, RefusesBadTextByName) {
     EXPECT_TRUE(
         FailsWith(Json::Parse(text, "the body"), "the body is not valid JSON"));
   }
+  EXPECT_TRUE(FailsWith(Json::Parse("[x", "x"), "error at column 2"));
+  EXPECT_TRUE(FailsWith(Json::Parse("[x\n", "x"), "error at line 1, column 2"));
   EXPECT_OK(Json::Parse("[[1]]", "x", /*max_depth=*/2));
   EXPECT_TRUE(
       FailsWith(Json::Parse("[[{}]]", "x", /*max_depth=*/2), "depth is 2"));
@@ -45,10 +47,32 @@ TEST(JsonTreeTest, BuildsAndChangesValues) {
   json.Set("c", 2);
   EXPECT_EQ(json.Dump(), "{\"a\":\"x\uFFFD\",\"b\":[null,false],\"c\":2}");
   EXPECT_TRUE(json["c"]["d"].is_null());
+  EXPECT_EQ(json.Remove("c").Dump(), "2");
+  EXPECT_EQ(json.Find("c"), nullptr);
   json = std::move(*json.Find("b"));
   EXPECT_EQ(json.Dump(), "[null,false]");
 }
 
-}  // namespace
+// The expected text is that of Python's json.dumps with indent=2.
+TEST(JsonTreeTest, Indents) {
+  const Json json = Json::Parse(R"({"a":[1,{}],"b":{"c":[]}})", "x").value();
+  EXPECT_EQ(json.Dump(2), R"({
+  "a": [
+    1,
+    {}
+  ],
+  "b": {
+    "c": []
+  }
+})");
+}
 
+// A queue of requests is bounded by this figure, so it must not be the text's.
+TEST(JsonTreeTest, CountsTheMemoryOfTinyValuesAndLongStrings) {
+  EXPECT_GE(Json(Json::Array(1000, 0)).MemoryBytes(), 1000 * sizeof(Json));
+  const std::string text(1000, 'x');
+  EXPECT_GE(Json(Json::Object{{text, text}}).MemoryBytes(), 2000);
+}
+
+}  // namespace
 }  // namespace quire

@@ -9,7 +9,6 @@
 #include "common/error_details.h"
 #include "common/json/tree.h"
 #include "common/status.h"
-#include "common/text.h"
 #include "common/version.h"
 #include "grpc/health/v1/health.pb.h"
 #include "quire/v1/inference.pb.h"
@@ -18,7 +17,7 @@
 namespace quire::scheduler {
 namespace {
 
-// `string_fields` are those that may be to blame.
+// Invalid UTF-8 also fails the parse, so the error lists `string_fields`.
 absl::Status Parse(const std::string& bytes, std::string_view string_fields,
                    google::protobuf::MessageLite& message) {
   if (message.ParseFromString(bytes)) return absl::OkStatus();
@@ -29,7 +28,7 @@ absl::Status Parse(const std::string& bytes, std::string_view string_fields,
       string_fields.empty() ? "" : ", or has invalid UTF-8 in ", string_fields);
 }
 
-// `prefix` is the message's place in the request.
+// `prefix` is the path of `message` in the request.
 void ListUnknownFields(const google::protobuf::Message& message,
                        const std::string& prefix, UnknownFields& unknown) {
   constexpr size_t kMaxListed = 256;
@@ -114,7 +113,7 @@ Json ToJson(const v1::ToolCall& call) {
   return fields;
 }
 
-// As an OpenAI client would have written it.
+// Returns the message as an OpenAI client would have written it.
 Json ToJson(const v1::ChatMessage& message) {
   Json::Object fields = {{"role", message.role()}};
   fields.emplace_back("content",
@@ -134,32 +133,36 @@ Json ToJson(const v1::ChatMessage& message) {
   return fields;
 }
 
-// The client's own JSON is passed on unparsed, to spare gRPC's threads.
+absl::StatusOr<Json> ParseField(const std::string& text,
+                                std::string_view field) {
+  absl::StatusOr<Json> json = Json::Parse(text, field);
+  if (!json.ok()) return WithField(json.status(), field);
+  return json;
+}
+
 absl::StatusOr<ChatPrompt> ToChat(const v1::Chat& in) {
   QUIRE_RETURN_IF_ERROR(CheckChatSize(in.messages_size(), in.tools_size()));
-  ChatPrompt chat = {
-      .messages = "[",
-      .kwargs = in.chat_template_kwargs(),
+  Json::Array messages;
+  for (const v1::ChatMessage& message : in.messages()) {
+    messages.push_back(ToJson(message));
+  }
+  Json::Array tools(in.tools_size());
+  for (int i = 0; i < in.tools_size(); ++i) {
+    QUIRE_ASSIGN_OR_RETURN(
+        tools[i], ParseField(in.tools(i), fmt::format("tools[{}]", i)));
+  }
+  Json kwargs;
+  if (const std::string& text = in.chat_template_kwargs(); !text.empty()) {
+    QUIRE_ASSIGN_OR_RETURN(kwargs, ParseField(text, "chat_template_kwargs"));
+  }
+  return ChatPrompt{
+      .messages = std::move(messages),
+      .tools = std::move(tools),
+      .kwargs = std::move(kwargs),
       .add_generation_prompt =
           IfSet(in.has_add_generation_prompt(), in.add_generation_prompt()),
       .continue_final_message = in.continue_final_message(),
       .parse_tool_calls = !in.has_parse_tool_calls() || in.parse_tool_calls()};
-  for (int i = 0; i < in.messages_size(); ++i) {
-    if (i > 0) chat.messages += ',';
-    chat.messages += ToJson(in.messages(i)).Dump();
-  }
-  chat.messages += ']';
-  for (int i = 0; i < in.tools_size(); ++i) {
-    const std::string_view tool = Trimmed(in.tools(i));
-    if (!tool.starts_with('{') || !tool.ends_with('}')) {
-      return InvalidField(fmt::format("tools[{}]", i),
-                          "must be the text of a JSON object");
-    }
-    chat.tools += i == 0 ? '[' : ',';
-    chat.tools += tool;
-  }
-  if (!chat.tools.empty()) chat.tools += ']';
-  return chat;
 }
 
 v1::FinishReason ToProto(FinishReason reason) {

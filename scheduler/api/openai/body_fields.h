@@ -4,16 +4,17 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
-#include "absl/status/status.h"
-#include "common/json/tree.h"
+#include "absl/status/statusor.h"
+#include "common/json/reader.h"
 #include "common/request_fields.h"
 
 namespace quire::scheduler::openai {
 
-// Reads the fields of a request's JSON body, where null means absent. It keeps
-// the first error, so a caller reads on and looks at `status` once.
+// A request's parsed body, and the first error that reading it has met. A
+// caller reads every field, and then checks status() once.
 class BodyFields {
  public:
   explicit BodyFields(std::string_view body);
@@ -21,34 +22,37 @@ class BodyFields {
   // Keeps only the fields that `endpoint` serves. Call it before reading any.
   void Select(Endpoint endpoint);
 
-  // Null if absent.
-  const Json& operator[](std::string_view name) const {
-    return fields_.body[name];
+  // The reader is valid until the next call of Select or Take.
+  JsonReader operator[](std::string_view name) const {
+    return JsonReader::OfRequest(fields_.body)[name];
   }
+  // Moves a field's tree out of the body. Returns null if it is absent.
+  Json Take(std::string_view name) { return fields_.body.Remove(name); }
 
-  // T is bool, int32_t, int64_t, float or std::string. Nothing for a null, or
-  // after an error that names the value.
+  // Returns the value in `result`, or records its error and returns nothing.
   template <typename T>
-  std::optional<T> Convert(const Json& value, std::string_view name);
+  std::optional<T> Check(absl::StatusOr<T> result) {
+    Fail(result.status());
+    return result.ok() ? std::optional(*std::move(result)) : std::nullopt;
+  }
+  // Returns nothing if the field is missing or has the wrong type.
+  template <typename T>
+  std::optional<T> Get(const JsonReader& field) {
+    return field.missing() ? std::nullopt : Check(field.As<T>());
+  }
   template <typename T>
   std::optional<T> Get(std::string_view name) {
-    return Convert<T>((*this)[name], name);
+    return Get<T>((*this)[name]);
   }
 
-  // From a list without nulls. T is int32_t or std::string.
-  template <typename T>
-  std::vector<T> ConvertList(const Json& list, std::string_view name);
-
-  // InvalidArgument: "`name` `problem`".
-  void Refuse(std::string_view name, std::string_view problem);
-  // "`name` must be `expected`, not ...", or "is required" for a null.
-  void RefuseType(const Json& value, std::string_view name,
-                  std::string_view expected);
   void Fail(const absl::Status& error) { status_.Update(error); }
-
+  // Fails with the message "`name` `problem`".
+  void Refuse(std::string_view name, std::string_view problem) {
+    Fail((*this)[name].Error(problem));
+  }
   const absl::Status& status() const { return status_; }
 
-  // What Select found.
+  // What Select found: see ServedFields.
   const std::vector<FieldAlias>& aliases() const { return fields_.aliases; }
   const std::vector<std::string>& ignored() const { return fields_.ignored; }
   bool unlimited_length() const { return fields_.unlimited_length; }

@@ -14,45 +14,48 @@ namespace quire::scheduler::openai {
 namespace {
 
 constexpr size_t kMaxPrompts = 1024;
-// OpenAI's default for a text. A chat has none.
+// OpenAI's default max_tokens for a text completion. A chat has no default.
 constexpr int32_t kDefaultTextTokens = 16;
 constexpr size_t kMaxQuotedBytes = 200;
+constexpr std::string_view kPromptType = "a string or a list of token ids";
 
 bool IsSet(BodyFields& body, std::string_view name) {
   return body.Get<bool>(name).value_or(false);
 }
 
-// The field, unless it is neither null nor an object.
-const Json& ReadObject(BodyFields& body, std::string_view name) {
-  const Json& value = body[name];
-  if (!value.is_null() && value.object() == nullptr) {
-    body.RefuseType(value, name, "an object");
+template <typename T>
+std::vector<T> ReadList(BodyFields& body, const JsonReader& list) {
+  return body.Check(list.AsList<T>()).value_or(std::vector<T>());
+}
+
+void Require(BodyFields& body, std::string_view name, std::string_view type) {
+  if (body[name].missing()) {
+    body.Refuse(name, fmt::format("is required: {}", type));
   }
-  return value;
 }
 
 std::vector<LogitBias> ReadLogitBias(BodyFields& body) {
+  const JsonReader entries = body["logit_bias"];
+  body.Fail(entries.CheckOptionalObject());
   std::vector<LogitBias> biases;
-  const Json::Object* entries = ReadObject(body, "logit_bias").object();
-  if (entries == nullptr) return biases;
-  for (const auto& [key, value] : *entries) {
+  for (size_t i = 0; i < entries.size() && body.status().ok(); ++i) {
+    const std::string& key = (*entries.value().object())[i].first;
     const std::optional<TokenId> token = ParseNumber<TokenId>(key);
-    if (!token) body.Refuse("logit_bias", "must have token ids for keys");
-    const auto bias = body.Convert<float>(
-        value, fmt::format("logit_bias[{}]", token.value_or(0)));
-    if (!body.status().ok()) break;
-    if (bias) biases.push_back({.token = *token, .bias = *bias});
+    if (!token) {
+      body.Refuse("logit_bias", "must have token ids for keys");
+    } else if (const auto bias = body.Get<float>(entries.At(i))) {
+      biases.push_back({.token = *token, .bias = *bias});
+    }
   }
   return biases;
 }
 
 std::vector<std::string> ReadStop(BodyFields& body) {
-  const Json& stop = body["stop"];
-  if (stop.string() == nullptr) {
-    return body.ConvertList<std::string>(stop, "stop");
-  }
-  if (stop.string()->empty()) return {};
-  return {*stop.string()};
+  const JsonReader stop = body["stop"];
+  const std::string* single = stop.value().string();
+  if (single == nullptr) return ReadList<std::string>(body, stop);
+  if (single->empty()) return {};
+  return {*single};
 }
 
 SamplingOptions ReadSampling(BodyFields& body) {
@@ -71,8 +74,7 @@ SamplingOptions ReadSampling(BodyFields& body) {
       .n = body.Get<int32_t>("n"),
       .min_tokens = body.Get<int32_t>("min_tokens"),
       .stop = ReadStop(body),
-      .stop_token_ids =
-          body.ConvertList<TokenId>(body["stop_token_ids"], "stop_token_ids"),
+      .stop_token_ids = ReadList<TokenId>(body, body["stop_token_ids"]),
       .ignore_eos = IsSet(body, "ignore_eos"),
       .skip_special_tokens =
           body.Get<bool>("skip_special_tokens").value_or(true),
@@ -80,11 +82,10 @@ SamplingOptions ReadSampling(BodyFields& body) {
 }
 
 ReplyFormat ReadFormat(BodyFields& body) {
-  const Json& options = ReadObject(body, "stream_options");
+  const JsonReader options = body["stream_options"];
+  body.Fail(options.CheckOptionalObject());
   const auto stream_option = [&](std::string_view key) {
-    return body
-        .Convert<bool>(options[key], fmt::format("stream_options.{}", key))
-        .value_or(false);
+    return body.Get<bool>(options[key]).value_or(false);
   };
   return {.stream = IsSet(body, "stream"),
           .echo = IsSet(body, "echo"),
@@ -94,7 +95,7 @@ ReplyFormat ReadFormat(BodyFields& body) {
           .continuous_usage = stream_option("continuous_usage_stats")};
 }
 
-// What texts and chats share.
+// Reads the fields that text completions and chats share.
 CompletionRequest ReadCompletion(BodyFields& body, Endpoint endpoint) {
   body.Select(endpoint);
   const ReplyFormat format = ReadFormat(body);
@@ -114,69 +115,59 @@ CompletionRequest ReadCompletion(BodyFields& body, Endpoint endpoint) {
   if (best_of != 1 && best_of != sampling.n) {
     body.Refuse("best_of", "is not supported except as 1 or n");
   }
-  if (const auto most = body.Get<int32_t>("max_completion_tokens")) {
-    if (*most < 1) body.Refuse("max_completion_tokens", "must be 1 or more");
-    request.settings.sampling.max_tokens = most;
+  if (const JsonReader limit = body["max_completion_tokens"];
+      !limit.missing()) {
+    request.settings.sampling.max_tokens = body.Check(limit.AsInRange(1));
   }
   return request;
 }
 
-Prompt ReadPrompt(BodyFields& body, const Json& prompt, std::string_view name) {
-  if (prompt.string() != nullptr) return *prompt.string();
-  if (prompt.array() == nullptr) {
-    body.RefuseType(prompt, name, "a string or a list of token ids");
-  }
-  return body.ConvertList<TokenId>(prompt, name);
+Prompt ReadPrompt(BodyFields& body, const JsonReader& prompt) {
+  if (prompt.is_string()) return *prompt.value().string();
+  if (!prompt.is_array()) body.Fail(prompt.WrongType(kPromptType));
+  return ReadList<TokenId>(body, prompt);
 }
 
 std::vector<Prompt> ReadPrompts(BodyFields& body) {
-  const Json& field = body["prompt"];
-  const Json::Array* list = field.array();
+  Require(body, "prompt", kPromptType);
+  const JsonReader field = body["prompt"];
+  const bool is_several = field.is_array() && field.size() > 0 &&
+                          (field.At(0).is_string() || field.At(0).is_array());
   std::vector<Prompt> prompts;
-  if (list == nullptr || list->empty() ||
-      (list->front().string() == nullptr && list->front().array() == nullptr)) {
-    prompts.push_back(ReadPrompt(body, field, "prompt"));
-  } else if (list->size() > kMaxPrompts) {
+  if (!is_several) {
+    prompts.push_back(ReadPrompt(body, field));
+  } else if (field.size() > kMaxPrompts) {
     body.Refuse("prompt", fmt::format("has {} prompts; the limit is {}",
-                                      list->size(), kMaxPrompts));
+                                      field.size(), kMaxPrompts));
   } else {
-    for (const Json& prompt : *list) {
-      prompts.push_back(
-          ReadPrompt(body, prompt, fmt::format("prompt[{}]", prompts.size())));
+    for (size_t i = 0; i < field.size(); ++i) {
+      prompts.push_back(ReadPrompt(body, field.At(i)));
     }
   }
   return prompts;
 }
 
-// Those that the model should be told of, as JSON text, or empty.
-std::string ReadTools(BodyFields& body) {
-  const Json& tools = body["tools"];
-  const Json& choice = body["tool_choice"];
-  const std::string mode = choice.string() != nullptr ? *choice.string() : "";
-  if (!choice.is_null() && mode != "auto" && mode != "none") {
+// Returns the tools that the model should be told of, or null.
+Json TakeTools(BodyFields& body) {
+  const auto mode = body["tool_choice"].AsOr<std::string>("auto").value_or("");
+  if (mode != "auto" && mode != "none") {
     body.Refuse("tool_choice",
                 "is not supported except as \"auto\" or \"none\": output "
                 "cannot be constrained");
   }
-  if (tools.array() == nullptr) {
-    if (!tools.is_null()) body.RefuseType(tools, "tools", "a list");
-    return "";
-  }
-  // A model that saw them might write a call all the same.
-  if (mode == "none" || tools.array()->empty()) return "";
-  return tools.Dump();
+  body.Fail(body["tools"].CheckOptionalList());
+  // With "none" the tools are hidden, or the model might call one anyway.
+  return mode == "none" ? Json() : body.Take("tools");
 }
 
-ChatPrompt ReadChat(BodyFields& body) {
-  const Json& messages = body["messages"];
-  if (messages.array() == nullptr) {
-    body.RefuseType(messages, "messages", "a list");
-  }
-  const Json& kwargs = ReadObject(body, "chat_template_kwargs");
+ChatPrompt TakeChat(BodyFields& body) {
+  Require(body, "messages", "a list");
+  body.Fail(body["messages"].CheckOptionalList());
+  body.Fail(body["chat_template_kwargs"].CheckOptionalObject());
   return {
-      .messages = messages.Dump(),
-      .tools = ReadTools(body),
-      .kwargs = kwargs.is_null() ? "" : kwargs.Dump(),
+      .messages = body.Take("messages"),
+      .tools = TakeTools(body),
+      .kwargs = body.Take("chat_template_kwargs"),
       .add_generation_prompt = body.Get<bool>("add_generation_prompt"),
       .continue_final_message = IsSet(body, "continue_final_message"),
       .parse_tool_calls = body.Get<bool>("parse_tool_calls").value_or(true)};
@@ -184,11 +175,8 @@ ChatPrompt ReadChat(BodyFields& body) {
 
 std::optional<int32_t> ReadChatLogprobs(BodyFields& body) {
   const bool wanted = IsSet(body, "logprobs");
-  const int32_t top = body.Get<int32_t>("top_logprobs").value_or(0);
-  if (top < 0 || top > kMaxTopLogprobs) {
-    body.Refuse("top_logprobs", fmt::format("is {}; it must be from 0 to {}",
-                                            top, kMaxTopLogprobs));
-  }
+  const std::optional<int32_t> top = body.Check(
+      body["top_logprobs"].AsInRange(0, kMaxTopLogprobs, /*fallback=*/0));
   if (wanted) return top;
   if (top > 0) body.Refuse("top_logprobs", "needs logprobs to be true");
   return std::nullopt;
@@ -216,7 +204,7 @@ CompletionRequest ReadTextCompletion(BodyFields& body) {
 
 CompletionRequest ReadChatCompletion(BodyFields& body) {
   CompletionRequest request = ReadCompletion(body, Endpoint::kChat);
-  request.prompts.emplace_back(ReadChat(body));
+  request.prompts.emplace_back(TakeChat(body));
   request.settings.sampling.logprobs = ReadChatLogprobs(body);
   ReplyFormat& format = request.format;
   if (format.echo) body.Refuse("echo", "is not supported in a chat");
@@ -232,21 +220,20 @@ TokenizeRequest ReadTokenize(BodyFields& body) {
   TokenizeRequest request = {.add_special_tokens =
                                  body.Get<bool>("add_special_tokens")};
   std::optional<std::string> text = body.Get<std::string>("prompt");
-  if (text.has_value() != body["messages"].is_null()) {
+  if (text.has_value() != body["messages"].missing()) {
     body.Refuse("prompt", "or messages is required, and not both");
   } else if (text) {
     request.prompt = *std::move(text);
   } else {
-    request.prompt = ReadChat(body);
+    request.prompt = TakeChat(body);
   }
   return request;
 }
 
 DetokenizeRequest ReadDetokenize(BodyFields& body) {
   body.Select(Endpoint::kDetokenize);
-  const Json& tokens = body["tokens"];
-  if (tokens.is_null()) body.RefuseType(tokens, "tokens", "a list");
-  return {.tokens = body.ConvertList<TokenId>(tokens, "tokens"),
+  Require(body, "tokens", "a list");
+  return {.tokens = ReadList<TokenId>(body, body["tokens"]),
           .skip_special_tokens = IsSet(body, "skip_special_tokens")};
 }
 

@@ -1,5 +1,6 @@
-// From the bodies of OpenAI's and vLLM's requests to what RequestPath takes,
-// which checks the values. Errors are left in `body`.
+// Turns the body of an OpenAI or vLLM request into the structs that RequestPath
+// takes. These functions check types, and RequestPath checks the values. An
+// error is left in `body`.
 
 #ifndef QUIRE_SCHEDULER_API_OPENAI_REQUESTS_H_
 #define QUIRE_SCHEDULER_API_OPENAI_REQUESTS_H_
@@ -20,16 +21,16 @@ struct ReplyFormat {
   bool echo = false;
   bool logprobs = false;
   bool token_ids = false;
-  bool tokens_as_ids = false;  // In logprobs.
+  bool tokens_as_ids = false;  // Logprobs name tokens by id, not by text.
   bool first_tool_call_only = false;
-  // Of a stream.
+  // Whether a stream reports usage in a last chunk, and in every chunk.
   bool final_usage = false;
   bool continuous_usage = false;
 };
 
 struct CompletionRequest {
   std::vector<Prompt> prompts;  // At least one; for a chat, just one.
-  GenerationRequest settings;   // For each of them.
+  GenerationRequest settings;   // Shared by all the prompts.
   ReplyFormat format;
 };
 

@@ -7,58 +7,57 @@
 #include <string_view>
 #include <vector>
 
-#include "common/error_details.h"
-#include "common/request_fields.h"
+#include "common/json/reader.h"
 #include "common/status.h"
 
 namespace quire::scheduler {
 namespace {
 
-// `path` follows "messages[i]".
-absl::Status WrongType(std::string_view path, std::string_view expected,
-                       const Json& found) {
-  if (found.is_null()) return InvalidField(path, "is missing");
-  return InvalidField(path, "must be {}, not {}", expected, found.type_name());
+// Quotes the start of a name that a client gave, for an error.
+std::string Excerpt(const std::string& name) {
+  return Json(name.substr(0, 40)).Dump();
 }
 
-absl::StatusOr<std::string> JoinParts(const Json::Array& parts) {
+absl::StatusOr<std::string> JoinParts(const JsonReader& parts) {
   std::string joined;
   for (size_t i = 0; i < parts.size(); ++i) {
-    const Json& part = parts[i];
-    const std::string* type = part["type"].string();
-    if (type != nullptr && *type != "text" && *type != "refusal") {
-      return InvalidField(fmt::format(".content[{}].type", i),
-                          "is {}, and only text is supported",
-                          Json(type->substr(0, 40)).Dump());
+    const JsonReader part = parts.At(i);
+    const std::string* given = part.value()["type"].string();
+    const std::string type = given != nullptr ? *given : "text";
+    if (type != "text" && type != "refusal") {
+      return part["type"].Error(
+          fmt::format("is {}, and only text is supported", Excerpt(type)));
     }
-    const std::string_view field =
-        type != nullptr ? *type : std::string_view("text");
-    const Json& text = part.string() != nullptr ? part : part[field];
-    if (text.string() == nullptr) {
-      return WrongType(fmt::format(".content[{}].{}", i, field), "a string",
-                       text);
-    }
+    QUIRE_ASSIGN_OR_RETURN(
+        const std::string text,
+        (part.is_string() ? part : part[type]).As<std::string>());
     if (i > 0) joined += '\n';
-    joined += *text.string();
+    joined += text;
   }
   return joined;
 }
 
-// A call is OpenAI's, or just its "function", which templates also take.
-absl::Status CheckToolCalls(const Json& calls) {
-  if (calls.is_null()) return absl::OkStatus();
-  if (calls.array() == nullptr)
-    return WrongType(".tool_calls", "a list", calls);
-  for (size_t i = 0; i < calls.array()->size(); ++i) {
-    const Json& call = (*calls.array())[i];
-    const Json& name =
-        call["name"].is_null() ? call["function"]["name"] : call["name"];
-    if (name.string() == nullptr) {
-      return WrongType(fmt::format(".tool_calls[{}].function.name", i),
-                       "a string", name);
-    }
+// A call has OpenAI's shape, or is just the "function" object from that shape,
+// which templates also accept.
+absl::Status CheckToolCalls(const JsonReader& calls) {
+  QUIRE_RETURN_IF_ERROR(calls.CheckOptionalList());
+  for (size_t i = 0; i < calls.size(); ++i) {
+    const JsonReader call = calls.At(i);
+    const JsonReader name =
+        call["name"].missing() ? call["function"]["name"] : call["name"];
+    if (!name.is_string()) return name.WrongType("a string");
   }
   return absl::OkStatus();
+}
+
+// Whether `value` is null, an empty list, or an object with only null fields.
+bool IsBlank(const Json& value) {
+  if (const Json::Object* fields = value.object()) {
+    return std::ranges::all_of(
+        *fields, [](const auto& field) { return field.second.is_null(); });
+  }
+  return value.is_null() ||
+         (value.array() != nullptr && value.array()->empty());
 }
 
 void AliasReasoning(Json& message) {
@@ -67,7 +66,7 @@ void AliasReasoning(Json& message) {
     Json reasoning = message[name];
     Json thinking =
         message["thinking"].is_null() ? reasoning : message["thinking"];
-    RemoveField(message, "thinking");
+    message.Remove("thinking");
     Json::Object& fields = *message.object();
     fields.emplace(fields.begin(), "thinking", std::move(thinking));
     return message.Set("reasoning_content", std::move(reasoning));
@@ -79,73 +78,88 @@ bool IsOneOf(std::string_view word,
   return std::ranges::find(words, word) != words.end();
 }
 
-absl::Status ResolveRole(const jinja::Literals& literals, Json& message) {
-  const std::string* role = message["role"].string();
-  if (role == nullptr) return WrongType(".role", "a string", message["role"]);
-  // A template has texts such as "" and "\n" too, which name nothing.
-  const bool named = IsWord(*role) && literals.texts.contains(*role);
-  if (named || IsOneOf(*role, {"system", "user", "assistant", "tool"})) {
-    return absl::OkStatus();
+absl::StatusOr<std::string> ResolveRole(const jinja::Literals& literals,
+                                        const JsonReader& field) {
+  QUIRE_ASSIGN_OR_RETURN(std::string role, field.As<std::string>());
+  // A template also has literals such as "" and "\n", which are not roles.
+  const bool named = IsWord(role) && literals.texts.contains(role);
+  if (named || IsOneOf(role, {"system", "user", "assistant", "tool"})) {
+    return role;
   }
-  if (*role != "developer") {
-    return InvalidField(
-        ".role",
-        "is {}; it must be system, developer, user, assistant, tool, or "
-        "one that the chat template names",
-        Json(role->substr(0, 40)).Dump());
-  }
-  message.Set("role", "system");
-  return absl::OkStatus();
+  if (role == "developer") return "system";
+  return field.Error(fmt::format(
+      "is {}; it must be system, developer, user, assistant, tool, or one that "
+      "the chat template names",
+      Excerpt(role)));
 }
 
-// An assistant may give its text as a `refusal`, which no template reads.
-absl::Status JoinContent(Json& message) {
-  const Json& content = message["content"];
-  if (content.array() != nullptr) {
-    QUIRE_ASSIGN_OR_RETURN(std::string text, JoinParts(*content.array()));
-    message.Set("content", std::move(text));
-  } else if (content.string() == nullptr &&
-             (!content.is_null() || *message["role"].string() != "assistant")) {
-    return WrongType(".content", "a string or a list of text parts", content);
+absl::StatusOr<Json> Normalize(const jinja::Literals& literals,
+                               const JsonReader& given) {
+  if (!given.is_object()) return given.WrongType("an object");
+  QUIRE_ASSIGN_OR_RETURN(const std::string role,
+                         ResolveRole(literals, given["role"]));
+  QUIRE_RETURN_IF_ERROR(CheckToolCalls(given["tool_calls"]));
+  // No template would pass these fields on to the model.
+  for (const char* name : {"function_call", "audio", "images"}) {
+    if (!IsBlank(given.value()[name]))
+      return given[name].Error("is not supported");
   }
+  Json message = given.value();
+  message.Set("role", role);
+  if (const JsonReader content = given["content"]; content.is_array()) {
+    QUIRE_ASSIGN_OR_RETURN(*message.Find("content"), JoinParts(content));
+  } else if (!content.is_string() &&
+             (!content.missing() || role != "assistant")) {
+    return content.WrongType("a string or a list of text parts");
+  }
+  // An assistant may give its text as a `refusal`, which no template reads.
   if (const std::string* refusal = message["refusal"].string()) {
     message.Set("content", JoinTexts(ContentOf(message), *refusal, "\n"));
   }
-  return absl::OkStatus();
-}
-
-absl::Status Normalize(const jinja::Literals& literals, Json& message) {
-  if (message.object() == nullptr) return WrongType("", "an object", message);
-  QUIRE_RETURN_IF_ERROR(ResolveRole(literals, message));
-  QUIRE_RETURN_IF_ERROR(CheckToolCalls(message["tool_calls"]));
-  if (const auto name = UnsupportedMessageField(message)) {
-    return InvalidField(fmt::format(".{}", *name), "is not supported");
-  }
-  QUIRE_RETURN_IF_ERROR(JoinContent(message));
   std::erase_if(*message.object(),
                 [](const auto& field) { return field.second.is_null(); });
   AliasReasoning(message);
+  return message;
+}
+
+absl::Status CheckTool(const JsonReader& tool) {
+  if (!tool.is_object()) return tool.WrongType("an object");
+  if (tool["type"].AsOr<std::string>("function").value_or("") != "function") {
+    return tool["type"].Error(R"(is not supported except as "function")");
+  }
+  // Some clients put these flags beside the function, and some inside it.
+  for (const JsonReader& place : {tool, tool["function"]}) {
+    if (place["strict"].AsOr(false).value_or(true)) {
+      return place["strict"].Error(
+          "is not supported except as false: output cannot be constrained");
+    }
+    if (place["defer_loading"].AsOr(false).value_or(true)) {
+      return place["defer_loading"].Error("is not supported except as false");
+    }
+  }
   return absl::OkStatus();
 }
 
 }  // namespace
 
+absl::Status CheckTools(const Json& tools) {
+  const JsonReader list = JsonReader::OfRequest(tools, "tools");
+  QUIRE_RETURN_IF_ERROR(list.CheckOptionalList());
+  for (size_t i = 0; i < list.size(); ++i) {
+    QUIRE_RETURN_IF_ERROR(CheckTool(list.At(i)));
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Conversation> NormalizeMessages(
     const Json& messages, const jinja::Literals& literals) {
-  if (messages.array() == nullptr)
-    return WrongType("messages", "a list", messages);
-  if (messages.array()->empty())
-    return InvalidField("messages", "must not be empty");
+  const JsonReader list = JsonReader::OfRequest(messages, "messages");
+  if (!list.is_array()) return list.WrongType("a list");
+  if (list.size() == 0) return list.Error("must not be empty");
   Conversation conversation;
-  for (Json json : *messages.array()) {
-    const size_t index = conversation.size();
-    if (const absl::Status status = Normalize(literals, json); !status.ok()) {
-      return WithField(
-          InvalidArgument("messages[{}]{}", index, MessageOf(status)),
-          fmt::format("messages[{}]{}", index, FieldOf(status)));
-    }
-    Message& message =
-        conversation.emplace_back(Message{std::move(json), index});
+  for (size_t i = 0; i < list.size(); ++i) {
+    QUIRE_ASSIGN_OR_RETURN(Json json, Normalize(literals, list.At(i)));
+    Message& message = conversation.emplace_back(Message{std::move(json), i});
     message.trusted =
         IsOneOf(message.role(), {"system", "developer", "assistant"});
   }
@@ -193,11 +207,6 @@ bool ParseArguments(Json& function) {
   if (!parsed.ok() || parsed->object() == nullptr) return false;
   function.Set("arguments", *std::move(parsed));
   return true;
-}
-
-void RemoveField(Json& object, std::string_view name) {
-  std::erase_if(*object.object(),
-                [name](const auto& field) { return field.first == name; });
 }
 
 void WrapTextsInParts(Json::Array& messages) {

@@ -39,6 +39,10 @@ using Conversation = std::vector<Message>;
 absl::StatusOr<Conversation> NormalizeMessages(const Json& messages,
                                                const jinja::Literals& literals);
 
+// Checks that `tools` is null or a list of functions, none of which asks for a
+// feature that Quire lacks.
+absl::Status CheckTools(const Json& tools);
+
 // Whether `text` is ASCII letters, digits, '_' and '-', as a name would be.
 bool IsWord(std::string_view text);
 // With no separator if either is empty.
@@ -55,7 +59,6 @@ Json& FunctionOf(Json& call);
 // Turns arguments from JSON text into an object, and says whether it did. Text
 // that is no object, as that of a call that was cut off, stays text.
 bool ParseArguments(Json& function);
-void RemoveField(Json& object, std::string_view name);
 // Makes each message's text the one part of a list.
 void WrapTextsInParts(Json::Array& messages);
 

@@ -42,7 +42,7 @@ bool FillBlank(Form::Blank blank, Json& message) {
   if (blank == Form::Blank::kAsGiven) return false;
   const bool has_calls = !CallsOf(message).empty();
   const bool drops_list = !has_calls && !message["tool_calls"].is_null();
-  if (drops_list) RemoveField(message, "tool_calls");
+  if (drops_list) message.Remove("tool_calls");
   if (blank == Form::Blank::kNull && has_calls && ContentOf(message).empty()) {
     message.Set("content", nullptr);
     return true;
@@ -88,9 +88,9 @@ absl::StatusOr<std::string> Render(const ChatRendering& rendering,
   if (!rendering.continue_final_message) return text;
   const size_t mark = text->rfind(Trimmed(kEndMark));
   if (mark == std::string::npos) {
-    return InvalidField("continue_final_message",
-                        "is set, but the chat template does not write "
-                        "the last message");
+    return InvalidField(
+        "continue_final_message",
+        "is set, but the chat template does not write the last message");
   }
   const bool trims = text->compare(mark, kEndMark.size(), kEndMark) != 0;
   text->resize(trims ? SkipSpaceBackward(*text, mark) : mark);

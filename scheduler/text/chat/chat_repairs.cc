@@ -81,7 +81,7 @@ bool SeparateTextFromCalls(Conversation& conversation) {
         // Mistral's writes its tools before each that equals the last.
         result.back().json.Set("index", message.index);
       }
-      RemoveField(message.json, "content");
+      message.json.Remove("content");
     }
     result.push_back(std::move(message));
   }
@@ -154,7 +154,7 @@ bool MoveCallsIntoContent(Message& message) {
         text.empty() ? "" : "\n", function["name"].Dump(), written);
   }
   message.json.Set("content", std::move(text));
-  RemoveField(message.json, "tool_calls");
+  message.json.Remove("tool_calls");
   message.trusted = false;  // Arguments often quote a user or a tool.
   return true;
 }

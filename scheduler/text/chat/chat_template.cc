@@ -6,6 +6,7 @@
 
 #include "common/crypto/sha256.h"
 #include "common/error_details.h"
+#include "common/json/reader.h"
 #include "common/status.h"
 #include "scheduler/text/chat/chat_messages.h"
 #include "scheduler/text/chat/chat_renderer.h"
@@ -36,7 +37,7 @@ ToolCallStyle StyleOf(std::string_view source) {
                                       : ToolCallStyle::kHermes;
 }
 
-Json::Object VariablesOf(const Json& special_tokens, const ChatInput& input,
+Json::Object VariablesOf(const Json& special_tokens, const ChatPrompt& input,
                          bool has_tools) {
   Json::Object variables = {{"documents", nullptr}};
   for (const Json* object : {&special_tokens, &input.kwargs}) {
@@ -46,7 +47,9 @@ Json::Object VariablesOf(const Json& special_tokens, const ChatInput& input,
     }
   }
   variables.emplace_back("tools", has_tools ? input.tools : Json());
-  variables.emplace_back("add_generation_prompt", input.add_generation_prompt);
+  variables.emplace_back(
+      "add_generation_prompt",
+      input.add_generation_prompt.value_or(!input.continue_final_message));
   return variables;
 }
 
@@ -121,29 +124,12 @@ bool WritesCalls(const jinja::Literals& literals) {
          literals.texts.contains("tool_calls");
 }
 
-absl::Status CheckTools(const Json& tools) {
-  if (tools.is_null()) return absl::OkStatus();
-  if (tools.array() == nullptr) {
-    return InvalidField("tools", "must be a list, not {}", tools.type_name());
-  }
-  for (size_t i = 0; i < tools.array()->size(); ++i) {
-    if (const Json& tool = (*tools.array())[i]; tool.object() == nullptr) {
-      return InvalidField(fmt::format("tools[{}]", i),
-                          "must be an object, not {}", tool.type_name());
-    }
-  }
-  return absl::OkStatus();
-}
-
-absl::Status CheckKwargs(const Json& kwargs) {
-  if (!kwargs.is_null() && kwargs.object() == nullptr) {
-    return InvalidField("chat_template_kwargs", "must be an object, not {}",
-                        kwargs.type_name());
-  }
+absl::Status CheckKwargs(const JsonReader& kwargs) {
+  QUIRE_RETURN_IF_ERROR(kwargs.CheckOptionalObject());
   for (const char* name : {"messages", "tools", "add_generation_prompt",
                            "continue_final_message", "chat_template"}) {
-    if (!kwargs[name].is_null()) {
-      return InvalidField("chat_template_kwargs", "may not set {}", name);
+    if (!kwargs[name].missing()) {
+      return kwargs.Error(fmt::format("may not set {}", name));
     }
   }
   return absl::OkStatus();
@@ -240,11 +226,12 @@ ControlTokens ChatTemplate::FindControlTokens(
 const std::string& ChatTemplate::identity() const { return parts_->identity; }
 
 absl::StatusOr<RenderedChat> ChatTemplate::Render(
-    const ChatInput& input, const ControlTokens* control) const {
+    const ChatPrompt& input, const ControlTokens* control) const {
   QUIRE_RETURN_IF_ERROR(usable());
   QUIRE_RETURN_IF_ERROR(CheckTools(input.tools));
-  QUIRE_RETURN_IF_ERROR(CheckKwargs(input.kwargs));
-  if (input.continue_final_message && input.add_generation_prompt) {
+  QUIRE_RETURN_IF_ERROR(
+      CheckKwargs(JsonReader::OfRequest(input.kwargs, "chat_template_kwargs")));
+  if (input.continue_final_message && input.add_generation_prompt == true) {
     return InvalidField("continue_final_message",
                         "and add_generation_prompt exclude each other");
   }
@@ -274,7 +261,8 @@ absl::StatusOr<RenderedChat> ChatTemplate::Render(
            parts_->special_tokens, input.continue_final_message, control},
           std::move(conversation)));
   chat.format = {
-      .tool_calls = has_tools ? compiled.style : ToolCallStyle::kNone,
+      .tool_calls = has_tools && input.parse_tool_calls ? compiled.style
+                                                        : ToolCallStyle::kNone,
       .reasoning = true,
       .starts_in_reasoning =
           continues_reasoning || LeavesReasoningOpen(LastTag(chat.prompt))};

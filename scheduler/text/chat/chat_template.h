@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "common/hub/model_files.h"
 #include "common/json/tree.h"
+#include "scheduler/text/chat/chat_prompt.h"
 #include "scheduler/text/chat/control_tokens.h"
 #include "scheduler/text/output/output_parser.h"
 #include "scheduler/text/text_range.h"
@@ -18,20 +19,6 @@
 #include "scheduler/text/tokenizer/tokenizer_config.h"
 
 namespace quire::scheduler {
-
-// A conversation in OpenAI's shape, as the client sent it: Render checks and
-// normalises it.
-struct ChatInput {
-  // A list of objects, each with a "role". "content" is a string, a list of
-  // text parts, or null. The "arguments" of "tool_calls" are an object or its
-  // JSON text. Other fields reach the template as they are.
-  Json messages;
-  Json tools;   // A list of objects. Null or empty: none.
-  Json kwargs;  // An object of further template variables, or null.
-  bool add_generation_prompt = true;
-  // Ends the prompt inside the last message. Excludes add_generation_prompt.
-  bool continue_final_message = false;
-};
 
 struct RenderedChat {
   GuardedText prompt;  // To be encoded without adding special tokens.
@@ -73,7 +60,7 @@ class ChatTemplate {
   // must stay text. Bounded in time and memory. A refusal is InvalidArgument
   // and is fit to show to the client.
   absl::StatusOr<RenderedChat> Render(
-      const ChatInput& input, const ControlTokens* control = nullptr) const;
+      const ChatPrompt& input, const ControlTokens* control = nullptr) const;
 
  private:
   struct Parts;

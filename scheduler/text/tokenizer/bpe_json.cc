@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "common/status.h"
 #include "common/utf8.h"
-#include "nlohmann/json.hpp"
 #include "scheduler/text/tokenizer/bpe.h"
 #include "scheduler/text/tokenizer/byte_level.h"
 #include "scheduler/text/tokenizer/components.h"
@@ -19,23 +19,20 @@ constexpr size_t kSpareIds = 4096;
 
 using Merge = std::pair<std::string_view, std::string_view>;
 
-std::string_view TextOf(const nlohmann::json& string) {
-  return string.get_ref<const std::string&>();
-}
-
 // From "a b" or ["a", "b"].
-std::optional<Merge> ReadMerge(const nlohmann::json& merge) {
-  if (merge.is_string()) {
-    const std::string_view text = TextOf(merge);
+std::optional<Merge> ReadMerge(const Json& merge) {
+  if (merge.string() != nullptr) {
+    const std::string_view text = *merge.string();
     const size_t space = text.find(' ');
     if (space == std::string_view::npos) return std::nullopt;
     return Merge(text.substr(0, space), text.substr(space + 1));
   }
-  if (merge.is_array() && merge.size() == 2 && merge[0].is_string() &&
-      merge[1].is_string()) {
-    return Merge(TextOf(merge[0]), TextOf(merge[1]));
-  }
-  return std::nullopt;
+  const Json::Array* pair = merge.array();
+  if (pair == nullptr || pair->size() != 2) return std::nullopt;
+  const std::string* first = pair->front().string();
+  const std::string* second = pair->back().string();
+  if (first == nullptr || second == nullptr) return std::nullopt;
+  return Merge(*first, *second);
 }
 
 absl::Status CheckPlainBpe(const JsonReader& json) {
@@ -68,16 +65,17 @@ absl::StatusOr<Bpe> Bpe::FromJson(const JsonReader& json,
 }
 
 absl::Status Bpe::ReadVocabulary(const JsonReader& json) {
-  if (!json.is_object()) return json.Error("must be an object");
-  const auto& entries = json.raw().get_ref<const nlohmann::json::object_t&>();
+  if (!json.is_object()) return json.WrongType("an object");
+  const Json::Object& entries = *json.value().object();
   spellings_.resize(entries.size());
   const size_t max_id = 2 * entries.size() + kSpareIds;
   for (const auto& [spelling, value] : entries) {
-    if (!value.is_number_unsigned() || value.get<uint64_t>() > max_id) {
+    const int64_t* number = value.integer();
+    if (number == nullptr || *number < 0 || std::cmp_greater(*number, max_id)) {
       return json[spelling].Error(
           fmt::format("must be an id from 0 to {}", max_id));
     }
-    const auto id = value.get<size_t>();
+    const auto id = static_cast<size_t>(*number);
     if (id >= spellings_.size()) spellings_.resize(id + 1);
     if (!spellings_[id].empty()) {
       return json.Error(fmt::format("has id {} twice", id));
@@ -97,11 +95,12 @@ absl::Status Bpe::ReadVocabulary(const JsonReader& json) {
 }
 
 absl::Status Bpe::ReadMerges(const JsonReader& json) {
-  if (!json.is_array()) return json.Error("must be a list");
-  ranks_.reserve(json.raw().size());
+  if (!json.is_array()) return json.WrongType("a list");
+  ranks_.reserve(json.size());
   std::string joined;
-  for (const nlohmann::json& entry : json.raw()) {
-    if (entry.is_string() && TextOf(entry).starts_with("#version")) continue;
+  for (const Json& entry : *json.value().array()) {
+    const std::string* line = entry.string();
+    if (line != nullptr && line->starts_with("#version")) continue;
     const auto rank = static_cast<int32_t>(merged_.size());
     const std::optional<Merge> merge = ReadMerge(entry);
     if (!merge) {

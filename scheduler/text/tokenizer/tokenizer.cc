@@ -74,7 +74,7 @@ Tokenizer::~Tokenizer() = default;
 
 absl::StatusOr<std::unique_ptr<const Tokenizer>> Tokenizer::FromJson(
     const JsonReader& json, const TokenizerConfig& config) {
-  QUIRE_ASSIGN_OR_RETURN(const JsonReader stages, config.StagesFor(json));
+  const JsonReader stages = config.StagesFor(json);
   QUIRE_ASSIGN_OR_RETURN(Bpe model,
                          Bpe::FromJson(json["model"], stages["model"]));
   auto encoder = std::make_unique<Encoder>(
@@ -82,7 +82,7 @@ absl::StatusOr<std::unique_ptr<const Tokenizer>> Tokenizer::FromJson(
               .split_special_tokens = config.split_special_tokens});
   QUIRE_ASSIGN_OR_RETURN(encoder->normalizer,
                          Normalizer::FromJson(stages["normalizer"]));
-  QUIRE_ASSIGN_OR_RETURN(const auto first, config.FirstPreTokenizerFor(json));
+  const std::optional<JsonReader> first = config.FirstPreTokenizerFor(json);
   QUIRE_ASSIGN_OR_RETURN(
       encoder->pre_tokenizer,
       PreTokenizer::FromJson(stages["pre_tokenizer"], first));

@@ -183,9 +183,8 @@ absl::StatusOr<std::optional<TokenizerClass>> ChooseTokenizerClass(
   return std::nullopt;
 }
 
-absl::StatusOr<JsonReader> MistralSplit() {
-  return JsonReader::Parse(SplitAtRegex(kMistralWords).Dump(),
-                           "fix_mistral_regex");
+JsonReader MistralSplit() {
+  return JsonReader::OfFile(SplitAtRegex(kMistralWords), "fix_mistral_regex");
 }
 
 }  // namespace quire::scheduler

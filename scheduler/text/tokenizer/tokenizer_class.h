@@ -31,7 +31,7 @@ absl::StatusOr<std::optional<TokenizerClass>> ChooseTokenizerClass(
     std::string_view tokenizer_json);
 
 // What `fix_mistral_regex` puts in the place of the first pre-tokenizer.
-absl::StatusOr<JsonReader> MistralSplit();
+JsonReader MistralSplit();
 
 }  // namespace quire::scheduler
 

@@ -160,12 +160,8 @@ absl::Status ReadTokens(ModelFiles& files, const JsonReader& json,
 absl::Status ReadSettings(const JsonReader& json, TokenizerConfig& config) {
   QUIRE_ASSIGN_OR_RETURN(config.split_special_tokens,
                          json["split_special_tokens"].AsOr(false));
-  QUIRE_ASSIGN_OR_RETURN(const auto control,
-                         ElementsIfAny(json["chat_control_tokens"]));
-  for (const JsonReader& token : control) {
-    QUIRE_ASSIGN_OR_RETURN(config.chat_control_tokens.emplace_back(),
-                           token.As<std::string>());
-  }
+  QUIRE_ASSIGN_OR_RETURN(config.chat_control_tokens,
+                         json["chat_control_tokens"].AsList<std::string>());
   config.chat_template = json["chat_template"];
   if (const JsonReader others = json["fast_tokenizer_files"];
       others.size() > 0) {
@@ -258,15 +254,14 @@ absl::StatusOr<TokenizerConfig> TokenizerConfig::Load(ModelFiles& files) {
   return config;
 }
 
-absl::StatusOr<JsonReader> TokenizerConfig::StagesFor(
-    const JsonReader& json) const {
+JsonReader TokenizerConfig::StagesFor(const JsonReader& json) const {
   if (tokenizer_class) {
-    return JsonReader::Parse(tokenizer_class->stages.Dump(), "tokenizer_class");
+    return JsonReader::OfFile(tokenizer_class->stages, "tokenizer_class");
   }
   return json;
 }
 
-absl::StatusOr<std::optional<JsonReader>> TokenizerConfig::FirstPreTokenizerFor(
+std::optional<JsonReader> TokenizerConfig::FirstPreTokenizerFor(
     const JsonReader& json) const {
   // Mistral's earlier, smaller vocabularies have no pattern to mend.
   if (!fix_mistral_regex || json["model"]["vocab"].size() <= 100'000) {

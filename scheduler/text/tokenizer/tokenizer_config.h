@@ -28,10 +28,9 @@ struct TokenizerConfig {
 
   // Its "normalizer", "pre_tokenizer", "decoder" and options of "model", or
   // what takes their place.
-  absl::StatusOr<JsonReader> StagesFor(const JsonReader& json) const;
+  JsonReader StagesFor(const JsonReader& json) const;
   // What replaces the first component of that "pre_tokenizer", if anything.
-  absl::StatusOr<std::optional<JsonReader>> FirstPreTokenizerFor(
-      const JsonReader& json) const;
+  std::optional<JsonReader> FirstPreTokenizerFor(const JsonReader& json) const;
   // In the order in which they are added, with no ids yet.
   absl::StatusOr<std::vector<AddedToken>> AddedTokensFor(
       const JsonReader& json) const;

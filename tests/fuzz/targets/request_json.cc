@@ -68,7 +68,7 @@ bool Detokenizes(openai::BodyFields body) {
   return Accepted(body.status());
 }
 
-// A chat's fields are written out and parsed again on their way to a template.
+// What Dump writes must parse back to the same tree.
 void CheckRoundTrip(const Json& json) {
   const std::string text = json.Dump();
   QUIRE_CHECK(Json::Parse(text, "a dump").value().Dump() == text);
@@ -81,7 +81,7 @@ bool quire::fuzz::Exercise(std::string_view input) {
   namespace http = scheduler::http;
   openai::BodyFields body(input);
   if (!Accepted(body.status())) return false;
-  scheduler::CheckRoundTrip(body["chat_template_kwargs"]);
+  scheduler::CheckRoundTrip(body["chat_template_kwargs"].value());
   bool accepted = scheduler::Completes(body, openai::ReadTextCompletion);
   accepted |= scheduler::Completes(body, openai::ReadChatCompletion);
   accepted |= scheduler::Tokenizes(body);

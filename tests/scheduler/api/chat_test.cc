@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "tests/scheduler/api/api_fixture.h"
+#include "tests/scheduler/text/template_cases.h"
 #include "tests/support/status_matchers.h"
 
 namespace quire::scheduler {
@@ -49,9 +50,9 @@ Ids Script(const Parts&... parts) {
   return ids;
 }
 
-ChatPrompt Chat(std::string tools = R"([{"type": "function"}])") {
-  return {.messages = R"([{"role": "user", "content": "Hi"}])",
-          .tools = std::move(tools)};
+ChatPrompt Chat(std::string_view tools = R"([{"type": "function"}])") {
+  return {.messages = JsonOf(R"([{"role": "user", "content": "Hi"}])"),
+          .tools = JsonOf(tools)};
 }
 
 class ChatTest : public QuietTest {
@@ -114,7 +115,7 @@ TEST_F(ChatTest, LooksForCallsOnlyIfTheyAreWanted) {
       R"(<tool_call>{"name": "f", "arguments": {}}</tool_call>)";
   ChatPrompt declined = Chat();
   declined.parse_tool_calls = false;
-  for (const ChatPrompt& chat : {Chat(""), Chat("[]"), declined}) {
+  for (const ChatPrompt& chat : {Chat("null"), Chat("[]"), declined}) {
     const ReplyChoice choice = Answer(chat, Script(call, kEnd));
     EXPECT_EQ(choice.text, call);
     EXPECT_EQ(choice.finish_reason, FinishReason::kStop);
@@ -131,7 +132,7 @@ TEST_F(ChatTest, ACallThatIsCutOffEndsWithLength) {
 
 TEST_F(ChatTest, GoesOnWithReasoningThatThePromptOpened) {
   ChatPrompt chat = Chat();
-  chat.kwargs = R"({"open": true})";
+  chat.kwargs = JsonOf(R"({"open": true})");
   const ReplyChoice choice = Answer(chat, Script("Hm", kEndThink, "Yes", kEnd));
   EXPECT_EQ(prompt_, Script("Hi", kThink, "\n"));
   EXPECT_EQ(choice.reasoning, "Hm");
@@ -141,8 +142,8 @@ TEST_F(ChatTest, GoesOnWithReasoningThatThePromptOpened) {
 TEST_F(ChatTest, TakesTextPartsAndNamesOthers) {
   const auto tokenize = [this](std::string_view part) {
     Mailbox<absl::StatusOr<Ids>> ids;
-    path_.Tokenize(ChatPrompt{fmt::format(
-                       R"([{{"role": "user", "content": [{}]}}])", part)},
+    path_.Tokenize(ChatPrompt{JsonOf(fmt::format(
+                       R"([{{"role": "user", "content": [{}]}}])", part))},
                    std::nullopt,
                    [&ids](auto result) { ids.Put(std::move(result)); });
     return ids.Take();

@@ -41,7 +41,7 @@ std::string TextFrom(const Files& files, const char* tools = "null") {
 }
 
 absl::StatusOr<RenderedChat> Render(std::string_view source,
-                                    const ChatInput& input) {
+                                    const ChatPrompt& input) {
   QUIRE_ASSIGN_OR_RETURN(const auto chat, ChatTemplate::FromSource(source));
   return chat->Render(input);
 }
@@ -170,7 +170,7 @@ TEST(ChatTemplateTest, RefusesBadInputByName) {
   const std::pair<const char*, const char*> messages[] = {
       {"null", "messages is missing"},
       {"[]", "messages must not be empty"},
-      {"[1]", "messages[0] must be an object, not a number"},
+      {"[1]", "messages[0] must be an object, not 1"},
       {R"([{"content": "a"}])", "messages[0].role is missing"},
       {R"([{"role": "User", "content": "a"}])", R"([0].role is "User")"},
       {R"([{"role": "", "content": "a"}])", R"([0].role is "")"},
@@ -194,7 +194,7 @@ TEST(ChatTemplateTest, RefusesBadInputByName) {
   const Json hello = JsonOf(kHello);
   const Json answered = JsonOf(R"([{"role": "user", "content": "a"},
       {"role": "assistant", "content": "b"}])");
-  const std::pair<ChatInput, const char*> inputs[] = {
+  const std::pair<ChatPrompt, const char*> inputs[] = {
       {{hello, JsonOf("{}")}, "tools must be a list"},
       {{hello, JsonOf("[1]")}, "tools[0] must be an object"},
       {{hello, {}, JsonOf("[]")}, "chat_template_kwargs must be an object"},

@@ -61,12 +61,10 @@ absl::StatusOr<std::vector<int64_t>> ReadCounts(const JsonReader& field) {
   if (field.size() > kMaxDimensions) {
     return field.Error(fmt::format("has more than {} entries", kMaxDimensions));
   }
-  QUIRE_ASSIGN_OR_RETURN(const auto elements, field.Elements());
-  std::vector<int64_t> counts;
-  for (const JsonReader& element : elements) {
-    QUIRE_ASSIGN_OR_RETURN(const int64_t count, element.As<int64_t>());
-    if (count < 0) return element.Error("is negative");
-    counts.push_back(count);
+  if (field.missing()) return field.WrongType("a list");
+  QUIRE_ASSIGN_OR_RETURN(auto counts, field.AsList<int64_t>());
+  for (size_t i = 0; i < counts.size(); ++i) {
+    if (counts[i] < 0) return field.At(i).Error("is negative");
   }
   return counts;
 }

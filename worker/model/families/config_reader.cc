@@ -1,6 +1,5 @@
 #include "worker/model/families/config_reader.h"
 
-#include <cmath>
 #include <limits>
 
 #include "fmt/core.h"
@@ -10,7 +9,7 @@ namespace {
 
 using kernels::ActivationKind;
 
-// By their names in transformers.
+// The activations, under the names that transformers gives them.
 constexpr std::pair<std::string_view, ActivationKind> kActivations[] = {
     {"silu", ActivationKind::kSilu},
     {"swish", ActivationKind::kSilu},
@@ -29,9 +28,9 @@ constexpr std::pair<std::string_view, ActivationKind> kActivations[] = {
 }  // namespace
 
 template <typename T>
-T ConfigReader::ValueOr(absl::StatusOr<T> result, T harmless) const {
+T ConfigReader::ValueOr(absl::StatusOr<T> result, T placeholder) const {
   status_->Update(result.status());
-  return std::move(result).value_or(std::move(harmless));
+  return std::move(result).value_or(std::move(placeholder));
 }
 
 bool ConfigReader::IsNull(std::string_view key) const {
@@ -43,7 +42,7 @@ bool ConfigReader::HasFields() const {
 }
 
 ConfigReader ConfigReader::Object(std::string_view key) const {
-  if (Has(key) && !object_[key].is_object()) Refuse(key, "must be an object");
+  status_->Update(object_[key].CheckOptionalObject());
   return {object_[key], status_};
 }
 
@@ -51,23 +50,18 @@ bool ConfigReader::Flag(std::string_view key, bool fallback) const {
   return ValueOr(object_[key].AsOr(fallback), fallback);
 }
 
-int32_t ConfigReader::Size(std::string_view key, int32_t most,
+int32_t ConfigReader::Size(std::string_view key, int32_t max,
                            std::optional<int32_t> fallback) const {
-  // Python writes 8192.0 for a size that came from arithmetic.
-  const double size = fallback && !Has(key)
-                          ? *fallback
-                          : ValueOr(object_[key].As<double>(), 1.0);
-  if (size >= 1 && size <= most && size == std::floor(size)) {
-    return static_cast<int32_t>(size);
-  }
-  Refuse(key, fmt::format("must be {}from 1 to {}, not {}",
-                          size == std::floor(size) ? "" : "a whole number ",
-                          most, size));
-  return 1;
+  return ValueOr(object_[key].AsInRange(1, max, fallback), 1);
 }
 
 int32_t ConfigReader::Integer(std::string_view key, int32_t fallback) const {
   return ValueOr(object_[key].AsOr(fallback), fallback);
+}
+
+int32_t ConfigReader::Count(std::string_view key, int32_t max,
+                            int32_t fallback) const {
+  return ValueOr(object_[key].AsInRange(0, max, fallback), 0);
 }
 
 double ConfigReader::PositiveOf(const JsonReader& number) const {
@@ -107,22 +101,12 @@ std::string ConfigReader::Text(std::string_view key,
   return ValueOr(object_[key].AsOr(std::move(fallback)), {});
 }
 
-template <typename T>
-std::vector<T> ConfigReader::List(std::string_view key) const {
-  std::vector<T> values;
-  if (!Has(key)) return values;
-  for (const JsonReader& element : ValueOr(object_[key].Elements(), {})) {
-    values.push_back(ValueOr(element.As<T>(), {}));
-  }
-  return values;
-}
-
 std::vector<std::string> ConfigReader::Texts(std::string_view key) const {
-  return List<std::string>(key);
+  return ValueOr(object_[key].AsList<std::string>(), {});
 }
 
 std::vector<int32_t> ConfigReader::Integers(std::string_view key) const {
-  return List<int32_t>(key);
+  return ValueOr(object_[key].AsList<int32_t>(), {});
 }
 
 kernels::ActivationKind ConfigReader::Activation(std::string_view key,

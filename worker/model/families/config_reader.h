@@ -22,9 +22,10 @@ inline constexpr int32_t kMaxVocabSize = 1 << 22;
 // Rotary angles need positions that fp32 holds exactly.
 inline constexpr int32_t kMaxPositions = 1 << 24;
 
-// Reads the fields of one object of config.json. A bad field yields a harmless
-// value and records the first error, so that a family reads as a plain list.
-// A field with no fallback is required; null counts as absent.
+// Reads the fields of one object of config.json through a JsonReader. A bad
+// field records its error, if it is the first, and yields a valid placeholder,
+// so that a family's description needs no error handling. A field with no
+// fallback is required, and null counts as absent.
 class ConfigReader {
  public:
   // `status` outlives this reader and those made from it.
@@ -32,9 +33,10 @@ class ConfigReader {
       : object_(std::move(object)), status_(status) {}
 
   bool Has(std::string_view key) const { return !object_[key].missing(); }
-  // For the few fields where null does not mean the default.
+  // Whether the field is an explicit null. For a few fields, transformers does
+  // not take that to mean the default.
   bool IsNull(std::string_view key) const;
-  // `key`, unless only its other spelling is there.
+  // Returns `key`, or `other` if the config has only that spelling.
   std::string_view Either(std::string_view key, std::string_view other) const {
     return !Has(key) && Has(other) ? other : key;
   }
@@ -43,18 +45,19 @@ class ConfigReader {
 
   ConfigReader Object(std::string_view key) const;
   bool Flag(std::string_view key, bool fallback) const;
-  // From 1 to `most`.
-  int32_t Size(std::string_view key, int32_t most,
+  // A size is from 1 to `max`, and a count from 0 to `max`.
+  int32_t Size(std::string_view key, int32_t max,
                std::optional<int32_t> fallback = {}) const;
+  int32_t Count(std::string_view key, int32_t max, int32_t fallback) const;
   int32_t Integer(std::string_view key, int32_t fallback) const;
-  // Above 0, even as an f32.
+  // A number that is above 0 and finite, even when rounded to fp32.
   double Positive(std::string_view key,
                   std::optional<double> fallback = {}) const;
-  // A list of `count` of those.
+  // A list of exactly `count` such numbers.
   std::vector<float> Positives(std::string_view key, int32_t count) const;
   double Number(std::string_view key, double fallback) const;
   std::string Text(std::string_view key, std::string fallback) const;
-  // Both are empty if absent.
+  // These two lists are empty if the field is absent.
   std::vector<std::string> Texts(std::string_view key) const;
   std::vector<int32_t> Integers(std::string_view key) const;
   kernels::ActivationKind Activation(std::string_view key,
@@ -63,16 +66,14 @@ class ConfigReader {
   void Refuse(std::string_view key, std::string_view problem) const;
   void RefuseValue(std::string_view key, std::string_view value,
                    std::string_view supported) const;
-  // For a flag that turns on something unsupported.
+  // Refuses a flag that is true, since it turns on something unsupported.
   void RefuseIfSet(std::string_view key) const;
-  // For a field that does so by having any value.
+  // Refuses a field that has any value but null.
   void RefuseIfPresent(std::string_view key) const;
 
  private:
   template <typename T>
-  T ValueOr(absl::StatusOr<T> result, T harmless) const;
-  template <typename T>
-  std::vector<T> List(std::string_view key) const;
+  T ValueOr(absl::StatusOr<T> result, T placeholder) const;
   double PositiveOf(const JsonReader& number) const;
 
   JsonReader object_;

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "fmt/core.h"
-
 namespace quire::worker {
 namespace {
 
@@ -27,16 +25,10 @@ ExpertsConfig ReadExperts(const ConfigReader& json,
 
 void ReadSharedExperts(const ConfigReader& json, ExpertsConfig& experts) {
   kernels::RoutingRule& rule = experts.routing;
-  const int32_t most = std::min(kernels::kMaxExperts - rule.experts,
-                                kernels::kMaxChoices - rule.top_k);
-  const int32_t shared =
-      json.Integer("n_shared_experts", json.IsNull("n_shared_experts") ? 0 : 2);
-  if (shared < 0 || shared > most) {
-    json.Refuse("n_shared_experts",
-                fmt::format("must be from 0 to {}, not {}", most, shared));
-    return;
-  }
-  rule.shared = shared;
+  const int32_t max = std::min(kernels::kMaxExperts - rule.experts,
+                               kernels::kMaxChoices - rule.top_k);
+  rule.shared = json.Count("n_shared_experts", max,
+                           json.IsNull("n_shared_experts") ? 0 : 2);
 }
 
 void ReadExpertGroups(const ConfigReader& json, ExpertsConfig& experts) {

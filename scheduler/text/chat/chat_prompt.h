@@ -1,0 +1,29 @@
+#ifndef QUIRE_SCHEDULER_TEXT_CHAT_CHAT_PROMPT_H_
+#define QUIRE_SCHEDULER_TEXT_CHAT_CHAT_PROMPT_H_
+
+#include <optional>
+
+#include "common/json/tree.h"
+
+namespace quire::scheduler {
+
+// A conversation in the shape of OpenAI's API, as the client sent it.
+// ChatTemplate::Render checks and normalises it.
+struct ChatPrompt {
+  // A list of objects, each with a "role". "content" is a string, a list of
+  // text parts, or null. The "arguments" of "tool_calls" are an object or its
+  // JSON text. Other fields reach the template as they are.
+  Json messages;
+  Json tools;   // A list of objects, or null.
+  Json kwargs;  // An object of further template variables, or null.
+  // Unset means true, unless `continue_final_message` is true.
+  std::optional<bool> add_generation_prompt;
+  // Ends the prompt inside the last message, for the model to continue.
+  bool continue_final_message = false;
+  // Whether to look for tool calls in the output, if there are tools.
+  bool parse_tool_calls = true;
+};
+
+}  // namespace quire::scheduler
+
+#endif  // QUIRE_SCHEDULER_TEXT_CHAT_CHAT_PROMPT_H_
