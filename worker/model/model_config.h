@@ -99,7 +99,8 @@ struct LatentNames {
 };
 
 // Where a checkpoint keeps each weight, as module names: ".weight" or ".bias"
-// follows. A part that the model lacks has no name.
+// follows. A name is used only if ModelConfig says that the model has the
+// part.
 struct WeightNames {
   // Comes before every name but the head's.
   std::string prefix;
@@ -153,6 +154,10 @@ struct ModelConfig {
   // Each bounds its logits x as cap * tanh(x / cap), unless it is 0.
   float attention_soft_cap = 0;
   float output_soft_cap = 0;
+  bool learned_positions = false;  // Adds a position embedding to the input.
+  bool qk_norm = false;  // Normalises each head's query and key before RoPE.
+  // Normalises the outputs of attention and of the MLP, as well as the inputs.
+  bool output_norms = false;
   bool gated_mlp = false;
   bool qkv_bias = false;
   bool attention_out_bias = false;

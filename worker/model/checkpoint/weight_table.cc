@@ -33,7 +33,7 @@ class TableBuilder {
     if (!config_.tied_embeddings) {
       AddTable(names_.head, vocab, weights.untied_head);
     }
-    if (!names_.position_embedding.empty()) {
+    if (config_.learned_positions) {
       AddTable(scope_ + names_.position_embedding, Whole(config_.max_positions),
                weights.position_embedding);
     }
@@ -51,8 +51,10 @@ class TableBuilder {
     } else {
       AddAttention(layer);
     }
-    AddNorm(names_.attention_out_norm, config_.hidden_size,
-            layer.attention_out_norm, weights.residual_unit);
+    if (config_.output_norms) {
+      AddNorm(names_.attention_out_norm, config_.hidden_size,
+              layer.attention_out_norm, weights.residual_unit);
+    }
     AddNorm(names_.mlp_norm, config_.hidden_size, layer.mlp_norm);
     if (config_.layers[index].has_experts) {
       std::ranges::move(
@@ -61,8 +63,10 @@ class TableBuilder {
     } else {
       AddMlp(layer);
     }
-    AddNorm(names_.mlp_out_norm, config_.hidden_size, layer.mlp_out_norm,
-            weights.residual_unit);
+    if (config_.output_norms) {
+      AddNorm(names_.mlp_out_norm, config_.hidden_size, layer.mlp_out_norm,
+              weights.residual_unit);
+    }
     return std::move(sources_);
   }
 
@@ -84,8 +88,10 @@ class TableBuilder {
     const Axis q = QueryHeads(dim);
     const Axis kv = {config_.kv_heads * dim, shard_.kv_heads.Times(dim)};
     AddColumnParallel(names_.qkv, {q, kv, kv}, config_.qkv_bias, layer.qkv);
-    AddNorm(names_.q_norm, dim, layer.q_norm);
-    AddNorm(names_.k_norm, dim, layer.k_norm);
+    if (config_.qk_norm) {
+      AddNorm(names_.q_norm, dim, layer.q_norm);
+      AddNorm(names_.k_norm, dim, layer.k_norm);
+    }
     AddRowParallel(names_.attention_out, q, config_.attention_out_bias,
                    layer.attention_out);
   }
@@ -148,7 +154,6 @@ class TableBuilder {
 
   void AddNorm(const std::string& module, int32_t size, Norm& norm,
                float divisor = 1) {
-    if (module.empty()) return;
     AddVector(module + ".weight", size, &norm.weight);
     sources_.back().offset = config_.norm_offset;
     sources_.back().divisor = divisor;

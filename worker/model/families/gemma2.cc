@@ -39,6 +39,7 @@ ModelConfig DescribeGemmaLike(const ConfigReader& json, int32_t max_positions,
   config.qkv_bias = json.Flag("attention_bias", false);
   config.attention_out_bias = config.qkv_bias;
   config.activation = json.Activation("hidden_activation", "gelu_pytorch_tanh");
+  config.output_norms = true;
   config.norm_offset = 1;
   config.embedding_scale = std::sqrt(config.hidden_size);
 

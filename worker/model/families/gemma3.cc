@@ -15,8 +15,7 @@ ModelConfig DescribeGemma3Text(const ConfigReader& json) {
   for (LayerConfig& layer : config.layers) {
     if (layer.window != kFullAttention) layer.rope = 1;
   }
-  config.names.q_norm = "self_attn.q_norm";
-  config.names.k_norm = "self_attn.k_norm";
+  config.qk_norm = true;
   return config;
 }
 

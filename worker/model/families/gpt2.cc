@@ -66,6 +66,7 @@ ModelConfig DescribeGpt2(const ConfigReader& json) {
   config.norm = kernels::NormKind::kLayer;
   config.norm_epsilon = json.Positive("layer_norm_epsilon", 1e-5);
   config.activation = json.Activation("activation_function", "gelu_new");
+  config.learned_positions = true;
   config.qkv_bias = true;
   config.attention_out_bias = true;
   config.mlp_bias = true;

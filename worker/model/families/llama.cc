@@ -17,6 +17,8 @@ WeightNames LlamaNames() {
       .layers = "layers",
       .attention_norm = "input_layernorm",
       .qkv = {"self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"},
+      .q_norm = "self_attn.q_norm",
+      .k_norm = "self_attn.k_norm",
       .attention_out = "self_attn.o_proj",
       .mlp_norm = "post_attention_layernorm",
       .mlp_in = {"mlp.gate_proj", "mlp.up_proj"},

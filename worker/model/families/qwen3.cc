@@ -5,8 +5,7 @@ namespace quire::worker {
 void AddQwen3Attention(const ConfigReader& json, ModelConfig& config) {
   config.qkv_bias = json.Flag("attention_bias", false);
   config.attention_out_bias = config.qkv_bias;
-  config.names.q_norm = "self_attn.q_norm";
-  config.names.k_norm = "self_attn.k_norm";
+  config.qk_norm = true;
 }
 
 ModelConfig DescribeQwen3(const ConfigReader& json) {
