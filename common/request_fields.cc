@@ -26,8 +26,9 @@ enum class Treatment { kServe, kLabel, kRefuse };
 struct Field {
   std::string_view name;
   Treatment treatment;
-  int endpoints;  // On the others it is ignored.
-  // The values that ask for nothing, as JSON texts with spaces between.
+  int endpoints;  // Other endpoints ignore the field.
+  // The values that mean the same as no field, as JSON texts with spaces
+  // between.
   std::string_view neutral;
   std::string_view served_as;  // Quire's name for it.
   std::string_view advice;     // For a refusal.
@@ -46,7 +47,7 @@ constexpr Field Alias(std::string_view name, std::string_view served_as,
   return {name, Treatment::kServe, endpoints, unset, served_as};
 }
 
-// Says who asks or why, and is not meant to change anything.
+// A label says who asks or why. It is dropped without being reported.
 constexpr Field Label(std::string_view name) {
   return {name, Treatment::kLabel, kAll};
 }
@@ -293,7 +294,7 @@ constexpr auto kFields = std::to_array<Field>({
     Refused("thinking", "", kUseKwargs, kMessages),
 });
 
-// Null if there is none.
+// Returns the table's entry for `name`, or nullptr.
 const Field* Find(std::string_view name) {
   static const std::vector<Field> sorted = [] {
     std::vector<Field> fields(kFields.begin(), kFields.end());
@@ -323,8 +324,8 @@ absl::Status RefusalOf(const Field& field) {
   return InvalidField(field.name, "{}", problem);
 }
 
-// Drops the fields of `object` that are not served, and gives the table's entry
-// for each that stays. `prefix` is the object's place in the body.
+// Drops the fields of `object` that are not served, and returns the table's
+// entry for each that stays. `prefix` is the object's path in the body.
 absl::StatusOr<std::vector<const Field*>> KeepServed(
     Json& object, std::string_view prefix, Endpoint endpoint,
     std::vector<std::string>& ignored) {

@@ -1,6 +1,6 @@
-// What becomes of each field of a request in the shape of OpenAI's API. One
-// table covers the fields of OpenAI, vLLM, llama.cpp, TGI and SGLang, so that
-// no request means less to Quire than to its sender without a word.
+// Decides whether each field of an OpenAI-style request is served, ignored or
+// refused. One table covers the fields of OpenAI, vLLM, llama.cpp, TGI and
+// SGLang, so that Quire never silently drops a setting that a client relies on.
 
 #ifndef QUIRE_COMMON_REQUEST_FIELDS_H_
 #define QUIRE_COMMON_REQUEST_FIELDS_H_
@@ -24,7 +24,7 @@ struct FieldAlias {
 };
 
 struct ServedFields {
-  Json body;  // Under Quire's names, without those that are not set.
+  Json body;  // Only the served fields that are set, under Quire's names.
   std::vector<FieldAlias> aliases;
   // Fields that have no effect, and that the sender should be told of.
   std::vector<std::string> ignored;
@@ -32,9 +32,9 @@ struct ServedFields {
   bool unlimited_length = false;
 };
 
-// Sorts the fields of `body`, which is an object. A field that would change the
-// answer elsewhere and that Quire lacks is an error that starts with its name,
-// unless its value asks for nothing. The caller checks the values that remain.
+// Classifies the fields of `body`, which is an object. A field that Quire
+// lacks, and that would change another server's answer, is an error, unless its
+// value turns the feature off. The caller checks the values that remain.
 absl::StatusOr<ServedFields> SelectFields(Json body, Endpoint endpoint);
 
 // The name of a field of `message` that would never reach the model, if any.

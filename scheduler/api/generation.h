@@ -17,7 +17,8 @@
 
 namespace quire::scheduler {
 
-// As the client sent them, unchecked. inference.proto gives the meanings.
+// The sampling fields as the client sent them, unchecked. inference.proto gives
+// their meanings.
 struct SamplingOptions {
   std::optional<int32_t> max_tokens;
   std::optional<float> temperature;
@@ -54,10 +55,10 @@ struct GenerationRequest {
   int32_t priority = 0;
   std::string cache_salt;
   std::string session_id;
-  std::string fingerprint;  // If not empty, only such a server may answer.
-  bool echo = false;        // Asks for all of Acceptance.
+  std::string fingerprint;         // If not empty, the server's must match.
+  bool echo = false;               // Asks for every field of Acceptance.
   bool return_prompt_ids = false;  // Asks for Acceptance::prompt_ids.
-  std::string public_id;           // What the client and the log know it by.
+  std::string public_id;           // The id that the client and the log see.
 };
 
 struct TokenizeRequest {
@@ -70,7 +71,7 @@ struct DetokenizeRequest {
   bool skip_special_tokens = false;
 };
 
-// News that a request is valid and has been admitted.
+// Sent once a request has been validated and admitted.
 struct Acceptance {
   std::vector<TokenId> prompt_ids;
   // A text as it was given, a chat as it was rendered, or ids decoded.
@@ -84,7 +85,7 @@ enum class FinishReason { kNone, kStop, kLength, kToolCalls };
 
 struct ScoredTokens {
   std::vector<TokenId> ids;
-  std::vector<PositionLogprobs> logprobs;  // One an id, if asked for.
+  std::vector<PositionLogprobs> logprobs;  // One per id, if asked for.
 };
 
 // One token by itself, for lists of logprobs.
@@ -101,10 +102,10 @@ struct ReplyToolCall {
   std::string arguments;  // Joined, the text of a JSON object.
 };
 
-// Its strings are well-formed UTF-8. Only a chat has reasoning and tool calls,
-// which are then left out of `text`; `tokens` covers all three.
+// One choice of a reply, in well-formed UTF-8. Only a chat has reasoning and
+// tool calls, which are then left out of `text`; `tokens` covers all three.
 struct ReplyChoice {
-  // Joins `call` to the last one, if it is more of that.
+  // Appends `call`, or extends the last call if `call` continues it.
   void AddToolCall(ReplyToolCall call);
 
   int32_t index = 0;
@@ -112,8 +113,8 @@ struct ReplyChoice {
   std::string reasoning;
   std::vector<ReplyToolCall> tool_calls;  // In order of index, none twice.
   ScoredTokens tokens;
-  // If asked for, where each token is in the whole text. One may come in a
-  // later piece than its token.
+  // If asked for, where each token is in the whole text. An offset may come in
+  // a later piece than its token.
   std::vector<int32_t> text_offsets;
   FinishReason finish_reason = FinishReason::kNone;  // Until its last piece.
 };
@@ -129,11 +130,12 @@ struct Reply {
   // The choice with this index, which is added if need be.
   ReplyChoice& Choice(int32_t index);
 
-  // Joins on the piece that follows this one.
+  // Appends the piece that follows this one.
   void Append(Reply next);
 
   std::vector<ReplyChoice> choices;  // In order of index.
-  // All but its first token, if logprobs were asked for; in the first piece.
+  // The prompt without its first token, if prompt logprobs were asked for. Only
+  // the first piece has it.
   ScoredTokens prompt;
   std::optional<Usage> usage;  // In the last piece, and only there.
 };

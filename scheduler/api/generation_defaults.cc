@@ -21,14 +21,15 @@ enum class When { kAlways, kSampling, kNotSampling };
 
 struct Unsupported {
   std::string_view name;
-  // Besides false and an empty list, the value that asks for nothing.
+  // The number that turns the setting off. So do false and an empty list.
   std::optional<double> neutral;
   When when = When::kAlways;
 };
 
-// With those that are read below, these are all the settings that change what
-// `generate` writes. The rest tune one of these (length_penalty needs
-// num_beams), or only its speed and what it returns beside the tokens.
+// These settings and the ones that are read below are all that change the
+// output of transformers' `generate`. The rest tune one of these
+// (length_penalty needs num_beams), or only its speed and what it returns
+// beside the tokens.
 constexpr auto kUnsupported = std::to_array<Unsupported>({
     {"begin_suppress_tokens"},
     {"constraints"},
@@ -57,8 +58,8 @@ constexpr auto kUnsupported = std::to_array<Unsupported>({
 // transformers' own default, which older versions wrote into every config.json.
 constexpr int32_t kPlaceholderMaxLength = 20;
 
-// A file of settings. In config.json, those of the model's text part fill in
-// for any that the top level lacks.
+// A file of settings. In config.json, the settings of the model's text part
+// fill in for any that the top level lacks.
 class Settings {
  public:
   static absl::StatusOr<Settings> Load(const std::filesystem::path& path) {
@@ -138,7 +139,7 @@ absl::StatusOr<std::vector<T>> ReadList(const JsonReader& value) {
   return std::vector<T>{std::move(single)};
 }
 
-// The sampler biases a token wherever it comes, and not only after others.
+// The sampler can bias a single token, but not a sequence of tokens.
 absl::StatusOr<TokenId> ReadSingleToken(const JsonReader& sequence) {
   QUIRE_ASSIGN_OR_RETURN(const auto tokens, ReadList<TokenId>(sequence));
   if (tokens.size() == 1) return tokens.front();

@@ -26,21 +26,21 @@ struct GenerationDefaults {
   static absl::StatusOr<GenerationDefaults> Load(
       ModelFiles& files, const std::string& replacement = "");
 
-  // For the fields that a request leaves unset.
+  // Defaults for the fields that a request leaves unset.
   SamplingKnobs knobs;
   bool do_sample = true;  // If false, the temperature is 0 instead.
   std::optional<int32_t> max_new_tokens;
   std::optional<int32_t> min_new_tokens;
-  // These count the prompt too, and give way to the two above.
+  // These two lengths include the prompt. The two above override them.
   std::optional<int32_t> max_length;
   int32_t min_length = 0;
 
-  // For every request, beside its own.
+  // Added to every request's own.
   std::vector<TokenId> eos_tokens;
   std::vector<std::string> stop_strings;
   std::vector<LogitBias> logit_bias;  // No token twice.
 
-  std::string source;  // The text of the file that they were read from.
+  std::string source;  // The text of the file that these came from.
 };
 
 }  // namespace quire::scheduler

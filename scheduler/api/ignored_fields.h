@@ -13,7 +13,7 @@ namespace quire::scheduler {
 // many there are, the header and the log stay small. Thread-safe.
 class IgnoredFields {
  public:
-  // Logs each name that is new, and gives the value of X-Ignored-Fields.
+  // Logs each name that is new, and returns the value of X-Ignored-Fields.
   std::string Report(std::span<const std::string> names);
 
  private:

@@ -26,8 +26,9 @@ absl::Status CheckChatSize(size_t num_messages, size_t num_tools);
 // Turns every kind of prompt into ids. Immutable, and so thread-safe.
 class PromptEncoder {
  public:
-  // Both must outlive it. `chat_template` may be null. With `trust_chat_text`,
-  // the text of users and tools may spell control tokens.
+  // `tokenizer` and `chat_template`, which may be null, must outlive the
+  // encoder. With `trust_chat_text`, the text of users and tools may spell
+  // control tokens.
   PromptEncoder(const Tokenizer& tokenizer, const ChatTemplate* chat_template,
                 bool trust_chat_text = false);
 

@@ -23,7 +23,7 @@ constexpr Family kFamilies[] = {
     {"gemma3_text", "Gemma3ForCausalLM", DescribeGemma3Text},
     {"gpt2", "GPT2LMHeadModel", DescribeGpt2},
     {"llama", "LlamaForCausalLM", DescribeLlama},
-    // What transformers saves a Mistral with layer_types as.
+    // transformers saves a Mistral that has layer_types under this name.
     {"ministral", "MinistralForCausalLM", DescribeMistral},
     {"mistral", "MistralForCausalLM", DescribeMistral},
     {"mixtral", "MixtralForCausalLM", DescribeMixtral},
@@ -44,7 +44,7 @@ std::string ListFamilies() {
   return list;
 }
 
-// FSDP makes a subclass, whose name is then saved.
+// Training with FSDP saves the name of a subclass, which starts with "FSDP".
 bool HasClassOf(const Family& family, const std::vector<std::string>& classes) {
   return std::ranges::any_of(classes, [&](std::string_view name) {
     if (name.starts_with("FSDP")) name.remove_prefix(4);
@@ -52,8 +52,8 @@ bool HasClassOf(const Family& family, const std::vector<std::string>& classes) {
   });
 }
 
-// Such a model shares its model_type with the language model, but was not
-// trained to write.
+// A classifier or the like shares its model_type with the language model, but
+// was not trained to generate text.
 bool IsForOtherTask(const std::string& architecture) {
   for (const char* task : {"Classification", "QuestionAnswering",
                            "MultipleChoice", "MaskedLM", "Reward"}) {
@@ -93,7 +93,7 @@ absl::StatusOr<const Family*> FindFamily(const JsonReader& json) {
       own_code ? " with code of its own in auto_map" : "", ListFamilies()));
 }
 
-// Only a checkpoint whose cache alone is quantised, to FP8, is served.
+// The only quantisation that a checkpoint may declare is an FP8 KV cache.
 void CheckQuantization(const ConfigReader& reader) {
   const ConfigReader quantization = reader.Object("quantization_config");
   const std::string method = quantization.Text("quant_method", "unnamed");
@@ -110,8 +110,8 @@ void CheckQuantization(const ConfigReader& reader) {
   }
 }
 
-// MLX, and early compressed-tensors, say it elsewhere. The latter also
-// describes pruned weights that are stored like any others.
+// MLX and early compressed-tensors declare quantisation in other fields. The
+// latter also describes pruned weights, which are fine if stored densely.
 void CheckOtherCompression(const JsonReader& json, const ConfigReader& reader) {
   const std::string problem =
       fmt::format("is not supported (supported: {})", kSupportedWeights);
@@ -127,8 +127,8 @@ void CheckOtherCompression(const JsonReader& json, const ConfigReader& reader) {
   }
 }
 
-// The fields that transformers reads for every family, outside its model's
-// code.
+// Checks the fields that transformers reads for every family, outside the
+// family's own code.
 void CheckSharedFields(const JsonReader& json, const ModelConfig& config,
                        absl::Status& status) {
   const ConfigReader reader(json, &status);
@@ -143,7 +143,7 @@ void CheckSharedFields(const JsonReader& json, const ModelConfig& config,
     reader.RefuseIfPresent("per_layer_config");
   }
   reader.RefuseIfPresent("kv_sharing_modes");
-  // It sends transformers to another file for the whole config.
+  // This field makes transformers read the whole config from another file.
   if (!reader.Texts("configuration_files").empty()) {
     reader.RefuseIfPresent("configuration_files");
   }

@@ -16,14 +16,15 @@
 
 namespace quire::worker {
 
-// Slows every rotation.
+// Divides every RoPE frequency by `factor`.
 struct LinearScaling {
   double factor = 1;
 
   bool operator==(const LinearScaling&) const = default;
 };
 
-// Slows the rotations whose wavelength is long beside the original context.
+// Lowers the frequencies whose wavelength is long compared with the original
+// context.
 struct Llama3Scaling {
   double factor = 1;
   double low_freq_factor = 0;
@@ -46,8 +47,8 @@ struct YarnScaling {
   bool operator==(const YarnScaling&) const = default;
 };
 
-// Slows each rotation by a factor of its own. A sequence that is longer than
-// the original context takes the long ones, at all its positions.
+// Divides each frequency by a factor of its own. A sequence that is longer than
+// the original context uses the long factors, at all its positions.
 struct LongRopeScaling {
   std::vector<float> short_factors;
   std::vector<float> long_factors;
@@ -72,7 +73,7 @@ struct LayerConfig {
   // How many tokens a query sees, counting its own.
   int32_t window = kFullAttention;
   float attention_scale = 1;
-  int32_t rope = 0;          // Which of the model's, if it has any.
+  int32_t rope = 0;          // An index into ModelConfig::ropes.
   bool has_experts = false;  // In place of the MLP.
 };
 
@@ -90,7 +91,7 @@ struct LatentConfig {
 
 // The modules that latent attention has in place of `qkv`.
 struct LatentNames {
-  std::string query_down;  // With the next, only if there is a query rank.
+  std::string query_down;  // Only with a query rank, as is query_norm.
   std::string query_norm;
   std::string query;
   std::string down;  // The latent row, then the rotary key.
@@ -102,7 +103,7 @@ struct LatentNames {
 // follows. A name is used only if ModelConfig says that the model has the
 // part.
 struct WeightNames {
-  // Comes before every name but the head's.
+  // The prefix of every name but the head's.
   std::string prefix;
   std::string embedding;
   std::string position_embedding;
@@ -145,13 +146,13 @@ struct ModelConfig {
 
   kernels::NormKind norm = kernels::NormKind::kRms;  // kLayer has a bias.
   float norm_epsilon = 0;
-  float norm_offset = 0;  // Is added to every norm's stored weights.
+  float norm_offset = 0;  // Added to every norm's stored weights.
   // Multiplies the embedding, but not a tied head. Only for a model with RMS
   // norms after both attention and the MLP: see Weights::residual_unit.
   float embedding_scale = 1;
   kernels::ActivationKind activation = kernels::ActivationKind::kSilu;
   std::vector<RopeConfig> ropes;
-  // Each bounds its logits x as cap * tanh(x / cap), unless it is 0.
+  // A soft cap turns a logit x into cap * tanh(x / cap). 0 means no cap.
   float attention_soft_cap = 0;
   float output_soft_cap = 0;
   bool learned_positions = false;  // Adds a position embedding to the input.
@@ -168,8 +169,8 @@ struct ModelConfig {
   WeightNames names;
 };
 
-// Resolves a config.json. Whatever Quire would compute wrongly is refused, by
-// the name of its field and with the values that are supported.
+// Reads a config.json. A setting that Quire would compute wrongly is an error,
+// which names the field and the values that are supported.
 absl::StatusOr<ModelConfig> ResolveModelConfig(const JsonReader& json);
 
 }  // namespace quire::worker

@@ -25,7 +25,7 @@ struct ServerFacts {
 
 enum class Health { kServing, kNotServing, kUnknownService };
 
-// Equal for servers that have the same model and settings.
+// A hash that is equal for servers with the same model and settings.
 std::string Fingerprint(const EngineStatus& status, const ServerFacts& facts);
 
 // Fields that a newer inference.proto may have, by number: "sampling.21".
@@ -37,10 +37,10 @@ absl::StatusOr<TokenizeRequest> ParseTokenizeRequest(const std::string& bytes,
                                                      UnknownFields& unknown);
 absl::StatusOr<DetokenizeRequest> ParseDetokenizeRequest(
     const std::string& bytes, UnknownFields& unknown);
-// Gives the session's id.
+// Returns the session's id.
 absl::StatusOr<std::string> ParseReleaseSessionRequest(const std::string& bytes,
                                                        UnknownFields& unknown);
-// Gives the name of the service.
+// Returns the name of the service.
 absl::StatusOr<std::string> ParseHealthRequest(const std::string& bytes);
 
 // These fail on a message that is too large for Protocol Buffers.

@@ -17,15 +17,16 @@ namespace quire::scheduler {
 
 struct Message {
   const std::string& role() const { return *json["role"].string(); }
-  // Whether its reasoning is given apart, so that its content has none.
+  // Whether the message gives its reasoning in a separate field, so that its
+  // content is only the answer.
   bool IsAllAnswer() const;
 
   Json json;
-  size_t index = 0;  // In the request, for errors.
-  // Whether its content and reasoning may spell control tokens: they are the
-  // application's or the model's, not a user's or a tool's.
+  size_t index = 0;  // The message's position in the request, for errors.
+  // Whether the content and reasoning may spell control tokens, because the
+  // application or the model wrote them, and not a user or a tool.
   bool trusted = false;
-  // What the template left out, when it was last tried.
+  // What the template left out of the last rendering.
   bool text_lost = false;
   bool call_lost = false;
 };
@@ -45,19 +46,19 @@ absl::Status CheckTools(const Json& tools);
 
 // Whether `text` is ASCII letters, digits, '_' and '-', as a name would be.
 bool IsWord(std::string_view text);
-// With no separator if either is empty.
+// Joins two texts, with no separator if either is empty.
 std::string JoinTexts(std::string_view first, std::string_view second,
                       std::string_view separator);
 
-// The rest is for the parts of normalised messages.
+// The functions below take normalised messages, or parts of them.
 
-// Empty if there is none.
+// The message's text and its tool calls. Each is empty if there is none.
 std::string_view ContentOf(const Json& message);
 std::span<Json> CallsOf(Json& message);
 // The object that has the call's name and arguments.
 Json& FunctionOf(Json& call);
-// Turns arguments from JSON text into an object, and says whether it did. Text
-// that is no object, as that of a call that was cut off, stays text.
+// Turns arguments from JSON text into an object, and returns whether it did.
+// Text that is not an object, such as a call that was cut off, stays text.
 bool ParseArguments(Json& function);
 // Makes each message's text the one part of a list.
 void WrapTextsInParts(Json::Array& messages);

@@ -18,8 +18,9 @@
 namespace quire::scheduler {
 namespace {
 
-// Put after the last message, to find where the template ends it. The space
-// shows whether the template trims. transformers uses the same text.
+// This text is appended to the last message, to find where the template ends
+// that message. The space shows whether the template trims. transformers uses
+// the same text.
 constexpr std::string_view kEndMark = "CONTINUE_FINAL_MESSAGE_TAG ";
 
 // Templates disagree on what a message looks like.
@@ -30,14 +31,15 @@ struct Form {
   bool arguments_as_text;
 };
 
-// The first is transformers' own.
+// The forms to try, in order. The first is the one that transformers uses.
 constexpr std::array<Form, 5> kForms = {{{Form::Blank::kAsGiven, false},
                                          {Form::Blank::kEmpty, false},
                                          {Form::Blank::kEmpty, true},
                                          {Form::Blank::kNull, false},
                                          {Form::Blank::kNull, true}}};
 
-// Says whether the blank made a difference.
+// Gives a message that has no content the form `blank`. Returns whether the
+// result is one that no earlier form has tried.
 bool FillBlank(Form::Blank blank, Json& message) {
   if (blank == Form::Blank::kAsGiven) return false;
   const bool has_calls = !CallsOf(message).empty();
@@ -52,7 +54,7 @@ bool FillBlank(Form::Blank blank, Json& message) {
   return blank == Form::Blank::kEmpty && (fills || drops_list);
 }
 
-// Nothing if an earlier form gives the same.
+// Returns the messages in `form`, or nothing if an earlier form gives the same.
 std::optional<Json::Array> InForm(const Conversation& conversation, Form form) {
   Json::Array messages;
   bool filled = false;
@@ -97,7 +99,7 @@ absl::StatusOr<std::string> Render(const ChatRendering& rendering,
   return text;
 }
 
-// Says whether there was anything to mark.
+// Marks the text that users and tools wrote. Returns whether any needed it.
 bool MarkUntrusted(const ControlTokens& control, const Markers& markers,
                    const Conversation& conversation, Json::Array& messages) {
   bool marked = false;
@@ -133,7 +135,7 @@ class LossProbe {
     starts_.push_back(next_);
   }
 
-  // Notes in `conversation` what `rendered` lacks.
+  // Records in `conversation` which texts and calls `rendered` lacks.
   void Read(std::string_view rendered, Conversation& conversation) const {
     std::vector<bool> seen(next_);
     markers_.Remove(rendered, [&seen](uint32_t number, size_t /*offset*/) {
@@ -153,7 +155,8 @@ class LossProbe {
   }
 
  private:
-  // The arguments decide, since some templates give a call's id for its name.
+  // The marker goes in the arguments if there are any, since some templates
+  // write a call's id in place of its name.
   void MarkCall(Json& function) {
     const std::string marker = markers_.Make(next_++);
     Json* arguments = function.Find("arguments");
@@ -170,7 +173,7 @@ class LossProbe {
 
   const Markers& markers_;
   uint32_t next_ = kFirstFreeMarker;
-  std::vector<uint32_t> starts_;  // Of each message's numbers, and their end.
+  std::vector<uint32_t> starts_;  // Each message's first marker, then the end.
   std::vector<bool> has_text_;
 };
 
@@ -183,8 +186,8 @@ struct Attempt {
     return count;
   }
 
-  Conversation conversation;  // With what was lost.
-  GuardedText prompt;         // Guarded only if nothing was.
+  Conversation conversation;  // With text_lost and call_lost set.
+  GuardedText prompt;         // Guarded only if nothing was lost.
 };
 
 absl::StatusOr<Attempt> RenderInForm(const ChatRendering& rendering,
@@ -220,7 +223,7 @@ absl::StatusOr<Attempt> RenderInForm(const ChatRendering& rendering,
   return attempt;
 }
 
-// In the first of the forms that lose the least.
+// Renders in the form that loses the least. The earlier form wins a tie.
 absl::StatusOr<Attempt> RenderInBestForm(const ChatRendering& rendering,
                                          Conversation conversation) {
   for (Message& message : conversation) {
@@ -248,7 +251,8 @@ absl::StatusOr<Attempt> RenderInBestForm(const ChatRendering& rendering,
 absl::StatusOr<GuardedText> RenderConversation(const ChatRendering& rendering,
                                                Conversation conversation) {
   absl::StatusOr<Attempt> best = RenderInBestForm(rendering, conversation);
-  // Clients give instructions under both roles, and many templates take one.
+  // Clients send both system and developer messages, but many templates accept
+  // only one message of instructions.
   if (!best.ok() && JoinInstructions(conversation)) {
     auto joined = RenderInBestForm(rendering, std::move(conversation));
     if (joined.ok()) best = std::move(joined);

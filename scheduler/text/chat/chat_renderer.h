@@ -16,8 +16,8 @@ namespace quire::scheduler {
 struct ChatRendering {
   const jinja::Template& program;
   bool reads_parts;  // The program reads content only as a list of parts.
-  // All but "messages". Those that are named in `special_tokens`, or whose
-  // names end in "_token", are trusted.
+  // The template's variables, except "messages". Those that are named in
+  // `special_tokens`, or whose names end in "_token", are trusted.
   Json::Object variables;
   const Json& special_tokens;
   // Ends the text inside the last message.
@@ -25,8 +25,9 @@ struct ChatRendering {
   const ControlTokens* control = nullptr;  // If null, nothing is guarded.
 };
 
-// The text is the template's own, if that has every message's text and every
-// call. Otherwise the conversation is repaired until it does, or refused.
+// Returns the template's own output, if that has every message's text and every
+// tool call. Otherwise the conversation is repaired until the output has them
+// all, or is refused.
 absl::StatusOr<GuardedText> RenderConversation(const ChatRendering& rendering,
                                                Conversation conversation);
 

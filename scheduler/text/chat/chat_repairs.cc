@@ -78,7 +78,8 @@ bool SeparateTextFromCalls(Conversation& conversation) {
           PartOf(message, message.role(), message.json["content"]));
       if (kWithUserTurn) {
         result.push_back(PartOf(message, "user", ""));
-        // Mistral's writes its tools before each that equals the last.
+        // Mistral's template writes the tools before every user message that
+        // equals the last one, so make this one differ.
         result.back().json.Set("index", message.index);
       }
       message.json.Remove("content");
@@ -90,8 +91,8 @@ bool SeparateTextFromCalls(Conversation& conversation) {
   return changed;
 }
 
-// The tool messages after `conversation[caller]`, which `end` comes after, as
-// lists for each of its calls: by id, or else in turn.
+// Takes the tool messages between `caller` and `end`, and groups them by the
+// call of `conversation[caller]` that they answer: by id, or else in order.
 std::vector<Conversation> TakeResults(Conversation& conversation, size_t caller,
                                       size_t end) {
   const std::span<Json> calls = CallsOf(conversation[caller].json);
@@ -139,7 +140,8 @@ bool SeparateCalls(Conversation& conversation) {
   return changed;
 }
 
-// In Hermes' style, in which answers are read where a template shows no other.
+// Writes the calls in Hermes' style, which is also the default for parsing the
+// model's output.
 bool MoveCallsIntoContent(Message& message) {
   if (!HasCalls(message)) return false;
   std::string text(ContentOf(message.json));
@@ -167,8 +169,8 @@ bool WriteLostCallsAsText(Conversation& conversation) {
   return changed;
 }
 
-// Every template writes what the user says. It is joined to the user's messages
-// beside it, since many want the roles to take turns.
+// Turns lost text into a user message, which every template writes. Adjacent
+// user messages are joined, since many templates want roles to alternate.
 bool GiveLostTextToUser(Conversation& conversation) {
   bool changed = false;
   for (Message& message : conversation) {

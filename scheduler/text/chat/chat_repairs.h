@@ -9,11 +9,11 @@
 
 namespace quire::scheduler {
 
-// Acts on the messages whose text or calls are lost, and says whether it
-// changed anything. It keeps every text and call, in order.
+// A repair rewrites the messages whose text or calls are lost, and returns
+// whether it changed anything. It keeps every text and call, in order.
 using Repair = bool (*)(Conversation& conversation);
 
-// The gentlest first.
+// All repairs, starting with the one that changes the least.
 std::span<const Repair> Repairs();
 
 // Joins system and developer messages that follow each other, lost or not.

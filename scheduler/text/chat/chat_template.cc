@@ -53,13 +53,13 @@ Json::Object VariablesOf(const Json& special_tokens, const ChatPrompt& input,
   return variables;
 }
 
-// With a text that no template has, and that makes no token with its
-// neighbours.
-Json Say(const char* role) {
+// A message for probing a template. No template contains its text, and the text
+// forms no added token with its neighbours.
+Json ProbeMessage(const char* role) {
   return Json::Object{{"role", role}, {"content", "31415926"}};
 }
 
-// Nothing if the template refuses them.
+// Renders `messages`, or returns nothing if the template refuses them.
 std::optional<std::string> TryMessages(const Compiled& compiled,
                                        const Json& special_tokens,
                                        Json::Array messages) {
@@ -80,7 +80,7 @@ absl::StatusOr<std::optional<Compiled>> Compile(
   QUIRE_RETURN_IF_ERROR(WithContext(program.status(), source->origin));
   Compiled compiled = {*program, program->FindLiterals(),
                        StyleOf(source->text)};
-  const Json question = Say("user");
+  const Json question = ProbeMessage("user");
   bool ignores_text = false;
   for (const bool reads_parts : {false, true}) {
     compiled.reads_parts = reads_parts;
@@ -96,13 +96,13 @@ absl::StatusOr<std::optional<Compiled>> Compile(
         "of `messages`",
         source->origin);
   }
-  // It refuses a lone question, and may take other conversations.
+  // The template refuses a lone question, but may accept other conversations.
   compiled.reads_parts = false;
   return compiled;
 }
 
-// Adds what the template writes. Some of its tokens are in no literal, since it
-// makes them of a role's name.
+// Adds the texts that the template writes. Its literals are not enough, since a
+// template may build a token from a role's name.
 void AddWritten(const Compiled& compiled, const Json& special_tokens,
                 jinja::Literals& written) {
   written.fields.insert(compiled.literals.fields.begin(),
@@ -111,8 +111,9 @@ void AddWritten(const Compiled& compiled, const Json& special_tokens,
                        compiled.literals.texts.end());
   for (const char* role : {"system", "developer", "user", "tool"}) {
     for (const Json::Array& messages :
-         {Json::Array{Say(role), Say("user")},
-          Json::Array{Say("user"), Say("assistant"), Say(role)}}) {
+         {Json::Array{ProbeMessage(role), ProbeMessage("user")},
+          Json::Array{ProbeMessage("user"), ProbeMessage("assistant"),
+                      ProbeMessage(role)}}) {
       written.texts.insert(
           TryMessages(compiled, special_tokens, messages).value_or(""));
     }
@@ -249,7 +250,7 @@ absl::StatusOr<RenderedChat> ChatTemplate::Render(
   const bool continues_reasoning = input.continue_final_message &&
                                    last.trusted &&
                                    LeavesReasoningOpen(ContentOf(last.json));
-  // A repair would come to the same, after many renderings.
+  // A repair would give the same result, but only after many renderings.
   if (!WritesCalls(compiled.literals)) WriteCallsAsText(conversation);
 
   RenderedChat chat;

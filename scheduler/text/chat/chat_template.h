@@ -22,7 +22,8 @@ namespace quire::scheduler {
 
 struct RenderedChat {
   GuardedText prompt;  // To be encoded without adding special tokens.
-  // For the OutputParser of each choice. Without tools it finds no tool calls.
+  // What each choice's OutputParser looks for. That includes tool calls only if
+  // the chat has tools and asks for them to be parsed.
   OutputFormat format;
 };
 
@@ -55,10 +56,10 @@ class ChatTemplate {
   // `tokenizer` must outlive the result.
   ControlTokens FindControlTokens(const Tokenizer& tokenizer) const;
 
-  // The text that transformers' apply_chat_template gives, unless that lacks a
-  // message's text or a call. With `control`, it comes with the ranges that
-  // must stay text. Bounded in time and memory. A refusal is InvalidArgument
-  // and is fit to show to the client.
+  // Returns the text that transformers' apply_chat_template gives, unless that
+  // lacks a message's text or a call. With `control`, the result also has the
+  // ranges that must not become control tokens. Bounded in time and memory. A
+  // refusal is InvalidArgument and is fit to show to the client.
   absl::StatusOr<RenderedChat> Render(
       const ChatPrompt& input, const ControlTokens* control = nullptr) const;
 

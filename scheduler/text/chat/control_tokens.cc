@@ -13,8 +13,8 @@
 namespace quire::scheduler {
 namespace {
 
-// kBreak goes inside a token's text. It hides that from the template, which
-// might otherwise cut a user's message at a "</think>".
+// kBreak goes inside a token's text. It hides the token from the template,
+// which might otherwise cut a user's message at a "</think>".
 enum Marker : uint32_t { kBegin, kEnd, kBreak };
 static_assert(kBreak < kFirstFreeMarker);
 
@@ -30,9 +30,9 @@ std::string CoreOf(std::string_view text) {
 GuardedText RemoveMarkers(std::string_view marked, const Markers& markers) {
   GuardedText result;
   std::vector<TextRange>& ranges = result.guarded;
-  std::optional<size_t> open;  // Into `ranges`.
-  // Until its end shows, a range is only its breaks: a template may drop a
-  // part.
+  std::optional<size_t> open;  // An index into `ranges`.
+  // A template may drop the end of a text. So until a kEnd appears, only the
+  // positions of the markers themselves are guarded.
   result.text = markers.Remove(marked, [&](uint32_t marker, size_t offset) {
     if (marker == kEnd && open) {
       ranges.resize(*open + 1);

@@ -28,20 +28,22 @@ namespace quire::scheduler {
 // Immutable, and so thread-safe.
 class ControlTokens {
  public:
-  // They are the special tokens, and the added ones that are in the texts of
-  // `written`, but for white space. `tokenizer` must outlive this.
+  // The control tokens are the special tokens, and the added tokens that occur
+  // in the texts of `written` and are not just white space. `tokenizer` must
+  // outlive this.
   ControlTokens(const Tokenizer& tokenizer, const jinja::Literals& written);
 
   const TokenSet& ids() const { return ids_; }
 
-  // Marks `text` if it might become part of a control token, and says whether
-  // it did.
+  // Marks `text` if it might become part of a control token, and returns
+  // whether it did.
   bool MarkText(const Markers& markers, std::string& text) const;
-  // Likewise for the strings and keys in `json`, but for the template's
+  // Does the same for every string and key in `json`, except the template's
   // keywords.
   bool Mark(const Markers& markers, Json& json) const;
 
-  // The prompt, from renderings without and with what Mark put in.
+  // Returns the prompt with its untrusted ranges, given one rendering without
+  // markers and one with them.
   absl::StatusOr<GuardedText> Guard(std::string plain, std::string_view marked,
                                     const Markers& markers) const;
 

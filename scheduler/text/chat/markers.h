@@ -14,8 +14,8 @@ namespace quire::scheduler {
 
 class Markers {
  public:
-  // Draws markers that `text` does not have. That is the rendering without
-  // them, so a client cannot send one.
+  // Picks random markers that do not occur in `text`, the rendering without
+  // markers, so that a client cannot forge one.
   explicit Markers(std::string_view text);
 
   // The marker that carries this number.
@@ -26,7 +26,7 @@ class Markers {
   std::string Wrap(std::string_view text, uint32_t before,
                    uint32_t after) const;
 
-  // Gives `marked` without its markers, and calls `visit` with each one's
+  // Returns `marked` without its markers, and calls `visit` with each one's
   // number and its offset in the result.
   std::string Remove(
       std::string_view marked,

@@ -8,7 +8,7 @@
 namespace quire::worker {
 namespace {
 
-// As far above any real model's as the bounds of other sizes.
+// A bound on a head's key and value sizes, far above any real model's.
 constexpr int32_t kMaxExpandedDim = 1 << 10;
 
 void ReadLatentAttention(const ConfigReader& json, ModelConfig& config) {
@@ -46,7 +46,7 @@ void ReadLatentAttention(const ConfigReader& json, ModelConfig& config) {
 void ReadMixture(const ConfigReader& json, ModelConfig& config) {
   const int32_t first = std::max(0, json.Integer("first_k_dense_replace", 0));
   if (first >= std::ssize(config.layers)) return;
-  // DeepSeek's own code follows these three, and transformers does not.
+  // DeepSeek's own code acts on these three fields, and transformers does not.
   json.RefuseIfSet("norm_topk_prob");
   json.Size("moe_layer_freq", 1, 1);
   if (const auto name = json.Text("scoring_func", "softmax");
@@ -70,7 +70,8 @@ void ReadMixture(const ConfigReader& json, ModelConfig& config) {
 
 ModelConfig DescribeDeepseekV2(const ConfigReader& json) {
   json.RefuseIfSet("mlp_bias");
-  // Its heads' sizes have fields of their own.
+  // head_dim is a placeholder: latent attention reads its sizes from other
+  // fields.
   ModelConfig config = DescribeLlamaShape(
       json, {.max_positions = 2048, .vocab_size = 102400, .head_dim = 64});
   config.activation = json.Activation("hidden_act", "silu");

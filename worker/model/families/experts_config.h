@@ -25,13 +25,13 @@ struct ExpertNames {
 // Every expert is a gated MLP with no biases. A shared MLP that is n times as
 // wide is n shared experts, since an MLP is the sum of its columns' results.
 struct ExpertsConfig {
-  kernels::RoutingRule routing;  // Of no experts in a dense model.
-  int32_t width = 0;             // Of each.
+  kernels::RoutingRule routing;  // Has 0 experts in a dense model.
+  int32_t width = 0;             // The MLP size of one expert.
   ExpertNames names;
 };
 
-// How a family spells the count of routed experts and their width, and the
-// defaults of those and of num_experts_per_tok.
+// A family's keys for the number of routed experts and for their width, with
+// the defaults of both and of num_experts_per_tok.
 struct ExpertFields {
   std::string_view count_key;
   int32_t count = 0;

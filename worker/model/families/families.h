@@ -28,7 +28,7 @@ ModelConfig DescribeQwen2(const ConfigReader& json);
 ModelConfig DescribeQwen3(const ConfigReader& json);
 ModelConfig DescribeQwen3Moe(const ConfigReader& json);
 
-// What families share.
+// The rest of this file is what several families share.
 
 // The defaults in which Llama's descendants differ, as transformers has them.
 struct LlamaLikeDefaults {
@@ -45,16 +45,17 @@ struct LlamaLikeDefaults {
   RopeDefaults rope;
 };
 
-// Llama's sizes, norms and weight names.
+// Reads Llama's sizes, norms and weight names.
 ModelConfig DescribeLlamaShape(const ConfigReader& json,
                                const LlamaLikeDefaults& defaults);
 
-// That, with Llama's activation and RoPE. It has no biases and no windows.
+// DescribeLlamaShape, plus Llama's activation and RoPE. The result has no
+// biases and no sliding windows.
 ModelConfig DescribeLlamaLike(const ConfigReader& json,
                               const LlamaLikeDefaults& defaults);
 
 // Llama's shape with Gemma's norms, scales and activation, and a window in all
-// but every `period`-th layer. It has no RoPE.
+// but every `period`-th layer. The caller adds RoPE.
 ModelConfig DescribeGemmaLike(const ConfigReader& json, int32_t max_positions,
                               int32_t vocab_size, int32_t period);
 
@@ -64,23 +65,23 @@ void ReadLayerTypes(const ConfigReader& json, int32_t window,
                     const std::function<bool(int32_t)>& slides,
                     ModelConfig& config);
 
-// For a `key` that limits attention, and that the family's model does not read.
-// transformers then attends to all of a prompt, but its cache forgets what lies
-// past the limit, so the config has no one answer. Refuses a limit that a
-// sequence can reach.
+// Refuses an attention limit, in `key`, that the family's model does not read
+// and that a sequence can reach. transformers would attend to the whole prompt
+// but drop what lies past the limit from its cache, so such a config has no
+// single right answer.
 void RefuseUnreadWindow(const ConfigReader& json, std::string_view key,
                         const ModelConfig& config);
 
-// Those of the dense Qwens.
+// The defaults of the Qwen models that have no experts.
 LlamaLikeDefaults QwenDefaults(const ConfigReader& json);
 
 // The size of a Qwen config's window, or kFullAttention.
 int32_t ReadQwenWindow(const ConfigReader& json);
 
-// Gives that to the layers that the config says have it.
+// Gives ReadQwenWindow's window to the layers that the config says slide.
 void ReadQwenWindows(const ConfigReader& json, ModelConfig& config);
 
-// Qwen3's query and key norms, and its optional biases.
+// Adds Qwen3's query and key norms, and its optional biases.
 void AddQwen3Attention(const ConfigReader& json, ModelConfig& config);
 
 }  // namespace quire::worker

@@ -5,7 +5,8 @@ namespace quire::worker {
 LlamaLikeDefaults QwenDefaults(const ConfigReader& json) {
   LlamaLikeDefaults defaults = {
       .max_positions = 32768, .vocab_size = 151936, .mlp_size = 22016};
-  // transformers' default can serve only a multiple of as many query heads.
+  // transformers defaults to 32 KV heads, which works only if that divides the
+  // number of query heads.
   constexpr int32_t kKvHeads = 32;
   const int32_t q_heads =
       json.Size("num_attention_heads", kMaxHeads, defaults.q_heads);

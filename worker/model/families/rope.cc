@@ -14,7 +14,8 @@ constexpr char kOriginalContext[] = "original_max_position_embeddings";
 constexpr char kPartial[] = "partial_rotary_factor";
 constexpr char kFull[] = "full_attention";
 constexpr char kSliding[] = "sliding_attention";
-// Far above any real model's, and far from overflowing a score.
+// A bound on what RoPE scaling multiplies attention scores by. It is far above
+// any real model's, and far from overflowing a score.
 constexpr double kMaxScoreGain = 1e3;
 
 Llama3Scaling ReadLlama3Scaling(const ConfigReader& json, int32_t original) {
@@ -30,7 +31,7 @@ Llama3Scaling ReadLlama3Scaling(const ConfigReader& json, int32_t original) {
   return scaling;
 }
 
-// As for transformers, 0 stands for a default here.
+// For the fields in which transformers takes 0 to mean the default.
 double PositiveUnlessZero(const ConfigReader& json, std::string_view key,
                           double fallback) {
   return json.Number(key, 0) == 0 ? fallback : json.Positive(key);
@@ -96,7 +97,8 @@ int32_t ReadRotaryDim(const ConfigReader& json, int32_t head_dim) {
   return head_dim;
 }
 
-// `fields` holds one RoPE's. An original context in `outer` overrides theirs.
+// `fields` is the object that describes one RoPE. An original context length in
+// `outer` overrides the one in `fields`.
 RopeConfig ReadOneRope(const ConfigReader& fields, const ConfigReader& outer,
                        const RopeDefaults& defaults,
                        const ModelConfig& config) {
@@ -140,9 +142,9 @@ int32_t ShortLengthOf(const RopeConfig& rope) {
   return scaling == nullptr ? 0 : scaling->original_max_positions;
 }
 
-// Positions multiply any difference in a frequency, so what follows rounds to
-// fp32 wherever transformers does, which divides a number by a tensor by way of
-// the tensor's reciprocal.
+// A position multiplies any error in a frequency, so the functions below round
+// to fp32 exactly where transformers does. That includes dividing a number by a
+// tensor as PyTorch does: by multiplying with the tensor's reciprocal.
 float F32(double value) { return static_cast<float>(value); }
 
 float ScaleForLlama3(float frequency, const Llama3Scaling& scaling) {

@@ -15,8 +15,9 @@ namespace quire::worker {
 // What families assume of the fields that a config leaves out.
 struct RopeDefaults {
   double theta = 1e4;
-  // For Phi-3, which has LongRoPE's original context at the top level alone,
-  // and once named that scaling "yarn". Empty for the context.
+  // Set only for Phi-3, which gives LongRoPE's original context only at the top
+  // level, and once named that scaling "yarn". If empty, the original context
+  // defaults to the model's context.
   std::optional<int32_t> original_max_positions;
   bool may_be_partial = false;  // Whether partial_rotary_factor is read.
 };
@@ -27,10 +28,12 @@ struct RopeDefaults {
 void ReadRope(const ConfigReader& json, const RopeDefaults& defaults,
               ModelConfig& config);
 
-// What a scaled RoPE's mscale_all_dim multiplies latent attention's scores by.
+// The factor on latent attention's scores that follows from a scaled RoPE's
+// mscale_all_dim.
 double ReadRopeScoreGain(const ConfigReader& json);
 
-// For a model whose window layers rotate otherwise than its full ones.
+// For a model whose sliding-window and full-attention layers use different
+// RoPEs.
 struct RopePair {
   RopeConfig full;
   RopeConfig sliding;
@@ -40,19 +43,21 @@ struct RopePair {
 // rope_parameters by layer type (5), with Gemma 3's defaults.
 RopePair ReadRopePair(const ConfigReader& json, const ModelConfig& config);
 
-// The model's context. YaRN is often added to a config whose
-// max_position_embeddings is left as it was.
+// The model's context length, as extended by YaRN. People often add YaRN to a
+// config and leave max_position_embeddings as it was.
 int32_t ContextWith(const RopeConfig& rope, int32_t max_positions);
 
-// Whether it rotates any position without overflowing an angle or a score.
+// Whether `rope` can rotate every position without overflowing an angle or a
+// score.
 bool StaysFinite(const RopeConfig& rope, int32_t rotary_dim);
 
-// The most tokens that take LongRoPE's short factors, or 0 with no LongRoPE.
+// The longest sequence that uses LongRoPE's short factors, or 0 with no
+// LongRoPE.
 int32_t ShortRopeLength(const ModelConfig& config);
 
 inline constexpr int32_t kRopeSets = 2;
 
-// Radians a position, as [kRopeSets, rotary_dim / 2]: with LongRoPE's short
+// Radians per position, as [kRopeSets, rotary_dim / 2]: with LongRoPE's short
 // factors, then with its long ones. For any other RoPE the sets are equal.
 std::vector<float> RopeFrequencies(const RopeConfig& rope, int32_t rotary_dim);
 
