@@ -1,4 +1,4 @@
-// What a client shows to a server, and whom it trusts.
+// A client's credentials: its API key, and the TLS authorities that it trusts.
 
 #ifndef QUIRE_CLI_CLIENT_ACCESS_H_
 #define QUIRE_CLI_CLIENT_ACCESS_H_
@@ -11,7 +11,7 @@
 namespace quire::cli {
 
 struct AccessFlags {
-  // With neither, QUIRE_API_KEY.
+  // If both are empty, the key comes from QUIRE_API_KEY.
   std::string api_key;
   std::string api_key_file;
   bool tls = false;
@@ -26,7 +26,7 @@ struct Access {
   // Errors name the flag or variable, and never the key.
   static absl::StatusOr<Access> Load(const AccessFlags& flags);
 
-  std::string api_key;  // Fit for a header. Empty for none.
+  std::string api_key;  // Safe in a header. Empty for none.
   bool tls = false;
   std::string authorities;  // PEM text. Empty for the system's.
 };

@@ -24,10 +24,10 @@ std::shared_ptr<grpc::Channel> Dial(const std::string& address,
   arguments.SetMaxReceiveMessageSize(-1);
   // A proxy that is set for downloads cannot reach a server on this host.
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  // Notice soon that a server is back.
+  // Reconnect soon after a server comes back.
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
-  // A private server's socket may be cleaned from /tmp, and the connection
-  // outlasts that.
+  // Never close an idle connection: a private server's socket file may have
+  // been cleaned from /tmp, so reconnecting could fail.
   arguments.SetInt(GRPC_ARG_CLIENT_IDLE_TIMEOUT_MS, INT_MAX);
   return grpc::CreateCustomChannel(
       address,
@@ -59,7 +59,7 @@ v1::GenerateRequest LoadRequest(const std::vector<TokenId>& prompt,
   v1::Sampling& sampling = *request.mutable_sampling();
   sampling.set_max_tokens(output_tokens);
   sampling.set_temperature(0);
-  sampling.set_repetition_penalty(1);  // Whatever the model's own default is.
+  sampling.set_repetition_penalty(1);  // Overrides the model's default.
   sampling.set_ignore_eos(true);
   return request;
 }
@@ -126,7 +126,7 @@ struct GrpcClient::Connection {
         Mentions(message, "remote host")) {
       return "";
     }
-    // Over TLS, an HTTP/1.1 server shows in not offering HTTP/2.
+    // Over TLS, an HTTP/1.1 server fails ALPN because it does not offer HTTP/2.
     if (Mentions(message, "http1.x server") || Mentions(message, "ALPN")) {
       return " (that is an HTTP port, and --server takes the gRPC one)";
     }

@@ -32,10 +32,10 @@ class GenerateCalls {
   virtual std::optional<Ended> Next(std::chrono::milliseconds wait) = 0;
 };
 
-// A connection to a server's public API. gRPC's heavy headers stay behind this
-// one. Errors keep the server's code, and say what to do where they can, except
-// that RESOURCE_EXHAUSTED is kept only for an overload, which is worth
-// retrying. Thread-safe.
+// A connection to a server's public API. This header keeps gRPC's, which are
+// slow to compile, out of its users. Errors keep the server's code, and say
+// what to do where they can, except that RESOURCE_EXHAUSTED is kept only for an
+// overload, which is worth retrying. Thread-safe.
 class GrpcClient {
  public:
   // Connects on the first call.

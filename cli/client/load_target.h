@@ -10,14 +10,16 @@
 
 namespace quire::cli {
 
-// A server's own count, which is right even where its stream hides tokens.
+// The server's own token counts, which are right even if its stream does not
+// show every token.
 struct ReportedUsage {
   int output_tokens = 0;
   std::optional<int> cached_tokens;
   std::optional<int> input_tokens;
 };
 
-// A server under load, in some protocol. Destroying it cancels its requests.
+// A server that `quire bench` sends requests to, over gRPC or HTTP. Destroying
+// it cancels its requests.
 class LoadTarget {
  public:
   using Clock = std::chrono::steady_clock;
@@ -25,13 +27,14 @@ class LoadTarget {
   struct Event {
     int request = 0;
     int tokens = 0;                   // How many have just arrived.
-    std::optional<absl::Status> end;  // In a request's last event.
+    std::optional<absl::Status> end;  // Set in a request's last event.
     std::optional<ReportedUsage> usage;
   };
 
   virtual ~LoadTarget() = default;
 
-  // Asks, without waiting, for exactly that many greedy tokens.
+  // Starts a request for exactly `output_tokens` greedy tokens, without
+  // waiting.
   virtual void Start(int request, const std::vector<TokenId>& prompt,
                      int output_tokens) = 0;
 

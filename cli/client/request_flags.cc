@@ -78,8 +78,8 @@ Flag Utf8Only(Flag flag) {
 
 PromptStyle FitToServer(PromptStyle style,
                         const v1::GetStatusResponse& server) {
-  // A chat model that is given raw text answers, but not as was meant. If its
-  // template is faulty, the server refuses the chat and says why.
+  // A faulty template is no reason to fall back to raw text, which a chat model
+  // answers badly. The server refuses the chat instead, and says why.
   if (style.raw || server.has_chat_template() ||
       !server.chat_template_error().empty())
     return style;

@@ -14,10 +14,11 @@
 
 namespace quire::cli {
 
-// For a bare prompt: a model that was not tuned to chat may never stop.
+// The default limit for a plain-text prompt, because a model that was not tuned
+// to chat may never stop.
 inline constexpr int kDefaultMaxTokens = 256;
 
-// What is not given is left to the model's own defaults.
+// A flag that is not given takes the model's default.
 struct SamplingFlags {
   std::optional<int> max_tokens;
   std::optional<int> min_tokens;
@@ -36,7 +37,7 @@ struct SamplingFlags {
 FlagGroup FlagsOf(SamplingFlags* flags);
 v1::Sampling ToSampling(const SamplingFlags& flags);
 
-// How a bare prompt reaches the model.
+// Whether a plain-text prompt goes to the model as it is or as a chat.
 struct PromptStyle {
   bool raw = false;
   std::string system;
@@ -45,10 +46,11 @@ struct PromptStyle {
 Flag RawFlag(PromptStyle* style);
 Flag SystemFlag(std::string* system);
 
-// Also refuses text that is not UTF-8.
+// Returns `flag`, changed to refuse text that is not UTF-8.
 Flag Utf8Only(Flag flag);
 
-// `style`, made raw, with a note on stderr, if the server has no chat template.
+// Returns `style`. If the server has no chat template, the style becomes raw
+// and a note goes to stderr.
 PromptStyle FitToServer(PromptStyle style, const v1::GetStatusResponse& server);
 
 // Sets the request's input: a user's message, or raw text. A system prompt is

@@ -19,10 +19,10 @@ namespace {
 
 constexpr char kServerFlag[] = "--server";
 
-// As shells report a program that a signal ended.
+// Shells report death by a signal as this number plus the signal.
 constexpr int kExitSignalBase = 128;
 
-// For a job to save its results and release its session.
+// How long a stopped job may take to save its results and release its session.
 constexpr int kJobGraceMilliseconds = 15'000;
 
 // The server that a job runs against, as the main thread sees it.
@@ -33,10 +33,11 @@ struct WatchedServer {
   std::function<absl::Status()> stop;
 };
 
-// The job has a thread of its own, so that this one can watch for signals and
-// the server's end.
-int RunBeside(const WatchedServer& server, const Access& access,
-              const ClientJob& job, const std::function<void()>& on_interrupt) {
+// Runs the job on a thread of its own, so that this thread can watch for
+// signals and for the server's exit.
+int RunAndWatch(const WatchedServer& server, const Access& access,
+                const ClientJob& job,
+                const std::function<void()>& on_interrupt) {
   const FileDescriptor done(eventfd(0, EFD_CLOEXEC));
   if (!done.valid()) return ExitCodeOf(ErrnoError("cannot make an event"));
   absl::Status outcome;
@@ -59,7 +60,7 @@ int RunBeside(const WatchedServer& server, const Access& access,
   const int exit_code = signal.value_or(0) != 0
                             ? kExitSignalBase + *signal
                             : ExitCodeOf(stopped.ok() ? outcome : stopped);
-  // Nothing else ends a write to a pipe that nobody empties.
+  // The job may be blocked writing to a full pipe, which only exiting ends.
   if (stuck) std::_Exit(exit_code);
   return exit_code;
 }
@@ -72,7 +73,7 @@ int RunOnRunningServer(const std::string& address, const Access& access,
   const WatchedServer watched{
       address, [&signals](int fd) { return (*signals)->Wait(fd).signal; },
       absl::OkStatus};
-  return RunBeside(watched, access, job, on_interrupt);
+  return RunAndWatch(watched, access, job, on_interrupt);
 }
 
 int RunOnPrivateServer(const ServerFlags& flags, const Access& access,
@@ -97,15 +98,17 @@ int RunOnPrivateServer(const ServerFlags& flags, const Access& access,
                                 return server.stop_signal();
                               },
                               [&server] { return server.Stop(); }};
-  return RunBeside(watched, access, job, on_interrupt);
+  return RunAndWatch(watched, access, job, on_interrupt);
 }
 
-// A private server has its client's key, and no use for TLS.
+// A private server takes its client's key and needs no TLS, so it does not get
+// these flags.
 bool IsAboutAccess(const Flag& flag) {
   return flag.name.starts_with("--api-key") || flag.name.starts_with("--tls");
 }
 
-// As a user does who wants to scrape a private server's metrics.
+// Whether the user wants a private server to listen on TCP, for example to
+// scrape its metrics.
 bool AsksForPorts(const SchedulerFlags& flags) {
   return flags.grpc_port != 0 || flags.http_port != 0 ||
          flags.host != SchedulerFlags().host;
@@ -128,12 +131,14 @@ ServerChoice::ServerChoice() {
   private_server_.log_level = LogLevel::kWarning;
 }
 
-void ServerChoice::AddFlagsTo(Command* command, const std::string& rival) {
+void ServerChoice::AddFlagsTo(Command* command,
+                              const std::string& exclusive_flag) {
   command_name_ = command->name;
-  const auto without_rival = [&rival](Flag flag) {
-    return rival.empty() ? flag : Excluding(rival, std::move(flag));
+  const auto with_exclusion = [&exclusive_flag](Flag flag) {
+    return exclusive_flag.empty() ? flag
+                                  : Excluding(exclusive_flag, std::move(flag));
   };
-  command->groups.front().flags.push_back(without_rival(AddressFlag(
+  command->groups.front().flags.push_back(with_exclusion(AddressFlag(
       kServerFlag, "HOST:PORT of a running server [start a private one]",
       &address_)));
   command->groups.push_back(FlagsOf(&access_));
@@ -148,7 +153,7 @@ void ServerChoice::AddFlagsTo(Command* command, const std::string& rival) {
         FlagsOf(&flags.scheduler).flags, FlagsOf(&flags.worker).flags}) {
     for (const Flag& flag : list) {
       if (IsAboutAccess(flag)) continue;
-      group.flags.push_back(without_rival(Excluding(kServerFlag, flag)));
+      group.flags.push_back(with_exclusion(Excluding(kServerFlag, flag)));
     }
   }
   command->groups.push_back(std::move(group));

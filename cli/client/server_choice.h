@@ -1,4 +1,4 @@
-// For commands that work either on a running server or on a private one.
+// Lets a command use a running server (--server) or start a private one.
 
 #ifndef QUIRE_CLI_CLIENT_SERVER_CHOICE_H_
 #define QUIRE_CLI_CLIENT_SERVER_CHOICE_H_
@@ -16,7 +16,7 @@ namespace quire::cli {
 
 class GrpcClient;
 
-// Works on a server, and returns soon once asked to stop.
+// A command's work. It must return soon after `stop` is requested.
 using ClientJob = std::function<absl::Status(const GrpcClient& client,
                                              const std::stop_token& stop)>;
 
@@ -25,9 +25,10 @@ class ServerChoice {
   ServerChoice();
 
   // Adds --server, the access flags and the private server's flags, bound to
-  // this object. `rival`, if given, is the command's own flag for a server of
-  // another kind: of all these, it allows only --model and the access flags.
-  void AddFlagsTo(Command* command, const std::string& rival = "");
+  // this object. `exclusive_flag`, if given, is the command's own flag for
+  // another kind of server. It excludes all of these but --model and the access
+  // flags.
+  void AddFlagsTo(Command* command, const std::string& exclusive_flag = "");
 
   // Runs the job on a thread of its own, and returns the exit code. A stop
   // signal stops the job, except that SIGINT calls `on_interrupt` instead, if

@@ -8,20 +8,22 @@
 
 namespace quire::scheduler {
 
-// The key that clients must show, if there is one. Immutable; cheap to copy.
+// The API key that clients must send, if the server has one. Immutable; cheap
+// to copy.
 class ApiKey {
  public:
-  // Lets everyone in.
+  // Requires no key.
   ApiKey() = default;
 
-  // From `key`, or the file `key_file`, or else QUIRE_API_KEY: see ReadSecret.
+  // Takes the key from `key`, from the file `key_file`, or else from
+  // QUIRE_API_KEY. See ReadSecret.
   static absl::StatusOr<ApiKey> Load(const std::string& key,
                                      const std::string& key_file = "");
 
   bool required() const { return !digest_.empty(); }
 
-  // UNAUTHENTICATED unless `authorization`, the value of that header (empty if
-  // absent), is "Bearer KEY". The time it takes tells nothing about the key.
+  // Returns UNAUTHENTICATED unless `authorization`, the value of that header
+  // (empty if absent), is "Bearer KEY". The comparison takes constant time.
   absl::Status Check(std::string_view authorization) const;
 
  private:

@@ -9,8 +9,9 @@
 
 namespace quire::scheduler {
 
-// The first `max_bytes` of a client's text, as an HTTP header or gRPC metadata
-// can carry them: `reserved` bytes, and all but printable ASCII, become %XX.
+// Makes the first `max_bytes` of a client's text safe for an HTTP header or
+// gRPC metadata, by percent-encoding `reserved` bytes and all but printable
+// ASCII.
 inline std::string HeaderText(std::string_view text, size_t max_bytes,
                               std::string_view reserved = "") {
   std::string escaped;

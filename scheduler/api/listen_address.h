@@ -11,12 +11,11 @@ bool IsUnixSocket(const std::string& host);
 // HOST:PORT, with brackets around an IPv6 address. A Unix socket has no port.
 std::string JoinHostPort(const std::string& host, int port);
 
-// Whether only this machine can reach `host`. No name is looked up, so none but
-// "localhost" counts.
+// Whether only this machine can reach `host`. Names are not resolved, so the
+// only name that counts is "localhost".
 bool IsLoopback(const std::string& host);
 
-// Whether a server that listens on `host`, which is looked up, may be on
-// loopback.
+// Resolves `host`, and returns whether any of its addresses is a loopback one.
 bool ResolvesToLoopback(const std::string& host);
 
 }  // namespace quire::scheduler

@@ -10,17 +10,18 @@
 
 namespace quire::scheduler {
 
-// Which web pages may use the server. A browser lets any page post to any
-// address, and names the page in the Origin header. Other clients send none,
-// and are not checked. Immutable, and so thread-safe.
+// Decides which web pages may use the server. A browser lets any page post to
+// any address, and names the page in the Origin header. Other clients send
+// none, and are not checked. Immutable, and so thread-safe.
 class OriginPolicy {
  public:
   struct Options {
-    // As the flags take them: origins or "*", and values of the Host header.
+    // The values of --cors-origin (origins or "*") and of --allowed-host.
     std::vector<std::string> cors_origins;
     std::vector<std::string> allowed_hosts;
-    // For a server that nothing guards but its loopback address. A page whose
-    // owner points its name there has an Origin that matches Host.
+    // Set this when only its loopback address protects the server. It stops DNS
+    // rebinding, in which a page's own name resolves to loopback, so that its
+    // Origin matches Host.
     bool check_host = false;
     bool tls = false;
   };
@@ -31,8 +32,8 @@ class OriginPolicy {
   // Whether `origin` is a --cors-origin, whose pages may read the answers.
   bool IsListed(std::string_view origin) const;
 
-  // PermissionDenied unless `origin` is listed, or is the server's own. `host`
-  // is the Host header, or empty on a port that can have no page of its own.
+  // Returns PERMISSION_DENIED unless `origin` is listed, or is the server's
+  // own. `host` is the Host header, or empty on a port that serves no pages.
   absl::Status Check(std::string_view origin, std::string_view host) const;
 
  private:

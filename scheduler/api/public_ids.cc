@@ -17,7 +17,7 @@ std::string RandomId() {
 }
 
 std::string PublicRequestId(std::string_view given) {
-  // Even if all of it is escaped, it fits a proxy's buffer for headers.
+  // An id this long fits a proxy's header buffer even if every byte is escaped.
   constexpr size_t kMaxBytes = 512;
   given = Trimmed(given.substr(0, kMaxBytes));
   return given.empty() ? RandomId() : HeaderText(given, kMaxBytes);

@@ -9,10 +9,11 @@
 
 namespace quire::scheduler {
 
-// 16 hex digits, which no number of earlier ones helps to predict.
+// Returns 16 cryptographically random hex digits.
 std::string RandomId();
 
-// The client's own id for a request, made safe for headers, or else a new one.
+// Returns the id that the client gave, made safe for headers, or a random id if
+// it gave none.
 std::string PublicRequestId(std::string_view given);
 
 }  // namespace quire::scheduler

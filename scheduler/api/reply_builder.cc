@@ -8,6 +8,7 @@
 namespace quire::scheduler {
 namespace {
 
+// The special tokens whose text is one of `format`'s markers, such as <think>.
 std::vector<TokenId> SpecialMarkers(const Tokenizer& tokenizer,
                                     const OutputFormat& format) {
   std::vector<TokenId> markers;
@@ -34,7 +35,7 @@ ReplyBuilder::ReplyBuilder(const Tokenizer& tokenizer,
                            std::span<const std::string> model_stops)
     : texts_(tokenizer.texts()),
       min_tokens_(options.min_tokens.value_or(0)),
-      only_scoring_(options.max_tokens == 0),
+      score_only_(options.max_tokens == 0),
       keep_stop_string_(options.include_stop_str_in_output),
       unfinished_(request.num_choices),
       usage_{.prompt_tokens = static_cast<int32_t>(request.prompt.size())} {
@@ -75,7 +76,7 @@ void ReplyBuilder::Add(ChoiceOutput& output) {
   Choice& choice = choices_[output.choice];
   ReplyChoice& piece = pending_.Choice(output.choice);
   std::string text;
-  bool stopped = !only_scoring_ && AddTokens(output, piece.tokens, text);
+  bool stopped = !score_only_ && AddTokens(output, piece.tokens, text);
   choice.finished = stopped || output.ending != Ending::kNone;
   if (choice.finished && !stopped) stopped = FlushText(choice, text);
   if (choice.offsets)
@@ -83,9 +84,9 @@ void ReplyBuilder::Add(ChoiceOutput& output) {
   Parse(text, choice, piece);
   if (!choice.finished) return;
 
-  if (only_scoring_ || (!stopped && output.ending == Ending::kLength)) {
+  if (score_only_ || (!stopped && output.ending == Ending::kLength)) {
     piece.finish_reason = FinishReason::kLength;
-    ran_out_ = true;
+    reached_length_limit_ = true;
   } else if (choice.parser && choice.parser->num_tool_calls() > 0) {
     piece.finish_reason = FinishReason::kToolCalls;
   } else {
@@ -110,9 +111,9 @@ bool ReplyBuilder::AddTokens(ChoiceOutput& output, ScoredTokens& taken,
         output.ending == Ending::kStopToken && i + 1 == output.tokens.size();
     if (choice.offsets) choice.offsets->StartToken(choice.detokenizer);
     if (is_stop_token) break;
-    const std::string characters = Spell(output.tokens[i], choice);
+    const std::string characters = DecodeToken(output.tokens[i], choice);
     if (choice.offsets) choice.offsets->AddDecoded(characters);
-    if (Filter(characters, choice, text)) return true;
+    if (FilterStops(characters, choice, text)) return true;
     if (CompletesModelStop(output.tokens[i], choice.num_tokens >= min_tokens_,
                            choice.token_stops)) {
       FlushText(choice, text);
@@ -125,16 +126,17 @@ bool ReplyBuilder::AddTokens(ChoiceOutput& output, ScoredTokens& taken,
 bool ReplyBuilder::FlushText(Choice& choice, std::string& text) const {
   std::string characters;
   choice.detokenizer.Flush(characters);
-  if (Filter(characters, choice, text)) return true;
+  if (FilterStops(characters, choice, text)) return true;
   if (!keep_stop_string_) choice.stops.Flush(text);
   return false;
 }
 
-bool ReplyBuilder::Filter(std::string_view characters, Choice& choice,
-                          std::string& text) const {
+bool ReplyBuilder::FilterStops(std::string_view characters, Choice& choice,
+                               std::string& text) const {
   const bool may_stop = choice.num_tokens >= min_tokens_;
   if (!keep_stop_string_) return choice.stops.Add(characters, may_stop, text);
-  // Nothing need be held back: the filter only says where to end.
+  // The stop string is kept, so no text is held back. Feeding the filter one
+  // byte at a time finds exactly where the text ends.
   std::string ignored;
   for (const char byte : characters) {
     text += byte;
@@ -151,7 +153,7 @@ bool ReplyBuilder::CompletesModelStop(TokenId token, bool may_stop,
                          ignored);
 }
 
-std::string ReplyBuilder::Spell(TokenId token, Choice& choice) const {
+std::string ReplyBuilder::DecodeToken(TokenId token, Choice& choice) const {
   std::string characters;
   if (std::find(markers_.begin(), markers_.end(), token) == markers_.end()) {
     choice.detokenizer.Add(token, characters);

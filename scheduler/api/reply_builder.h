@@ -21,7 +21,7 @@ namespace quire::scheduler {
 // Turns the engine's output for one request into its reply: tokens become text,
 // which is cut at a stop string and then parsed. A choice ends with the token
 // that completes a stop string, however many more the engine makes. The
-// tokenizer must outlive it. Not thread-safe.
+// tokenizer must outlive the builder. Not thread-safe.
 class ReplyBuilder {
  public:
   // `request` was resolved from `options`. `model_stops` are the model's own
@@ -33,22 +33,23 @@ class ReplyBuilder {
   bool HasFinished(int32_t choice) const { return choices_[choice].finished; }
   bool done() const { return unfinished_ == 0; }
   // Whether any choice has ended with kLength.
-  bool ran_out() const { return ran_out_; }
+  bool reached_length_limit() const { return reached_length_limit_; }
   const Usage& usage() const { return usage_; }
 
-  // Takes an output, neither failed nor cancelled, of an unfinished choice, and
-  // moves its logprobs away.
+  // Adds `output` to the reply, moving its logprobs out. Its choice must be
+  // unfinished, and it must not be a failure or a cancellation.
   void Add(ChoiceOutput& output);
 
-  // What has been added since the last call.
+  // Returns what has been added since the last call.
   Reply Take();
 
  private:
   struct Choice {
     Detokenizer detokenizer;
     StopStringFilter stops;
-    // The model's stop strings again, in every token's bytes. As in
-    // transformers, they may hold special tokens, and may start in the prompt.
+    // Matches the model's stop strings against the raw bytes of every token. As
+    // in transformers, a match may include special tokens and start in the
+    // prompt.
     StopStringFilter token_stops;
     std::optional<OutputOffsets> offsets;  // If asked for.
     std::optional<OutputParser> parser;    // If there is markup to look for.
@@ -59,26 +60,29 @@ class ReplyBuilder {
   // These append to `text`, and return whether a stop string ended the choice.
   bool AddTokens(ChoiceOutput& output, ScoredTokens& taken, std::string& text);
   bool FlushText(Choice& choice, std::string& text) const;
-  bool Filter(std::string_view characters, Choice& choice,
-              std::string& text) const;
+  bool FilterStops(std::string_view characters, Choice& choice,
+                   std::string& text) const;
 
   // Whether `token` completes one of the model's stop strings.
   bool CompletesModelStop(TokenId token, bool may_stop,
                           StopStringFilter& token_stops) const;
-  std::string Spell(TokenId token, Choice& choice) const;
+  std::string DecodeToken(TokenId token, Choice& choice) const;
   void Parse(const std::string& text, Choice& choice, ReplyChoice& piece) const;
 
   const TokenTexts& texts_;
-  // The request's own. The model's minimum holds back only stop tokens.
+  // The request's own minimum. The model's default minimum delays stop tokens
+  // but not stop strings, so it is not used here.
   int32_t min_tokens_;
-  bool only_scoring_;  // The engine makes one token, which nobody wants.
+  // With `max_tokens` 0 the engine still generates one token, which is dropped.
+  bool score_only_;
   bool keep_stop_string_;
-  // Special tokens that the parser must see, though the others are skipped.
+  // Special tokens that the parser must see, even if special tokens are
+  // skipped.
   std::vector<TokenId> markers_;
   std::vector<Choice> choices_;
   int32_t unfinished_;
-  bool ran_out_ = false;
-  std::vector<TokenId> scored_prompt_;  // Until its logprobs come.
+  bool reached_length_limit_ = false;
+  std::vector<TokenId> scored_prompt_;  // Held until its logprobs arrive.
   Usage usage_;
   Reply pending_;
 };

@@ -14,10 +14,10 @@
 namespace quire::scheduler {
 namespace {
 
-// An input up to this size holds others up for some tens of milliseconds.
+// Encoding an input of this size delays others by some tens of milliseconds.
 constexpr size_t kShortInputBytes = size_t{128} << 10;
 constexpr size_t kMaxWaitingInputBytes = size_t{256} << 20;
-// About what an open call holds beside its input.
+// Roughly the memory that an open call uses in addition to its input.
 constexpr size_t kCallBytes = size_t{4} << 10;
 constexpr size_t kMaxDecodedBytes = size_t{64} << 20;
 constexpr size_t kMaxSaltBytes = 1024;
@@ -33,10 +33,10 @@ uint64_t Entropy() {
 }
 
 absl::Status CheckLength(std::string_view field, const std::string& value,
-                         size_t most) {
-  if (value.size() <= most) return absl::OkStatus();
+                         size_t max_bytes) {
+  if (value.size() <= max_bytes) return absl::OkStatus();
   return InvalidField(field, "has {} bytes; the limit is {}", value.size(),
-                      most);
+                      max_bytes);
 }
 
 size_t InputBytes(const Prompt& prompt) {
@@ -64,8 +64,8 @@ struct RequestPath::Generation {
   Generation(RequestId request, std::string public_id, Metrics* metrics)
       : id(request), record(std::move(public_id), metrics) {}
 
-  // On the output thread, so that it comes before the first piece.
-  void Announce() {
+  // Runs on the output thread, so that `on_accepted` precedes the first piece.
+  void NotifyAccepted() {
     if (on_accepted) std::exchange(on_accepted, {})(std::move(acceptance));
   }
 
@@ -74,11 +74,11 @@ struct RequestPath::Generation {
   Callback<Reply> on_reply;
   bool stream = false;
   uint64_t fresh_seed = 0;
-  // From submission on, the rest is the output thread's alone.
+  // After submission, only the output thread uses the fields below.
   std::function<void(Acceptance)> on_accepted;
   Acceptance acceptance;
   std::optional<ReplyBuilder> builder;
-  bool has_news = false;
+  bool has_output = false;
 };
 
 RequestPath::RequestPath(Engine& engine, const Tokenizer& tokenizer,
@@ -304,16 +304,17 @@ absl::Status RequestPath::Admit(RequestId id, GenerationRequest request) {
 absl::Status RequestPath::Submit(const Generation& generation,
                                  TokenRequest request) {
   const RequestId id = generation.id;
-  const bool announce = generation.on_accepted != nullptr;
+  const bool notify = generation.on_accepted != nullptr;
   {
-    // Under the lock, so that Cancel comes wholly before this or wholly after.
+    // Submitting under the lock keeps Cancel from missing the request.
     const MutexLock lock(mutex_);
     if (!open_.contains(id)) return absl::OkStatus();
     QUIRE_RETURN_IF_ERROR(engine_.Submit(std::move(request)));
   }
-  if (announce) {
+  if (notify) {
     outputs_.Post(/*bytes=*/0, [this, id](const absl::Status& queued) {
-      if (const auto open = Find(id); open && queued.ok()) open->Announce();
+      if (const auto open = Find(id); open && queued.ok())
+        open->NotifyAccepted();
     });
   }
   return absl::OkStatus();
@@ -343,16 +344,16 @@ absl::StatusOr<std::string> RequestPath::Decode(
 void RequestPath::Dispatch(std::vector<ChoiceOutput>& outputs) {
   const auto now = RequestRecord::Clock::now();
   // A request gets one piece for all of its choices.
-  std::vector<std::shared_ptr<Generation>> with_news;
+  std::vector<std::shared_ptr<Generation>> with_output;
   for (ChoiceOutput& output : outputs) {
     const RequestId id = output.request;
     std::shared_ptr<Generation> generation = Find(id);
     if (!generation) continue;
-    generation->Announce();
+    generation->NotifyAccepted();
     ReplyBuilder& builder = *generation->builder;
     if (builder.HasFinished(output.choice)) continue;
     if (output.ending == Ending::kFailed) {
-      generation->has_news = false;
+      generation->has_output = false;
       engine_.Cancel(id);
       Finish(id, output.error);
       continue;
@@ -362,12 +363,12 @@ void RequestPath::Dispatch(std::vector<ChoiceOutput>& outputs) {
     if (output.ending == Ending::kNone && builder.HasFinished(output.choice)) {
       engine_.Stop(id, output.choice);
     }
-    if (!std::exchange(generation->has_news, true)) {
-      with_news.push_back(std::move(generation));
+    if (!std::exchange(generation->has_output, true)) {
+      with_output.push_back(std::move(generation));
     }
   }
-  for (const auto& generation : with_news) {
-    if (!std::exchange(generation->has_news, false)) continue;
+  for (const auto& generation : with_output) {
+    if (!std::exchange(generation->has_output, false)) continue;
     ReplyBuilder& builder = *generation->builder;
     if (builder.done()) {
       Finish(generation->id, builder.Take());
@@ -391,8 +392,9 @@ std::shared_ptr<RequestPath::Generation> RequestPath::Close(
   if (!node) return nullptr;
   Generation& generation = *node.mapped();
   if (ending.ok()) {
-    generation.record.End(generation.builder->ran_out() ? Outcome::kLength
-                                                        : Outcome::kStop);
+    generation.record.End(generation.builder->reached_length_limit()
+                              ? Outcome::kLength
+                              : Outcome::kStop);
   } else {
     generation.record.End(ending);
   }

@@ -29,15 +29,15 @@ class Metrics;
 
 struct RequestPathOptions {
   GenerationDefaults defaults;
-  // Either may be null, and otherwise must outlive the path.
+  // Each may be null, and otherwise must outlive the RequestPath.
   const ChatTemplate* chat_template = nullptr;
   Metrics* metrics = nullptr;
   bool trust_chat_text = false;  // See PromptEncoder.
   // Whether the engine acts on `session_id` and on `priority`. A request that
-  // counts on what it would ignore is refused.
+  // sets one that the engine would ignore is refused.
   bool has_sessions = true;
   bool has_priorities = true;
-  // More are refused before they cost any work.
+  // Requests beyond this number are refused before they cost any work.
   size_t max_open_requests = std::numeric_limits<size_t>::max();
 };
 
@@ -47,25 +47,27 @@ struct RequestPathOptions {
 // Thread-safe. No method but Shutdown waits: the work is done on three threads
 // of its own, one for output, one for short inputs and one for long ones, so a
 // huge prompt delays only other huge prompts. Callbacks run on those threads,
-// or within the call if it is refused, with no lock held. They must not block.
+// or within the call if it is refused, with no lock held. Callbacks must not
+// block.
 class RequestPath {
  public:
   template <typename T>
   using Callback = std::function<void(absl::StatusOr<T>)>;
 
-  // `engine` and `tokenizer` must outlive it.
+  // `engine` and `tokenizer` must outlive this object.
   RequestPath(Engine& engine, const Tokenizer& tokenizer,
               RequestPathOptions options);
   ~RequestPath() { Shutdown(); }
 
   // Calls `on_reply` with each piece in turn, until one has usage or is an
   // error. A request that does not stream has one piece. `on_accepted`, if
-  // given, comes before them all, unless the request is refused:
+  // given, is called before the first piece, unless the request is refused
+  // with:
   // - INVALID_ARGUMENT, naming the field;
   // - FAILED_PRECONDITION if it needs what this server lacks: a chat template,
   //   the prefix cache (for a session) or `--policy priority`;
   // - RESOURCE_EXHAUSTED if the server is overloaded;
-  // - UNAVAILABLE if it is loading, draining or without its workers.
+  // - UNAVAILABLE if the server is loading, draining or without its workers.
   // The callbacks of one request never overlap.
   RequestId Generate(GenerationRequest request, Callback<Reply> on_reply,
                      std::function<void(Acceptance)> on_accepted = {});
@@ -78,39 +80,41 @@ class RequestPath {
   // here: a wrong key, or a body that does not parse. Only the code is used.
   void CountRefusal(std::string public_id, const absl::Status& reason);
 
-  // For both protocols, so that a name is logged once.
+  // Both protocols share this, so that each ignored name is logged once.
   IgnoredFields& ignored_fields() { return ignored_fields_; }
 
-  // The ids that Generate would use, at any length.
+  // Gives the ids that Generate would use, even if they exceed the context.
   void Tokenize(Prompt prompt, std::optional<bool> add_special_tokens,
                 Callback<std::vector<TokenId>> done);
   void Detokenize(std::vector<TokenId> tokens, bool skip_special_tokens,
                   Callback<std::string> done);
 
-  // Cheap. Special tokens are spelled out, and an unknown id is empty.
+  // Returns one token's text, cheaply enough for any thread. A special token
+  // gives its text, and an unknown id gives nothing.
   TokenSpelling Spell(TokenId token) const;
 
-  // NOT_FOUND if there is no such session. `done` may run on any thread.
+  // Gives NOT_FOUND if there is no such session. `done` may run on any thread.
   void ReleaseSession(const std::string& session_id,
                       std::function<void(absl::Status)> done);
 
-  // What readiness probes report: the workers serve, and it is not draining.
+  // What readiness probes report: the workers serve, and the server is not
+  // draining.
   bool ready() const { return GetStatus().ready; }
   EngineStatus GetStatus() const;
 
   bool has_chat_template() const { return encoder_.CheckChatIsServed().ok(); }
 
-  // Refuses generation requests from now on. Open ones go on.
+  // Refuses generation requests from now on. Open requests continue.
   void StartDraining() { draining_ = true; }
 
   // Generation requests that have not ended.
   size_t open_requests() const;
 
-  // For the engine's `on_outputs`. It only queues them.
+  // Queues the engine's outputs for the output thread. Pass it as `on_outputs`.
   void Deliver(std::vector<ChoiceOutput> outputs);
 
-  // Fails open and later requests with UNAVAILABLE. Idempotent, but for one
-  // thread only.
+  // Fails open and later requests with UNAVAILABLE. Idempotent, but only one
+  // thread may call it.
   void Shutdown();
 
  private:
@@ -128,10 +132,10 @@ class RequestPath {
   // Closes a request, and gives it its last piece or its error.
   void Finish(RequestId id, absl::StatusOr<Reply> last);
   // Every ending of an open request goes through here, to be counted and
-  // logged. Gives null if it had already ended.
+  // logged. Returns null if the request had already ended.
   std::shared_ptr<Generation> Close(RequestId id, const absl::Status& ending);
 
-  // Null for a request that has ended.
+  // Returns null for a request that has ended.
   std::shared_ptr<Generation> Find(RequestId id) const;
 
   Engine& engine_;

@@ -12,7 +12,7 @@ double Seconds(RequestRecord::Clock::duration duration) {
   return std::chrono::duration<double>(duration).count();
 }
 
-// To one decimal place.
+// Rounds to one decimal place.
 double Milliseconds(double seconds) { return std::round(seconds * 1e4) / 10; }
 
 }  // namespace
@@ -37,7 +37,7 @@ void RequestRecord::Add(const ChoiceOutput& output, const Usage& usage,
     if (metrics_) metrics_->RecordFirstToken(*first_token_seconds_);
   }
   if (!metrics_) return;
-  // Tokens that come together share the wait for them.
+  // Tokens that arrive together divide the elapsed time equally.
   const auto last = std::exchange(last_token_[output.choice], now);
   const size_t count = output.tokens.size();
   const double gap = Seconds(now - last.value_or(now)) / count;

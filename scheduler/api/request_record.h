@@ -16,17 +16,18 @@
 
 namespace quire::scheduler {
 
-// What the metrics and the log learn of one request, from its arrival, which is
-// when this is made. It never sees text. Thread-safe.
+// Records one request's timings, token counts and outcome in the metrics and
+// the log. Times are measured from construction. It is never given the
+// request's text. Thread-safe.
 class RequestRecord {
  public:
   using Clock = std::chrono::steady_clock;
 
-  // `metrics` may be null, and otherwise must outlive it.
+  // `metrics` may be null, and otherwise must outlive this object.
   RequestRecord(std::string public_id, Metrics* metrics)
       : public_id_(std::move(public_id)), metrics_(metrics) {}
 
-  // Call it before Add.
+  // Must be called before Add.
   void SetRequest(const TokenRequest& request);
 
   // `usage` is that of the whole request, `output` included.
@@ -51,7 +52,7 @@ class RequestRecord {
   Usage usage_ ABSL_GUARDED_BY(mutex_);
   std::optional<double> queue_seconds_ ABSL_GUARDED_BY(mutex_);
   std::optional<double> first_token_seconds_ ABSL_GUARDED_BY(mutex_);
-  // By choice.
+  // When each choice last got a token.
   std::vector<std::optional<Clock::time_point>> last_token_
       ABSL_GUARDED_BY(mutex_);
 };

@@ -37,7 +37,7 @@ absl::Status CheckRange(
 
 absl::StatusOr<float> ResolveTemperature(const SamplingOptions& options,
                                          const GenerationDefaults& model) {
-  // TGI samples on such a request and transformers does not.
+  // This is ambiguous: TGI would sample, and transformers would not.
   if (options.do_sample == false && options.temperature != 0.0F &&
       (options.temperature || options.top_k || options.top_p)) {
     return InvalidField("do_sample",
@@ -73,7 +73,7 @@ absl::StatusOr<SamplingKnobs> ResolveKnobs(const SamplingOptions& options,
   return knobs;
 }
 
-// Sorted, with none twice.
+// The result is sorted and has no duplicates.
 absl::StatusOr<std::vector<TokenId>> ResolveStopTokens(
     const SamplingOptions& options, std::span<const TokenId> eos_tokens,
     int32_t vocab_size) {
@@ -116,7 +116,8 @@ absl::StatusOr<std::vector<LogitBias>> ResolveLogitBias(
   return biases;
 }
 
-// Adds the model's own to a request's `biases`, which are in order of token.
+// Adds the model's default biases to a request's `biases`, which are sorted by
+// token.
 absl::Status AddModelBiases(std::span<const LogitBias> model,
                             int32_t vocab_size,
                             std::vector<LogitBias>& biases) {
@@ -128,7 +129,7 @@ absl::Status AddModelBiases(std::span<const LogitBias> model,
         biases.begin(), end,
         [&](LogitBias other) { return other.token < entry.token; });
     if (given != end && given->token == entry.token) {
-      // Next to a ban, a request's bias is lost in rounding.
+      // A model's ban is so large that the request's bias cannot undo it.
       given->bias += entry.bias;
     } else {
       biases.push_back(entry);
@@ -160,7 +161,7 @@ absl::Status ResolveCounts(const SamplingOptions& options, bool echo,
       CheckRange("max_tokens", request.max_tokens, may_score ? 0 : 1));
   QUIRE_RETURN_IF_ERROR(
       CheckRange("min_tokens", min_tokens, 0, request.max_tokens));
-  // A prompt's logprobs come with the first token.
+  // A prompt's logprobs come with the first token, so scoring generates one.
   request.max_tokens = std::max(request.max_tokens, 1);
   return absl::OkStatus();
 }
@@ -198,17 +199,17 @@ void ApplyDefaultLengths(const SamplingOptions& options,
                          TokenRequest& request) {
   const auto prompt_length = static_cast<int32_t>(request.prompt.size());
   // A prompt that is already past `max_length` is limited by the context alone.
-  std::optional<int32_t> most = defaults.max_new_tokens;
-  if (!most && defaults.max_length && *defaults.max_length > prompt_length) {
-    most = *defaults.max_length - prompt_length;
+  std::optional<int32_t> limit = defaults.max_new_tokens;
+  if (!limit && defaults.max_length && *defaults.max_length > prompt_length) {
+    limit = *defaults.max_length - prompt_length;
   }
-  if (most && !options.max_tokens) {
-    request.max_tokens = std::max(*most, request.sampling.min_tokens);
+  if (limit && !options.max_tokens) {
+    request.max_tokens = std::max(*limit, request.sampling.min_tokens);
   }
   if (options.min_tokens) return;
-  const int32_t least = defaults.min_new_tokens.value_or(
+  const int32_t minimum = defaults.min_new_tokens.value_or(
       std::max(defaults.min_length, prompt_length) - prompt_length);
-  request.sampling.min_tokens = std::min(least, request.max_tokens);
+  request.sampling.min_tokens = std::min(minimum, request.max_tokens);
 }
 
 absl::Status CheckKnobs(const SamplingKnobs& knobs) {
@@ -243,9 +244,9 @@ absl::Status CheckStopStrings(std::string_view field,
   return absl::OkStatus();
 }
 
-absl::Status CheckCount(std::string_view field, size_t count, size_t most) {
-  if (count <= most) return absl::OkStatus();
-  return InvalidField(field, "has {} entries; the limit is {}", count, most);
+absl::Status CheckCount(std::string_view field, size_t count, size_t limit) {
+  if (count <= limit) return absl::OkStatus();
+  return InvalidField(field, "has {} entries; the limit is {}", count, limit);
 }
 
 absl::Status CheckTokenIds(std::string_view field, std::span<const TokenId> ids,

@@ -1,4 +1,5 @@
-// From what a client asked for to what the engine runs.
+// Validates a client's sampling options and turns them into the engine's
+// request.
 
 #ifndef QUIRE_SCHEDULER_API_SAMPLING_OPTIONS_H_
 #define QUIRE_SCHEDULER_API_SAMPLING_OPTIONS_H_
@@ -32,17 +33,19 @@ void ApplyDefaultLengths(const SamplingOptions& options,
                          const GenerationDefaults& defaults,
                          TokenRequest& request);
 
-// InvalidArgument, naming the knob, for one that is out of range.
+// Each check below returns INVALID_ARGUMENT with the field at fault attached.
+
+// Refuses a sampling setting that is out of range.
 absl::Status CheckKnobs(const SamplingKnobs& knobs);
 
-// InvalidArgument, naming `field`, for too many strings or a bad one.
+// Refuses too many stop strings, and one that is empty, too long or not UTF-8.
 absl::Status CheckStopStrings(std::string_view field,
                               std::span<const std::string> stops);
 
-// InvalidArgument, naming `field`, for a list with too many entries.
-absl::Status CheckCount(std::string_view field, size_t count, size_t most);
+// Refuses a list of over `limit` entries.
+absl::Status CheckCount(std::string_view field, size_t count, size_t limit);
 
-// InvalidArgument, naming `field`, for an id outside the vocabulary.
+// Refuses an id outside the vocabulary.
 absl::Status CheckTokenIds(std::string_view field, std::span<const TokenId> ids,
                            int32_t vocab_size);
 

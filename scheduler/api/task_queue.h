@@ -11,16 +11,17 @@
 
 namespace quire::scheduler {
 
-// The error of work that shutdown has overtaken.
+// The error for work that is refused or dropped because of shutdown.
 absl::Status ShuttingDown();
 
 // Runs tasks in order on a thread of its own. Thread-safe.
 class TaskQueue {
  public:
-  // Called exactly once: with OK, or with the reason why it should give up.
+  // A task is called exactly once: with OK to do its work, or with the error
+  // that it should report instead.
   using Task = std::function<void(const absl::Status&)>;
 
-  // The tasks that wait may hold `max_bytes` between them.
+  // `max_bytes` limits the sum of the waiting tasks' `bytes`.
   explicit TaskQueue(size_t max_bytes);
   ~TaskQueue() { Close(); }
 
@@ -28,7 +29,7 @@ class TaskQueue {
   void Post(size_t bytes, Task task);
 
   // Gives the waiting tasks an error, and waits for the thread. Idempotent, but
-  // for one thread only.
+  // only one thread may call it.
   void Close();
 
  private:

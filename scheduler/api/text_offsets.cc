@@ -10,7 +10,7 @@
 namespace quire::scheduler {
 namespace {
 
-// The most characters that normalising joins into one.
+// The maximum number of characters that normalization composes into one.
 constexpr int kMaxComposed = 8;
 
 bool IsSpace(char byte) {
@@ -41,7 +41,8 @@ size_t CountAddedBefore(const Tokenizer& tokenizer) {
          whole.begin();
 }
 
-// Walks a text and what its tokens spell side by side.
+// Aligns a source text with the concatenated bytes of its tokens (`spelled_`),
+// to find where each token starts in the source.
 class Aligner {
  public:
   // The first `num_added` tokens are not from the text.
@@ -62,7 +63,7 @@ class Aligner {
   }
 
  private:
-  // The bytes at the front of each side that stand for each other.
+  // How many leading bytes of `spelled_` and of `text_` correspond.
   struct Match {
     size_t spelled = 0;
     size_t text = 0;
@@ -80,15 +81,17 @@ class Aligner {
     }
     if (rest().starts_with(text_.substr(0, size))) return {size, size};
     if (const std::optional<Match> match = MatchNormalised()) return *match;
-    // The character was swallowed, or is in a long run of combining marks. The
-    // two sides meet again at the next ASCII character, if not before.
+    // The tokenizer dropped the character, or it is in a long run of combining
+    // marks. The two sides meet again at the next ASCII character, if not
+    // before.
     const size_t unmatched = rest().empty() ? 0 : CharacterSize(rest().front());
     if (unmatched < 2 || IsSpace(text_.front())) return {.text = size};
     return {.spelled = std::min(unmatched, rest().size())};
   }
 
-  // Whether a space is spelled next that the text lacks, such as one that the
-  // tokenizer put before a word. Of a run, it is the first that was added.
+  // Whether the tokens' next byte is a space that the source lacks, such as one
+  // that the tokenizer put before a word. In a run of spaces, the first counts
+  // as the added one.
   bool HasAddedSpace() const {
     if (!rest().starts_with(' ')) return false;
     if (position_ > 0 && spelled_[position_ - 1] == ' ')
@@ -97,8 +100,8 @@ class Aligner {
     return CountLeadingSpaces(text_.substr(0, run)) < run;
   }
 
-  // Whether the vocabulary has nothing for a character, so that the spaces that
-  // are spelled next may come after it.
+  // Whether the tokenizer drops `character`, in which case the tokens' next
+  // spaces may be ones that follow it in the source.
   bool IsDropped(std::string_view character) {
     if (IsSpace(character.front()) || encodes_left_ == 0 ||
         rest().substr(1).starts_with(character)) {
@@ -108,9 +111,11 @@ class Aligner {
     return Encoded(tokenizer_, character, false).empty();
   }
 
-  // The fewest characters that the tokenizer turns into what is spelled next.
+  // Finds the shortest prefix of the source that normalizes to the tokens' next
+  // bytes.
   std::optional<Match> MatchNormalised() {
-    // White space is swallowed, as beside some added tokens, but never joined.
+    // White space may be dropped, as beside some added tokens, but never
+    // composed.
     if (IsSpace(text_.front())) return std::nullopt;
     size_t size = 0;
     for (int i = 0; i < kMaxComposed && size < text_.size(); ++i) {
@@ -142,12 +147,13 @@ class Aligner {
   }
 
   const Tokenizer& tokenizer_;
-  std::string_view text_;   // What is left of it.
+  std::string_view text_;   // The part not yet aligned.
   int32_t characters_ = 0;  // Before `text_`.
   std::string spelled_;
   size_t position_ = 0;         // In `spelled_`.
   std::vector<size_t> starts_;  // Of each token, in `spelled_`.
-  // A vast text may have few tokens, and must not cost an encoding a character.
+  // Limits calls to the tokenizer, so that a huge text with few tokens does not
+  // cost one call per character.
   size_t encodes_left_ = 0;
   std::vector<int32_t> offsets_;
 };
@@ -198,7 +204,7 @@ std::vector<int32_t> OffsetsInSource(const Tokenizer& tokenizer,
                                      std::span<const TokenId> tokens,
                                      std::string_view text,
                                      bool add_special_tokens) {
-  // Those that are added after the text are placed at its end anyway.
+  // Tokens that are added after the text get the offset of its end anyway.
   const size_t num_added = add_special_tokens ? CountAddedBefore(tokenizer) : 0;
   return Aligner(tokenizer, tokens, num_added, text).Run();
 }

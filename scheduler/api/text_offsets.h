@@ -16,7 +16,7 @@
 
 namespace quire::scheduler {
 
-// Of well-formed UTF-8.
+// Counts the code points in well-formed UTF-8.
 int32_t CountCharacters(std::string_view text);
 
 // Follows one choice's output as it is decoded and then cut at a stop string.
@@ -24,13 +24,13 @@ int32_t CountCharacters(std::string_view text);
 // stop string may end the text sooner.
 class OutputOffsets {
  public:
-  // Call it before `detokenizer` is given the token.
+  // Must be called before `detokenizer` is given the token.
   void StartToken(const Detokenizer& detokenizer);
-  // With all that the detokenizer writes.
+  // Must be called with all the text that the detokenizer writes.
   void AddDecoded(std::string_view text) { decoded_ += CountCharacters(text); }
 
   // Notes that `text` is in the reply, and appends the offsets that are now
-  // certain. Tokens that the end has cut off are placed there.
+  // certain. A token whose text was cut off gets the offset of the text's end.
   void Release(std::string_view text, bool is_end,
                std::vector<int32_t>& offsets);
 
@@ -44,9 +44,9 @@ class OutputOffsets {
 std::vector<int32_t> OffsetsInDecoded(const Tokenizer& tokenizer,
                                       std::span<const TokenId> tokens);
 
-// The offsets of `tokens` in the `text` that they were encoded from. That need
-// not be what they spell: a tokenizer may add tokens and spaces, swallow white
-// space, and normalise characters.
+// The offsets of `tokens` in the `text` that they were encoded from. The tokens
+// need not decode to that text: a tokenizer may add tokens and spaces, swallow
+// white space, and normalise characters.
 std::vector<int32_t> OffsetsInSource(const Tokenizer& tokenizer,
                                      std::span<const TokenId> tokens,
                                      std::string_view text,

@@ -8,7 +8,7 @@
 namespace quire::scheduler {
 
 void Histogram::Observe(double value) {
-  if (!std::isfinite(value)) return;  // It would spoil the sum for good.
+  if (!std::isfinite(value)) return;  // The sum would never recover.
   const auto bound = std::lower_bound(bounds_.begin(), bounds_.end(), value);
   counts_[bound - bounds_.begin()].Increment();
   sum_.Increment(value);

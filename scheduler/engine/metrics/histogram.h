@@ -9,13 +9,14 @@
 
 namespace quire::scheduler {
 
-// Thread-safe and free of locks. prometheus::Histogram shares a mutex between
-// Observe and Collect, so a scraper that lost its core would stall a step.
+// A thread-safe, lock-free histogram. prometheus::Histogram shares a mutex
+// between Observe and Collect, so a scraper that was descheduled would stall a
+// step.
 //
 // Buckets and count always agree; the sum may be off by observations under way.
 class Histogram {
  public:
-  // `bounds` ascend. A last bucket takes what exceeds them.
+  // `bounds` must ascend. One more bucket counts values above the last bound.
   Histogram(std::initializer_list<double> bounds)
       : bounds_(bounds), counts_(bounds.size() + 1) {}
 

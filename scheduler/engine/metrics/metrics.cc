@@ -19,7 +19,8 @@ constexpr std::array kOutcomeNames = {
 static_assert(kOutcomeNames.size() ==
               static_cast<size_t>(Outcome::kFailed) + 1);
 
-// From a small model's step on a GPU to a large one's prefill on a CPU.
+// The buckets span a small model's step on a GPU to a large one's prefill on a
+// CPU.
 Histogram StepTimes() {
   return {0.001, 0.0025, 0.005, 0.0075, 0.01, 0.015, 0.02, 0.03, 0.05, 0.075,
           0.1,   0.15,   0.25,  0.5,    1,    2.5,   5,    10,   30};
@@ -79,7 +80,8 @@ Metrics::Metrics(std::string_view model_name)
 Metrics::~Metrics() = default;
 
 void Metrics::RecordStep(const StepRecord& step) {
-  // Not from submission to answer: that includes the step in flight before it.
+  // The time from submission to result would include the previous step, which
+  // is still in flight, so this uses the busy time.
   recorded_->step_time.Observe(step.busy_seconds);
   recorded_->batch_fill.Observe(static_cast<double>(step.num_tokens) /
                                 step.token_budget);

@@ -18,7 +18,7 @@ inline constexpr std::string_view kScrapeContentType =
 // How a generation request ended.
 enum class Outcome {
   kStop,
-  kLength,  // If any of its choices ended so.
+  kLength,  // At least one choice reached a length limit.
   kCancelled,
   kDeadlineExceeded,
   kInvalid,
@@ -28,13 +28,14 @@ enum class Outcome {
   kFailed,
 };
 
-// For a request that ended with this error.
+// Returns the outcome of a request that ended with `error`.
 Outcome OutcomeOf(const absl::Status& error);
 
-// "stop", "length", ...: the `reason` label.
+// Returns the value of the `reason` label, such as "stop" or "length".
 std::string_view NameOf(Outcome outcome);
 
-// Thread-safe, and free of locks: nothing that records waits for a scrape.
+// The server's metrics. Thread-safe and lock-free, so that recording never
+// waits for a scrape.
 class Metrics {
  public:
   explicit Metrics(std::string_view model_name);
@@ -43,19 +44,20 @@ class Metrics {
   // For the engine's `on_step`.
   void RecordStep(const StepRecord& step);
 
-  // Once a request: its wait to be admitted, and from arrival to first token.
+  // Call each once per request, with its wait for admission and with the time
+  // from its arrival to its first token.
   void RecordQueueTime(double seconds);
   void RecordFirstToken(double seconds);
 
-  // For each token of a choice but the first: the time since the one before.
+  // Records the inter-token latency of each token after a choice's first.
   void RecordTokenGap(double seconds);
 
-  // Once a request, refused or not. `seconds` since its arrival count towards
-  // the request time only for kStop and kLength.
+  // Call this once per request, refused or not. `seconds` since its arrival
+  // count towards the request time only for kStop and kLength.
   void RecordOutcome(Outcome outcome, double seconds);
 
-  // Prometheus' text format. Gauges and the engine's totals all come from
-  // `status`, so they agree with each other.
+  // Returns the metrics in Prometheus' text format. Gauges and the engine's
+  // totals all come from `status`, so they agree with each other.
   std::string Scrape(const EngineStatus& status) const;
 
  private:

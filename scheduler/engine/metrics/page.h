@@ -18,7 +18,7 @@ class Page {
   // Values must be well-formed UTF-8.
   using Labels = std::vector<prometheus::ClientMetric::Label>;
 
-  // These begin a family.
+  // Each of these starts a new metric family.
   Page& Gauge(const char* name, const char* help);
   Page& Counter(const char* name, const char* help);
 

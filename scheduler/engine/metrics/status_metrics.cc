@@ -97,8 +97,8 @@ void AddWorkers(const EngineStatus& status, Page& page) {
       .Add(status.stats.totals.worker_idle_seconds);
 }
 
-// What the Gateway API Inference Extension reads by default. It takes only
-// gauges, and the usage as a fraction despite the name.
+// Adds the series that the Gateway API Inference Extension reads by default. It
+// accepts only gauges, and expects the usage as a fraction despite the name.
 void AddGatewayMetrics(const EngineStatus& status,
                        const std::string& model_name, Page& page) {
   const SchedulerStats& stats = status.stats;

@@ -10,7 +10,7 @@
 namespace quire::scheduler {
 namespace {
 
-// A duration that a worker reported, which may be any number.
+// Clamps the duration, because a worker may report any number, even NaN.
 int64_t ToMicroseconds(double seconds) {
   return seconds > 0 ? std::llround(std::min(seconds, 1e9) * 1e6) : 0;
 }
@@ -35,7 +35,7 @@ Timeline::Timeline(Time origin)
 
 void Timeline::AddStep(const StepRecord& step, const SchedulerStats& stats) {
   if (std::exchange(epoch_, step.epoch) != step.epoch) {
-    AddMark(step.submitted, fmt::format("epoch {}", step.epoch));
+    AddInstant(step.submitted, fmt::format("epoch {}", step.epoch));
   }
   const int64_t answered = Microseconds(step.answered);
   const std::string batch = fmt::format(R"("sequences":{},"tokens":{})",
@@ -46,8 +46,8 @@ void Timeline::AddStep(const StepRecord& step, const SchedulerStats& stats) {
   AddSlice(step.step % 2 == 0 ? kEvenSteps : kOddSteps, "in flight",
            Microseconds(step.submitted), answered, arguments);
 
-  // The worker's clock is not ours: it reports lengths, and they are laid out
-  // backwards from the answer's arrival.
+  // The worker has its own clock and reports only durations, so its slices are
+  // placed backwards from the time when its result arrived.
   const int64_t began = std::max(answered - ToMicroseconds(step.busy_seconds),
                                  track_ends_[kWorker]);
   const int64_t idle = ToMicroseconds(step.idle_seconds);
@@ -70,7 +70,7 @@ void Timeline::AddStep(const StepRecord& step, const SchedulerStats& stats) {
               last_requests_);
 }
 
-void Timeline::AddMark(Time time, std::string_view name) {
+void Timeline::AddInstant(Time time, std::string_view name) {
   text_ += fmt::format(
       ",\n"
       R"({{"ph":"i","s":"t","pid":1,"tid":{},"name":{},"ts":{}}})",

@@ -13,16 +13,17 @@
 
 namespace quire::scheduler {
 
-// Lays the engine's news out on tracks, as the elements of a JSON array in
-// Chrome's trace event format. News must come in order of time.
+// Formats the engine's events on tracks, as the elements of a JSON array in
+// Chrome's trace event format. Events must be added in time order.
 class Timeline {
  public:
   explicit Timeline(Time origin);
 
   void AddStep(const StepRecord& step, const SchedulerStats& stats);
-  void AddMark(Time time, std::string_view name);
+  void AddInstant(Time time, std::string_view name);
 
-  // The text since the last call. All of it together lacks only the last "]".
+  // Returns the text added since the last call. Concatenated, the results lack
+  // only the closing "]".
   std::string TakeText() { return std::exchange(text_, {}); }
 
  private:

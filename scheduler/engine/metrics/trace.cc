@@ -41,18 +41,18 @@ class TraceWriter final : public Trace {
   }
 
   void Start() override {
-    if (Succeeded(file_.MakeRoom()) && Succeeded(Write({}, 0))) {
+    if (Succeeded(file_.Rotate()) && Succeeded(Write({}, 0))) {
       thread_ = std::thread([this] { Run(); });
     }
   }
 
   void RecordStep(const StepRecord& step,
                   const SchedulerStats& stats) override {
-    Queue(Step{step, stats});
+    Enqueue(Step{step, stats});
   }
 
   void RecordReady(bool ready) override {
-    Queue(Mark{Clock::now(), ready ? "workers serve" : "workers stopped"});
+    Enqueue(Instant{Clock::now(), ready ? "workers serve" : "workers stopped"});
   }
 
  private:
@@ -60,30 +60,31 @@ class TraceWriter final : public Trace {
     StepRecord record;
     SchedulerStats stats;
   };
-  struct Mark {
+  struct Instant {
     Time time;
     const char* name;
   };
-  using News = std::variant<Step, Mark>;
+  using Event = std::variant<Step, Instant>;
 
-  // It wakes nobody, so that a step pays for no system call.
-  void Queue(const News& news) {
+  // The writer thread polls instead of being woken, so that recording a step
+  // makes no system call.
+  void Enqueue(const Event& event) {
     const MutexLock lock(mutex_);
     if (queue_.size() < kMaxQueued) {
-      queue_.push_back(news);
+      queue_.push_back(event);
     } else {
       ++dropped_;
     }
   }
 
   void Run() {
-    // Signals are for other threads; and past `ulimit -f`, a write should fail
-    // rather than end the server.
+    // Other threads handle signals. Blocking SIGXFSZ also makes a write past
+    // `ulimit -f` fail instead of killing the server.
     sigset_t signals;
     sigfillset(&signals);
     pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 
-    std::vector<News> batch;
+    std::vector<Event> batch;
     for (bool last = false; !last; batch.clear()) {
       MutexLock lock(mutex_);
       const Time next_write = Clock::now() + kWriteInterval;
@@ -98,28 +99,28 @@ class TraceWriter final : public Trace {
     }
   }
 
-  absl::Status Write(const std::vector<News>& batch, int64_t dropped) {
-    for (const News& news : batch) {
-      if (const auto* step = std::get_if<Step>(&news)) {
+  absl::Status Write(const std::vector<Event>& batch, int64_t dropped) {
+    for (const Event& event : batch) {
+      if (const auto* step = std::get_if<Step>(&event)) {
         timeline_.AddStep(step->record, step->stats);
-      } else if (const auto* mark = std::get_if<Mark>(&news)) {
-        timeline_.AddMark(mark->time, mark->name);
+      } else if (const auto* instant = std::get_if<Instant>(&event)) {
+        timeline_.AddInstant(instant->time, instant->name);
       }
     }
     if (dropped > 0) {
-      timeline_.AddMark(Clock::now(),
-                        fmt::format("{} records dropped", dropped));
+      timeline_.AddInstant(Clock::now(),
+                           fmt::format("{} records dropped", dropped));
     }
     return file_.Append(timeline_.TakeText());
   }
 
-  // These two are the thread's alone.
+  // Once started, only the writer thread uses these two.
   TraceFile file_;
   Timeline timeline_;
 
   Mutex mutex_;  // Never held while writing.
   CondVar closing_;
-  std::vector<News> queue_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Event> queue_ ABSL_GUARDED_BY(mutex_);
   int64_t dropped_ ABSL_GUARDED_BY(mutex_) = 0;
   bool closed_ ABSL_GUARDED_BY(mutex_) = false;
 
@@ -129,7 +130,7 @@ class TraceWriter final : public Trace {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Trace>> Trace::Open(const std::string& path) {
-  QUIRE_ASSIGN_OR_RETURN(TraceFile file, TraceFile::Claim(path));
+  QUIRE_ASSIGN_OR_RETURN(TraceFile file, TraceFile::Open(path));
   return std::make_unique<TraceWriter>(std::move(file));
 }
 

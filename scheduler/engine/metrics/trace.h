@@ -12,22 +12,23 @@
 
 namespace quire::scheduler {
 
-// Thread-safe. Recording only queues; a thread of its own formats and writes,
-// and leaves whole JSON after each write, so a killed process loses only its
-// last moments. What a slow disk leaves no room for is dropped, and the trace
-// says so.
+// Thread-safe. Recording only queues an event. A background thread formats and
+// writes, and leaves valid JSON after each write, so a killed process loses
+// only its last events. If a slow disk lets the queue fill, events are dropped,
+// and the trace says how many.
 class Trace {
  public:
-  // Claims the file, and changes nothing in it. Refuses one that another server
-  // is writing, or that holds anything but a trace. Errors name it.
+  // Opens and locks the file without changing it. Refuses a file that another
+  // server is writing, or that holds anything but a trace. Errors name the
+  // file.
   static absl::StatusOr<std::unique_ptr<Trace>> Open(const std::string& path);
 
   // Writes what is queued.
   virtual ~Trace() = default;
 
-  // Begins to write, from the first record. Call it once, when the server is
-  // sure of its ports. An earlier trace moves aside: t.json to t.1.json, or to
-  // the next free number. A failure to write is logged, and ends the tracing.
+  // Begins to write, from the first record. Call it once, after the server has
+  // bound its ports. An earlier trace is renamed: t.json to t.1.json, or to the
+  // next free number. A failure to write is logged, and ends the tracing.
   virtual void Start() = 0;
 
   // For the engine's `on_step`, with its statistics at that time.

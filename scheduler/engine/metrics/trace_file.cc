@@ -15,12 +15,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Every trace starts so.
+// Every trace starts with these bytes.
 constexpr std::string_view kOpening =
     R"([{"ph":"M","pid":1,"name":"process_name","args":{"name":"quire"}})";
 constexpr std::string_view kStepName = R"("step")";
 constexpr std::string_view kEnding = "\n]\n";
-// A trace without steps is shorter.
+// A trace without steps is shorter than this.
 constexpr size_t kHeadBytes = 16 << 10;
 
 // t.json becomes t.1.json, or the first such name that is free.
@@ -36,7 +36,7 @@ fs::path FreeName(const fs::path& path) {
 
 }  // namespace
 
-absl::StatusOr<TraceFile> TraceFile::Claim(const std::string& path) {
+absl::StatusOr<TraceFile> TraceFile::Open(const std::string& path) {
   const std::string name = "the trace " + path;
   // Without O_NONBLOCK, a device could hang here instead of being refused.
   FileDescriptor file(
@@ -60,12 +60,13 @@ absl::StatusOr<TraceFile> TraceFile::Claim(const std::string& path) {
   return TraceFile(path, std::move(file), has_steps);
 }
 
-absl::Status TraceFile::MakeRoom() {
+absl::Status TraceFile::Rotate() {
   if (!has_steps_) {
     if (ftruncate(file_.get(), 0) == 0) return absl::OkStatus();
     return ErrnoError("writing the trace " + path_);
   }
-  // A link stays, and leads to the new trace.
+  // If the path is a symbolic link, its target is renamed, so that the link
+  // leads to the new trace.
   std::error_code error;
   const fs::path file = fs::canonical(path_, error);
   const fs::path kept = FreeName(file);
@@ -75,7 +76,7 @@ absl::Status TraceFile::MakeRoom() {
                               path_, error.message());
   }
   LogInfo("the earlier trace is now {}", kept.native());
-  QUIRE_ASSIGN_OR_RETURN(*this, Claim(path_));
+  QUIRE_ASSIGN_OR_RETURN(*this, Open(path_));
   return absl::OkStatus();
 }
 

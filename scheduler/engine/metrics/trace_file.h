@@ -15,11 +15,11 @@ namespace quire::scheduler {
 // The file of a trace: a JSON array that is closed after every append.
 class TraceFile {
  public:
-  // As Trace::Open.
-  static absl::StatusOr<TraceFile> Claim(const std::string& path);
+  // Opens and locks the file, as Trace::Open describes.
+  static absl::StatusOr<TraceFile> Open(const std::string& path);
 
-  // Leaves the file empty. An earlier trace that has steps gets another name.
-  absl::Status MakeRoom();
+  // Leaves the file empty. An earlier trace that has steps is renamed first.
+  absl::Status Rotate();
 
   absl::Status Append(std::string text);
 
@@ -31,8 +31,8 @@ class TraceFile {
 
   std::string path_;
   FileDescriptor file_;
-  bool has_steps_;  // Of an earlier server.
-  off_t size_ = 0;  // Without the ending.
+  bool has_steps_;  // Whether an earlier server wrote steps to the file.
+  off_t size_ = 0;  // Excludes the closing bracket.
 };
 
 }  // namespace quire::scheduler
