@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "common/hub/cache.h"
-#include "common/hub/refusal.h"
+#include "common/hub/error_response.h"
 #include "common/log.h"
 #include "common/status.h"
 #include "common/text.h"

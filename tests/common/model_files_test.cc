@@ -4,7 +4,7 @@
 #include <thread>
 #include <utility>
 
-#include "common/hub/refusal.h"
+#include "common/hub/error_response.h"
 #include "common/hub/repository.h"
 #include "tests/common/mock_hub.h"
 #include "tests/support/status_matchers.h"

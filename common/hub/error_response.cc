@@ -1,4 +1,4 @@
-#include "common/hub/refusal.h"
+#include "common/hub/error_response.h"
 
 #include <cstdint>
 #include <string_view>

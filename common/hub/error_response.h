@@ -1,7 +1,7 @@
 // Reads a response that is an error, as huggingface_hub does.
 
-#ifndef QUIRE_COMMON_HUB_REFUSAL_H_
-#define QUIRE_COMMON_HUB_REFUSAL_H_
+#ifndef QUIRE_COMMON_HUB_ERROR_RESPONSE_H_
+#define QUIRE_COMMON_HUB_ERROR_RESPONSE_H_
 
 #include <chrono>
 #include <optional>
@@ -27,4 +27,4 @@ absl::Status ExplainRefusal(const HttpResponse& response,
 
 }  // namespace quire
 
-#endif  // QUIRE_COMMON_HUB_REFUSAL_H_
+#endif  // QUIRE_COMMON_HUB_ERROR_RESPONSE_H_
