@@ -10,7 +10,6 @@
 #include "cli/output.h"
 #include "common/process/host_limits.h"
 #include "common/status.h"
-#include "common/text.h"
 
 namespace quire::cli {
 namespace {
@@ -29,12 +28,9 @@ Flag LengthsFlag(std::string name, std::string help, Lengths* lengths) {
           "a number or a rising range such as 16-136, from 1 to {}", kMaxCount),
       .set =
           [lengths](std::string_view text) {
-            const size_t dash = text.find('-');
-            const auto least = ParseNumber<int>(text.substr(0, dash));
-            const auto most = ParseNumber<int>(text.substr(dash + 1));
-            if (!least || !most) return false;
-            *lengths = {*least, *most};
-            return 1 <= *least && *least <= *most && *most <= kMaxCount;
+            const auto parsed = ParseRange(text, 1, kMaxCount);
+            if (parsed) *lengths = {parsed->first, parsed->second};
+            return parsed.has_value();
           },
       .get = [lengths] { return ToString(*lengths); }};
 }

@@ -9,6 +9,7 @@
 
 #include "common/crypto/secret.h"
 #include "common/hub/model_files.h"
+#include "common/hub/model_version.h"
 #include "common/status.h"
 
 namespace quire::cli {
@@ -138,7 +139,7 @@ absl::Status LocalServer::Drain() {
 absl::Status CheckModel(const ModelFlags& flags) {
   QUIRE_ASSIGN_OR_RETURN(const std::unique_ptr<ModelFiles> files,
                          ModelFiles::Open(flags.model, flags.revision));
-  return files->Require("config.json").status();
+  return files->Require(kModelConfigFile).status();
 }
 
 fs::path OwnFolder() {

@@ -13,7 +13,6 @@
 #include "cli/serve/worker_pool.h"
 #include "common/probes/probe_server.h"
 #include "common/status.h"
-#include "common/text.h"
 
 namespace quire::cli {
 namespace {
@@ -26,12 +25,9 @@ Flag RanksFlag(RankRange* range) {
               "a rank or a rising range such as 2-3, below {}", kMaxRanks),
           .set =
               [range](std::string_view text) {
-                const size_t dash = text.find('-');
-                const auto first = ParseNumber<uint16_t>(text.substr(0, dash));
-                const auto last = ParseNumber<uint16_t>(text.substr(dash + 1));
-                if (!first || !last) return false;
-                *range = {*first, *last};
-                return *first <= *last && *last < kMaxRanks;
+                const auto parsed = ParseRange(text, 0, kMaxRanks - 1);
+                if (parsed) *range = {parsed->first, parsed->second};
+                return parsed.has_value();
               },
           .get = [] { return std::string(); },
           .required = true};

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "common/status.h"
+#include "fmt/format.h"
 
 namespace quire {
 
@@ -25,9 +26,8 @@ std::string Digest::Finish() {
   std::array<unsigned char, EVP_MAX_MD_SIZE> digest;
   unsigned size = 0;
   QUIRE_CHECK(EVP_DigestFinal_ex(context_.get(), digest.data(), &size) == 1);
-  std::string hex;
-  for (unsigned i = 0; i < size; ++i) hex += fmt::format("{:02x}", digest[i]);
-  return hex;
+  return fmt::format("{:02x}",
+                     fmt::join(digest.data(), digest.data() + size, ""));
 }
 
 }  // namespace quire

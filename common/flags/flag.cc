@@ -6,7 +6,7 @@
 #include <type_traits>
 
 #include "common/text.h"
-#include "fmt/core.h"
+#include "fmt/format.h"
 
 namespace quire {
 namespace {
@@ -144,10 +144,7 @@ Flag ListFlag(std::string name, std::string help,
 
 Flag ChoiceFlag(std::string name, std::string help,
                 const std::vector<std::string>& choices, std::string* target) {
-  std::string joined;
-  for (const std::string& choice : choices) {
-    joined += (joined.empty() ? "" : "|") + choice;
-  }
+  const std::string joined = fmt::format("{}", fmt::join(choices, "|"));
   return CheckedTextFlag(
       {.name = std::move(name),
        .value_name = joined,
@@ -180,6 +177,16 @@ Flag AddressFlag(std::string name, std::string help, std::string* target) {
                           .help = std::move(help),
                           .expected = "HOST:PORT or unix:PATH"},
                          IsAddress, target);
+}
+
+std::optional<std::pair<int, int>> ParseRange(std::string_view text, int min,
+                                              int max) {
+  const size_t dash = text.find('-');
+  const auto first = ParseNumber<int>(text.substr(0, dash));
+  const auto last = ParseNumber<int>(text.substr(dash + 1));
+  if (!first || !last || *first < min || *first > *last || *last > max)
+    return std::nullopt;
+  return std::pair(*first, *last);
 }
 
 }  // namespace quire

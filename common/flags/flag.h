@@ -9,6 +9,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -64,8 +65,12 @@ Flag ChoiceFlag(std::string name, std::string help,
 // Bytes, such as "4GiB", "1.5G" (powers of 1024), "500MB" (of 1000) or "4096".
 Flag SizeFlag(std::string name, std::string help, int64_t* target);
 
-// HOST:PORT or unix:PATH.
+// An address: HOST:PORT or unix:PATH.
 Flag AddressFlag(std::string name, std::string help, std::string* target);
+
+// Parses "A-B", or "N" as N-N. Returns nothing unless `min` <= A <= B <= `max`.
+std::optional<std::pair<int, int>> ParseRange(std::string_view text, int min,
+                                              int max);
 
 inline Flag Required(Flag flag) {
   flag.required = true;

@@ -115,8 +115,8 @@ absl::StatusOr<fs::path> HubCache::Link(const std::string& commit,
   return error;
 }
 
-bool IsHex(std::string_view text, size_t digits) {
-  return text.size() == digits &&
+bool IsDigest(std::string_view text) {
+  return (text.size() == 40 || text.size() == 64) &&
          text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 

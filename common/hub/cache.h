@@ -62,13 +62,9 @@ class HubCache {
   std::filesystem::path locks_;
 };
 
-// Whether `text` is that many lower-case hex digits.
-bool IsHex(std::string_view text, size_t digits);
-
-// A SHA-1 or a SHA-256, as commits and the hub's ETags are.
-inline bool IsDigest(std::string_view text) {
-  return IsHex(text, 40) || IsHex(text, 64);
-}
+// Whether `text` is a SHA-1 or a SHA-256 in lower-case hex, as commit ids and
+// the hub's ETags are.
+bool IsDigest(std::string_view text);
 
 }  // namespace quire
 

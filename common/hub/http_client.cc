@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <utility>
 
 #include "common/status.h"
@@ -17,30 +16,27 @@ namespace {
 constexpr size_t kMaxErrorBytes = 4096;
 
 struct Exchange {
+  CURL* curl;
   const HttpRequest& request;
   HttpResponse response;
   absl::Status body_status;
 };
 
-size_t OnHeader(char* data, size_t /*one*/, size_t size, void* context) {
-  HttpResponse& response = static_cast<Exchange*>(context)->response;
-  const std::string_view line(data, size);
-  const size_t colon = line.find(':');
-  if (line.starts_with("HTTP/")) {
-    // A proxy's answer, or an interim one, may have come before this.
-    response = {};
-    const std::vector<std::string_view> words = SplitAt(line, " \r\n");
-    if (words.size() > 1)
-      response.status = ParseNumber<int>(words[1]).value_or(0);
-  } else if (colon != std::string_view::npos) {
-    response.headers[Lowercase(line.substr(0, colon))] =
-        Trimmed(line.substr(colon + 1));
+// Copies the status and the headers from libcurl, unless that has been done.
+void ReadHeaders(CURL* curl, HttpResponse& response) {
+  if (response.status != 0) return;
+  long status = 0;
+  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+  response.status = static_cast<int>(status);
+  curl_header* header = nullptr;
+  while ((header = curl_easy_nextheader(curl, CURLH_HEADER, -1, header))) {
+    response.headers[Lowercase(header->name)] = Trimmed(header->value);
   }
-  return size;
 }
 
 size_t OnBody(char* data, size_t /*one*/, size_t size, void* context) {
   Exchange& exchange = *static_cast<Exchange*>(context);
+  ReadHeaders(exchange.curl, exchange.response);
   if (exchange.response.status / 100 != 2) {
     std::string& body = exchange.response.error_body;
     body.append(data, std::min(size, kMaxErrorBytes - body.size()));
@@ -63,8 +59,6 @@ void Configure(CURL* curl, Exchange* exchange) {
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
   // Or else a timeout would still wait for a name lookup that hangs.
   curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);
-  curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, OnHeader);
-  curl_easy_setopt(curl, CURLOPT_HEADERDATA, exchange);
   if (!request.bearer_token.empty()) {
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER,
@@ -116,12 +110,11 @@ HttpClient::HttpClient(std::string ca_file, std::string ca_folder)
       handle_(nullptr, curl_easy_cleanup) {}
 
 absl::StatusOr<HttpResponse> HttpClient::Send(const HttpRequest& request) {
-  static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
-  if (!handle_ && started == CURLE_OK) handle_.reset(curl_easy_init());
+  if (!handle_) handle_.reset(curl_easy_init());
   if (!handle_) return Internal("libcurl cannot start");
   CURL* const curl = handle_.get();
 
-  Exchange exchange{request};
+  Exchange exchange{curl, request};
   Configure(curl, &exchange);
   if (!ca_file_.empty())
     curl_easy_setopt(curl, CURLOPT_CAINFO, ca_file_.c_str());
@@ -132,6 +125,7 @@ absl::StatusOr<HttpResponse> HttpClient::Send(const HttpRequest& request) {
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail.data());
 
   const CURLcode code = curl_easy_perform(curl);
+  ReadHeaders(curl, exchange.response);
   const char* redirect = nullptr;
   curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &redirect);
   if (redirect != nullptr) exchange.response.redirect = redirect;
@@ -171,17 +165,10 @@ bool SameOrigin(const std::string& first_url, const std::string& second_url) {
 }
 
 std::string EscapeUrlSegment(std::string_view segment) {
-  std::string escaped;
-  for (const char letter : segment) {
-    const auto byte = static_cast<unsigned char>(letter);
-    if (std::isalnum(byte) != 0 ||
-        std::string_view("-._~").find(letter) != std::string_view::npos) {
-      escaped += letter;
-    } else {
-      escaped += fmt::format("%{:02X}", byte);
-    }
-  }
-  return escaped;
+  const std::unique_ptr<char, void (*)(void*)> escaped(
+      curl_easy_escape(nullptr, std::string(segment).c_str(), 0), curl_free);
+  QUIRE_CHECK(escaped != nullptr);  // Fails only when out of memory.
+  return escaped.get();
 }
 
 }  // namespace quire

@@ -8,6 +8,9 @@ namespace quire {
 
 // The file that every model has.
 inline constexpr char kModelConfigFile[] = "config.json";
+// A model usually has one of these: all its weights, or an index of shards.
+inline constexpr char kWeightsFile[] = "model.safetensors";
+inline constexpr char kWeightsIndex[] = "model.safetensors.index.json";
 
 // What a scheduler found when it resolved its model. Its workers load the same.
 struct ModelVersion {

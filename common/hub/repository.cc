@@ -14,11 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A model has one or the other.
-constexpr char kWeightsFile[] = "model.safetensors";
-constexpr char kWeightsIndex[] = "model.safetensors.index.json";
-
-// Few models need these.
+// Files that few models need.
 constexpr std::array<std::string_view, 3> kRareFiles = {
     kAdapterConfigFile, "added_tokens.json", "special_tokens_map.json"};
 

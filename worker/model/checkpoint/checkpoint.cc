@@ -7,6 +7,7 @@
 
 #include "common/files.h"
 #include "common/hub/adapter.h"
+#include "common/hub/model_version.h"
 #include "common/json/reader.h"
 #include "common/log.h"
 #include "common/status.h"
@@ -14,9 +15,6 @@
 
 namespace quire::worker {
 namespace {
-
-constexpr char kSingleFile[] = "model.safetensors";
-constexpr char kIndexFile[] = "model.safetensors.index.json";
 
 using NamesByShard = std::map<std::string, std::vector<std::string>>;
 
@@ -33,7 +31,7 @@ absl::StatusOr<NamesByShard> ReadIndex(const std::filesystem::path& path) {
 
 // A safetensors file, or an index of them.
 absl::StatusOr<std::filesystem::path> FindWeights(ModelFiles& files) {
-  QUIRE_ASSIGN_OR_RETURN(const auto path, files.Require("config.json"));
+  QUIRE_ASSIGN_OR_RETURN(const auto path, files.Require(kModelConfigFile));
   QUIRE_ASSIGN_OR_RETURN(const JsonReader config, JsonReader::Load(path));
   if (const JsonReader field = config["transformers_weights"];
       !field.missing()) {
@@ -48,7 +46,7 @@ absl::StatusOr<std::filesystem::path> FindWeights(ModelFiles& files) {
         WithContext(named.status(), "config.json's transformers_weights"));
     return named;
   }
-  for (const char* name : {kSingleFile, kIndexFile}) {
+  for (const char* name : {kWeightsFile, kWeightsIndex}) {
     QUIRE_ASSIGN_OR_RETURN(const auto found, files.Find(name));
     if (found) return *found;
   }
@@ -58,13 +56,13 @@ absl::StatusOr<std::filesystem::path> FindWeights(ModelFiles& files) {
       "pickled weights (pytorch_model.bin), run in Python: "
       "transformers.AutoModelForCausalLM.from_pretrained(MODEL)"
       ".save_pretrained(FOLDER)",
-      files.name(), kSingleFile, kIndexFile);
+      files.name(), kWeightsFile, kWeightsIndex);
 }
 
 // transformers passes over these too, but they may be the newer weights.
 void LogUnreadFiles(const std::filesystem::path& read) {
-  for (const char* name : {kSingleFile, kIndexFile, "adapter_model.safetensors",
-                           "adapter_model.bin"}) {
+  for (const char* name : {kWeightsFile, kWeightsIndex,
+                           "adapter_model.safetensors", "adapter_model.bin"}) {
     if (read.filename() != name && IsFile(read.parent_path() / name)) {
       LogWarning("skipped {}: the weights are those of {}", name,
                  read.string());
