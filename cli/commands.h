@@ -8,9 +8,9 @@
 
 namespace quire::cli {
 
-// Beside kExitFailure and kExitUsage.
-inline constexpr int kExitNotReady = 3;        // Of `status`.
-inline constexpr int kExitSomeRowsFailed = 4;  // Of `batch`.
+// Exit codes in addition to kExitFailure and kExitUsage.
+inline constexpr int kExitNotReady = 3;        // From `quire status`.
+inline constexpr int kExitSomeRowsFailed = 4;  // From `quire batch`.
 
 int RunServe(const Arguments& arguments);
 int RunWorkers(const Arguments& arguments);

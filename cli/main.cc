@@ -67,7 +67,7 @@ int Run(const Arguments& arguments) {
 int main(int argc, char** argv) {
   // A closed pipe must not end us before a private server is cleaned up.
   std::signal(SIGPIPE, SIG_IGN);
-  // Nor `ulimit -f`, in the middle of a row.
+  // Reaching `ulimit -f` must not end us in the middle of writing a row.
   std::signal(SIGXFSZ, SIG_IGN);
   return quire::cli::Run({argv + 1, argv + argc});
 }

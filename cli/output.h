@@ -1,5 +1,6 @@
-// All that the commands print. Text from models, servers and files passes
-// through here, so none of it can send control sequences to a terminal.
+// The functions through which the commands print. Text from models, servers and
+// files passes through here, so none of it can send control sequences to a
+// terminal.
 
 #ifndef QUIRE_CLI_OUTPUT_H_
 #define QUIRE_CLI_OUTPUT_H_
@@ -15,24 +16,24 @@ namespace quire::cli {
 // returns go.
 std::string ForTerminal(std::string_view text);
 
-// Writes to stdout at once: exactly, unless that is a terminal. Fails if nobody
-// reads it, or the disk is full.
+// Writes to stdout and flushes. The bytes are unchanged unless stdout is a
+// terminal. Fails if the pipe is closed or the disk is full.
 absl::Status PrintResult(std::string_view text);
 
-// The same, in place of what a terminal shows.
+// As PrintResult, but clears a terminal's screen first.
 absl::Status PrintScreen(std::string_view text);
 
 // Writes a line to stderr.
 void PrintNote(std::string_view line);
 
-// Writes part of a line to stderr, faintly on a terminal.
+// Writes part of a line to stderr, dimmed on a terminal.
 void PrintAside(std::string_view text);
 
 // Writes a ProgressBar's text to stderr. A bar is erased when anything else is
 // printed.
 void PrintProgress(const std::string& text);
 
-// 0 for OK; otherwise prints the error and returns kExitFailure.
+// Returns 0 for OK; otherwise prints the error and returns kExitFailure.
 int ExitCodeOf(const absl::Status& status);
 
 }  // namespace quire::cli

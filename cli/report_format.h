@@ -1,4 +1,4 @@
-// The look that the reports of `quire status` and `quire bench` share.
+// The formatting that the reports of `quire status` and `quire bench` share.
 
 #ifndef QUIRE_CLI_REPORT_FORMAT_H_
 #define QUIRE_CLI_REPORT_FORMAT_H_

@@ -9,7 +9,7 @@
 
 namespace quire {
 
-// Owns a file descriptor. A negative one stands for none.
+// Owns a file descriptor. A negative value means that there is none.
 class FileDescriptor {
  public:
   explicit FileDescriptor(int fd = -1) : fd_(fd) {}
@@ -28,13 +28,13 @@ class FileDescriptor {
   int fd_;
 };
 
-// A file's bytes. Errors name the file.
+// Reads a whole file. Errors name the file.
 absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path);
 
 // Whether `path` is a regular file, or a link to one.
 bool IsFile(const std::filesystem::path& path);
 
-// Creates a folder and those above it, unless they exist.
+// Creates a folder and any missing parent folders.
 absl::Status MakeFolders(const std::filesystem::path& path);
 
 }  // namespace quire

@@ -1,4 +1,4 @@
-// Operations on a file that is open. `name` stands for it in errors.
+// Operations on an open file. Error messages call the file `name`.
 
 #ifndef QUIRE_COMMON_OPEN_FILE_H_
 #define QUIRE_COMMON_OPEN_FILE_H_
@@ -15,11 +15,11 @@ absl::StatusOr<std::string> ReadToEnd(int fd, std::string_view name);
 // A failure may leave some of the bytes written.
 absl::Status WriteAll(int fd, std::string_view bytes, std::string_view name);
 
-// Claims the file until it is closed, however the process ends. Fails only if
-// another has claimed it: a file system without locks must still be usable.
+// Locks the file until it is closed or the process ends. Fails only if another
+// process holds the lock, so that a file system without locks is still usable.
 absl::Status LockForWriting(int fd, std::string_view name);
 
-// Whether `path` leads to this file, through any links.
+// Whether `path` names the file that `fd` has open, following links.
 bool IsSameFile(int fd, const std::string& path);
 
 }  // namespace quire

@@ -11,7 +11,7 @@
 namespace quire {
 
 struct Authority {
-  // In lower case. An IPv6 address has its brackets, and its shortest spelling.
+  // In lower case. An IPv6 address is in brackets and in its shortest form.
   std::string host;
   std::optional<uint16_t> port;
 
@@ -25,14 +25,14 @@ struct Origin {
   bool operator==(const Origin&) const = default;
 };
 
-// From HOST or HOST:PORT.
+// Parses HOST or HOST:PORT.
 std::optional<Authority> ParseAuthority(std::string_view text);
 
-// From SCHEME://HOST or SCHEME://HOST:PORT, with at most a slash after it.
-// "null", which browsers send for a page that has no origin, is none.
+// Parses SCHEME://HOST or SCHEME://HOST:PORT, with an optional trailing slash.
+// Returns nothing for "null", which browsers send for a page with no origin.
 std::optional<Origin> ParseOrigin(std::string_view text);
 
-// Of "http" and "https". Other schemes have none.
+// The default port of "http" or "https", and nothing for other schemes.
 std::optional<uint16_t> DefaultPort(std::string_view scheme);
 
 }  // namespace quire

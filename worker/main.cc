@@ -19,8 +19,9 @@
 namespace quire::worker {
 namespace {
 
-// A process may be signalled both with its group and by its supervisor.
-constexpr std::chrono::seconds kSignalEcho(1);
+// A process may be signalled both with its group and by its supervisor, so
+// signals this close together count as one.
+constexpr std::chrono::seconds kDuplicateSignalWindow(1);
 
 sigset_t StopSignals() {
   sigset_t signals;
@@ -31,8 +32,9 @@ sigset_t StopSignals() {
 }
 
 // A worker holds nothing that needs saving: the scheduler has every token. So
-// it can go at once, even from the middle of a download or a step. Only a first
-// SIGTERM, while it serves, waits for the scheduler.
+// the worker can exit at once, even in the middle of a download or a step. Only
+// after the first SIGTERM does a serving worker wait for the scheduler to
+// release it.
 void HandleStopSignals(const std::stop_token& stop, Vitals* vitals) {
   const std::stop_callback wake(
       stop, [self = pthread_self()] { pthread_kill(self, SIGINT); });
@@ -41,7 +43,9 @@ void HandleStopSignals(const std::stop_token& stop, Vitals* vitals) {
   int signal = 0;
   while (sigwait(&signals, &signal) == 0 && !stop.stop_requested()) {
     const auto now = std::chrono::steady_clock::now();
-    if (signal == SIGTERM && first && now < *first + kSignalEcho) continue;
+    if (signal == SIGTERM && first && now < *first + kDuplicateSignalWindow) {
+      continue;
+    }
     if (signal == SIGINT || first || !vitals->Leave()) std::_Exit(0);
     first = now;
     LogInfo("serving until the scheduler releases this rank");
@@ -61,7 +65,7 @@ absl::Status Serve(const WorkerCommandLine& flags) {
 }
 
 int Main(int argc, char** argv) {
-  // Before any thread starts, as threads inherit it.
+  // Block the signals before any thread starts, since threads inherit the mask.
   const sigset_t signals = StopSignals();
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   std::signal(SIGPIPE, SIG_IGN);

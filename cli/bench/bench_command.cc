@@ -16,10 +16,11 @@ namespace {
 
 constexpr int kMaxCount = 1 << 24;
 constexpr int kWarmUpTokens = 4;
-// OpenAI's API does not tell the size, and no common model has fewer tokens.
+// OpenAI's API does not report the vocabulary size, and no common model has
+// fewer tokens.
 constexpr int kAssumedVocabSize = 30'000;
 
-Flag LengthsFlag(std::string name, std::string help, Lengths* lengths) {
+Flag LengthsFlag(std::string name, std::string help, LengthRange* lengths) {
   return {
       .name = std::move(name),
       .value_name = "N|A-B",
@@ -80,13 +81,13 @@ FlagList FlagsOf(LoadOptions* load) {
 
 int NewPromptSeed() { return static_cast<int>(std::random_device()() >> 1); }
 
-// The server would cut such answers short, and the figures would be of another
-// load than the one asked for.
+// Refuses a load that exceeds the context. The server would cut its answers
+// short, and the figures would describe a lighter load than the one requested.
 absl::Status CheckFits(const LoadOptions& load,
                        const v1::GetStatusResponse& server) {
   if (!server.ready()) return Unavailable("the server is not ready");
   const int tokens =
-      load.shared_prefix + load.input_tokens.most + load.output_tokens.most;
+      load.shared_prefix + load.input_tokens.max + load.output_tokens.max;
   if (tokens <= server.max_length()) return absl::OkStatus();
   return InvalidArgument(
       "a prompt and its answer come to as many as {} tokens, but the server's "
@@ -97,9 +98,9 @@ absl::Status CheckFits(const LoadOptions& load,
 absl::Status WarmUp(LoadTarget& target, LoadOptions load,
                     const std::stop_token& stop) {
   load.requests = 1;
-  const int tokens = std::min(load.output_tokens.least, kWarmUpTokens);
+  const int tokens = std::min(load.output_tokens.min, kWarmUpTokens);
   load.output_tokens = {tokens, tokens};
-  // No measured request has this prompt, or its shared prefix.
+  // Another seed keeps the measured prompts out of the prefix cache.
   load.prompt_seed = ~load.prompt_seed;
   QUIRE_ASSIGN_OR_RETURN(const LoadResult result,
                          DriveLoad(target, load, stop, [](int) {}));
@@ -204,7 +205,8 @@ int RunBench(const Arguments& arguments) {
   server.AddFlagsTo(&command, "--url");
   if (const auto exit_code = Parse(command, arguments)) return *exit_code;
   if (load.requests == 0) load.requests = 2 * load.concurrency;
-  // Or else a second run would find its prompts in the server's prefix cache.
+  // With a fixed seed, a second run would find its prompts in the server's
+  // prefix cache.
   if (load.prompt_seed < 0) load.prompt_seed = NewPromptSeed();
 
   if (url.empty()) {

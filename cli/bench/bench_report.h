@@ -15,7 +15,8 @@ struct BenchReport {
   std::string protocol;  // "grpc" or "http".
   LoadOptions load;
   LoadResult result;
-  // Of the time in which the workers had work, the part spent between steps.
+  // The fraction of time that workers spent between steps while there was work
+  // to do.
   std::optional<double> worker_idle_share;
 };
 

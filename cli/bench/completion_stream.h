@@ -11,7 +11,8 @@
 namespace quire::cli {
 
 // Counts the tokens in the server-sent events of an OpenAI-style completion. A
-// chunk has as many as its `token_ids`, or else one if it has any text.
+// chunk counts the length of its `token_ids`, or without that field, one token
+// if it has any text.
 class CompletionStream {
  public:
   // Takes the next bytes, split anywhere. Returns how many tokens they bring.

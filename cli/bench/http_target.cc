@@ -18,7 +18,7 @@ namespace quire::cli {
 namespace {
 
 constexpr long kConnectSeconds = 30;
-constexpr size_t kMaxBodyBytes = 1 << 20;  // Of a reply that is not a stream.
+constexpr size_t kMaxBodyBytes = 1 << 20;  // For replies that are not streams.
 
 std::string UrlOf(std::string_view server, std::string_view resource) {
   for (const std::string_view suffix : {"/", "/completions", "/v1"}) {
@@ -44,9 +44,9 @@ class Transfer {
         sink_(std::move(sink)),
         headers_(nullptr, curl_slist_free_all),
         curl_(curl_easy_init(), curl_easy_cleanup) {
-    QUIRE_CHECK(curl_ != nullptr);  // Only for lack of memory.
+    QUIRE_CHECK(curl_ != nullptr);  // Fails only when out of memory.
     AddHeader("Content-Type: application/json");
-    AddHeader("Expect:");  // Or else a long prompt would cost a round trip.
+    AddHeader("Expect:");  // Saves a round trip with a long prompt.
     if (!access.api_key.empty()) {
       AddHeader("Authorization: Bearer " + access.api_key);
     }
@@ -72,7 +72,7 @@ class Transfer {
   Transfer& operator=(const Transfer&) = delete;
 
   CURL* handle() const { return curl_.get(); }
-  // What no sink took.
+  // The body of an error, or of any reply if there is no sink.
   const std::string& body() const { return body_; }
 
   absl::Status Outcome(CURLcode code) const {
@@ -123,7 +123,7 @@ class HttpTarget : public LoadTarget {
         model_(std::move(model)),
         access_(std::move(access)),
         multi_(curl_multi_init(), curl_multi_cleanup) {
-    QUIRE_CHECK(multi_ != nullptr);  // Only for lack of memory.
+    QUIRE_CHECK(multi_ != nullptr);  // Fails only when out of memory.
   }
 
   ~HttpTarget() override {
@@ -195,8 +195,11 @@ class HttpTarget : public LoadTarget {
                     nullptr);
     int ignored = 0;
     curl_multi_perform(multi_.get(), &ignored);
-    while (const CURLMsg* news = curl_multi_info_read(multi_.get(), &ignored)) {
-      if (news->msg == CURLMSG_DONE) End(news->easy_handle, news->data.result);
+    while (const CURLMsg* message =
+               curl_multi_info_read(multi_.get(), &ignored)) {
+      if (message->msg == CURLMSG_DONE) {
+        End(message->easy_handle, message->data.result);
+      }
     }
   }
 

@@ -1,4 +1,4 @@
-// Puts a load on any server that has OpenAI's completions API.
+// Sends a load to any server that has OpenAI's completions API.
 
 #ifndef QUIRE_CLI_BENCH_HTTP_TARGET_H_
 #define QUIRE_CLI_BENCH_HTTP_TARGET_H_
@@ -12,8 +12,9 @@
 
 namespace quire::cli {
 
-// `url` is the server's, with or without /v1 or /v1/completions. Its scheme
-// decides on TLS. No proxy is used, and no redirect followed.
+// In both functions, `url` is the server's address, with or without /v1 or
+// /v1/completions. Its scheme decides on TLS. No proxy is used, and no redirect
+// followed.
 
 // The first model that the server lists.
 absl::StatusOr<std::string> FirstModel(const std::string& url,

@@ -17,14 +17,14 @@ using Seconds = std::chrono::duration<double>;
 constexpr std::chrono::milliseconds kStopCheckPeriod{250};
 constexpr std::chrono::seconds kProgressPeriod{5};
 
-// The standard distributions and shuffle differ between libraries, so a seed
-// would not name one load. The raw generator does not.
-std::vector<int> ShuffledLengths(Lengths range, int count,
+// Uses the raw generator, because the standard distributions and std::shuffle
+// differ between libraries, and a seed must give the same load everywhere.
+std::vector<int> ShuffledLengths(LengthRange range, int count,
                                  std::mt19937_64& random) {
   std::vector<int> lengths(count);
   for (int i = 0; i < count; ++i) {
     const double share = count == 1 ? 0.5 : i / (count - 1.0);
-    lengths[i] = std::lround(std::lerp(range.least, range.most, share));
+    lengths[i] = std::lround(std::lerp(range.min, range.max, share));
     std::swap(lengths[i], lengths[random() % (i + 1)]);
   }
   return lengths;
@@ -124,10 +124,10 @@ class LoadRun {
 
 }  // namespace
 
-std::string ToString(Lengths lengths) {
-  return lengths.least == lengths.most
-             ? std::to_string(lengths.least)
-             : fmt::format("{}-{}", lengths.least, lengths.most);
+std::string ToString(LengthRange lengths) {
+  return lengths.min == lengths.max
+             ? std::to_string(lengths.min)
+             : fmt::format("{}-{}", lengths.min, lengths.max);
 }
 
 absl::StatusOr<LoadResult> DriveLoad(

@@ -1,5 +1,6 @@
-// Sends a load of streamed requests and times their tokens. It knows no
-// protocol, and uses one thread however many streams are open.
+// Sends a load of streamed requests and times their tokens. The driver is
+// independent of the protocol, and uses one thread however many streams are
+// open.
 
 #ifndef QUIRE_CLI_BENCH_LOAD_DRIVER_H_
 #define QUIRE_CLI_BENCH_LOAD_DRIVER_H_
@@ -15,27 +16,28 @@
 
 namespace quire::cli {
 
-// A load's requests have lengths evenly spaced from one to the other, so that
+// A load's requests have lengths evenly spaced from `min` to `max`, so that
 // its totals do not depend on a seed.
-struct Lengths {
-  int least = 0;
-  int most = 0;
+struct LengthRange {
+  int min = 0;
+  int max = 0;
 };
 
-// "128" or "16-136".
-std::string ToString(Lengths lengths);
+// Returns text such as "128" or "16-136".
+std::string ToString(LengthRange lengths);
 
 struct LoadOptions {
   int requests = 0;
-  int shared_prefix = 0;  // Tokens that come before each prompt's own.
-  Lengths input_tokens{128, 128};
-  Lengths output_tokens{128, 128};
-  // With a rate, requests a second arrive as a Poisson process, whatever the
-  // server does. Without, `concurrency` of them are kept in flight.
+  int shared_prefix = 0;  // Tokens that every prompt starts with.
+  LengthRange input_tokens{128, 128};
+  LengthRange output_tokens{128, 128};
+  // With a `rate`, in requests per second, arrivals are a Poisson process,
+  // whatever the server does. Without one, `concurrency` requests are kept in
+  // flight.
   std::optional<double> rate;
   int concurrency = 32;
   int seed = 0;  // Decides the order of the lengths, and the arrivals.
-  // These two decide the token ids.
+  // The vocabulary size and the prompt seed decide the token ids.
   int vocab_size = 0;
   int prompt_seed = 0;
 };

@@ -20,7 +20,8 @@ struct Percentiles {
   double p99 = 0;
 };
 
-// Interpolates between neighbours, as NumPy does. Nothing for no samples.
+// Interpolates between neighbours, as NumPy does. Returns nothing if there are
+// no samples.
 std::optional<Percentiles> PercentilesOf(std::vector<double> samples);
 
 // Tokens and latencies are those of the completed requests.
@@ -53,7 +54,8 @@ class RequestTimes {
         wanted_tokens_(wanted_tokens),
         last_(sent) {}
 
-  // Tokens that come in one message share the time since the last evenly.
+  // Tokens that arrive in one message evenly share the time since the previous
+  // message.
   void AddTokens(int count, double now);
   void set_usage(const ReportedUsage& usage) { usage_ = usage; }
 

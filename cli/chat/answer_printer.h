@@ -11,22 +11,23 @@
 namespace quire::cli {
 
 // Prints one answer as it arrives: its text on stdout, and any reasoning on
-// stderr. Keeps its text and times.
+// stderr. Also records the answer's text and timing.
 class AnswerPrinter {
  public:
-  // kExact still spares a terminal: see PrintResult.
+  // Even kExact escapes control characters on a terminal: see PrintResult.
   enum class Text { kExact, kPrintable };
 
   explicit AnswerPrinter(Text kind) : kind_(kind) {}
 
-  // Ends the line, however the answer ends.
+  // Sends the request and prints the answer. Ends the line even after a
+  // failure.
   absl::Status Stream(const GrpcClient& client,
                       const v1::GenerateRequest& request,
                       const std::stop_token& stop);
 
-  // As the model wrote it, and as far as it came.
+  // The text received so far, without any escaping.
   const std::string& text() const { return text_; }
-  // Zeros, unless the answer ended well.
+  // All zeros unless the answer completed.
   const v1::Usage& usage() const { return usage_; }
   bool cut_short() const { return cut_short_; }
 

@@ -57,8 +57,8 @@ class ChatLoop {
   ChatLoop(LineReader& reader, Conversation& conversation)
       : reader_(reader), conversation_(conversation) {}
 
-  // A person hears of an error and goes on. Piped input ends with it, since its
-  // later lines would miss what they build on.
+  // At a terminal an error is printed and the chat continues. With piped input
+  // an error ends the chat, since later lines depend on the failed one.
   absl::Status Run(Interrupter& interrupter, const std::stop_token& stop) {
     const std::stop_callback on_stop(stop, [&] { interrupter.Interrupt(); });
     while (!ended_) {
@@ -78,17 +78,17 @@ class ChatLoop {
     const std::string_view line = Trimmed(message);
     const std::string_view word = line.substr(0, line.find_first_of(" \t"));
     if (IsCommand(word)) {
-      return Obey(word, Trimmed(line.substr(word.size())), stop);
+      return RunCommand(word, Trimmed(line.substr(word.size())), stop);
     }
     if (line.starts_with(kQuotes)) {
       QUIRE_ASSIGN_OR_RETURN(
           message, ReadQuoted(std::string(line.substr(kQuotes.size())), stop));
     }
     if (Trimmed(message).empty()) return absl::OkStatus();
-    return Spaced(conversation_.Ask(message, stop));
+    return WithBlankLine(conversation_.Ask(message, stop));
   }
 
-  // Empty at the end of the input.
+  // At the end of the input, sets `ended_` and returns an empty line.
   absl::StatusOr<std::string> ReadLine(const std::string& prompt,
                                        const std::stop_token& stop) {
     const auto line = reader_.Read(prompt, stop);
@@ -109,15 +109,15 @@ class ChatLoop {
     return text;
   }
 
-  absl::Status Obey(std::string_view command, std::string_view argument,
-                    const std::stop_token& stop) {
+  absl::Status RunCommand(std::string_view command, std::string_view argument,
+                          const std::stop_token& stop) {
     if (command == "/system") {
       conversation_.set_system(std::string(argument));
       return Confirm(argument.empty() ? "The system prompt is removed."
                                       : "The system prompt is set.");
     }
     if (!argument.empty()) return NoSuchCommand(command, argument);
-    if (command == "/retry") return Spaced(conversation_.Retry(stop));
+    if (command == "/retry") return WithBlankLine(conversation_.Retry(stop));
     if (command == "/undo") {
       QUIRE_RETURN_IF_ERROR(conversation_.Undo());
       return Confirm("The last exchange is forgotten.");
@@ -151,13 +151,13 @@ class ChatLoop {
         command, argument.empty() ? "" : " TEXT", kQuotes);
   }
 
-  absl::Status Confirm(std::string_view news) const {
-    if (reader_.interactive()) PrintNote(news);
+  absl::Status Confirm(std::string_view message) const {
+    if (reader_.interactive()) PrintNote(message);
     return absl::OkStatus();
   }
 
-  // Leaves a line between an answer and the next prompt.
-  absl::Status Spaced(absl::Status answer) const {
+  // Prints a blank line between an answer and the next prompt.
+  absl::Status WithBlankLine(absl::Status answer) const {
     if (reader_.interactive() && (answer.ok() || absl::IsCancelled(answer))) {
       PrintNote("");
     }

@@ -20,17 +20,17 @@ std::string NewSessionId() {
                      random(), random());
 }
 
-absl::Status NothingSaid() {
+absl::Status EmptyConversationError() {
   return FailedPrecondition("the conversation is empty");
 }
 
 }  // namespace
 
 Conversation::Conversation(const GrpcClient& client, v1::Sampling sampling,
-                           int64_t room)
+                           int64_t context_length)
     : client_(client),
       sampling_(std::move(sampling)),
-      room_(room),
+      context_length_(context_length),
       session_id_(NewSessionId()) {}
 
 absl::Status Conversation::Ask(const std::string& message,
@@ -55,10 +55,10 @@ absl::Status Conversation::Ask(const std::string& message,
 }
 
 absl::Status Conversation::Retry(const std::stop_token& stop) {
-  if (exchanges_.empty()) return NothingSaid();
+  if (exchanges_.empty()) return EmptyConversationError();
   Exchange last = std::move(exchanges_.back());
   exchanges_.pop_back();
-  // Or else the same answer would come again.
+  // The same seed would give the same answer again.
   if (sampling_.has_seed()) {
     sampling_.set_seed(static_cast<uint64_t>(sampling_.seed()) + 1);
   }
@@ -69,13 +69,13 @@ absl::Status Conversation::Retry(const std::stop_token& stop) {
 }
 
 absl::Status Conversation::Undo() {
-  if (exchanges_.empty()) return NothingSaid();
+  if (exchanges_.empty()) return EmptyConversationError();
   exchanges_.pop_back();
   return absl::OkStatus();
 }
 
 absl::Status Conversation::Trim() {
-  if (exchanges_.empty()) return NothingSaid();
+  if (exchanges_.empty()) return EmptyConversationError();
   exchanges_.erase(exchanges_.begin(),
                    exchanges_.end() - std::ssize(exchanges_) / 2);
   return absl::OkStatus();
@@ -106,11 +106,13 @@ absl::Status Conversation::ExplainRefusal(const absl::Status& refusal,
   v1::TokenizeRequest request;
   *request.mutable_chat() = chat;
   const auto tokens = client_.Tokenize(request, stop);
-  if (!tokens.ok() || tokens->token_ids_size() < room_) return refusal;
+  if (!tokens.ok() || tokens->token_ids_size() < context_length_) {
+    return refusal;
+  }
   return kContextFull(
       "the context is full: it holds {} tokens, and with this message the "
       "conversation has {}; {}",
-      room_, tokens->token_ids_size(),
+      context_length_, tokens->token_ids_size(),
       exchanges_.empty() ? "send a shorter message" : kHowToMakeRoom);
 }
 
@@ -118,12 +120,12 @@ void Conversation::Report(const AnswerPrinter& printer) {
   const int64_t used =
       printer.usage().prompt_tokens() + printer.usage().completion_tokens();
   statistics_ = fmt::format("{}; the context holds {} of {} tokens",
-                            printer.Summary(), used, room_);
+                            printer.Summary(), used, context_length_);
   if (!printer.cut_short()) return;
-  PrintNote(used >= room_
+  PrintNote(used >= context_length_
                 ? fmt::format("The answer stops here because the context of {} "
                               "tokens is full: {}.",
-                              room_, kHowToMakeRoom)
+                              context_length_, kHowToMakeRoom)
                 : fmt::format("The answer stops at its limit of {} tokens; see "
                               "--max-tokens.",
                               printer.usage().completion_tokens()));
@@ -131,7 +133,7 @@ void Conversation::Report(const AnswerPrinter& printer) {
 
 void Conversation::ReleaseSession() {
   if (!std::exchange(session_used_, false)) return;
-  // It may have pinned nothing, and otherwise expires by itself.
+  // Failure is harmless: the session has pinned nothing, or will expire.
   client_.ReleaseSession(session_id_).IgnoreError();
 }
 

@@ -12,12 +12,13 @@
 
 namespace quire::cli {
 
-// The messages so far, and the session that keeps their KV on the server, which
-// ends with this object.
+// The messages of a chat, and the session that keeps their KV cache on the
+// server. The destructor releases the session.
 class Conversation {
  public:
-  // `client` must outlive it. `room` is the context, in tokens.
-  Conversation(const GrpcClient& client, v1::Sampling sampling, int64_t room);
+  // `client` must outlive this object. `context_length` is in tokens.
+  Conversation(const GrpcClient& client, v1::Sampling sampling,
+               int64_t context_length);
   Conversation(const Conversation&) = delete;
   Conversation& operator=(const Conversation&) = delete;
   ~Conversation() { ReleaseSession(); }
@@ -29,14 +30,15 @@ class Conversation {
   // Answers the last message again, in place of the answer that it has.
   absl::Status Retry(const std::stop_token& stop);
 
-  // These drop the last exchange, the older half of them, and all.
+  // Undo drops the last exchange, Trim the older half of them, and Clear all.
   absl::Status Undo();
   absl::Status Trim();
   void Clear();
 
   void set_system(std::string system) { system_ = std::move(system); }
 
-  // Of the last answer that ended well; empty before it.
+  // Token counts and speed of the last completed answer, or empty if there is
+  // none.
   const std::string& statistics() const { return statistics_; }
 
  private:
@@ -53,7 +55,7 @@ class Conversation {
 
   const GrpcClient& client_;
   v1::Sampling sampling_;
-  int64_t room_;
+  int64_t context_length_;
   std::string system_;
   std::vector<Exchange> exchanges_;
   std::string session_id_;  // Empty if the server keeps no sessions.

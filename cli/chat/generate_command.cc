@@ -8,7 +8,7 @@
 namespace quire::cli {
 namespace {
 
-// It may be empty: some tokenizers add a token to start from.
+// The prompt may be empty: some tokenizers add a token to start from.
 Flag PromptFlag(std::string* prompt) {
   return Utf8Only({.name = "PROMPT",
                    .help = "What to ask; with --raw, the text to continue",

@@ -21,15 +21,15 @@
 namespace quire::cli {
 namespace {
 
-constexpr size_t kMaxLineBytes = 16 << 20;  // What a request can hold.
+constexpr size_t kMaxLineBytes = 16 << 20;  // The size limit of a request.
 constexpr int kHistoryLines = 1000;
 
-// Bytes of stdin, in waits that a stop request ends.
+// Reads stdin a byte at a time. A stop request interrupts a blocked read.
 class Input {
  public:
   explicit Input(FileDescriptor wake) : wake_(std::move(wake)) {}
 
-  // Nothing at the end of the input.
+  // Returns nothing at the end of the input.
   absl::StatusOr<std::optional<char>> Next(const std::stop_token& stop) {
     while (unread_.empty()) {
       QUIRE_RETURN_IF_ERROR(Wait(stop));
@@ -91,18 +91,20 @@ class PipeReader : public LineReader {
       QUIRE_ASSIGN_OR_RETURN(const std::optional<char> byte, input_.Next(stop));
       if (!byte) break;
       line += *byte;
-      if (line.size() > kMaxLineBytes) return Refusal("is longer than 16 MiB");
+      if (line.size() > kMaxLineBytes) {
+        return LineError("is longer than 16 MiB");
+      }
     }
     if (line.empty()) return std::nullopt;
     if (!IsUtf8(line) || line.find('\0') != std::string::npos) {
-      return Refusal("is not UTF-8 text; iconv can convert it");
+      return LineError("is not UTF-8 text; iconv can convert it");
     }
     if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
     return WithoutEnding(line);
   }
 
  private:
-  absl::Status Refusal(std::string_view problem) const {
+  absl::Status LineError(std::string_view problem) const {
     return InvalidArgument("line {} of stdin {}", line_number_, problem);
   }
 
@@ -116,7 +118,7 @@ class TerminalReader : public LineReader {
       : input_(std::move(wake)),
         history_(history_init(), history_end),
         editor_(el_init("quire", stdin, stderr, stderr), el_end) {
-    QUIRE_CHECK(history_ && editor_);  // Only for lack of memory.
+    QUIRE_CHECK(history_ && editor_);  // Fails only when out of memory.
     HistEvent ignored;
     history(history_.get(), &ignored, H_SETSIZE, kHistoryLines);
     history(history_.get(), &ignored, H_SETUNIQUE, 1);
@@ -165,8 +167,8 @@ class TerminalReader : public LineReader {
 
   static char* Prompt(EditLine* editor) { return Of(editor).prompt_.data(); }
 
-  // Returns 1 for a character, 0 at the end and -1 on failure. It replaces the
-  // library's own, which only a signal can interrupt.
+  // Returns 1 for a character, 0 at the end and -1 on failure. This replaces
+  // libedit's own reader, which only a signal can interrupt.
   static int NextCharacter(EditLine* editor, wchar_t* character) {
     constexpr auto kIllFormed = static_cast<size_t>(-1);
     constexpr auto kUnfinished = static_cast<size_t>(-2);

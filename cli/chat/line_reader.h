@@ -10,11 +10,11 @@
 
 namespace quire::cli {
 
-// Lines of stdin. At a terminal they have a prompt, editing keys and a history,
-// which is kept in memory only.
+// Reads lines from stdin. At a terminal it offers a prompt, editing keys and a
+// history, which is kept in memory only.
 class LineReader {
  public:
-  // It may set the locale, so call it before starting threads.
+  // May set the locale, so call this before starting threads.
   static absl::StatusOr<std::unique_ptr<LineReader>> Create();
 
   virtual ~LineReader() = default;

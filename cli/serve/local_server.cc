@@ -87,7 +87,7 @@ absl::StatusOr<std::optional<std::string>> LocalServer::WaitUntilReady() {
       ready_pipe_ = FileDescriptor();
     } else if (letter == '\n') {
       was_ready_ = true;
-      // A socket's path may have spaces too.
+      // Split at the last space, since a socket's path may contain spaces.
       const size_t space = address.rfind(' ');
       if (space != std::string::npos) http_address_ = address.substr(space + 1);
       return address.substr(0, space);

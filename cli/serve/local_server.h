@@ -28,17 +28,19 @@ struct ServerFlags {
 };
 
 // A scheduler and its workers as children of this process, joined by a socket
-// that only this user can reach. Nothing of it outlasts this object. The rules
-// of Supervisor apply. Workers are replaced, as WorkerPool describes, during
-// any of its waits.
+// that only this user can reach. The children and the socket end with this
+// object. Supervisor's rules about threads and signals apply. Workers are
+// restarted, as WorkerPool describes, while any method waits.
 class LocalServer {
  public:
   // `programs` is the folder of quire-scheduler and quire-worker.
   static absl::StatusOr<std::unique_ptr<LocalServer>> Start(
       const ServerFlags& flags, const std::filesystem::path& programs);
 
-  // These two fail, having stopped the others, if a child ends for good.
-  // The gRPC address, or nothing if a stop signal comes first.
+  // If a child exits and will not be restarted, WaitUntilReady and Watch stop
+  // the other children and fail.
+
+  // Returns the gRPC address, or nothing if a stop signal comes first.
   absl::StatusOr<std::optional<std::string>> WaitUntilReady();
   // Returns on a stop signal, or when `fd`, unless negative, can be read.
   absl::Status Watch(int fd = -1);
@@ -48,7 +50,7 @@ class LocalServer {
   // child ends badly.
   absl::Status Stop();
 
-  // Once ready. Empty on a Unix socket.
+  // Valid once the server is ready. Empty if it serves on a Unix socket.
   const std::string& http_address() const { return http_address_; }
   // The signal that ended the last wait, or 0.
   int stop_signal() const { return stop_signal_; }
@@ -70,10 +72,12 @@ class LocalServer {
   int stop_signal_ = 0;
 };
 
-// Resolves a model once for all children: a mistake is then reported once.
+// Resolves the model before any child starts, so that a mistake is reported
+// only once.
 absl::Status CheckModel(const ModelFlags& flags);
 
-// The folder of this program, where the services are too.
+// The folder of this program, which also holds quire-scheduler and
+// quire-worker.
 std::filesystem::path OwnFolder();
 
 }  // namespace quire::cli

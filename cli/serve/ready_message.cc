@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::string_view kPrompt = R"("The capital of France is")";
 
-std::string ShellWord(std::string_view text) {
+std::string ShellQuote(std::string_view text) {
   const auto is_plain = [](unsigned char c) {
     return std::isalnum(c) != 0 ||
            std::string_view("/.:_-").find(static_cast<char>(c)) !=
@@ -28,10 +28,10 @@ std::string ShellWord(std::string_view text) {
   return word + "'";
 }
 
-// The other terminal may be in another folder.
+// Makes the path absolute, since the command may be pasted in another folder.
 std::string ShellPath(const std::string& path) {
   std::error_code ignored;
-  return ShellWord(std::filesystem::absolute(path, ignored).string());
+  return ShellQuote(std::filesystem::absolute(path, ignored).string());
 }
 
 // The tarball's programs find their libraries only through its launchers.
@@ -42,14 +42,16 @@ std::filesystem::path OwnCommand() {
   return (has_launcher ? folder.parent_path() / "bin" : folder) / "quire";
 }
 
-// A wildcard is nothing to dial, and no certificate names it.
-std::string Dialable(const std::string& address) {
+// Replaces a wildcard host with localhost: a client cannot connect to a
+// wildcard, and no certificate names one.
+std::string ClientAddress(const std::string& address) {
   const bool wildcard =
       address.starts_with("0.0.0.0:") || address.starts_with("[::]:");
   return wildcard ? "localhost" + address.substr(address.rfind(':')) : address;
 }
 
-// What each client needs to get in, with a space before every flag.
+// The TLS and API key flags that each client needs, with a space before every
+// flag.
 struct ClientFlags {
   std::string quire;
   std::string curl;
@@ -99,15 +101,15 @@ std::string ReadyMessage(const ServerFlags& flags,
   const std::string& model = flags.scheduler.served_model_name.empty()
                                  ? flags.model.model
                                  : flags.scheduler.served_model_name;
-  const std::string grpc = ShellWord(Dialable(grpc_address));
+  const std::string grpc = ShellQuote(ClientAddress(grpc_address));
   const std::string commands[] = {
       fmt::format("{} generate --server {}{} --raw --max-tokens 32 {}",
                   ShellPath(OwnCommand()), grpc, client.quire, kPrompt),
       fmt::format("curl{} {} -H 'Content-Type: application/json' -d {}",
                   client.curl,
-                  ShellWord(fmt::format("{}://{}/v1/completions", scheme,
-                                        Dialable(http_address))),
-                  ShellWord(fmt::format(
+                  ShellQuote(fmt::format("{}://{}/v1/completions", scheme,
+                                         ClientAddress(http_address))),
+                  ShellQuote(fmt::format(
                       R"({{"model": {}, "prompt": {}, "max_tokens": 32}})",
                       Quoted(model), kPrompt))),
       fmt::format(

@@ -8,7 +8,7 @@
 namespace quire::cli {
 
 // What `quire serve` prints when it is ready: its addresses, and requests that
-// work as pasted. They say where the API key is, and never show it.
+// work as pasted. The requests refer to the API key, but never show it.
 std::string ReadyMessage(const ServerFlags& flags,
                          const std::string& grpc_address,
                          const std::string& http_address);

@@ -80,7 +80,7 @@ absl::Status SuperviseWorkers(WorkerCommandLine line, RankRange ranks) {
   return status;
 }
 
-// A reader of JSON lines must get the last one as JSON too.
+// As ExitCodeOf, but with JSON logs the final error is a JSON line too.
 int ExitCodeIn(LogFormat format, const absl::Status& status) {
   if (status.ok() || format == LogFormat::kText) return ExitCodeOf(status);
   LogError("{}", MessageOf(status));

@@ -25,10 +25,11 @@ constexpr char kClientSocket[] = "clients";
 
 fs::path ParentFolder() {
   // A socket's whole path must fit in 107 bytes.
-  constexpr size_t kLongest = 79;
+  constexpr size_t kMaxParentBytes = 79;
   std::error_code error;
   fs::path parent = fs::temp_directory_path(error);
-  if (error || parent.is_relative() || parent.native().size() > kLongest) {
+  if (error || parent.is_relative() ||
+      parent.native().size() > kMaxParentBytes) {
     return "/tmp";
   }
   return parent;
@@ -82,7 +83,8 @@ absl::StatusOr<std::unique_ptr<SocketFolder>> SocketFolder::Create() {
 
 SocketFolder::SocketFolder(fs::path path)
     : path_(std::move(path)), lock_(OpenFolder(path_)) {
-  // Where folders cannot be locked, none is ever taken for abandoned either.
+  // Failure is harmless: where folders cannot be locked, none is ever removed
+  // as abandoned.
   flock(lock_.get(), LOCK_EX);
 }
 

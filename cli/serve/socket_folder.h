@@ -9,9 +9,8 @@
 
 namespace quire::cli {
 
-// A temporary folder for Unix sockets, which only this user can reach. It
-// goes away with this object or, if the process is killed, when another is
-// made.
+// A temporary folder for Unix sockets, which only this user can reach. The
+// destructor removes it. If the process is killed, the next Create does.
 class SocketFolder {
  public:
   static absl::StatusOr<std::unique_ptr<SocketFolder>> Create();
@@ -28,7 +27,7 @@ class SocketFolder {
   explicit SocketFolder(std::filesystem::path path);
 
   std::filesystem::path path_;
-  FileDescriptor lock_;  // Shows that the owner lives.
+  FileDescriptor lock_;  // A held lock shows that the owner is alive.
 };
 
 }  // namespace quire::cli

@@ -23,7 +23,7 @@ using Kind = Supervisor::Event::Kind;
 
 constexpr int kCannotExecute = 127;
 
-// For exec, and valid while `words` is.
+// A null-terminated array for execve, which is valid as long as `words` is.
 std::vector<char*> PointersTo(std::vector<std::string>& words) {
   std::vector<char*> pointers(words.size() + 1, nullptr);
   for (size_t i = 0; i < words.size(); ++i) pointers[i] = words[i].data();
@@ -48,7 +48,8 @@ std::vector<std::string> EnvironmentOf(const ChildSpec& spec) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) _exit(kCannotExecute);
   setpgid(0, 0);
-  // Its group is in the background, and must still log to the terminal.
+  // The child's process group is in the background, but must still log to the
+  // terminal.
   std::signal(SIGTTOU, SIG_IGN);
   std::signal(SIGTERM, SIG_DFL);
   std::signal(SIGINT, SIG_DFL);
@@ -63,7 +64,7 @@ std::vector<std::string> EnvironmentOf(const ChildSpec& spec) {
 
 const char* LikelyCause(int signal) {
   if (signal == SIGKILL) return ", perhaps for lack of memory";
-  // Reading a mapped file past its end raises it.
+  // Reading a mapped file past its end raises SIGBUS.
   if (signal == SIGBUS) {
     return ", perhaps because a file changed while the model was being loaded";
   }
@@ -98,7 +99,7 @@ absl::StatusOr<std::unique_ptr<Supervisor>> Supervisor::Create() {
   struct sigaction hangup {};
   sigaction(SIGHUP, nullptr, &hangup);
   if (hangup.sa_handler != SIG_IGN) sigaddset(&watched, SIGHUP);  // nohup
-  // If our parent had it ignored, exit codes would be lost.
+  // If SIGCHLD were inherited as ignored, exit codes would be lost.
   std::signal(SIGCHLD, SIG_DFL);
   pthread_sigmask(SIG_BLOCK, &watched, nullptr);
   FileDescriptor signals(signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK));
@@ -164,7 +165,7 @@ absl::Status Supervisor::Stop(Clock::duration grace,
                              : Aborted("{} had not stopped, and was killed",
                                        event.exit.name));
     } else if (event.kind == Kind::kTimeout ||
-               Clock::now() > start + kSignalEcho) {
+               Clock::now() > start + kDuplicateSignalWindow) {
       Signal(name, SIGKILL);
       deadline.reset();
     }

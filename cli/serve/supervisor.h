@@ -1,5 +1,5 @@
-// Starts, watches and stops child processes. It reports a child's end as an
-// event, and leaves to its caller whether to stop the rest or start it again.
+// Starts, watches and stops child processes. A child's exit is reported as an
+// event, and the caller decides whether to stop the rest or start it again.
 
 #ifndef QUIRE_CLI_SERVE_SUPERVISOR_H_
 #define QUIRE_CLI_SERVE_SUPERVISOR_H_
@@ -22,7 +22,7 @@ namespace quire::cli {
 
 // How long a service may take to stop when told to stop at once.
 inline constexpr std::chrono::seconds kStopGrace{20};
-// After a failure, when there is nothing left to finish.
+// The shorter limit after a failure, when there is nothing left to finish.
 inline constexpr std::chrono::seconds kFailureGrace{2};
 
 struct ChildSpec {
@@ -37,7 +37,7 @@ struct ChildSpec {
 struct ChildExit {
   std::string name;
   int code = 0;
-  int signal = 0;  // The one that killed it, or 0.
+  int signal = 0;  // The signal that killed the child, or 0.
 
   bool succeeded() const { return code == 0 && signal == 0; }
   // A stop signal may reach a child before it has a handler for it.
@@ -51,14 +51,14 @@ struct ChildExit {
 // Children write their stdout to our stderr. Each has a process group of its
 // own, so that a signal to ours leaves the order of the shutdown to us. The
 // kernel kills them when the thread that started them ends, however it ends.
-// Use it from the main thread only.
+// Use this class from the main thread only.
 class Supervisor {
  public:
   using Clock = std::chrono::steady_clock;
 
   // Tools such as `timeout` signal both a process and its group. Signals this
-  // close are one request, and not a second, more urgent one.
-  static constexpr std::chrono::milliseconds kSignalEcho{500};
+  // close together count as one request, not as a second, more urgent one.
+  static constexpr std::chrono::milliseconds kDuplicateSignalWindow{500};
 
   struct Event {
     enum class Kind { kStopSignal, kChildEnded, kReadable, kTimeout };
@@ -86,7 +86,8 @@ class Supervisor {
   Event WaitForEither(int fd, int other_fd,
                       std::optional<Clock::time_point> deadline);
 
-  // Signals the child of that name, or all, and returns how many there are.
+  // Signals the child of that name, or all children, and returns how many were
+  // signalled. Signal 0 only counts them.
   int Signal(const std::optional<std::string>& name, int signal) const;
 
   // Sends SIGINT, which a service takes as "stop at once", to the child of that
@@ -115,7 +116,7 @@ class Supervisor {
 // Whether a stop signal cuts short a drain that began at `began`.
 inline bool EndsDrain(int signal, Supervisor::Clock::time_point began) {
   return signal == SIGINT ||
-         Supervisor::Clock::now() > began + Supervisor::kSignalEcho;
+         Supervisor::Clock::now() > began + Supervisor::kDuplicateSignalWindow;
 }
 
 }  // namespace quire::cli

@@ -25,16 +25,18 @@ using std::chrono::seconds;
 constexpr char kWorker[] = "quire-worker";
 constexpr auto kNever = WorkerPool::Clock::time_point::max();
 
-// The first replacement starts at once, and so does one after a life this long.
-constexpr seconds kSteadyLife(10);
-constexpr milliseconds kShortestDelay(100);
-// Requests wait for a rank that can serve, so it gets the shorter limit.
-constexpr seconds kLongestDelayAfterServing(1);
-constexpr seconds kLongestDelay(10);
-// A dead process's GPU memory, for one, may take a moment to come free.
+// The first restart is immediate, and an uptime this long resets the backoff.
+constexpr seconds kStableUptime(10);
+constexpr milliseconds kMinBackoff(100);
+// Requests are waiting for a rank that was serving, so its backoff has a lower
+// limit.
+constexpr seconds kMaxBackoffAfterServing(1);
+constexpr seconds kMaxBackoff(10);
+// A failed start is retried because, for example, a dead process's GPU memory
+// may take a moment to be freed.
 constexpr int kMaxFailedStarts = 4;
-// If the whole host was paused, a late heartbeat follows within this.
-constexpr milliseconds kLastChance(500);
+// If the whole host was paused, a late heartbeat arrives within this time.
+constexpr milliseconds kLateHeartbeatGrace(500);
 constexpr seconds kDismissalGrace(2);
 
 }  // namespace
@@ -51,7 +53,8 @@ absl::StatusOr<std::unique_ptr<WorkerPool>> WorkerPool::Start(
   pool->heartbeat_write_end_ = FileDescriptor(ends[1]);
 
   ChildSpec spec{.program = programs / kWorker, .inherited_fd = ends[1]};
-  // Read here, as the file may be a pipe that can be read only once.
+  // Read the secret for all workers, since its file may be a pipe that can be
+  // read only once.
   if (!line.link.secret_file.empty()) {
     QUIRE_ASSIGN_OR_RETURN(spec.variables[kWorkerSecretVariable],
                            ReadWorkerSecret(line.link.secret_file));
@@ -72,11 +75,12 @@ Supervisor::Event WorkerPool::Wait(int fd,
                                    std::optional<Clock::time_point> deadline) {
   while (true) {
     Clock::time_point next = deadline.value_or(kNever);
-    for (const Rank& rank : ranks_) next = std::min(next, rank.due);
+    for (const Rank& rank : ranks_) next = std::min(next, rank.deadline);
     UpdateProbes();
     Supervisor::Event event =
         supervisor_.WaitForEither(fd, heartbeat_read_end_.get(), next);
-    // First, as they include the last words of a worker that has ended.
+    // Heartbeats come first, since they give the final stage of a worker that
+    // has exited.
     ApplyHeartbeats();
     if (event.kind == Kind::kStopSignal) return event;
     if (event.kind == Kind::kReadable && event.fd == fd) return event;
@@ -86,7 +90,7 @@ Supervisor::Event WorkerPool::Wait(int fd,
     const Clock::time_point now = Clock::now();
     if (deadline && *deadline <= now) return {Kind::kTimeout};
     for (Rank& rank : ranks_) {
-      if (rank.due <= now) Advance(&rank);
+      if (rank.deadline <= now) OnDeadline(&rank);
     }
   }
 }
@@ -119,7 +123,7 @@ absl::Status WorkerPool::Spawn(Rank* rank) {
   QUIRE_RETURN_IF_ERROR(supervisor_.Start(rank->spec));
   rank->state = State::kRunning;
   rank->started = Clock::now();
-  rank->due = rank->started + kMaxHeartbeatGap;
+  rank->deadline = rank->started + kMaxHeartbeatGap;
   return absl::OkStatus();
 }
 
@@ -130,17 +134,17 @@ void WorkerPool::ApplyHeartbeats() {
     Rank& rank = ranks_[index];
     if (rank.state != State::kRunning && rank.state != State::kLate) continue;
     rank.state = State::kRunning;
-    rank.due = Clock::now() + heartbeat.timeout;
+    rank.deadline = Clock::now() + heartbeat.timeout;
     rank.stage = heartbeat.stage;
     rank.has_served |= heartbeat.stage == WorkerStage::kServing;
   }
 }
 
-void WorkerPool::Advance(Rank* rank) {
-  rank->due = kNever;
+void WorkerPool::OnDeadline(Rank* rank) {
+  rank->deadline = kNever;
   if (rank->state == State::kRunning) {
     rank->state = State::kLate;
-    rank->due = Clock::now() + kLastChance;
+    rank->deadline = Clock::now() + kLateHeartbeatGrace;
   } else if (rank->state == State::kLate) {
     LogWarning("{} is frozen; killing it", rank->spec.name);
     supervisor_.Signal(rank->spec.name, SIGKILL);
@@ -148,7 +152,7 @@ void WorkerPool::Advance(Rank* rank) {
   } else if (!stopping_) {
     if (const absl::Status status = Spawn(rank); !status.ok()) {
       LogError("{}", MessageOf(status));
-      rank->due = Clock::now() + kLongestDelay;
+      rank->deadline = Clock::now() + kMaxBackoff;
     }
   }
 }
@@ -168,18 +172,18 @@ bool WorkerPool::PlanReplacement(const ChildExit& exit) {
   if (stopping_ || stage == WorkerStage::kDismissed || !rank->has_served ||
       rank->failed_starts == kMaxFailedStarts) {
     rank->state = State::kGone;
-    rank->due = kNever;
+    rank->deadline = kNever;
     return false;
   }
 
-  if (served && Clock::now() > rank->started + kSteadyLife) {
-    rank->next_delay = {};
+  if (served && Clock::now() > rank->started + kStableUptime) {
+    rank->next_backoff = {};
   }
   const Clock::duration delay = std::min<Clock::duration>(
-      rank->next_delay, served ? kLongestDelayAfterServing : kLongestDelay);
-  rank->next_delay = std::max<Clock::duration>(2 * delay, kShortestDelay);
-  rank->state = State::kResting;
-  rank->due = Clock::now() + delay;
+      rank->next_backoff, served ? kMaxBackoffAfterServing : kMaxBackoff);
+  rank->next_backoff = std::max<Clock::duration>(2 * delay, kMinBackoff);
+  rank->state = State::kBackingOff;
+  rank->deadline = Clock::now() + delay;
   LogWarning("{}; starting it again in {} ms", MessageOf(exit.AsError()),
              delay / milliseconds(1));
   return true;

@@ -1,7 +1,7 @@
 // Keeps one host's ranks running. A worker whose heartbeat stops is frozen, and
-// is killed. One that ends is replaced, with a delay that grows while that
-// recurs, unless another try is pointless: its scheduler dismissed it, its rank
-// has never served, or its replacements keep failing to start.
+// is killed. A worker that exits is restarted with exponential backoff, unless
+// another try is pointless: its scheduler dismissed it, its rank has never
+// served, or its replacements keep failing to start.
 
 #ifndef QUIRE_CLI_SERVE_WORKER_POOL_H_
 #define QUIRE_CLI_SERVE_WORKER_POOL_H_
@@ -25,47 +25,52 @@ struct RankRange {
   int last = 0;
 };
 
-// It works only within its waits. The rules of Supervisor apply.
+// The pool has no thread: it acts only while one of its methods waits.
+// Supervisor's rules about threads and signals apply.
 class WorkerPool {
  public:
   using Clock = Supervisor::Clock;
 
-  // `supervisor` must outlive it, and `programs` is the folder of quire-worker.
-  // `line` is for the first rank.
+  // `supervisor` must outlive the pool, and `programs` is the folder of
+  // quire-worker. `line` is the first rank's command line.
   static absl::StatusOr<std::unique_ptr<WorkerPool>> Start(
       Supervisor* supervisor, const std::filesystem::path& programs,
       WorkerCommandLine line, RankRange ranks);
 
-  // As Supervisor::Wait, but a worker that will be replaced is no event.
+  // As Supervisor::Wait, but does not report the exit of a worker that will be
+  // replaced.
   Supervisor::Event Wait(int fd = -1,
                          std::optional<Clock::time_point> deadline = {});
 
-  // These replace no worker, and fail if one ends badly. Any that is left is
-  // for Supervisor::Stop.
+  // Drain and AwaitDismissed replace no worker, and fail if one exits with an
+  // error. The caller stops any remaining workers with Supervisor::Stop.
+
   // Passes SIGTERM on, and waits for the scheduler to release every worker, or
   // for another stop signal.
   absl::Status Drain();
   // Gives workers whose scheduler has shut down a moment to exit.
   absl::Status AwaitDismissed();
 
-  // For probes, from any thread. No worker is frozen; every one has loaded.
+  // Answers for probes, safe to call from any thread. Healthy means that no
+  // worker is frozen, and ready that every worker has also loaded its weights.
   bool healthy() const { return healthy_; }
   bool ready() const { return ready_; }
 
  private:
-  // When it is due, a rank passes to the next of these, and starts again from
-  // kResting. A heartbeat takes kLate back to kRunning.
-  enum class State { kResting, kRunning, kLate, kKilled, kGone };
+  // Each time its deadline passes, a rank moves one state on, as far as
+  // kKilled. A heartbeat takes kLate back to kRunning. When the process exits,
+  // the rank goes to kBackingOff, or to kGone if it will not be replaced.
+  enum class State { kBackingOff, kRunning, kLate, kKilled, kGone };
 
   struct Rank {
     ChildSpec spec;
-    State state = State::kResting;
-    Clock::time_point due;
+    State state = State::kBackingOff;
+    Clock::time_point deadline;
     Clock::time_point started;
-    WorkerStage stage = WorkerStage::kStarting;  // Of its latest process.
-    bool has_served = false;                     // In any process.
-    int failed_starts = 0;                       // In a row.
-    Clock::duration next_delay{0};
+    WorkerStage stage = WorkerStage::kStarting;  // Of the latest process.
+    bool has_served = false;  // True if any of its processes did.
+    int failed_starts = 0;    // Since the rank last served.
+    Clock::duration next_backoff{0};
   };
 
   WorkerPool(Supervisor* supervisor, int first_rank)
@@ -73,7 +78,7 @@ class WorkerPool {
 
   absl::Status Spawn(Rank* rank);
   void ApplyHeartbeats();
-  void Advance(Rank* rank);
+  void OnDeadline(Rank* rank);
   // Returns whether the child was a worker, and will be replaced.
   bool PlanReplacement(const ChildExit& exit);
   void UpdateProbes();

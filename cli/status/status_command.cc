@@ -14,8 +14,8 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 
-// Goes on while the server is away, so that a restart can be watched. Returns
-// only if stdout fails.
+// Prints the status repeatedly, even while the server is down, so that a
+// restart can be watched. Returns only if stdout fails.
 absl::Status Watch(const GrpcClient& client,
                    absl::StatusOr<v1::GetStatusResponse> status,
                    Seconds interval, bool json) {

@@ -56,7 +56,8 @@ std::string RankRow(const v1::GetStatusResponse::Rank& rank, int64_t blocks) {
              FormatBytes(rank.kv_bytes_per_block() * blocks));
 }
 
-// A mark for each state, in proportion. A state that has any block has a cell.
+// Draws each block state with its own mark, in proportion to its count. A state
+// with any blocks gets at least one cell.
 std::string KvBar(const v1::GetStatusResponse::KvBlocks& blocks) {
   constexpr std::string_view kMarks = "#=+.";
   const std::array<int64_t, 4> counts = {blocks.active(), blocks.pinned(),

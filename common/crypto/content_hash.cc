@@ -11,12 +11,13 @@
 namespace quire {
 
 std::string ContentHash(std::string_view bytes) {
-  // The library picks its code on the first long input, without a lock.
+  // xxHash picks its SIMD code on the first long input, without a lock, so that
+  // call is made once here.
   [[maybe_unused]] static const XXH128_hash_t first =
       XXH3_128bits(std::string(1024, '\0').data(), 1024);
   const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
 #ifdef __x86_64__
-  // The library leaves the upper halves of the vector registers in use, which
+  // xxHash leaves the upper halves of the vector registers in use, which
   // halves the speed of this thread's SSE code, such as packing, from then on.
   if (__builtin_cpu_supports("avx")) asm volatile("vzeroupper");
 #endif

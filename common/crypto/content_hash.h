@@ -8,8 +8,8 @@ namespace quire {
 
 inline constexpr size_t kContentHashDigits = 32;
 
-// XXH3-128, in lower-case hex digits. It runs at the speed of memory, and
-// tells apart contents that differ by accident, but not ones forged to collide.
+// Returns the XXH3-128 hash in lower-case hex. The hash runs at the speed of
+// memory. It detects accidental differences, but not deliberate collisions.
 std::string ContentHash(std::string_view bytes);
 
 }  // namespace quire

@@ -18,7 +18,7 @@ class Digest {
 
   void Add(std::string_view bytes);
 
-  // In lower-case hex digits. Nothing may be added afterwards.
+  // Returns the digest in lower-case hex. Nothing may be added afterwards.
   std::string Finish();
 
  private:

@@ -14,8 +14,8 @@ namespace {
 
 constexpr size_t kMaxSecretBytes = 4096;
 
-absl::StatusOr<std::string> Checked(std::string_view text,
-                                    std::string_view source) {
+absl::StatusOr<std::string> ValidateSecret(std::string_view text,
+                                           std::string_view source) {
   if (text.starts_with(kByteOrderMark)) {
     text.remove_prefix(kByteOrderMark.size());
   }
@@ -38,17 +38,19 @@ absl::StatusOr<std::string> ReadSecret(const SecretSources& sources) {
   if (!sources.value.empty() && !sources.file.empty()) {
     return InvalidArgument("give {} or {}, not both", sources.flag, file_flag);
   }
-  if (!sources.value.empty()) return Checked(sources.value, sources.flag);
+  if (!sources.value.empty()) {
+    return ValidateSecret(sources.value, sources.flag);
+  }
   if (!sources.file.empty()) {
     const absl::StatusOr<std::string> text = ReadFile(sources.file);
     if (!text.ok()) return WithContext(text.status(), file_flag);
-    return Checked(*text, file_flag + " " + sources.file);
+    return ValidateSecret(*text, file_flag + " " + sources.file);
   }
-  // Set but empty is likely a secret that failed to arrive, and must not leave
-  // a server open.
+  // A variable that is set but empty is an error: the secret probably failed to
+  // arrive, and the server must not start unprotected.
   const char* variable = std::getenv(sources.variable.c_str());
   if (variable == nullptr) return std::string();
-  return Checked(variable, sources.variable);
+  return ValidateSecret(variable, sources.variable);
 }
 
 }  // namespace quire

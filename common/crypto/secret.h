@@ -7,18 +7,19 @@
 
 namespace quire {
 
-// Where a secret that travels in a header may be found. An empty `value` or
-// `file` was not given.
+// The places that can supply a secret, such as an API key. An empty `value` or
+// `file` means that its flag was not given.
 struct SecretSources {
-  std::string flag;  // Of `value`. That of `file` ends with "-file".
+  std::string flag;  // The flag for `value`. The flag for `file` adds "-file".
   std::string value;
   std::string file;
-  std::string variable;  // Of the environment; read if neither was given.
+  std::string variable;  // The environment variable to fall back on.
 };
 
-// The secret without the white space around it, or empty if no source has one.
+// Returns the trimmed secret, or an empty string if no source has one.
 // It is an error to give both a value and a file, or a secret that is blank or
-// that no header could carry. Errors name the source and never quote it.
+// that an HTTP header could not carry. Errors name the source and never quote
+// it.
 absl::StatusOr<std::string> ReadSecret(const SecretSources& sources);
 
 }  // namespace quire

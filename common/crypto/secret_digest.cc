@@ -12,8 +12,8 @@ std::string DigestOfSecret(std::string_view secret) {
   return digest.Finish();
 }
 
-bool HasDigest(std::string_view shown, std::string_view digest) {
-  const std::string actual = DigestOfSecret(shown);
+bool HasDigest(std::string_view presented, std::string_view digest) {
+  const std::string actual = DigestOfSecret(presented);
   return actual.size() == digest.size() &&
          CRYPTO_memcmp(actual.data(), digest.data(), digest.size()) == 0;
 }

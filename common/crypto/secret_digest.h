@@ -1,4 +1,5 @@
-// How a server keeps a secret, and checks what a peer shows.
+// A server stores only a secret's digest, and checks what peers present against
+// it.
 
 #ifndef QUIRE_COMMON_CRYPTO_SECRET_DIGEST_H_
 #define QUIRE_COMMON_CRYPTO_SECRET_DIGEST_H_
@@ -10,8 +11,9 @@ namespace quire {
 
 std::string DigestOfSecret(std::string_view secret);
 
-// The time it takes tells nothing about the secret, not even its length.
-bool HasDigest(std::string_view shown, std::string_view digest);
+// Whether `presented` is the secret. The comparison takes constant time, so it
+// reveals nothing about the secret, not even its length.
+bool HasDigest(std::string_view presented, std::string_view digest);
 
 }  // namespace quire
 

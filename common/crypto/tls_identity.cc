@@ -15,7 +15,7 @@ namespace {
 template <typename T>
 using Owned = std::unique_ptr<T, void (*)(T*)>;
 
-// Null unless `pem` holds a T.
+// Returns null unless `pem` holds a T.
 template <typename T>
 Owned<T> ParsePem(const std::string& pem,
                   T* (*read)(BIO*, T**, pem_password_cb*, void*),

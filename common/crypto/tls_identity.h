@@ -9,11 +9,11 @@
 
 namespace quire {
 
-// What a TLS server shows, and the key that proves it. Both are PEM text.
+// A TLS server's certificate chain and private key, both as PEM text.
 struct TlsIdentity {
-  // Nothing if both names are empty. Checks that the files hold a certificate
-  // and its unencrypted key. Errors name the file and its flag, which is
-  // `flag_prefix` followed by "-cert" or "-key".
+  // Returns nothing if both names are empty. Checks that the files hold a
+  // certificate and its unencrypted key. Errors name the file and its flag,
+  // which is `flag_prefix` followed by "-cert" or "-key".
   static absl::StatusOr<std::optional<TlsIdentity>> Load(
       const std::string& cert_file, const std::string& key_file,
       std::string_view flag_prefix = "--tls");

@@ -9,8 +9,8 @@ namespace quire {
 
 inline constexpr char kWorkerSecretVariable[] = "QUIRE_WORKER_SECRET";
 
-// What a worker shows to join: from `file`, the value of --worker-secret-file,
-// or else from the environment. Empty if neither has it.
+// Reads the secret that a worker presents to join: from `file`, the value of
+// --worker-secret-file, or else from the environment. Empty if neither has it.
 inline absl::StatusOr<std::string> ReadWorkerSecret(const std::string& file) {
   return ReadSecret({.flag = "--worker-secret",
                      .file = file,

@@ -36,7 +36,7 @@ CLI::Option* Declare(const Flag& flag, const std::string& title,
   return option->required(flag.required);
 }
 
-// Stores the values that were given, and returns what is wrong with them.
+// Stores the values that were given, and returns the first problem, if any.
 std::optional<std::string> Store(const FlagsByName& flags) {
   for (const auto& [name, declared] : flags) {
     const Flag& flag = *declared.flag;
@@ -46,9 +46,10 @@ std::optional<std::string> Store(const FlagsByName& flags) {
                            text);
       }
     }
-    for (const std::string& rival : flag.excludes) {
-      if (declared.option->count() > 0 && flags.at(rival).option->count() > 0) {
-        return fmt::format("{} cannot be used with {}", name, rival);
+    for (const std::string& excluded : flag.excludes) {
+      if (declared.option->count() > 0 &&
+          flags.at(excluded).option->count() > 0) {
+        return fmt::format("{} cannot be used with {}", name, excluded);
       }
     }
   }

@@ -21,7 +21,7 @@ inline constexpr int kExitUsage = 2;
 using Arguments = std::vector<std::string>;  // Without the program's name.
 
 struct FlagGroup {
-  std::string title;  // Its heading in the help.
+  std::string title;  // The group's heading in --help.
   FlagList flags;
 };
 
@@ -33,8 +33,8 @@ struct Command {
 };
 
 // Returns an exit code if the program should end now, after printing help or
-// the version on stdout, or a usage error on stderr. Of a flag that is given
-// twice, the last value counts.
+// the version on stdout, or a usage error on stderr. If a flag is given twice,
+// its last value counts.
 std::optional<int> Parse(const Command& command, const Arguments& arguments);
 
 // Prints a usage error, and returns kExitUsage.

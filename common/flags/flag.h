@@ -24,7 +24,7 @@ struct Flag {
   std::function<bool(const std::string&)> set;
   // The value as `set` takes it, or empty if there is none to show.
   std::function<std::string()> get;
-  // Only of a flag that may be repeated: every value that it has been given.
+  // Returns every value given. Set only for a flag that may be repeated.
   std::function<std::vector<std::string>()> get_all;
   bool required = false;
   std::vector<std::string> excludes;  // Flags that cannot go with this one.
@@ -34,8 +34,8 @@ struct Flag {
 
 using FlagList = std::vector<Flag>;
 
-// For a number from `lowest` to `highest`. A default outside that range means
-// "not given", as an empty optional does.
+// Describes a flag that takes a number from `lowest` to `highest`. A default
+// outside that range means "not given", as an empty optional does.
 struct NumberSpec {
   std::string name;
   std::string help;
@@ -51,18 +51,19 @@ Flag NumberFlag(const NumberSpec& spec, std::optional<double>* target);
 
 Flag SwitchFlag(std::string name, std::string help, bool* target);
 
-// Any text but the empty one.
+// A flag that takes any non-empty text.
 Flag TextFlag(std::string name, std::string value_name, std::string help,
               std::string* target);
 
-// Text that may be given several times.
+// A flag that may be repeated, and collects its values.
 Flag ListFlag(std::string name, std::string help,
               std::vector<std::string>* target);
 
 Flag ChoiceFlag(std::string name, std::string help,
                 const std::vector<std::string>& choices, std::string* target);
 
-// Bytes, such as "4GiB", "1.5G" (powers of 1024), "500MB" (of 1000) or "4096".
+// A size in bytes, such as "4GiB", "1.5G" (powers of 1024), "500MB" (of 1000)
+// or "4096".
 Flag SizeFlag(std::string name, std::string help, int64_t* target);
 
 // An address: HOST:PORT or unix:PATH.

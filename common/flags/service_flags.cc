@@ -15,7 +15,7 @@ constexpr int kMaxInt = std::numeric_limits<int>::max();
 template <typename Enum>
 Flag EnumFlag(std::string name, std::string help,
               const std::vector<std::string>& names, Enum* target) {
-  // For its texts alone: its accessors are replaced.
+  // ChoiceFlag supplies only the help texts: `set` and `get` are replaced.
   Flag flag = ChoiceFlag(std::move(name), std::move(help), names, nullptr);
   flag.set = [names, target](const std::string& text) {
     const auto found = std::find(names.begin(), names.end(), text);
@@ -38,9 +38,9 @@ Flag WorkerSecretFlag(std::string* file) {
                   "What a worker needs to join [QUIRE_WORKER_SECRET]", file);
 }
 
-// A repeated flag that takes only what is `valid`.
-Flag Checked(Flag flag, std::string value_name, std::string expected,
-             bool (*valid)(const std::string&)) {
+// Makes a repeatable flag refuse values that are not `valid`.
+Flag WithValidation(Flag flag, std::string value_name, std::string expected,
+                    bool (*valid)(const std::string&)) {
   flag.value_name = std::move(value_name);
   flag.expected = std::move(expected);
   flag.set = [valid, set = std::move(flag.set)](const std::string& text) {
@@ -50,7 +50,7 @@ Flag Checked(Flag flag, std::string value_name, std::string expected,
 }
 
 Flag CorsOriginFlag(std::vector<std::string>* origins) {
-  return Checked(
+  return WithValidation(
       ListFlag("--cors-origin", "Let this origin's pages call; may be repeated",
                origins),
       "ORIGIN", "an origin with no path, such as http://localhost:3000, or *",
@@ -60,7 +60,7 @@ Flag CorsOriginFlag(std::vector<std::string>* origins) {
 }
 
 Flag AllowedHostFlag(std::vector<std::string>* hosts) {
-  return Checked(
+  return WithValidation(
       ListFlag("--allowed-host",
                "A name that pages reach it by; may be repeated", hosts),
       "NAME", "a host's name, such as quire.example.com",

@@ -25,10 +25,10 @@ struct SchedulerFlags {
   int tp = 1;
   std::string host = "127.0.0.1";
   int grpc_port = 50051;  // 0 picks a free one.
-  int http_port = 8000;   // Likewise.
+  int http_port = 8000;   // 0 picks a free one.
   int block_size = 32;
   int num_blocks = 0;        // 0 leaves it to `kv_memory`.
-  int64_t kv_memory = 0;     // Bytes a rank; 0 leaves it to the workers.
+  int64_t kv_memory = 0;     // Bytes per rank; 0 leaves it to the workers.
   int max_model_len = 0;     // 0 leaves it to the model.
   int max_batch_tokens = 0;  // 0 leaves it to the device.
   int max_seqs = 256;
@@ -43,12 +43,13 @@ struct SchedulerFlags {
   double drain_timeout_seconds = 60;
   double stall_timeout_seconds = 60;
   std::string chat_template;      // A file. Empty for the model's own.
-  std::string generation_config;  // Likewise.
+  std::string generation_config;  // A file. Empty for the model's own.
   bool trust_chat_text = false;
   std::string trace;                      // A file. Empty for no trace.
-  int max_connections = 16384;            // Of HTTP clients.
-  double max_connection_age_seconds = 0;  // Of gRPC clients; 0 for no limit.
-  // With neither, QUIRE_API_KEY; with none of the three, no key is needed.
+  int max_connections = 16384;            // HTTP connections only.
+  double max_connection_age_seconds = 0;  // gRPC only; 0 for no limit.
+  // If both are empty, QUIRE_API_KEY is read. If that is unset too, clients
+  // need no key.
   std::string api_key;
   std::string api_key_file;
   // PEM files, for both client ports. Empty for plaintext.
@@ -57,7 +58,7 @@ struct SchedulerFlags {
   // The web pages that may use the server: see scheduler/api/origin_policy.h.
   std::vector<std::string> cors_origins;
   std::vector<std::string> allowed_hosts;
-  // The rest are for a scheduler that was started apart, and not in FlagsOf.
+  // Only a standalone quire-scheduler takes the rest, so FlagsOf omits them.
   std::string worker_secret_file;  // Empty for QUIRE_WORKER_SECRET.
   std::string worker_tls_cert;
   std::string worker_tls_key;
@@ -72,20 +73,20 @@ struct WorkerFlags {
   std::string collective = "auto";
   std::string simd = "auto";
   std::string advertise;  // Empty for the address that reaches the scheduler.
-  int cuda_device = 0;    // Of this rank, or of the first of several.
+  int cuda_device = 0;    // This rank's GPU, or the first rank's of several.
   bool no_cuda_graphs = false;
 };
 
-// How a worker that was started apart reaches its scheduler.
+// How a standalone worker authenticates with its scheduler.
 struct LinkFlags {
   std::string secret_file;   // Empty for QUIRE_WORKER_SECRET.
   std::string scheduler_ca;  // A PEM file. Empty for plaintext.
 };
 
-// Where it answers probes.
+// Where a standalone worker answers health probes.
 struct HealthFlags {
   std::string host = "127.0.0.1";
-  int port = -1;  // None; 0 picks a free one.
+  int port = -1;  // -1 turns probes off; 0 picks a free port.
 };
 
 struct SchedulerCommandLine {
@@ -113,18 +114,18 @@ struct WorkerCommandLine {
   LogFormat log_format = LogFormat::kText;
 };
 
-// These return an exit code if the program should end now, after they have
-// printed help, the version or a usage error.
+// Both parsers return an exit code if the program should end now, after
+// printing help, the version or a usage error.
 std::optional<int> ParseCommandLine(int argc, char** argv,
                                     SchedulerCommandLine* parsed);
 std::optional<int> ParseCommandLine(int argc, char** argv,
                                     WorkerCommandLine* parsed);
 
-// The reverse: arguments that parse to these values.
+// The inverse of parsing: returns arguments that parse to `values`.
 Arguments ToArguments(SchedulerCommandLine values);
 Arguments ToArguments(WorkerCommandLine values);
 
-// The declarations, for commands that start the services.
+// The flags themselves, for the `quire` commands that start the services.
 Flag ModelFlag(std::string name, ModelFlags* flags);  // "MODEL" or "--model".
 Flag RevisionFlag(ModelFlags* flags);
 Flag LogLevelFlag(LogLevel* level);

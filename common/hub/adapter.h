@@ -1,4 +1,4 @@
-// Adapters, such as LoRAs, as PEFT saves them. None is served.
+// Adapters, such as LoRAs, as PEFT saves them. Quire does not serve them.
 
 #ifndef QUIRE_COMMON_HUB_ADAPTER_H_
 #define QUIRE_COMMON_HUB_ADAPTER_H_
@@ -10,11 +10,12 @@ namespace quire {
 
 inline constexpr char kAdapterConfigFile[] = "adapter_config.json";
 
-// For a model that has that file. It says how to merge the adapter.
+// The error for a model that has adapter_config.json. It says how to merge the
+// adapter.
 absl::Status AdapterError();
 
-// transformers applies an adapter that it finds among a model's files, so the
-// weights beside one are not the model that is meant.
+// Fails if the model's files include an adapter. transformers would apply it,
+// so the base weights alone are not the model that the user means.
 absl::Status RefuseAdapter(ModelFiles& files);
 
 }  // namespace quire

@@ -53,7 +53,7 @@ void HubCache::Pin(const std::string& revision,
   const FileDescriptor lock = Lock("refs", [] {});
   if (CommitOf(revision)) return;
   const fs::path path = folder_ / "refs" / revision;
-  unlink(path.c_str());  // One that holds no commit.
+  unlink(path.c_str());  // The file may exist without a valid commit in it.
   absl::StatusOr<PartialFile> ref = PartialFile::Open(path);
   if (ref.ok() && ref->Append(commit).ok()) ref->Commit().IgnoreError();
 }

@@ -6,8 +6,7 @@
 //                       .no_exist/COMMIT/FILE   marks a file as not there
 //                       trees/COMMIT.json       lists a commit's files
 //   .locks/models--OWNER--NAME/ETAG.lock        held while a blob is written
-//
-// Reading needs no lock and no right to write. Names given to it must be plain
+// Reading needs no lock and no write permission. All names must be plain
 // relative paths.
 
 #ifndef QUIRE_COMMON_HUB_CACHE_H_
@@ -30,10 +29,11 @@ class HubCache {
 
   std::optional<std::string> CommitOf(const std::string& revision) const;
 
-  // Records the commit of a revision that has none on record, if it can.
+  // Records `commit` for `revision`, unless one is recorded already. Failures
+  // are ignored.
   void Pin(const std::string& revision, const std::string& commit) const;
 
-  // The path of a file that is here in full.
+  // The path of a file, if it has been downloaded completely.
   std::optional<std::filesystem::path> Find(const std::string& commit,
                                             const std::string& name) const;
 
@@ -41,18 +41,19 @@ class HubCache {
   std::optional<bool> ExistsOnHub(const std::string& commit,
                                   const std::string& name) const;
 
-  // Does nothing in a read-only cache.
+  // Records that the hub has no such file. Does nothing in a read-only cache.
   void MarkAbsent(const std::string& commit, const std::string& name) const;
 
   // Holds a lock until the descriptor closes. Calls `on_wait` first if another
-  // process has it. Locks only spare processes from doing the same work, so
-  // where one cannot be had, the caller goes on without it.
+  // process has it. Locks only prevent duplicate downloads, so if locking
+  // fails, the caller continues without the lock.
   FileDescriptor Lock(const std::string& key,
                       const std::function<void()>& on_wait) const;
 
   std::filesystem::path BlobPath(const std::string& etag) const;
 
-  // Makes a blob a commit's file, and returns that path.
+  // Links a blob into the commit's snapshot as `name`, and returns the link's
+  // path.
   absl::StatusOr<std::filesystem::path> Link(const std::string& commit,
                                              const std::string& name,
                                              const std::string& etag) const;

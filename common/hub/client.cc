@@ -15,17 +15,18 @@
 namespace quire {
 namespace {
 
-// These three make it as patient as huggingface_hub.
+// These limits match huggingface_hub's.
 constexpr int kMaxRedirects = 20;
 constexpr int kMaxConsecutiveFailures = 7;
 constexpr std::chrono::seconds kLookupRetryTimeout(60);
 
-// The hub puts these on its redirect; the storage behind it knows none of them.
+// The hub puts these headers on its redirect. The storage server does not send
+// them.
 constexpr char kCommitHeader[] = "x-repo-commit";
 constexpr char kEtagHeader[] = "x-linked-etag";
 constexpr char kSizeHeader[] = "x-linked-size";
 
-// From `W/"abc"` or `"abc"`. Empty if it would not do as a file name.
+// Strips `W/"abc"` or `"abc"` to abc. Empty if that is unsafe as a file name.
 std::string BareEtag(std::string_view etag) {
   if (etag.starts_with("W/")) etag.remove_prefix(2);
   std::string bare(etag);
@@ -36,8 +37,9 @@ std::string BareEtag(std::string_view etag) {
   return plain ? bare : "";
 }
 
-// Whether a redirect says all that a HEAD is for. Storage may refuse a HEAD,
-// since its URL is signed for a GET, and its ETag is not the hub's.
+// Whether a redirect already gives the file's commit and ETag. Following it
+// then does harm: the storage server may refuse a HEAD, since the URL is signed
+// for a GET, and its ETag is not the hub's.
 bool DescribesFile(const HttpResponse& redirect) {
   return redirect.headers.contains(kCommitHeader) &&
          (redirect.headers.contains(kEtagHeader) ||
@@ -47,7 +49,7 @@ bool DescribesFile(const HttpResponse& redirect) {
 
 std::optional<int64_t> SizeOf(const HttpResponse& response) {
   std::string size = response.Header(kSizeHeader);
-  // Otherwise it is the length of a redirect's text, or of compressed bytes.
+  // Content-Length is the file's size only without a redirect or compression.
   const std::string encoding = Lowercase(response.Header("content-encoding"));
   if (size.empty() && response.redirect.empty() &&
       (encoding.empty() || encoding == "identity")) {
@@ -165,21 +167,22 @@ absl::StatusOr<std::optional<HubFile>> HubClient::Describe(
     QUIRE_RETURN_IF_ERROR(Describe(revision, kModelConfigFile).status());
     return std::nullopt;
   }
-  return ExplainRefusal(response, settings_, repository_, revision);
+  return ExplainErrorResponse(response, settings_, repository_, revision);
 }
 
-bool HubClient::IsWorthAsking(const std::string& revision) {
+bool HubClient::IsAvailable(const std::string& revision) {
   const auto response = http_.Send({.url = UrlOf(revision, kModelConfigFile),
                                     .bearer_token = settings_.token,
                                     .timeout = settings_.lookup_timeout});
-  return response.ok() && (response->status < 400 || MayPass(*response));
+  return response.ok() && (response->status < 400 || IsTransient(*response));
 }
 
 absl::Status HubClient::Download(const HubFile& file,
                                  const std::filesystem::path& target) {
   absl::Status status = Complete(file, PartialFile::Open(target, file.etag));
-  // A process that the lock did not keep out has taken our partial file. To
-  // take it back could go on for ever.
+  // Aborted means that the lock failed and another process removed our partial
+  // file. The retries leave that process's file alone, or the two could go on
+  // removing each other's for ever.
   for (int tries = 1;
        absl::IsAborted(status) && tries < kMaxConsecutiveFailures; ++tries) {
     if (IsFile(target)) return absl::OkStatus();
@@ -195,11 +198,12 @@ absl::Status HubClient::Complete(const HubFile& file,
   Transfer transfer(file, &*partial, settings_.show_progress);
   int64_t furthest = partial->size();
   int failures = 0;
-  // The bad bytes may be an earlier run's, or an accident's.
-  for (int fresh_starts = partial->size() > 0 ? 2 : 1;;) {
+  // A corrupt download starts again once, and once more if it was resumed,
+  // since the earlier run's bytes may be the bad ones.
+  for (int restarts_left = partial->size() > 0 ? 2 : 1;;) {
     absl::Status status = Continue(file, transfer);
     if (status.ok()) status = partial->Commit();
-    if (absl::IsDataLoss(status) && fresh_starts-- > 0) {
+    if (absl::IsDataLoss(status) && restarts_left-- > 0) {
       furthest = 0;
       continue;
     }
@@ -226,7 +230,7 @@ absl::Status HubClient::Continue(const HubFile& file, Transfer& transfer) {
     return transfer.StartOver("the hub refused to resume");
   }
   if (response.status / 100 != 2) {
-    return ExplainRefusal(response, settings_, repository_, file.commit);
+    return ExplainErrorResponse(response, settings_, repository_, file.commit);
   }
   if (file.size && transfer.size() != *file.size) {
     return Unavailable("got {} of {} bytes", transfer.size(), *file.size);
@@ -255,17 +259,18 @@ absl::StatusOr<HttpResponse> HubClient::Send(HttpRequest request) {
     if (!warning.empty() && warnings_shown_.insert(warning).second) {
       LogWarning("the hub warns: {}", warning);
     }
-    if (MayPass(response)) {
+    if (IsTransient(response)) {
       requested_wait_ = RequestedWait(response);
-      return ExplainRefusal(response, settings_, repository_, "");
+      return ExplainErrorResponse(response, settings_, repository_, "");
     }
     for (const char* name : {kCommitHeader, kEtagHeader, kSizeHeader}) {
       if (response.headers.contains(name)) {
         hub_headers.emplace(name, response.Header(name));
       }
     }
-    for (const auto& [name, value] : hub_headers)
+    for (const auto& [name, value] : hub_headers) {
       response.headers[name] = value;
+    }
     if (response.redirect.empty() ||
         (!request.on_body && DescribesFile(response))) {
       return response;

@@ -21,7 +21,7 @@ namespace quire {
 struct HubFile {
   std::string name;
   std::string commit;
-  std::string etag;  // Safe as a file name. From the hub, a digest.
+  std::string etag;  // Safe as a file name. The real hub sends a digest.
   std::optional<int64_t> size;
 };
 
@@ -36,13 +36,13 @@ class HubClient {
  public:
   HubClient(HubSettings settings, std::string repository);
 
-  // Nothing if the revision exists and has no such file.
+  // Looks a file up. Returns nothing if the revision exists but lacks the file.
   absl::StatusOr<std::optional<HubFile>> Describe(const std::string& revision,
                                                   const std::string& name);
 
-  // False if the first try finds no endpoint, or one that turns us away for
-  // good. One that is merely busy is worth waiting for.
-  bool IsWorthAsking(const std::string& revision);
+  // Tries the endpoint once. Returns false if it cannot be reached or refuses
+  // us permanently. An endpoint that is merely busy counts as available.
+  bool IsAvailable(const std::string& revision);
 
   // Creates `target` once the file is whole and verified, resuming an earlier
   // attempt and showing progress on stderr.
@@ -53,20 +53,22 @@ class HubClient {
   class Transfer;
 
   std::string UrlOf(const std::string& revision, const std::string& name) const;
-  // Follows redirects, but a HEAD only until the file has been described. The
-  // response has the hub's own headers from every hop.
+  // Follows redirects. A HEAD stops at the first one that describes the file.
+  // The response has the hub's own headers from every hop.
   absl::StatusOr<HttpResponse> Send(HttpRequest request);
   absl::StatusOr<HttpResponse> Head(const std::string& url);
   absl::Status Complete(const HubFile& file,
                         absl::StatusOr<PartialFile> partial);
   absl::Status Continue(const HubFile& file, Transfer& transfer);
-  // Pauses and returns true, unless `failures` in a row are too many.
+  // Backs off and returns true, or returns false after too many consecutive
+  // `failures`.
   bool WaitToRetry(int failures, const absl::Status& failure);
 
   HubSettings settings_;
   std::string repository_;
   HttpClient http_;
-  std::optional<std::chrono::seconds> requested_wait_;  // By the last response.
+  // The wait that the last response asked for.
+  std::optional<std::chrono::seconds> requested_wait_;
   std::set<std::string> warnings_shown_;
 };
 

@@ -23,7 +23,7 @@ std::optional<uint32_t> Parameter(std::string_view header,
   return std::nullopt;
 }
 
-// Empty if the server gave no reason, or only a web page.
+// The server's reason for an error. Empty if it gave none, or only a web page.
 std::string ServerMessage(const HttpResponse& response) {
   std::string message = response.Header("x-error-message");
   if (!message.empty()) return message;
@@ -34,7 +34,7 @@ std::string ServerMessage(const HttpResponse& response) {
   return type.find("html") == std::string::npos ? response.error_body : "";
 }
 
-// Such as "HTTP 401: Invalid credentials; request id abc".
+// Returns text such as "HTTP 401: Invalid credentials; request id abc".
 std::string Summary(const HttpResponse& response) {
   constexpr size_t kMaxMessageBytes = 400;
   std::string summary = fmt::format("HTTP {}", response.status);
@@ -58,7 +58,7 @@ std::string TokenAdvice(const HubSettings& settings) {
 
 }  // namespace
 
-bool MayPass(const HttpResponse& response) {
+bool IsTransient(const HttpResponse& response) {
   return response.status == 408 || response.status == 429 ||
          response.status >= 500;
 }
@@ -72,19 +72,19 @@ std::optional<std::chrono::seconds> RequestedWait(
   }
   if (!seconds) seconds = ParseNumber<uint32_t>(response.Header("retry-after"));
   if (!seconds) return std::nullopt;
-  // The server has rounded, perhaps down.
+  // Wait a second longer, since the server may have rounded down.
   return std::chrono::seconds(int64_t{*seconds} + 1);
 }
 
-absl::Status ExplainRefusal(const HttpResponse& response,
-                            const HubSettings& settings,
-                            const std::string& repository,
-                            const std::string& revision) {
+absl::Status ExplainErrorResponse(const HttpResponse& response,
+                                  const HubSettings& settings,
+                                  const std::string& repository,
+                                  const std::string& revision) {
   const std::string summary = Summary(response);
-  const absl::StatusCode plain = MayPass(response)
+  const absl::StatusCode plain = IsTransient(response)
                                      ? absl::StatusCode::kUnavailable
                                      : absl::StatusCode::kFailedPrecondition;
-  // The rest of a storage URL is a signature, which is not for logs.
+  // The rest of a storage URL is a signature, which must not be logged.
   if (!SameOrigin(response.url, settings.endpoint)) {
     return ErrorMaker{plain}("the hub redirected to {}, which answered {}",
                              OriginOf(response.url), summary);
@@ -105,7 +105,7 @@ absl::Status ExplainRefusal(const HttpResponse& response,
         "HF_HUB_DISABLE_IMPLICIT_TOKEN=1 if the model is public",
         settings.endpoint, settings.token_source, summary);
   }
-  // The hub answers alike for what is missing and for what is private.
+  // The hub gives the same answer for a missing repository and a private one.
   if (code == "RepoNotFound" || response.status == 401 ||
       response.status == 404) {
     return NotFound(

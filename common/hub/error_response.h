@@ -1,4 +1,4 @@
-// Reads a response that is an error, as huggingface_hub does.
+// Interprets the hub's error responses, as huggingface_hub does.
 
 #ifndef QUIRE_COMMON_HUB_ERROR_RESPONSE_H_
 #define QUIRE_COMMON_HUB_ERROR_RESPONSE_H_
@@ -14,16 +14,17 @@
 namespace quire {
 
 // Whether the same request may succeed later.
-bool MayPass(const HttpResponse& response);
+bool IsTransient(const HttpResponse& response);
 
-// How long the server asks its client to stay away, if it says.
+// How long the server asks the client to wait before retrying, if it says.
 std::optional<std::chrono::seconds> RequestedWait(const HttpResponse& response);
 
-// Who refused, in its own words, and what to do. Unavailable if it may pass.
-absl::Status ExplainRefusal(const HttpResponse& response,
-                            const HubSettings& settings,
-                            const std::string& repository,
-                            const std::string& revision);
+// An error that names the server, quotes its message and says what to do. The
+// code is Unavailable if the failure is transient.
+absl::Status ExplainErrorResponse(const HttpResponse& response,
+                                  const HubSettings& settings,
+                                  const std::string& repository,
+                                  const std::string& revision);
 
 }  // namespace quire
 

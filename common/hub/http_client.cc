@@ -57,7 +57,7 @@ void Configure(CURL* curl, Exchange* exchange) {
   // A proxy that compressed the file would hide its size.
   curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "identity");
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-  // Or else a timeout would still wait for a name lookup that hangs.
+  // Without this, a timeout would still wait for a DNS lookup that hangs.
   curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);
   if (!request.bearer_token.empty()) {
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
@@ -116,8 +116,9 @@ absl::StatusOr<HttpResponse> HttpClient::Send(const HttpRequest& request) {
 
   Exchange exchange{curl, request};
   Configure(curl, &exchange);
-  if (!ca_file_.empty())
+  if (!ca_file_.empty()) {
     curl_easy_setopt(curl, CURLOPT_CAINFO, ca_file_.c_str());
+  }
   if (!ca_folder_.empty()) {
     curl_easy_setopt(curl, CURLOPT_CAPATH, ca_folder_.c_str());
   }
@@ -129,7 +130,7 @@ absl::StatusOr<HttpResponse> HttpClient::Send(const HttpRequest& request) {
   const char* redirect = nullptr;
   curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &redirect);
   if (redirect != nullptr) exchange.response.redirect = redirect;
-  curl_easy_reset(curl);  // It points at this call's variables.
+  curl_easy_reset(curl);  // The options point at local variables.
 
   QUIRE_RETURN_IF_ERROR(exchange.body_status);
   if (code != CURLE_OK) return TransferError(code, detail.data());

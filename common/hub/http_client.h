@@ -17,7 +17,7 @@
 namespace quire {
 
 struct HttpResponse {
-  std::string url;  // Of the request.
+  std::string url;  // The URL that was requested.
   int status = 0;
   std::map<std::string, std::string> headers;  // By lower-case name.
   std::string redirect;                        // An absolute URL, or empty.
@@ -30,11 +30,11 @@ struct HttpResponse {
 struct HttpRequest {
   std::string url;
   std::string bearer_token;
-  int64_t first_byte = 0;  // Above 0, asks for a range.
-  // For a HEAD, of all of it; for a GET, of any wait for bytes.
+  int64_t first_byte = 0;  // If above 0, a Range header is sent.
+  // Limits the whole of a HEAD, and each wait for bytes of a GET.
   std::chrono::seconds timeout{10};
   // Takes the pieces of a 2xx response's body; an error ends the exchange.
-  // Without it, the request is a HEAD.
+  // If this is unset, the request is a HEAD.
   std::function<absl::Status(const HttpResponse&, std::string_view)> on_body;
 };
 
@@ -44,7 +44,8 @@ class HttpClient {
   // Empty certificate paths stand for the system's.
   HttpClient(std::string ca_file, std::string ca_folder);
 
-  // Any HTTP status is a response. Failures that may pass are Unavailable.
+  // Returns the response whatever its HTTP status. A transient failure to get
+  // one is Unavailable.
   absl::StatusOr<HttpResponse> Send(const HttpRequest& request);
 
  private:

@@ -18,7 +18,8 @@ namespace fs = std::filesystem;
 
 using Found = absl::StatusOr<std::optional<fs::path>>;
 
-// Names come from index files, which anyone may have written.
+// Whether the path stays inside the model's folder. Names come from index
+// files, which are untrusted.
 bool StaysInside(const std::string& name) {
   const fs::path path(name);
   return path.is_relative() && path.has_filename() &&
@@ -31,7 +32,7 @@ absl::Status CheckName(const std::string& name) {
   return InvalidArgument("the file name \"{}\" leads out of the model", name);
 }
 
-// "NAME" or "OWNER/NAME".
+// Whether `text` has the form NAME or OWNER/NAME.
 bool IsRepositoryId(std::string_view text) {
   const auto is_part = [](std::string_view part) {
     return !part.empty() && part.front() != '.' &&
@@ -45,10 +46,10 @@ bool IsRepositoryId(std::string_view text) {
 
 Found RefuseLfsPointer(Found found) {
   if (!found.ok() || !found->has_value()) return found;
-  constexpr uintmax_t kLargestPointer = 1024;
+  constexpr uintmax_t kMaxPointerBytes = 1024;
   const fs::path& path = **found;
   std::error_code error;
-  if (fs::file_size(path, error) > kLargestPointer) return found;
+  if (fs::file_size(path, error) > kMaxPointerBytes) return found;
   QUIRE_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
   if (!bytes.starts_with("version https://git-lfs")) return found;
   return FailedPrecondition(

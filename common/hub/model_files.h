@@ -28,7 +28,7 @@ class ModelFiles {
       const std::string& name) = 0;
 
   // As Find, but a missing file is an error that names it. Prefer it for a file
-  // that must exist: offline, Find passes over a file that is not cached.
+  // that must exist: offline, Find treats an uncached file as absent.
   virtual absl::StatusOr<std::filesystem::path> Require(
       const std::string& name);
 

@@ -14,7 +14,7 @@ inline constexpr char kWeightsIndex[] = "model.safetensors.index.json";
 
 // What a scheduler found when it resolved its model. Its workers load the same.
 struct ModelVersion {
-  // These three are empty for a folder.
+  // The repository, revision and commit are empty if the model is a folder.
   std::string repository;
   std::string revision;
   std::string commit;

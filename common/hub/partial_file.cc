@@ -20,8 +20,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// huggingface_hub's own partial files lack the mark, and are left alone.
-constexpr std::string_view kMark = ".quire-";
+// huggingface_hub's own partial files lack this infix, and are left alone.
+constexpr std::string_view kInfix = ".quire-";
 constexpr char kSuffix[] = ".incomplete";
 
 Digest DigestFor(std::string_view etag) {
@@ -43,15 +43,15 @@ absl::Status ReadPieces(
   return absl::OkStatus();
 }
 
-// Whether no other process of this host can be writing it.
+// Whether no other process on this host can be writing the partial file.
 bool IsAbandoned(const fs::path& partial) {
   const std::string name = partial.filename();
-  const size_t mark = name.rfind(kMark);
-  if (mark == std::string::npos) return true;
-  const std::string rest = name.substr(mark + kMark.size());
+  const size_t infix = name.rfind(kInfix);
+  if (infix == std::string::npos) return true;
+  const std::string rest = name.substr(infix + kInfix.size());
   const auto pid = ParseNumber<pid_t>(rest.substr(0, rest.find('-')));
   if (!pid || *pid == getpid()) return true;
-  // A process that was killed keeps its id until it is reaped, but not this.
+  // A killed process keeps its id until it is reaped, but loses its exe link.
   const std::string program = fmt::format("/proc/{}/exe", *pid);
   return access(program.c_str(), F_OK) != 0 && errno == ENOENT;
 }
@@ -61,7 +61,7 @@ bool IsAbandoned(const fs::path& partial) {
 PartialFile::PartialFile(const fs::path& target, const std::string& etag)
     : target_(target),
       etag_(etag),
-      path_(fmt::format("{}{}{}-{:08x}{}", target.string(), kMark, getpid(),
+      path_(fmt::format("{}{}{}-{:08x}{}", target.string(), kInfix, getpid(),
                         std::random_device()(), kSuffix)),
       digest_(DigestFor(etag)) {}
 
@@ -74,7 +74,7 @@ absl::StatusOr<PartialFile> PartialFile::Open(const fs::path& target,
                                               Abandoned abandoned) {
   PartialFile partial(target, etag);
   QUIRE_RETURN_IF_ERROR(MakeFolders(target.parent_path()));
-  const std::vector<fs::path> others = partial.Others();
+  const std::vector<fs::path> others = partial.OtherPartialFiles();
   partial.file_ = FileDescriptor(
       open(partial.path_.c_str(),
            O_RDWR | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666));
@@ -85,7 +85,8 @@ absl::StatusOr<PartialFile> PartialFile::Open(const fs::path& target,
     const FileDescriptor longest(open(others[0].c_str(), O_RDONLY | O_CLOEXEC));
     const absl::Status copied = ReadPieces(
         longest, [&](std::string_view bytes) { return partial.Append(bytes); });
-    // The disk may have room for the whole file, and not for two parts of it.
+    // Start from nothing if the copy failed: the disk may have room for the
+    // whole file, but not for two partial copies.
     if (!copied.ok()) QUIRE_RETURN_IF_ERROR(partial.Clear());
   }
   for (const fs::path& other : others) {
@@ -96,18 +97,18 @@ absl::StatusOr<PartialFile> PartialFile::Open(const fs::path& target,
   return partial;
 }
 
-std::vector<fs::path> PartialFile::Others() const {
+std::vector<fs::path> PartialFile::OtherPartialFiles() const {
   const std::string name = target_.filename();
-  const std::string marked = name + std::string(kMark);
+  const std::string prefix = name + std::string(kInfix);
   std::vector<std::pair<uintmax_t, fs::path>> found;
   std::error_code error;
   for (fs::directory_iterator entry(target_.parent_path(), error);
        entry != fs::directory_iterator(); entry.increment(error)) {
-    const std::string its_name = entry->path().filename();
-    // Older releases of huggingface_hub write the first of these.
+    const std::string entry_name = entry->path().filename();
+    // Older releases of huggingface_hub write NAME.incomplete.
     const bool is_partial =
-        its_name == name + kSuffix ||
-        (its_name.starts_with(marked) && its_name.ends_with(kSuffix));
+        entry_name == name + kSuffix ||
+        (entry_name.starts_with(prefix) && entry_name.ends_with(kSuffix));
     if (!is_partial || entry->path() == path_) continue;
     const uintmax_t size = entry->file_size(error);
     if (!error) found.emplace_back(size, entry->path());
@@ -148,7 +149,7 @@ absl::Status PartialFile::Commit() {
   }
   file_ = FileDescriptor();
   unlink(path_.c_str());
-  for (const fs::path& other : Others()) unlink(other.c_str());
+  for (const fs::path& other : OtherPartialFiles()) unlink(other.c_str());
   return absl::OkStatus();
 }
 

@@ -14,18 +14,17 @@
 namespace quire {
 
 // A file that grows as "NAME.quire-PID-RANDOM.incomplete", and gets its name
-// only when it is whole, checked and on disk. If dropped, it stays there for
-// the next run to copy.
-//
-// Nobody else ever writes to it, so it is safe where locks do not work. There,
-// a process on another host may take it for abandoned and remove it. A call
-// then fails as Aborted, and the caller starts again.
+// only when it is whole, checked and on disk. An unfinished file stays on disk,
+// for the next run to resume from.
+// No other process writes to the file, so it is safe even where locks do not
+// work. There, a process on another host may mistake it for abandoned and
+// remove it. A call then fails as Aborted, and the caller starts again.
 class PartialFile {
  public:
   enum class Abandoned { kRemove, kKeep };
 
-  // If `etag` is a digest, which will expose any bad bytes, this starts as a
-  // copy of the longest partial file of `target`.
+  // If `etag` is a digest, the new file starts as a copy of the longest partial
+  // file of `target`. That is safe because Commit checks the digest.
   static absl::StatusOr<PartialFile> Open(
       const std::filesystem::path& target, const std::string& etag = "",
       Abandoned abandoned = Abandoned::kRemove);
@@ -38,16 +37,16 @@ class PartialFile {
   absl::Status Append(std::string_view bytes);
   absl::Status Clear();
 
-  // Names the file, unless the target exists by now, and removes all partial
-  // files of the target. If the ETag is the digest of other contents, it clears
-  // the file instead and returns DataLoss.
+  // Gives the file the target's name, unless the target exists by now, and
+  // removes all partial files of the target. If the ETag is a digest that does
+  // not match, clears the file instead and returns DataLoss.
   absl::Status Commit();
 
  private:
   PartialFile(const std::filesystem::path& target, const std::string& etag);
 
   // The target's other partial files, the longest first.
-  std::vector<std::filesystem::path> Others() const;
+  std::vector<std::filesystem::path> OtherPartialFiles() const;
   absl::Status CheckEtag();
   absl::Status WriteError() const;
 

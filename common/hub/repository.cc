@@ -18,8 +18,8 @@ namespace fs = std::filesystem;
 constexpr std::array<std::string_view, 3> kRareFiles = {
     kAdapterConfigFile, "added_tokens.json", "special_tokens_map.json"};
 
-// A wait for anything smaller is over before anyone wonders about it.
-constexpr int64_t kNoticeableBytes = 16 << 20;
+// A wait for a smaller download is too short to be worth a log line.
+constexpr int64_t kMinBytesToLogWait = 16 << 20;
 
 }  // namespace
 
@@ -65,10 +65,11 @@ absl::StatusOr<std::optional<fs::path>> HubRepository::FetchOptional(
   if (name == kWeightsFile || name == kWeightsIndex) {
     const char* other = name == kWeightsFile ? kWeightsIndex : kWeightsFile;
     if (cache_.Find(commit_, other)) return std::nullopt;
-    // Offline, this says why weights are missing, not that there are none.
+    // Offline, Fetch reports that the weights are not cached, which is more
+    // useful than treating them as absent.
     return Fetch(name);
   }
-  if (CanDoWithout(name)) {
+  if (CanSkip(name)) {
     LogWarning("the hub is out of reach, or refuses us: going on without {}",
                name);
     return std::nullopt;
@@ -79,25 +80,26 @@ absl::StatusOr<std::optional<fs::path>> HubRepository::FetchOptional(
     LogWarning("{}: going on without it", MessageOf(found.status()));
     return std::nullopt;
   }
-  // To guess that there is none could change the model's answers.
+  // Assuming that the file does not exist could change the model's answers.
   return WithContext(
       found.status(),
       fmt::format("{} is not in the cache (HF_HUB_OFFLINE=1 does without it)",
                   name));
 }
 
-// A cache that holds the weights has been in use, and must go on working with
-// no network or no token, though its maker may never have asked for these.
-// transformers goes on too.
-bool HubRepository::CanDoWithout(const std::string& name) {
+// Whether to skip a rarely needed file because the hub is unavailable. A cache
+// that holds the weights must keep working with no network or no token, even if
+// the program that filled it never looked these files up. transformers does the
+// same.
+bool HubRepository::CanSkip(const std::string& name) {
   if (settings_.offline || cache_.ExistsOnHub(commit_, name).has_value() ||
       std::ranges::find(kRareFiles, name) == kRareFiles.end() ||
       !(cache_.Find(commit_, kWeightsFile) ||
         cache_.Find(commit_, kWeightsIndex))) {
     return false;
   }
-  if (!worth_asking_) worth_asking_ = client_.IsWorthAsking(commit_);
-  return !*worth_asking_;
+  if (!hub_available_) hub_available_ = client_.IsAvailable(commit_);
+  return !*hub_available_;
 }
 
 absl::StatusOr<std::optional<fs::path>> HubRepository::Store(
@@ -111,7 +113,7 @@ absl::StatusOr<std::optional<fs::path>> HubRepository::Store(
                               name, commit_, file->commit);
   }
   const auto explain_wait = [&file] {
-    if (file->size < kNoticeableBytes) return;
+    if (file->size < kMinBytesToLogWait) return;
     LogInfo("waiting for another process to download {}", file->name);
   };
   const FileDescriptor lock = cache_.Lock(file->etag, explain_wait);

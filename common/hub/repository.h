@@ -22,7 +22,7 @@ class HubRepository {
                                             const std::string& id,
                                             const std::string& revision);
 
-  // Nothing if the commit has no such file.
+  // Returns the file's local path, or nothing if the commit has no such file.
   absl::StatusOr<std::optional<std::filesystem::path>> Fetch(
       const std::string& name);
 
@@ -37,8 +37,9 @@ class HubRepository {
   HubRepository(const HubSettings& settings, const std::string& id);
 
   absl::StatusOr<std::string> Resolve(const std::string& revision);
-  bool CanDoWithout(const std::string& name);
-  // Brings the cache in line with what the hub said of `name`.
+  bool CanSkip(const std::string& name);
+  // Downloads `file` into the cache, or marks `name` absent if there is no
+  // `file`.
   absl::StatusOr<std::optional<std::filesystem::path>> Store(
       const std::string& name, const std::optional<HubFile>& file);
   absl::Status NotCached(const std::string& what) const;
@@ -47,7 +48,7 @@ class HubRepository {
   HubCache cache_;
   HubClient client_;
   std::string commit_;
-  std::optional<bool> worth_asking_;  // Until it has been tried.
+  std::optional<bool> hub_available_;  // Unset until the hub has been tried.
 };
 
 }  // namespace quire

@@ -9,13 +9,14 @@ namespace quire {
 
 // How to reach the Hugging Face hub, and where to keep its files.
 struct HubSettings {
-  // From the variables that huggingface_hub reads, with the same defaults.
+  // Reads the environment variables that huggingface_hub reads, with the same
+  // defaults.
   static HubSettings FromEnvironment();
 
   std::string endpoint;  // With no slash at the end.
   std::filesystem::path cache;
   std::string token;         // Empty if none is to be sent.
-  std::string token_source;  // The variable or file that has it.
+  std::string token_source;  // The variable or file that held the token.
   bool token_disabled = false;
   bool show_progress = true;
   bool offline = false;
@@ -23,10 +24,10 @@ struct HubSettings {
   std::string ca_file;
   std::string ca_folder;
   // How long the hub may take to describe a file, and how long a download may
-  // stand still.
+  // stall.
   std::chrono::seconds lookup_timeout{10};
   std::chrono::seconds stall_timeout{10};
-  // Doubles with each failure in a row, up to 16 times this.
+  // The delay doubles with each consecutive failure, up to 16 times this value.
   std::chrono::milliseconds first_retry_delay{500};
 };
 

@@ -10,7 +10,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // A write sets a file's times when it begins, and may go on for this long.
-constexpr std::time_t kLongestWriteSeconds = 3;
+constexpr std::time_t kMaxWriteSeconds = 3;
 
 bool SameSizeAndTime(const struct stat& a, const struct stat& b) {
   return a.st_size == b.st_size && a.st_mtim.tv_sec == b.st_mtim.tv_sec &&
@@ -52,7 +52,7 @@ absl::StatusOr<fs::path> WatchedFiles::Require(const std::string& name) {
 absl::Status WatchedFiles::Watch(const std::string& name,
                                  const fs::path& path) {
   Record record = {.path = path, .handed_out = std::time(nullptr)};
-  if (stat(path.c_str(), &record.facts) != 0) {
+  if (stat(path.c_str(), &record.info) != 0) {
     return ErrnoError("cannot read " + path.string());
   }
   records_.try_emplace(name, std::move(record));
@@ -78,13 +78,13 @@ absl::Status WatchedFiles::CheckUnchanged(
   for (const auto& [file, record] : records_) {
     struct stat now {};
     if (stat(record.path.c_str(), &now) != 0 ||
-        !SameSizeAndTime(now, record.facts)) {
+        !SameSizeAndTime(now, record.info)) {
       return Changed(record.path.string());
     }
     // A writer can put the old mtime back, but not the old ctime.
-    in_doubt |= now.st_ino != record.facts.st_ino ||
-                now.st_ctime != record.facts.st_ctime ||
-                now.st_ctime + kLongestWriteSeconds >= record.handed_out;
+    in_doubt |= now.st_ino != record.info.st_ino ||
+                now.st_ctime != record.info.st_ctime ||
+                now.st_ctime + kMaxWriteSeconds >= record.handed_out;
   }
   if (in_doubt && !reads_the_same()) return Changed(name());
   return absl::OkStatus();

@@ -19,11 +19,12 @@
 
 namespace quire {
 
-// A model's files, with a record of those that were handed out. Whoever reads
-// them can then make sure that it got one model, and not parts of two.
+// A model's files, with a record of those that were handed out. The reader can
+// then check that none changed while it loaded them, which would mix two
+// models.
 class WatchedFiles final : public ModelFiles {
  public:
-  // As ModelFiles::Open. It hands out config.json at once.
+  // As ModelFiles::Open, and starts watching config.json at once.
   static absl::StatusOr<std::unique_ptr<WatchedFiles>> Open(
       const std::string& model, const std::string& revision);
 
@@ -34,20 +35,21 @@ class WatchedFiles final : public ModelFiles {
   const std::string& name() const override { return files_->name(); }
   std::string commit() const override { return files_->commit(); }
 
-  // Hashes every file handed out so far, so it is not for use with weights.
+  // Hashes every file handed out so far, so it is too slow for weights.
   absl::StatusOr<ModelVersion> Version() const;
 
   // Fails if a file has changed or appeared since it was asked for. Sizes and
   // times can show a change but not always rule one out: then `reads_the_same`
   // decides, by reading again what the caller has read.
   absl::Status CheckUnchanged(absl::FunctionRef<bool()> reads_the_same) const;
-  // The same, for a caller that has read what `version` covers.
+  // As above, but settles any doubt by comparing the files' hashes with
+  // `version`.
   absl::Status CheckUnchanged(const ModelVersion& version) const;
 
  private:
   struct Record {
     std::filesystem::path path;
-    struct stat facts {};
+    struct stat info {};
     std::time_t handed_out = 0;
   };
 
@@ -60,7 +62,7 @@ class WatchedFiles final : public ModelFiles {
   const std::unique_ptr<ModelFiles> files_;
   const std::string revision_;
   std::map<std::string, Record> records_;  // By name.
-  std::set<std::string> absent_;  // What a folder was asked for in vain.
+  std::set<std::string> absent_;  // Names that a folder was found to lack.
 };
 
 // The ContentHash of a file that fits in memory.

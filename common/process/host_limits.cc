@@ -24,17 +24,19 @@ namespace fs = std::filesystem;
 
 constexpr int64_t kUnlimited = std::numeric_limits<int64_t>::max();
 
-// A file that the kernel does not offer sets no limit.
-std::string TextOf(const fs::path& file) { return ReadFile(file).value_or(""); }
+// A missing file reads as empty, and so sets no limit.
+std::string ReadOrEmpty(const fs::path& file) {
+  return ReadFile(file).value_or("");
+}
 
-// Nothing for the words that mean "no limit": "max" and -1.
-std::optional<int64_t> AmountOf(std::string_view word) {
+// Returns nothing for "max" and -1, which both mean "no limit".
+std::optional<int64_t> ParseAmount(std::string_view word) {
   const std::optional<int64_t> value = ParseNumber<int64_t>(Trimmed(word));
   if (!value || *value < 0) return std::nullopt;
   return value;
 }
 
-// The word after `key`, in text with one key a line.
+// The word after `key`, in text with one key per line.
 std::string_view FieldOf(std::string_view text, std::string_view key) {
   for (const std::string_view line : SplitAt(text, "\n")) {
     const std::vector<std::string_view> words = SplitAt(line, " \t");
@@ -51,7 +53,7 @@ bool ListHas(std::string_view list, std::string_view item) {
 // This process's cgroup in the v1 hierarchy of `controller`, or in the v2
 // hierarchy if that is empty.
 fs::path CgroupOf(const fs::path& root, std::string_view controller) {
-  const std::string memberships = TextOf(root / "proc/self/cgroup");
+  const std::string memberships = ReadOrEmpty(root / "proc/self/cgroup");
   // Each line is "ID:CONTROLLERS:PATH".
   for (std::string_view line : SplitAt(memberships, "\n")) {
     line.remove_prefix(line.find(':') + 1);
@@ -64,12 +66,12 @@ fs::path CgroupOf(const fs::path& root, std::string_view controller) {
   return "/";
 }
 
-// The folders of this process's cgroups and of all visible ones above them,
+// The folders of this process's cgroups and of all their visible ancestors,
 // since each level's limit applies.
 std::vector<fs::path> CgroupFolders(const fs::path& root,
                                     std::string_view controller) {
   std::vector<fs::path> folders;
-  const std::string mounts = TextOf(root / "proc/self/mountinfo");
+  const std::string mounts = ReadOrEmpty(root / "proc/self/mountinfo");
   // "ID PARENT DEVICE SUBTREE MOUNT_POINT ... - TYPE SOURCE OPTIONS"
   for (const std::string_view line : SplitAt(mounts, "\n")) {
     const std::vector<std::string_view> words = SplitAt(line, " ");
@@ -90,7 +92,7 @@ std::vector<fs::path> CgroupFolders(const fs::path& root,
   return folders;
 }
 
-// Reads "0-3,8".
+// Parses a list such as "0-3,8".
 std::set<int> ParseCpuList(std::string_view list) {
   std::set<int> cpus;
   for (const std::string_view range : SplitAt(list, ",\n")) {
@@ -105,7 +107,7 @@ std::set<int> ParseCpuList(std::string_view list) {
 
 std::set<int> AllowedCpus(const fs::path& root) {
   std::set<int> cpus = ParseCpuList(
-      FieldOf(TextOf(root / "proc/self/status"), "Cpus_allowed_list:"));
+      FieldOf(ReadOrEmpty(root / "proc/self/status"), "Cpus_allowed_list:"));
   // Some sandboxes leave that field out.
   if (cpu_set_t mask;
       cpus.empty() && sched_getaffinity(0, sizeof mask, &mask) == 0) {
@@ -114,43 +116,43 @@ std::set<int> AllowedCpus(const fs::path& root) {
     }
   }
   const std::set<int> online =
-      ParseCpuList(TextOf(root / "sys/devices/system/cpu/online"));
+      ParseCpuList(ReadOrEmpty(root / "sys/devices/system/cpu/online"));
   if (online.empty()) return cpus;
   std::erase_if(cpus, [&online](int cpu) { return !online.contains(cpu); });
   return cpus;
 }
 
 int64_t AllowedPhysicalCores(const fs::path& root) {
-  std::set<int> cores;  // Each by its first hardware thread.
+  std::set<int> cores;  // A core is named by its first hardware thread.
   for (const int cpu : AllowedCpus(root)) {
     const std::set<int> siblings = ParseCpuList(
-        TextOf(root / fmt::format("sys/devices/system/cpu/cpu{}", cpu) /
-               "topology/thread_siblings_list"));
+        ReadOrEmpty(root / fmt::format("sys/devices/system/cpu/cpu{}", cpu) /
+                    "topology/thread_siblings_list"));
     cores.insert(siblings.empty() ? cpu : *siblings.begin());
   }
   return static_cast<int64_t>(cores.size());
 }
 
-// Rounded up, so that no part of the quota goes unused.
+// The cgroup's CPU quota in cores, rounded up so that none of it goes unused.
 int64_t CoreQuota(const fs::path& cgroup) {
-  // Either version gives "QUOTA PERIOD".
-  const std::string text = TextOf(cgroup / "cpu.max") +
-                           TextOf(cgroup / "cpu.cfs_quota_us") +
-                           TextOf(cgroup / "cpu.cfs_period_us");
+  // With cgroups v1 or v2, these files add up to "QUOTA PERIOD".
+  const std::string text = ReadOrEmpty(cgroup / "cpu.max") +
+                           ReadOrEmpty(cgroup / "cpu.cfs_quota_us") +
+                           ReadOrEmpty(cgroup / "cpu.cfs_period_us");
   const std::vector<std::string_view> words = SplitAt(text, " \n");
   if (words.size() != 2) return kUnlimited;
-  const int64_t quota = AmountOf(words[0]).value_or(0);
-  const int64_t period = AmountOf(words[1]).value_or(0);
+  const int64_t quota = ParseAmount(words[0]).value_or(0);
+  const int64_t period = ParseAmount(words[1]).value_or(0);
   return quota > 0 && period > 0 ? DivideUp(quota, period) : kUnlimited;
 }
 
 int64_t MemoryHeadroom(const fs::path& cgroup) {
-  const std::string stat = TextOf(cgroup / "memory.stat");
+  const std::string stat = ReadOrEmpty(cgroup / "memory.stat");
   const auto file = [&cgroup](const char* name) {
-    return AmountOf(TextOf(cgroup / name));
+    return ParseAmount(ReadOrEmpty(cgroup / name));
   };
   const auto field = [&stat](const std::string& key) {
-    return AmountOf(FieldOf(stat, key));
+    return ParseAmount(FieldOf(stat, key));
   };
   int64_t limit = kUnlimited;
   for (const std::optional<int64_t>& bound :
@@ -178,7 +180,7 @@ int UsableCores(const fs::path& root) {
 
 int64_t AvailableMemoryBytes(const fs::path& root) {
   const std::optional<int64_t> kibibytes =
-      AmountOf(FieldOf(TextOf(root / "proc/meminfo"), "MemAvailable:"));
+      ParseAmount(FieldOf(ReadOrEmpty(root / "proc/meminfo"), "MemAvailable:"));
   int64_t bytes = kibibytes ? *kibibytes * 1024
                             : sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE);
   for (const fs::path& cgroup : CgroupFolders(root, "memory")) {

@@ -9,9 +9,9 @@
 
 namespace quire {
 
-// `root` is where /proc and /sys are found.
+// In both functions, `root` is the folder that holds /proc and /sys.
 
-// How many threads can compute at once: at least 1, and one a physical core.
+// How many threads can compute at once: one per physical core, and at least 1.
 int UsableCores(const std::filesystem::path& root = "/");
 
 // How many more bytes could be used now, counting reclaimable file cache.

@@ -22,7 +22,7 @@ class SimulatedTarget : public LoadTarget {
     answer_lengths.push_back(output_tokens);
     starts.push_back(
         std::chrono::duration<double>(now_.time_since_epoch()).count());
-    most_open = std::max(most_open, ++open_);
+    max_open = std::max(max_open, ++open_);
     Clock::time_point time = now_ + Milliseconds(100);
     events_.emplace(time, Event{request, 1});
     for (int sent = 1; sent < output_tokens; sent += 2) {
@@ -48,7 +48,7 @@ class SimulatedTarget : public LoadTarget {
   Clock::time_point Now() const override { return now_; }
 
   int failing_request = -1;
-  int most_open = 0;
+  int max_open = 0;
   std::vector<std::vector<TokenId>> prompts;
   std::vector<int> answer_lengths;
   std::vector<double> starts;
@@ -98,7 +98,7 @@ TEST(LoadStatisticsTest, AMessageWithoutTokensIsNoFirstToken) {
 TEST(LoadDriverTest, ClosedLoopKeepsItsConcurrency) {
   SimulatedTarget target;
   const LoadResult result = Drive(target, SmallLoad(10));
-  EXPECT_EQ(target.most_open, 4);
+  EXPECT_EQ(target.max_open, 4);
   EXPECT_EQ(result.completed, 10);
   EXPECT_NEAR(result.wall_seconds, 0.6, 1e-9);  // Waves of 4, 4 and 2.
   EXPECT_NEAR(result.output_tokens_per_second(), 110 / 0.6, 1e-6);
@@ -122,7 +122,7 @@ TEST(LoadDriverTest, ArrivalsAreExponentialWhateverIsOpen) {
   LoadOptions options = SmallLoad(2001);
   options.rate = 200;
   EXPECT_EQ(Drive(target, options).completed, 2001);
-  EXPECT_GT(target.most_open, 40);
+  EXPECT_GT(target.max_open, 40);
 
   std::vector<double> gaps(2000);
   for (size_t i = 0; i < gaps.size(); ++i) {

@@ -9,14 +9,15 @@ namespace quire::worker {
 namespace {
 
 // Shares start at multiples of this, so that none cuts a SIMD panel or a
-// quantisation group. Only a toy model is too narrow for it, and gets less.
+// quantisation group. Only a toy model is too narrow for that, and gets a
+// smaller unit.
 constexpr int32_t kUnit = 32;
 
 // Part `index` of `total` things cut into `parts` that differ by at most one.
 Range Split(int32_t total, int32_t parts, int32_t index) {
-  const int32_t least = total / parts;
+  const int32_t base = total / parts;
   const int32_t larger = total % parts;
-  return {index * least + std::min(index, larger), least + (index < larger)};
+  return {index * base + std::min(index, larger), base + (index < larger)};
 }
 
 void ShareHeads(const ModelConfig& config, Shard& shard) {

@@ -23,7 +23,7 @@ struct Shard {
   Range q_heads;   // A multiple of `kv_heads.count`.
   Range kv_heads;  // Other ranks may hold copies.
   Range mlp;
-  Range expert_columns;  // Of every expert, if there are any.
+  Range expert_columns;  // The same columns of every expert, if any.
   // Starts at rank * padded_vocab. Only the last rank's can be shorter than
   // that, so gathered logits are in order, with all the padding after them.
   Range vocab;

@@ -15,8 +15,9 @@ namespace {
 using kernels::HostMatrix;
 using Sources = std::vector<WeightSource>;
 
-// What a back end takes for a weight, with its share of scales or codes. Only
-// the CPU's has activations of f32; the others convert weights to their type.
+// Estimates the bytes that a back end uses per weight, including scales and
+// codes. Only the CPU back end has f32 activations; the others convert weights
+// to their activation type.
 double BytesPerWeight(kernels::DType stored, kernels::DType activation,
                       bool quantized) {
   if (quantized) return 8.2 / 8;
@@ -95,7 +96,7 @@ absl::StatusOr<Weights> LoadWeights(
     kernels::DType product_dtype, bool quantized, WeightsHasher* hasher) {
   const TensorMap& tensors = checkpoint.tensors();
   Weights weights;
-  // Gemma was trained with the scale as bf16 has it: 34 for the root of 1,152.
+  // Gemma was trained with the scale rounded to bf16: 34 for sqrt(1152).
   weights.residual_unit =
       kernels::RoundTo(product_dtype, config.embedding_scale);
   QUIRE_ASSIGN_OR_RETURN(const Sources sources,
@@ -113,7 +114,8 @@ absl::StatusOr<Weights> LoadWeights(
       parts.push_back(ViewOf(slice, tensors.at(slice.name)));
       names.push_back(slice.name);
     }
-    // First, since it reads in order, which is the fastest way into the cache.
+    // Hash before packing: hashing reads sequentially, which is the fastest way
+    // to bring the tensors into the cache.
     if (hasher != nullptr) hasher->Add(names);
     const auto widened = WidenIfMixed(parts);
     if (source.vector != nullptr) {
@@ -126,8 +128,9 @@ absl::StatusOr<Weights> LoadWeights(
     if (source.batch != nullptr) {
       QUIRE_ASSIGN_OR_RETURN(*source.batch,
                              backend.PackBatch(parts, source.batch_count));
-      for (const auto& piece : source.batch->pieces)
+      for (const auto& piece : source.batch->pieces) {
         weights.bytes += piece.bytes;
+      }
     }
     for (const std::string& name : names) {
       checkpoint.DropPages(tensors.at(name));

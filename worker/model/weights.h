@@ -34,12 +34,12 @@ struct Norm {
 // Keys and values are never expanded. Each head's query is carried into the
 // latent space instead, and its result out of it.
 struct LatentWeights {
-  Linear query_down;  // These three only if there is a query rank.
+  Linear query_down;  // Only with a low-rank query, as are the next two.
   Norm query_norm;
   Linear query_up;
   Norm norm;
-  kernels::PackedBatch into;    // [latent, key_dim] a head
-  kernels::PackedBatch out_of;  // [value_dim, latent] a head
+  kernels::PackedBatch into;    // [latent, key_dim] per head
+  kernels::PackedBatch out_of;  // [value_dim, latent] per head
 };
 
 struct ExpertWeights {
@@ -50,8 +50,8 @@ struct ExpertWeights {
 
 struct LayerWeights {
   Norm attention_norm;
-  // Its outputs are q, then k, then v. With latent attention they are k, and
-  // then q unless there is a query rank.
+  // The outputs are q, then k, then v. With latent attention they are k, and
+  // then q unless the query is low-rank.
   Linear qkv;
   LatentWeights latent;
   Norm q_norm;
@@ -59,11 +59,11 @@ struct LayerWeights {
   Linear attention_out;
   Norm attention_out_norm;
   Norm mlp_norm;
-  Linear mlp_in;  // Its outputs are the gate, if any, then the up projection.
+  Linear mlp_in;  // Outputs the gate, if any, then the up projection.
   Linear mlp_out;
-  ExpertWeights experts;  // A layer has either these or the two above.
+  ExpertWeights experts;  // Replaces mlp_in and mlp_out in an MoE layer.
   Norm mlp_out_norm;
-  // Of the layer's cache: see kv_scales.h.
+  // The scales of the layer's FP8 KV cache: see checkpoint/kv_scales.h.
   float k_scale = 1;
   float v_scale = 1;
 };
@@ -75,10 +75,10 @@ struct Weights {
   kernels::PackedMatrix untied_head;         // May have no data.
   std::vector<LayerWeights> layers;
   Norm final_norm;
-  // The residual stream is kept divided by this, the embedding's scale, which
-  // spares multiplying by it. What is added to the stream has been divided in
-  // the weights of the norms that make it. An RMS norm of the stream is the
-  // same, given an epsilon that is divided by the square.
+  // The embedding's scale. The residual stream is stored divided by it, which
+  // saves multiplying the embeddings. The norms whose outputs are added to the
+  // stream have their weights divided by it too. An RMS norm of the stream is
+  // unchanged if its epsilon is divided by the scale's square.
   float residual_unit = 1;
 
   kernels::Buffer vectors;  // Owns every vector.

@@ -29,7 +29,7 @@ absl::StatusOr<NamesByShard> ReadIndex(const std::filesystem::path& path) {
   return shards;
 }
 
-// A safetensors file, or an index of them.
+// Returns the path of a safetensors file, or of an index of shards.
 absl::StatusOr<std::filesystem::path> FindWeights(ModelFiles& files) {
   QUIRE_ASSIGN_OR_RETURN(const auto path, files.Require(kModelConfigFile));
   QUIRE_ASSIGN_OR_RETURN(const JsonReader config, JsonReader::Load(path));
@@ -50,7 +50,8 @@ absl::StatusOr<std::filesystem::path> FindWeights(ModelFiles& files) {
     QUIRE_ASSIGN_OR_RETURN(const auto found, files.Find(name));
     if (found) return *found;
   }
-  // To look for pickles on the hub would download them.
+  // Pickled weights are not looked for, since on the hub that would download
+  // them.
   return NotFound(
       "{} has neither {} nor {}; only safetensors can be read. To convert "
       "pickled weights (pytorch_model.bin), run in Python: "
@@ -59,7 +60,8 @@ absl::StatusOr<std::filesystem::path> FindWeights(ModelFiles& files) {
       files.name(), kWeightsFile, kWeightsIndex);
 }
 
-// transformers passes over these too, but they may be the newer weights.
+// Warns of other weight files beside the one that is read. transformers ignores
+// them too, but they may be the newer weights.
 void LogUnreadFiles(const std::filesystem::path& read) {
   for (const char* name : {kWeightsFile, kWeightsIndex,
                            "adapter_model.safetensors", "adapter_model.bin"}) {
@@ -89,8 +91,9 @@ absl::Status Checkpoint::AddFile(const std::filesystem::path& path) {
   QUIRE_ASSIGN_OR_RETURN(auto file, SafetensorsFile::Open(path));
   std::vector<std::string> repeated;
   for (const auto& [name, tensor] : file.tensors()) {
-    if (!tensors_.insert_or_assign(name, tensor).second)
+    if (!tensors_.insert_or_assign(name, tensor).second) {
       repeated.push_back(name);
+    }
   }
   if (!repeated.empty()) {
     LogWarning("skipped earlier shards' copies of tensors in {}: {}",
@@ -137,13 +140,13 @@ void Checkpoint::NarrowDoubles() {
 
 kernels::DType Checkpoint::dtype() const {
   std::map<kernels::DType, size_t> bytes;
-  kernels::DType commonest = kernels::DType::kF32;
+  kernels::DType most_common = kernels::DType::kF32;
   for (const auto& [name, tensor] : tensors_) {
     if (!tensor.dtype) continue;
     bytes[*tensor.dtype] += tensor.bytes.size();
-    if (bytes[*tensor.dtype] > bytes[commonest]) commonest = *tensor.dtype;
+    if (bytes[*tensor.dtype] > bytes[most_common]) most_common = *tensor.dtype;
   }
-  return commonest;
+  return most_common;
 }
 
 void Checkpoint::DropPages(const Tensor& tensor) const {

@@ -13,18 +13,18 @@ namespace quire::worker {
 
 // A model's tensors, from the files that transformers would read: the one that
 // config.json's transformers_weights names, or else model.safetensors, or else
-// the shards of model.safetensors.index.json. Their names are free of what
-// wrappers such as torch.compile's add.
+// the shards of model.safetensors.index.json. Prefixes that wrappers such as
+// torch.compile add are removed from the tensors' names.
 class Checkpoint {
  public:
-  // Fetches and maps the files, and reads their headers alone, unless a tensor
-  // is F64: that is copied as F32. A model with an adapter is refused.
+  // Fetches and maps the files, and reads only their headers, except that F64
+  // tensors are copied as F32. A model with an adapter is refused.
   static absl::StatusOr<Checkpoint> Open(ModelFiles& files);
 
   const TensorMap& tensors() const { return tensors_; }
 
-  // The type of most of the weights' bytes. config.json's word for it is often
-  // absent, and sometimes wrong.
+  // The type of most of the weights' bytes. The type that config.json states is
+  // often absent, and sometimes wrong.
   kernels::DType dtype() const;
 
   // Makes the tensor's pages no longer resident.

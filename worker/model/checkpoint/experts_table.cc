@@ -22,7 +22,7 @@ class ExpertSlices {
         width_(config.experts.width),
         share_(shard.expert_columns) {}
 
-  // The MLP at `module`, which is `count` experts wide.
+  // Adds the MLP at `module`, which is `count` experts wide.
   void AddMlp(const std::string& module, int32_t count) {
     const ExpertNames& names = experts_.names;
     const int32_t columns = count * width_;

@@ -11,9 +11,9 @@
 
 namespace quire::worker {
 
-// For the layer whose names begin with `scope`. `tensors` tells whether each
-// expert has tensors of its own, as published, or all share two, as they do
-// inside transformers 5.
+// Lists the expert weights of the layer whose tensor names begin with `scope`.
+// `tensors` shows whether each expert has its own tensors, as in published
+// checkpoints, or all are fused into two, as in transformers 5.
 std::vector<WeightSource> ListExpertWeights(const ModelConfig& config,
                                             const Shard& shard,
                                             const std::string& scope,

@@ -8,12 +8,12 @@
 namespace quire::worker {
 namespace {
 
-// Parts of the names that PEFT gives.
+// Substrings of the names that PEFT gives an adapter's tensors.
 constexpr std::string_view kAdapterParts[] = {
     ".lora_", ".base_layer.", ".modules_to_save.", "prompt_encoder.",
     "prompt_embeddings"};
 
-// How the names end of state that is computed from the config, or kept only
+// Name suffixes of buffers that are computed from the config, or kept only
 // for training.
 constexpr std::string_view kBufferSuffixes[] = {".rotary_emb.inv_freq",
                                                 ".rotary_emb.original_inv_freq",

@@ -14,10 +14,10 @@ namespace quire::worker {
 // Refuses a checkpoint that was saved with an adapter's layers still in it.
 absl::Status CheckNoAdapterTensors(const TensorMap& tensors);
 
-// Whether the model gives its trained answers without this extra tensor, whose
-// `name` is the usual one. It does without a part beside it, such as a value
-// head. What lies in its own modules took part in those answers: a bias, a
-// quantisation scale or one more layer.
+// Whether the model's output is the same without this extra tensor, given by
+// its canonical `name`. A tensor outside the model, such as a value head, can
+// be skipped. A tensor inside the model's own modules usually cannot: it may be
+// a bias, a quantisation scale or one more layer.
 bool IsSafeToSkip(const std::string& name, const Tensor& tensor,
                   const WeightNames& names);
 

@@ -15,7 +15,8 @@ struct Spelling {
   bool values = false;
 };
 
-// A later one overrides an earlier.
+// The names under which tools store KV scales. A later entry overrides an
+// earlier one.
 constexpr Spelling kSpellings[] = {
     {"kv_scale", true, true},
     {"attn.kv_scale", true, true},
@@ -25,11 +26,11 @@ constexpr Spelling kSpellings[] = {
     {"v_scale", false, true},
     {"attn.v_scale", false, true},
     {"v_proj.v_scale", false, true},
-    // For kernels that also round queries and weights to FP8.
+    // Ignored: only kernels with FP8 queries and probabilities use these.
     {"q_scale"},
     {"prob_scale"}};
 
-// Far beyond any calibration, and far from overflowing a product.
+// These bounds admit any real calibration, and keep products far from overflow.
 constexpr float kMinScale = 1e-12F;
 constexpr float kMaxScale = 1e12F;
 

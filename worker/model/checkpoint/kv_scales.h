@@ -13,12 +13,12 @@
 
 namespace quire::worker {
 
-// The names of those that `tensors` has.
+// The names of the KV scales in `tensors`.
 std::set<std::string> KvScaleTensors(const ModelConfig& config,
                                      const TensorMap& tensors);
 
 // Sets each layer's scales that the checkpoint has, and returns how many layers
-// have any. Only for an FP8 cache.
+// have any. Call this only for an FP8 cache.
 absl::StatusOr<int> LoadKvScales(const ModelConfig& config,
                                  const TensorMap& tensors, Weights& weights);
 

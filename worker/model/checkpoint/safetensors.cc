@@ -36,13 +36,15 @@ absl::StatusOr<SafetensorsFile> SafetensorsFile::Open(
 }
 
 void SafetensorsFile::DropPages(const Tensor& tensor) const {
-  // A fault also maps the pages around it, as far as a huge page reaches.
-  constexpr size_t kReach = 2 << 20;
+  // A page fault also maps neighbouring pages, up to the size of a huge page.
+  constexpr size_t kHugePageBytes = 2 << 20;
   const size_t offset = reinterpret_cast<uintptr_t>(tensor.bytes.data()) -
                         reinterpret_cast<uintptr_t>(mapping_.get());
   if (offset >= size_) return;
-  const size_t begin = RoundDown(offset - std::min(offset, kReach), kReach);
-  const size_t end = std::min(offset + tensor.bytes.size() + kReach, size_);
+  const size_t begin =
+      RoundDown(offset - std::min(offset, kHugePageBytes), kHugePageBytes);
+  const size_t end =
+      std::min(offset + tensor.bytes.size() + kHugePageBytes, size_);
   madvise(mapping_.get() + begin, end - begin, MADV_DONTNEED);
 }
 

@@ -151,11 +151,12 @@ absl::StatusOr<TensorMap> ReadSafetensorsHeader(Bytes whole,
     return DataLoss("{} is not a safetensors file: it claims a {}-byte header",
                     file, length);
   }
-  if (length > rest.size())
+  if (length > rest.size()) {
     return DataLoss("{} is cut off in its header", file);
+  }
   const std::string_view text(reinterpret_cast<const char*>(rest.data()),
                               length);
-  // Our parser would skip the one, and stop at the other.
+  // The JSON parser would skip a byte-order mark, and stop at a NUL.
   if (text.starts_with("\xEF\xBB\xBF") ||
       text.find('\0') != std::string_view::npos) {
     return DataLoss("{} is damaged: its header has a byte-order mark or a NUL",

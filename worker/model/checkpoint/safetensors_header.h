@@ -27,7 +27,8 @@ struct Tensor {
 using TensorMap = std::map<std::string, Tensor>;
 
 // Checks every field of the header, and reads nothing after it. Each later byte
-// of `whole` belongs to exactly one tensor. `file` names it in errors.
+// of `whole` belongs to exactly one tensor. `file` is the file's name, for
+// errors.
 absl::StatusOr<TensorMap> ReadSafetensorsHeader(
     std::span<const std::byte> whole, const std::string& file);
 

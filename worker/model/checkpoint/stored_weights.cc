@@ -42,14 +42,14 @@ bool HaveSameValues(const Tensor& a, const Tensor& b, int64_t first,
   return true;
 }
 
-// Collects the weights that a checkpoint is found to have. It takes tensors by
-// their usual names, and gives them by their stored ones.
+// Matches weights with a checkpoint's tensors. Slices are added under their
+// canonical names, and returned under the names that the checkpoint stores.
 class Matcher {
  public:
   absl::Status Index(const TensorMap& stored, const WeightNames& names) {
     for (const auto& [name, tensor] : stored) {
       const auto [entry, added] =
-          stored_names_.emplace(UsualName(name, names), name);
+          stored_names_.emplace(CanonicalName(name, names), name);
       if (added) {
         tensors_.emplace(entry->first, tensor);
       } else if (!AreCopies(tensor, stored.at(entry->second))) {
@@ -146,7 +146,7 @@ class Matcher {
     return &tensor;
   }
 
-  // These three go by usual names.
+  // The next three members are keyed by canonical name.
   TensorMap tensors_;
   std::map<std::string, std::string> stored_names_;
   std::set<std::string> used_;
@@ -169,7 +169,8 @@ absl::StatusOr<Sources> FindStoredWeights(const ModelConfig& config,
   }
   QUIRE_RETURN_IF_ERROR(matcher.Add(std::move(outer)));
 
-  // A layer at a time: a wrong config could imply millions of slices.
+  // Match one layer at a time, so as to fail early: a wrong config could imply
+  // millions of slices.
   weights.layers.resize(config.layers.size());
   for (size_t layer = 0; layer < config.layers.size(); ++layer) {
     QUIRE_RETURN_IF_ERROR(matcher.Add(

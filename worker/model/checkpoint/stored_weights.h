@@ -11,9 +11,9 @@
 namespace quire::worker {
 
 // Lists every weight, the largest first, under the names that this checkpoint
-// has for them. Each tensor is there with the right shape. One that is left
-// over is an error if the answers depend on it, and else rank 0 logs it. The
-// destinations are in `weights`, whose `residual_unit` has been set.
+// has for them. Fails if a tensor is missing or has the wrong shape. A leftover
+// tensor is an error if the output depends on it; otherwise rank 0 logs it. The
+// destinations are in `weights`, whose `residual_unit` must be set.
 absl::StatusOr<std::vector<WeightSource>> FindStoredWeights(
     const ModelConfig& config, const Shard& shard, const TensorMap& tensors,
     Weights& weights);

@@ -12,10 +12,10 @@
 namespace quire::worker {
 namespace {
 
-// These wrap the whole model.
+// Prefixes added by wrappers around the whole model.
 constexpr std::string_view kOuterWrappers[] = {"module.", "base_model.model.",
                                                "pretrained_model."};
-// These may also wrap each layer.
+// Name parts added by wrappers that may also go around each layer.
 constexpr std::string_view kWrappers[] = {"_orig_mod.", "_fsdp_wrapped_module.",
                                           "_checkpoint_wrapped_module."};
 
@@ -32,8 +32,9 @@ std::string Unwrapped(std::string_view name) {
   std::string plain;
   while (!name.empty()) {
     size_t length = WrapperLength(name, kWrappers);
-    if (length == 0 && plain.empty())
+    if (length == 0 && plain.empty()) {
       length = WrapperLength(name, kOuterWrappers);
+    }
     if (length == 0) {
       length = std::min(name.find('.'), name.size() - 1) + 1;
       plain += name.substr(0, length);
@@ -56,17 +57,19 @@ void RemoveWrapperNames(TensorMap& tensors) {
   }
 }
 
-std::string UsualName(const std::string& stored, const WeightNames& names) {
+std::string CanonicalName(const std::string& stored, const WeightNames& names) {
   if (stored.starts_with(names.head + '.')) return stored;
   for (const std::string& head : names.other_heads) {
-    if (stored.starts_with(head + '.'))
+    if (stored.starts_with(head + '.')) {
       return names.head + stored.substr(head.size());
+    }
   }
   std::optional<size_t> longest;
   if (stored.starts_with(names.prefix)) longest = names.prefix.size();
   for (const std::string& prefix : names.other_prefixes) {
-    if (stored.starts_with(prefix))
+    if (stored.starts_with(prefix)) {
       longest = std::max(longest.value_or(0), prefix.size());
+    }
   }
   return longest ? names.prefix + stored.substr(*longest) : stored;
 }

@@ -1,4 +1,4 @@
-// The names that tools give a model's tensors, and their usual forms.
+// The names that tools give a model's tensors, and their canonical forms.
 
 #ifndef QUIRE_WORKER_MODEL_CHECKPOINT_TENSOR_NAMES_H_
 #define QUIRE_WORKER_MODEL_CHECKPOINT_TENSOR_NAMES_H_
@@ -16,11 +16,12 @@ namespace quire::worker {
 // A tensor keeps its name if the plain one is taken.
 void RemoveWrapperNames(TensorMap& tensors);
 
-// `stored`, with `names.prefix` or `names.head` in place of another spelling.
-std::string UsualName(const std::string& stored, const WeightNames& names);
+// Returns `stored`, with `names.prefix` or `names.head` in place of another
+// spelling.
+std::string CanonicalName(const std::string& stored, const WeightNames& names);
 
-// For a log line: a bounded list, with one of any names that differ only in
-// their numbers.
+// Formats a short list of `names` for a log line. Of names that differ only in
+// their numbers, only the first is shown.
 std::string ListTensorNames(std::span<const std::string> names);
 
 }  // namespace quire::worker

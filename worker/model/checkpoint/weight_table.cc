@@ -96,7 +96,7 @@ class TableBuilder {
                    layer.attention_out);
   }
 
-  // Every rank makes the whole latent row and the whole low-rank query.
+  // Every rank computes the whole latent row and the whole low-rank query.
   void AddLatentAttention(LayerWeights& layer) {
     const LatentConfig& sizes = config_.latent;
     const LatentNames& names = names_.latent;
@@ -226,7 +226,7 @@ class TableBuilder {
   const WeightNames& names_;
   const Shard& shard_;
   const Axis hidden_;
-  std::string scope_;  // Comes before the names being added.
+  std::string scope_;  // The prefix of the tensor names being added.
   std::vector<WeightSource> sources_;
 };
 

@@ -14,40 +14,41 @@
 namespace quire::worker {
 
 // Part of a stored tensor, seen as [outputs, inputs]. A vector has one input,
-// and the outputs of a stack of matrices run through them all.
+// and in a stack of matrices the outputs are numbered through the whole stack.
 struct TensorSlice {
   std::string name;
-  std::vector<int64_t> shape;  // Of the whole, as stored.
+  std::vector<int64_t> shape;  // The whole tensor's shape, as stored.
   bool transposed = false;
   Range outputs;
   Range inputs = {0, 1};
-  bool keep_width = false;  // As HostMatrix has it.
+  bool keep_width = false;  // See kernels::HostMatrix.
 };
 
 // Slices whose outputs are stacked into one weight. With no destination,
-// the tensors must be there, but this rank has no use for them.
+// the tensors must exist, but this rank does not load them.
 struct WeightSource {
   std::vector<TensorSlice> slices;
   // The slices' stored type, or f32 if they differ. FindStoredWeights sets it.
   kernels::DType dtype = kernels::DType::kF32;
   kernels::PackedMatrix* matrix = nullptr;
   kernels::PackedBatch* batch = nullptr;
-  int32_t batch_count = 0;  // Its matrices take equal runs of the slices.
+  int32_t batch_count = 0;  // The slices divide evenly into this many matrices.
   const float** vector = nullptr;
   // A vector's elements become (stored + offset) / divisor.
   float offset = 0;
   float divisor = 1;
 };
 
-// These list weights with destinations in `weights`, whose `layers` have been
-// made and whose `residual_unit` has been set.
+// Both functions list weights with destinations in `weights`, whose `layers`
+// must be sized and whose `residual_unit` must be set.
 
-// Those outside the layers, the embedding first.
+// Lists the weights outside the layers, the embedding first.
 std::vector<WeightSource> ListOuterWeights(const ModelConfig& config,
                                            const Shard& shard,
                                            Weights& weights);
 
-// `tensors` tells only how experts are stored.
+// Lists one layer's weights. `tensors` is used only to see how experts are
+// stored.
 std::vector<WeightSource> ListLayerWeights(const ModelConfig& config,
                                            const Shard& shard, size_t layer,
                                            const TensorMap& tensors,

@@ -11,18 +11,19 @@
 namespace quire::worker {
 namespace {
 
-// Threads share a tensor in pieces. Another size gives every model a new hash.
+// Threads hash a tensor in pieces of this size. Changing it changes every
+// model's hash.
 constexpr size_t kPieceBytes = 256 << 10;
 
 }  // namespace
 
 WeightsHasher::WeightsHasher(const Checkpoint& checkpoint, int threads)
     : checkpoint_(checkpoint), pool_(threads) {
-  // Allocated later, these would split the scratch memory that packing frees
-  // after each matrix, and the next matrix would need new pages.
+  // Allocate the hashes now. Later they would fragment the scratch memory that
+  // packing frees after each matrix, and the next matrix would need new pages.
   for (const auto& [name, tensor] : checkpoint.tensors()) {
-    hashes_[name].of_pieces.resize(DivideUp(tensor.bytes.size(), kPieceBytes) *
-                                   kContentHashDigits);
+    hashes_[name].piece_hashes.resize(
+        DivideUp(tensor.bytes.size(), kPieceBytes) * kContentHashDigits);
   }
 }
 
@@ -36,7 +37,7 @@ void WeightsHasher::Add(std::span<const std::string> names) {
                                  stored.size());
     for (size_t i = 0; i * kPieceBytes < bytes.size(); ++i) {
       pieces.emplace_back(bytes.substr(i * kPieceBytes, kPieceBytes),
-                          &hashes.of_pieces[i * kContentHashDigits]);
+                          &hashes.piece_hashes[i * kContentHashDigits]);
     }
   }
   pool_.ForEach(static_cast<int>(pieces.size()), [&pieces](int index, int) {
@@ -52,9 +53,9 @@ std::string WeightsHasher::Finish() {
       Add({&name, 1});
       checkpoint_.DropPages(tensor);
     }
-    listing +=
-        fmt::format("{}:{} {} [{}] {}\n", name.size(), name, tensor.type_name,
-                    fmt::join(tensor.shape, ","), hashes_.at(name).of_pieces);
+    listing += fmt::format("{}:{} {} [{}] {}\n", name.size(), name,
+                           tensor.type_name, fmt::join(tensor.shape, ","),
+                           hashes_.at(name).piece_hashes);
   }
   return ContentHash(listing);
 }

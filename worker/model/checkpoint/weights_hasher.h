@@ -17,20 +17,20 @@ namespace quire::worker {
 // no bytes in common could not tell that they hold parts of different models.
 class WeightsHasher {
  public:
-  // `checkpoint` must outlive it.
+  // `checkpoint` must outlive the hasher.
   WeightsHasher(const Checkpoint& checkpoint, int threads);
 
-  // Hashes those of these tensors that it has not hashed yet. That costs least
-  // just before they are packed, so that both read them from memory once.
+  // Hashes the named tensors, skipping any already hashed. Call this just
+  // before packing them, so that their bytes are read from memory only once.
   void Add(std::span<const std::string> names);
 
-  // Hashes the rest, and gives the ContentHash of it all.
+  // Hashes the remaining tensors, and returns one ContentHash for all of them.
   std::string Finish();
 
  private:
   struct Hashes {
     bool done = false;
-    std::string of_pieces;  // One after another.
+    std::string piece_hashes;  // The pieces' hashes, concatenated.
   };
 
   const Checkpoint& checkpoint_;
