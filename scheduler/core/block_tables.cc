@@ -23,7 +23,7 @@ BlockTables::BlockTables(const SchedulerConfig& config)
   for (Slot& slot : slots_) slot.tables.resize(num_groups());
 }
 
-int32_t BlockTables::FirstSeen(int32_t group, int32_t position) const {
+int32_t BlockTables::FirstBlockSeen(int32_t group, int32_t position) const {
   const int32_t window = limits_.group_windows[group];
   if (window == kNoWindow || position < window) return 0;
   return (position - window + 1) / limits_.block_size;
@@ -49,7 +49,7 @@ void BlockTables::VisitPrefix(const Node* node, int32_t count, int32_t position,
   for (int32_t index = count - 1; index >= 0; --index, node = node->parent) {
     for (int32_t group = 0; group < num_groups(); ++group) {
       const BlockId block = node->blocks[group];
-      if (block != kNoBlock && index >= FirstSeen(group, position)) {
+      if (block != kNoBlock && index >= FirstBlockSeen(group, position)) {
         visit(group, index, block);
       }
     }
@@ -79,7 +79,7 @@ CacheHit BlockTables::Lookup(const Sequence& sequence) const {
         }
         whole_from[group] = count;
       }
-      usable &= whole_from[group] <= FirstSeen(group, num_tokens);
+      usable &= whole_from[group] <= FirstBlockSeen(group, num_tokens);
     }
     if (usable) hit = {num_tokens, node};
   }
@@ -89,7 +89,7 @@ CacheHit BlockTables::Lookup(const Sequence& sequence) const {
 int64_t BlockTables::Demand(const CacheHit& hit, int32_t length) const {
   int64_t demand = 0;
   for (int32_t group = 0; group < num_groups(); ++group) {
-    demand += Peak(group, FirstSeen(group, hit.num_tokens), length);
+    demand += Peak(group, FirstBlockSeen(group, hit.num_tokens), length);
   }
   VisitPrefix(hit.node, hit.num_tokens / limits_.block_size, hit.num_tokens,
               [&](int32_t, int32_t, BlockId block) {
@@ -117,7 +117,7 @@ void BlockTables::Start(const Sequence& sequence, const CacheHit& hit) {
   slot.num_shared = hit.num_tokens / limits_.block_size;
   for (int32_t group = 0; group < num_groups(); ++group) {
     slot.tables[group].blocks.assign(slot.num_shared, kNoBlock);
-    slot.tables[group].first = FirstSeen(group, hit.num_tokens);
+    slot.tables[group].first = FirstBlockSeen(group, hit.num_tokens);
   }
   VisitPrefix(hit.node, slot.num_shared, hit.num_tokens,
               [&](int32_t group, int32_t index, BlockId block) {
@@ -162,13 +162,13 @@ void BlockTables::Grow(const Sequence& sequence,
   slot.edits.clear();
 }
 
-void BlockTables::Settle(const Sequence& sequence) {
+void BlockTables::ShareAndTrim(const Sequence& sequence) {
   if (prefix_cache_) ShareFullBlocks(sequence);
   if (!has_windows_) return;
   const SlotId id = sequence.slot();
   for (int32_t group = 0; group < num_groups(); ++group) {
     Table& table = slots_[id].tables[group];
-    const int32_t first_seen = FirstSeen(group, sequence.computed());
+    const int32_t first_seen = FirstBlockSeen(group, sequence.computed());
     for (; table.first < first_seen; ++table.first) {
       Set(id, group, table.first, kNoBlock);
     }
@@ -200,14 +200,14 @@ void BlockTables::Share(SlotId id, int32_t group) {
   const Slot& slot = slots_[id];
   const BlockId own = slot.tables[group].blocks[slot.num_shared];
   if (own == kNoBlock) return;  // It left the window first.
-  const BlockId twin = slot.next->blocks[group];
-  if (twin == kNoBlock) {
+  const BlockId duplicate = slot.next->blocks[group];
+  if (duplicate == kNoBlock) {
     tree_.Attach(own, slot.next, group);
     pool_.MarkReusable(own);
   } else {
     // One copy is enough, and holding it keeps the prefix free of holes.
-    pool_.Retain(twin);
-    Set(id, group, slot.num_shared, twin);
+    pool_.Retain(duplicate);
+    Set(id, group, slot.num_shared, duplicate);
   }
 }
 

@@ -60,7 +60,7 @@ class BlockTables {
 
   // Between plans: shares its newly full blocks, and gives up those that its
   // next token does not see.
-  void Settle(const Sequence& sequence);
+  void ShareAndTrim(const Sequence& sequence);
 
   // What a repeat of its prompt, or a sequel to it, would reuse, in order.
   std::vector<BlockId> ReusableBlocks(const Sequence& sequence) const;
@@ -102,7 +102,7 @@ class BlockTables {
 
   int32_t num_groups() const { return limits_.num_groups(); }
   // The first block of `group` that the token at `position` sees.
-  int32_t FirstSeen(int32_t group, int32_t position) const;
+  int32_t FirstBlockSeen(int32_t group, int32_t position) const;
   // The most blocks that `group` holds at once, from `first` to `length`.
   int32_t Peak(int32_t group, int32_t first, int32_t length) const;
   std::span<const TokenId> TokensOf(const Sequence& sequence,

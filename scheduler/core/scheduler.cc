@@ -13,7 +13,7 @@ Scheduler::Scheduler(const SchedulerConfig& config,
     : config_(config),
       blocks_(config),
       sessions_(config, &blocks_.pool()),
-      roster_(config.max_seqs, std::move(policy), &blocks_),
+      queues_(config.max_seqs, std::move(policy), &blocks_),
       unanswered_(config.max_seqs) {}
 
 void Scheduler::SetTime(double now) {
@@ -40,7 +40,7 @@ void Scheduler::Add(TokenRequest request) {
     added.session = sessions_.Enter(state.submitted.session_id, now_);
   }
   for (int32_t choice = 0; choice < added.num_unfinished; ++choice) {
-    roster_.Enqueue(
+    queues_.Enqueue(
         &added.choices[choice].emplace(&state, choice, next_arrival_++));
   }
 }
@@ -71,14 +71,14 @@ void Scheduler::StartEpoch(uint64_t epoch) {
   in_epoch_ = true;
   epoch_ = epoch;
   next_step_ = 0;
-  in_lull_ = true;
+  was_idle_ = true;
 }
 
 void Scheduler::EndEpoch() {
   in_epoch_ = false;
   BlameSequencesInFlight();
   in_flight_.clear();
-  roster_.RequeueAll();
+  queues_.RequeueAll();
   sessions_.UnpinAll();
   blocks_.ForgetAll();
 }
@@ -87,11 +87,11 @@ void Scheduler::BlameSequencesInFlight() {
   std::vector<bool> blamed(config_.max_seqs);
   for (const StepInFlight& step : in_flight_) {
     for (const PlannedChunk& chunk : step.chunks) {
-      Sequence* sequence = roster_.Tenant(chunk.slot, chunk.generation);
+      Sequence* sequence = queues_.SequenceIn(chunk.slot, chunk.generation);
       if (sequence == nullptr || blamed[chunk.slot]) continue;
       blamed[chunk.slot] = true;
       sequence->NoteCrash();
-      if (!sequence->convicted()) continue;
+      if (!sequence->crashed_too_often()) continue;
       ChoiceOutput* output = NewOutput(*sequence);
       output->error = Internal(
           "the workers were lost {} times in a row while computing this "
@@ -104,14 +104,14 @@ void Scheduler::BlameSequencesInFlight() {
 
 std::optional<StepPlan> Scheduler::Plan() {
   if (!in_epoch_ || in_flight_.size() >= kMaxStepsInFlight) return std::nullopt;
-  PlannedStep step = StepPlanner({config_, roster_, blocks_, sessions_, totals_,
+  PlannedStep step = StepPlanner({config_, queues_, blocks_, sessions_, totals_,
                                   now_, !in_flight_.empty()})
                          .Plan();
   if (step.chunks.empty()) return std::nullopt;
   step.plan.epoch = epoch_;
   step.plan.step = next_step_++;
   in_flight_.push_back(
-      {std::move(step.chunks), std::exchange(in_lull_, false)});
+      {std::move(step.chunks), std::exchange(was_idle_, false)});
   return std::move(step.plan);
 }
 
@@ -123,13 +123,13 @@ absl::Status Scheduler::Commit(StepResult result) {
   QUIRE_RETURN_IF_ERROR(Check(result));
   ++totals_.steps;
   totals_.worker_busy_seconds += 1e-6 * result.busy_micros;
-  if (!in_flight_.front().after_lull) {
+  if (!in_flight_.front().after_idle) {
     totals_.worker_idle_seconds += 1e-6 * result.idle_micros;
   }
   in_flight_.pop_front();
   if (outputs_.empty()) outputs_.reserve(result.slots.size());
   for (SlotResult& slot : result.slots) {
-    if (Sequence* sequence = roster_.Tenant(slot.slot, slot.generation)) {
+    if (Sequence* sequence = queues_.SequenceIn(slot.slot, slot.generation)) {
       CommitSlot(sequence, &slot);
     } else {
       ++totals_.stale_results;
@@ -156,7 +156,7 @@ absl::Status Scheduler::Check(const StepResult& result) {
       return Internal("slot {}, generation {}: not in the plan, or repeated",
                       slot.slot, slot.generation);
     }
-    const Sequence* sequence = roster_.Tenant(slot.slot, slot.generation);
+    const Sequence* sequence = queues_.SequenceIn(slot.slot, slot.generation);
     if (sequence == nullptr) continue;
     const absl::Status status =
         sequence->Check(slot, chunk->samples, config_.limits);
@@ -166,7 +166,7 @@ absl::Status Scheduler::Check(const StepResult& result) {
   }
   for (const PlannedChunk& chunk : chunks) {
     if (unanswered_[chunk.slot] != nullptr && chunk.samples &&
-        roster_.Tenant(chunk.slot, chunk.generation) != nullptr) {
+        queues_.SequenceIn(chunk.slot, chunk.generation) != nullptr) {
       return Internal("slot {}: no token", chunk.slot);
     }
   }
@@ -192,7 +192,7 @@ void Scheduler::CommitSlot(Sequence* sequence, SlotResult* result) {
   if (ending != Ending::kNone) {
     Finish(sequence, ending, output);
   } else if (sequence->outgrew_short_rope()) {
-    roster_.Requeue(sequence);
+    queues_.Requeue(sequence);
   }
 }
 
@@ -218,16 +218,16 @@ void Scheduler::Finish(Sequence* sequence, Ending ending,
     request.state.owes_prompt_logprobs = false;
     if (request.session) LeaveSession(*request.session, *sequence, ending);
   }
-  roster_.Remove(sequence);
+  queues_.Remove(sequence);
   request.choices[output->choice].reset();
   if (--request.num_unfinished == 0) requests_.erase(output->request);
-  if (idle()) in_lull_ = true;
+  if (idle()) was_idle_ = true;
 }
 
 void Scheduler::LeaveSession(const Sessions::Ticket& ticket,
                              const Sequence& sequence, Ending ending) {
-  if (sequence.seated() && ending != Ending::kFailed) {
-    blocks_.Settle(sequence);
+  if (sequence.running() && ending != Ending::kFailed) {
+    blocks_.ShareAndTrim(sequence);
     sessions_.Pin(ticket, blocks_.ReusableBlocks(sequence));
   }
   sessions_.Leave(ticket, now_);
@@ -252,10 +252,10 @@ std::vector<ChoiceOutput> Scheduler::TakeOutputs() {
 }
 
 SchedulerStats Scheduler::stats() const {
-  const int32_t running_requests = roster_.num_running_requests();
+  const int32_t running_requests = queues_.num_running_requests();
   SchedulerStats stats{
-      .running_sequences = static_cast<int32_t>(roster_.running().size()),
-      .waiting_sequences = static_cast<int32_t>(roster_.waiting().size()),
+      .running_sequences = static_cast<int32_t>(queues_.running().size()),
+      .waiting_sequences = static_cast<int32_t>(queues_.waiting().size()),
       .running_requests = running_requests,
       .waiting_requests =
           static_cast<int32_t>(requests_.size()) - running_requests,

@@ -22,8 +22,8 @@
 #include "scheduler/core/config.h"
 #include "scheduler/core/policy.h"
 #include "scheduler/core/request.h"
-#include "scheduler/core/roster.h"
 #include "scheduler/core/sequence.h"
+#include "scheduler/core/sequence_queues.h"
 #include "scheduler/core/sessions.h"
 #include "scheduler/core/stats.h"
 #include "scheduler/core/step_planner.h"
@@ -90,7 +90,7 @@ class Scheduler {
 
   struct StepInFlight {
     std::vector<PlannedChunk> chunks;
-    bool after_lull = false;  // The workers' wait for it was for want of work.
+    bool after_idle = false;  // The workers' wait for it was for want of work.
   };
 
   void BlameSequencesInFlight();
@@ -109,7 +109,7 @@ class Scheduler {
   const SchedulerConfig config_;
   BlockTables blocks_;
   Sessions sessions_;
-  Roster roster_;
+  SequenceQueues queues_;
   std::unordered_map<RequestId, Request> requests_;
   double now_ = 0;
   uint64_t next_arrival_ = 0;
@@ -117,7 +117,7 @@ class Scheduler {
   bool in_epoch_ = false;
   uint64_t epoch_ = 0;
   uint64_t next_step_ = 0;
-  bool in_lull_ = true;
+  bool was_idle_ = true;
   std::deque<StepInFlight> in_flight_;
   // Check's scratch, by slot: the chunk that no result has matched yet.
   std::vector<const PlannedChunk*> unanswered_;

@@ -43,13 +43,13 @@ std::span<const TokenId> Sequence::Tokens(int32_t begin, int32_t count,
   return *scratch;
 }
 
-SlotStart Sequence::Seat(SlotId slot, int32_t num_cached, double now) {
+SlotStart Sequence::AssignSlot(SlotId slot, int32_t num_cached, double now) {
   slot_ = slot;
   known_ = length();
   computed_ = num_cached;
   prefilling_ = true;
   long_rope_ = needs_long_rope();
-  ++request_->num_seated;
+  ++request_->num_running;
   if (!queue_seconds_) {
     queue_seconds_ = now - arrival_time();
     num_cached_ = num_cached;
@@ -66,10 +66,10 @@ SlotStart Sequence::Seat(SlotId slot, int32_t num_cached, double now) {
   return start;
 }
 
-void Sequence::Unseat() {
+void Sequence::ReleaseSlot() {
   slot_ = kNoSlot;
   once_computed_ = std::max(once_computed_, computed_);
-  --request_->num_seated;
+  --request_->num_running;
 }
 
 bool Sequence::Advance(int32_t num_tokens) {

@@ -10,7 +10,7 @@
 #include "absl/status/status.h"
 #include "common/step/ids.h"
 #include "common/step/plan.h"
-#include "scheduler/core/prospect.h"
+#include "scheduler/core/admission_estimate.h"
 #include "scheduler/core/request.h"
 
 namespace quire::scheduler {
@@ -27,7 +27,7 @@ struct RequestState {
   double arrival_time = 0;
   int32_t max_length = 0;
   int32_t short_rope_length = kNoLongRope;  // As in Limits.
-  int32_t num_seated = 0;
+  int32_t num_running = 0;
   // Whether choice 0 has yet to deliver the prompt's logprobs.
   bool owes_prompt_logprobs = false;
 };
@@ -40,7 +40,7 @@ class Sequence {
   Sequence(RequestState* request, int32_t choice, uint64_t arrival);
 
   const TokenRequest& request() const { return request_->submitted; }
-  bool request_runs() const { return request_->num_seated > 0; }
+  bool request_runs() const { return request_->num_running > 0; }
   int32_t choice() const { return choice_; }
   // Lower for older sequences; no two share one.
   uint64_t arrival() const { return arrival_; }
@@ -66,15 +66,15 @@ class Sequence {
 
   void NoteCrash() { ++crashes_; }
   bool suspect() const { return crashes_ >= kCrashesToSuspect; }
-  bool convicted() const { return crashes_ >= kCrashesToFail; }
+  bool crashed_too_often() const { return crashes_ >= kCrashesToFail; }
 
   // The step planner's note, while it waits.
-  Prospect& prospect() { return prospect_; }
+  AdmissionEstimate& estimate() { return estimate_; }
 
-  bool seated() const { return slot_ != kNoSlot; }
+  bool running() const { return slot_ != kNoSlot; }
   // The first `num_cached` tokens have KV. The caller sets the generation.
-  SlotStart Seat(SlotId slot, int32_t num_cached, double now);
-  void Unseat();
+  SlotStart AssignSlot(SlotId slot, int32_t num_cached, double now);
+  void ReleaseSlot();
 
   // These are for a seated sequence, and count the steps in flight as done.
   SlotId slot() const { return slot_; }
@@ -132,7 +132,7 @@ class Sequence {
   int32_t computed_ = 0;
   bool prefilling_ = true;
   bool long_rope_ = false;
-  Prospect prospect_;
+  AdmissionEstimate estimate_;
 };
 
 }  // namespace quire::scheduler

@@ -9,25 +9,25 @@
 namespace quire::scheduler {
 
 PlannedStep StepPlanner::Plan() && {
-  const Roster& roster = state_.roster;
-  if (!roster.running().empty() && roster.running()[0]->suspect()) {
+  const SequenceQueues& queues = state_.queues;
+  if (!queues.running().empty() && queues.running()[0]->suspect()) {
     PlanRunning();
-  } else if (!roster.waiting().empty() &&
-             (*roster.waiting().begin())->suspect()) {
+  } else if (!queues.waiting().empty() &&
+             (*queues.waiting().begin())->suspect()) {
     PlanSuspect();
   } else if (PlanRunning()) {
     PlanAdmissions();
   }
   ReturnSpareBudget();
   for (size_t chunk = 0; chunk < step_.chunks.size(); ++chunk) {
-    state_.blocks.Settle(*SequenceOf(chunk));
+    state_.blocks.ShareAndTrim(*SequenceOf(chunk));
   }
   return std::move(step_);
 }
 
 bool StepPlanner::PlanRunning() {
-  state_.roster.SortRunning();
-  const std::vector<Sequence*>& running = state_.roster.running();
+  state_.queues.SortRunning();
+  const std::vector<Sequence*>& running = state_.queues.running();
   // Blocks come back within a step from a sequence whose last token is in
   // flight, and waiting for them costs less than recomputing a victim.
   const bool may_preempt =
@@ -50,48 +50,48 @@ bool StepPlanner::PlanRunning() {
 }
 
 void StepPlanner::PlanAdmissions() {
-  const Roster& roster = state_.roster;
-  auto next = roster.waiting().begin();
-  int32_t spare_slots = roster.num_free_slots();
+  const SequenceQueues& queues = state_.queues;
+  auto next = queues.waiting().begin();
+  int32_t spare_slots = queues.num_free_slots();
   const auto has_candidate = [&] {
-    return next != roster.waiting().end() && spare_slots > 0 && budget_ > 0;
+    return next != queues.waiting().end() && spare_slots > 0 && budget_ > 0;
   };
   if (!has_candidate()) return;
   int64_t spare_blocks = SpareBlocks();
   // One that is passed over keeps its claim to a slot, which bounds the search.
   for (; has_candidate(); --spare_slots) {
     Sequence* sequence = *next++;
-    const Prospect& prospect = sequence->prospect();
-    if (sequence->awaits_prompt_logprobs() || TrailsLeader(prospect)) continue;
+    const AdmissionEstimate& estimate = sequence->estimate();
+    if (sequence->awaits_prompt_logprobs() || TrailsLeader(estimate)) continue;
     // Alone, any sequence fits, if need be at the sessions' expense.
     const auto fits = [&] {
-      return prospect.demand <= spare_blocks || roster.running().empty();
+      return estimate.demand <= spare_blocks || queues.running().empty();
     };
     CacheHit hit;
-    if (prospect.as_of != roster.num_admissions() ||
-        (fits() && Allowance(prospect.uncached_tokens) > 0)) {
+    if (estimate.as_of != queues.num_admissions() ||
+        (fits() && Allowance(estimate.uncached_tokens) > 0)) {
       hit = LookUp(sequence);
       if (hit.awaited != nullptr) continue;
     }
     if (!fits()) return;
-    spare_blocks -= prospect.demand;
-    const int32_t wanted = Allowance(prospect.uncached_tokens);
+    spare_blocks -= estimate.demand;
+    const int32_t wanted = Allowance(estimate.uncached_tokens);
     if (wanted > 0) Admit(sequence, hit, wanted);
   }
 }
 
 // It has the workers to itself, so that another crash can be laid at its door.
 void StepPlanner::PlanSuspect() {
-  state_.roster.RequeueAll();
+  state_.queues.RequeueAll();
   if (state_.steps_in_flight) return;
-  Sequence* sequence = *state_.roster.waiting().begin();
+  Sequence* sequence = *state_.queues.waiting().begin();
   const CacheHit hit = LookUp(sequence);
   Admit(sequence, hit, Allowance(sequence->length() - hit.num_tokens));
 }
 
 int64_t StepPlanner::SpareBlocks() const {
   int64_t spare = state_.blocks.pool().num_available();
-  for (const Sequence* sequence : state_.roster.running()) {
+  for (const Sequence* sequence : state_.queues.running()) {
     spare -= state_.blocks.Demand(*sequence,
                                   WithMargin(*sequence, sequence->known()));
   }
@@ -102,20 +102,20 @@ CacheHit StepPlanner::LookUp(Sequence* sequence) {
   ++state_.totals.cache_lookups;
   const CacheHit hit = state_.blocks.Lookup(*sequence);
   if (hit.awaited != nullptr) {
-    sequence->prospect() = {.leader = LeaderOf(*sequence, hit)};
+    sequence->estimate() = {.leader = LeaderOf(*sequence, hit)};
   } else {
     const int32_t length = sequence->length();
-    sequence->prospect() = {
-        .as_of = state_.roster.num_admissions(),
+    sequence->estimate() = {
+        .as_of = state_.queues.num_admissions(),
         .uncached_tokens = length - hit.num_tokens,
         .demand = state_.blocks.Demand(hit, WithMargin(*sequence, length))};
   }
   return hit;
 }
 
-Prospect::Leader StepPlanner::LeaderOf(const Sequence& sequence,
-                                       const CacheHit& hit) const {
-  const std::vector<Sequence*>& running = state_.roster.running();
+AdmissionEstimate::Leader StepPlanner::LeaderOf(const Sequence& sequence,
+                                                const CacheHit& hit) const {
+  const std::vector<Sequence*>& running = state_.queues.running();
   const auto writer = std::find_if(
       running.begin(), running.end(),
       [&](const Sequence* s) { return state_.blocks.Writes(*s, hit.awaited); });
@@ -128,14 +128,14 @@ Prospect::Leader StepPlanner::LeaderOf(const Sequence& sequence,
           .first;
   const auto common = static_cast<int32_t>(own_end - own.begin());
   const SlotId slot = (*writer)->slot();
-  return {slot, state_.roster.generation(slot),
+  return {slot, state_.queues.generation(slot),
           common - common % state_.config.limits.block_size};
 }
 
-bool StepPlanner::TrailsLeader(const Prospect& prospect) const {
-  if (!prospect.leader) return false;
-  const auto& [slot, generation, common_tokens] = *prospect.leader;
-  const Sequence* leader = state_.roster.Tenant(slot, generation);
+bool StepPlanner::TrailsLeader(const AdmissionEstimate& estimate) const {
+  if (!estimate.leader) return false;
+  const auto& [slot, generation, common_tokens] = *estimate.leader;
+  const Sequence* leader = state_.queues.SequenceIn(slot, generation);
   return leader != nullptr && leader->computed() < common_tokens;
 }
 
@@ -147,12 +147,12 @@ int32_t StepPlanner::Allowance(int32_t remaining) const {
 
 int32_t StepPlanner::MakeRoom(const Sequence& sequence, int32_t wanted,
                               bool may_preempt) {
-  const std::vector<Sequence*>& running = state_.roster.running();
+  const std::vector<Sequence*>& running = state_.queues.running();
   while (true) {
     const int32_t room = state_.blocks.Room(sequence, wanted);
     if (room == wanted) return room;
     if (may_preempt && running.back() != &sequence) {
-      state_.roster.RequeueLast();
+      state_.queues.RequeueLast();
       ++state_.totals.preemptions;
     } else if (room > 0 || running.size() > 1 ||
                !state_.sessions.UnpinOldest()) {
@@ -170,7 +170,7 @@ int32_t StepPlanner::WithMargin(const Sequence& sequence,
 
 void StepPlanner::Admit(Sequence* sequence, const CacheHit& hit,
                         int32_t wanted) {
-  step_.plan.starts.push_back(state_.roster.Admit(sequence, hit, state_.now));
+  step_.plan.starts.push_back(state_.queues.Admit(sequence, hit, state_.now));
   const int32_t num_tokens = MakeRoom(*sequence, wanted, /*may_preempt=*/false);
   QUIRE_CHECK(num_tokens > 0);
   AddChunk(sequence, num_tokens);
@@ -185,7 +185,7 @@ void StepPlanner::AddChunk(Sequence* sequence, int32_t num_tokens) {
   }
   const SlotId slot = sequence->slot();
   step_.plan.chunks.push_back({slot, 0});
-  step_.chunks.push_back({slot, state_.roster.generation(slot)});
+  step_.chunks.push_back({slot, state_.queues.generation(slot)});
   Extend(chunk, sequence, num_tokens);
 }
 
@@ -205,7 +205,7 @@ void StepPlanner::ReturnSpareBudget() {
 
 Sequence* StepPlanner::SequenceOf(size_t chunk) const {
   const PlannedChunk& planned = step_.chunks[chunk];
-  return state_.roster.Tenant(planned.slot, planned.generation);
+  return state_.queues.SequenceIn(planned.slot, planned.generation);
 }
 
 }  // namespace quire::scheduler

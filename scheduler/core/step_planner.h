@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "common/step/plan.h"
+#include "scheduler/core/admission_estimate.h"
 #include "scheduler/core/block_tables.h"
 #include "scheduler/core/config.h"
-#include "scheduler/core/prospect.h"
-#include "scheduler/core/roster.h"
+#include "scheduler/core/sequence_queues.h"
 #include "scheduler/core/sessions.h"
 #include "scheduler/core/stats.h"
 
@@ -35,7 +35,7 @@ class StepPlanner {
   // What it reads and changes.
   struct State {
     const SchedulerConfig& config;
-    Roster& roster;
+    SequenceQueues& queues;
     BlockTables& blocks;
     Sessions& sessions;
     Totals& totals;
@@ -57,11 +57,11 @@ class StepPlanner {
 
   // What is available beyond the margins of those that run.
   int64_t SpareBlocks() const;
-  // Renews a waiting sequence's prospect.
+  // Renews a waiting sequence's estimate.
   CacheHit LookUp(Sequence* sequence);
-  Prospect::Leader LeaderOf(const Sequence& sequence,
-                            const CacheHit& hit) const;
-  bool TrailsLeader(const Prospect& prospect) const;
+  AdmissionEstimate::Leader LeaderOf(const Sequence& sequence,
+                                     const CacheHit& hit) const;
+  bool TrailsLeader(const AdmissionEstimate& estimate) const;
 
   // How many of its `remaining` tokens the next sequence may have.
   int32_t Allowance(int32_t remaining) const;

@@ -48,9 +48,9 @@ if(NOT QUIRE_SANITIZE)
   plant_bug(leaks_block block_tables.cc
             "if (old != kNoBlock)" "if (block == kNoBlock)")
   plant_bug(keeps_lost_cache scheduler.cc "blocks_.ForgetAll()" "")
-  plant_bug(takes_stale_result roster.cc "++seats_[slot].generation" "")
+  plant_bug(takes_stale_result sequence_queues.cc "++slots_[slot].generation" "")
   plant_bug(ignores_quota sessions.cc "num_with_pins() >= quota_"
             "num_with_pins() > quota_")
   plant_bug(blames_neighbours step_planner.cc
-            "&& roster.running()[0]->suspect()" "&& false")
+            "&& queues.running()[0]->suspect()" "&& false")
 endif()

@@ -221,10 +221,10 @@ absl::Status ModelHost::PrepareGpu() {
     kept += kNcclAllowance + ranks * GatherElements() * sizeof(float);
   }
   // The kernels number a pool's tokens in 31 bits.
-  const int64_t most_blocks =
+  const int64_t max_blocks =
       std::numeric_limits<int32_t>::max() / options_.kv.shape.block_size;
   kv_bytes_limit_ =
-      std::min(*free - kept, most_blocks * options_.kv.BlockBytes());
+      std::min(*free - kept, max_blocks * options_.kv.BlockBytes());
   if (kv_bytes_limit_ >= options_.kv.BlockBytes()) return absl::OkStatus();
   return ResourceExhausted(
       "{}: {} is left for the KV pool, and {} must stay free", advice,

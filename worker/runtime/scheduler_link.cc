@@ -15,7 +15,7 @@
 #include "grpcpp/security/credentials.h"
 #include "proto/step_codec.h"
 #include "quire/worker_protocol/worker.grpc.pb.h"
-#include "worker/runtime/errand_thread.h"
+#include "worker/runtime/background_task.h"
 
 namespace quire::worker {
 namespace {
@@ -313,7 +313,7 @@ class GrpcLink final : public SchedulerLink {
   std::function<void()> on_end_ ABSL_GUARDED_BY(mutex_);
 
   // A write takes several thread switches, which the next step need not await.
-  ErrandThread result_sender_{[this] { Send(); }};
+  BackgroundTask result_sender_{[this] { Send(); }};
   std::thread reader_;
 };
 

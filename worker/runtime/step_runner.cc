@@ -58,10 +58,10 @@ absl::StatusOr<std::unique_ptr<StepRunner>> StepRunner::Create(
                          Build(options, model, backend, collective));
   absl::Status warm = runner->WarmUp();
   if (warm.ok() && options.warm_up_largest_step)
-    warm = runner->RehearseLargestStep();
+    warm = runner->RunLargestStep();
   QUIRE_RETURN_IF_ERROR(WithContext(warm, "warm-up"));
   QUIRE_RETURN_IF_ERROR(WithContext(
-      runner->RecordGraphs(
+      runner->CaptureGraphs(
           std::min(options.graph_rows, runner->slots_.limits().max_chunks())),
       "capturing graphs (--no-cuda-graphs does without)"));
   // The warm-up's token is no request's.
@@ -76,7 +76,7 @@ absl::StatusOr<int64_t> StepRunner::FreeBytesAfterLargestStep(
   const auto alone = kernels::MakeSoloCollective();
   QUIRE_ASSIGN_OR_RETURN(const auto runner,
                          Build(options, model, backend, *alone));
-  QUIRE_RETURN_IF_ERROR(runner->RehearseLargestStep());
+  QUIRE_RETURN_IF_ERROR(runner->RunLargestStep());
   return backend.FreeBytes();
 }
 
@@ -124,7 +124,7 @@ StepRunner::~StepRunner() { backend_.Wait().IgnoreError(); }
 absl::Status StepRunner::Allocate() {
   const int64_t bytes = SampledOutputs::Bytes(slots_.limits().max_batch_tokens);
   QUIRE_ASSIGN_OR_RETURN(outputs_, backend_.Allocate(bytes));
-  for (Flight& flight : flights_) {
+  for (InFlightStep& flight : in_flight_) {
     QUIRE_ASSIGN_OR_RETURN(flight.upload,
                            backend_.AllocateStaging(batch_.staging_bytes()));
     QUIRE_ASSIGN_OR_RETURN(flight.download, backend_.AllocateStaging(bytes));
@@ -145,31 +145,31 @@ absl::Status StepRunner::WarmUp() {
   for (int32_t g = 0; g < std::ssize(slots_.limits().group_windows); ++g) {
     plan.block_edits.push_back({.group = g, .block = 0});
   }
-  QUIRE_RETURN_IF_ERROR(Submit(plan, flights_[0]));
+  QUIRE_RETURN_IF_ERROR(Submit(plan, in_flight_[0]));
   slots_.Clear();
   return backend_.Wait();
 }
 
-absl::Status StepRunner::RecordGraphs(int32_t most_rows) {
-  for (int32_t rows = 0; rows < most_rows;) {
-    rows = std::min(NextGraphRows(rows), most_rows);
-    QUIRE_RETURN_IF_ERROR(Rehearse(StepShape::Decodes(rows)));
+absl::Status StepRunner::CaptureGraphs(int32_t max_rows) {
+  for (int32_t rows = 0; rows < max_rows;) {
+    rows = std::min(NextGraphRows(rows), max_rows);
+    QUIRE_RETURN_IF_ERROR(RunDummyStep(StepShape::Decodes(rows)));
     QUIRE_ASSIGN_OR_RETURN(graphs_[rows],
                            backend_.Capture([this] { return Compute(); }));
   }
   return absl::OkStatus();
 }
 
-absl::Status StepRunner::RehearseLargestStep() {
+absl::Status StepRunner::RunLargestStep() {
   const StepLimits& limits = slots_.limits();
-  return Rehearse({.tokens = limits.max_batch_tokens,
-                   .seqs = limits.max_chunks(),
-                   .outputs = limits.max_chunks()});
+  return RunDummyStep({.tokens = limits.max_batch_tokens,
+                       .seqs = limits.max_chunks(),
+                       .outputs = limits.max_chunks()});
 }
 
 // Runs a step that is all padding.
-absl::Status StepRunner::Rehearse(const StepShape& shape) {
-  QUIRE_RETURN_IF_ERROR(batch_.Stage({}, shape, flights_[0].upload.get()));
+absl::Status StepRunner::RunDummyStep(const StepShape& shape) {
+  QUIRE_RETURN_IF_ERROR(batch_.Stage({}, shape, in_flight_[0].upload.get()));
   QUIRE_RETURN_IF_ERROR(Compute());
   return backend_.Wait();
 }
@@ -181,7 +181,7 @@ absl::Status StepRunner::Launch(const StepPlan& plan) {
         "expected step {} of epoch {}, and got step {} of epoch {}", launched_,
         epoch_, plan.step, plan.epoch);
   }
-  Flight& flight = flights_[launched_++ % kMaxInFlight];
+  InFlightStep& flight = in_flight_[launched_++ % kMaxInFlight];
   flight.launched = Clock::now();
   backend_.BeginRange("step");
   absl::Status status = Submit(plan, flight);
@@ -189,7 +189,7 @@ absl::Status StepRunner::Launch(const StepPlan& plan) {
   return status;
 }
 
-absl::Status StepRunner::Submit(const StepPlan& plan, Flight& flight) {
+absl::Status StepRunner::Submit(const StepPlan& plan, InFlightStep& flight) {
   QUIRE_RETURN_IF_ERROR(WithContext(slots_.Begin(plan), "bad plan"));
   StepShape shape = StepShape::Of(plan, slots_);
   const auto graph = shape == StepShape::Decodes(shape.seqs)
@@ -200,7 +200,7 @@ absl::Status StepRunner::Submit(const StepPlan& plan, Flight& flight) {
   QUIRE_RETURN_IF_ERROR(batch_.Stage(plan, shape, flight.upload.get()));
   if (graph != graphs_.end()) {
     graph->second->Launch();
-    ++replayed_steps_;
+    ++graph_steps_;
   } else {
     QUIRE_RETURN_IF_ERROR(Compute());
   }
@@ -252,7 +252,7 @@ absl::Status StepRunner::Sample() {
 
 absl::StatusOr<std::optional<StepResult>> StepRunner::TakeResult() {
   if (in_flight() == 0) return std::nullopt;
-  const Flight& flight = flights_[taken_ % kMaxInFlight];
+  const InFlightStep& flight = in_flight_[taken_ % kMaxInFlight];
   QUIRE_ASSIGN_OR_RETURN(const bool finished, flight.end->Query());
   if (!finished) return std::nullopt;
 

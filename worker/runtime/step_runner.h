@@ -15,10 +15,10 @@
 #include "kernels/collective/collective.h"
 #include "worker/model/forward/decoder.h"
 #include "worker/runtime/kv_pool.h"
+#include "worker/runtime/result_builder.h"
 #include "worker/runtime/slot_memory.h"
 #include "worker/runtime/slot_table.h"
 #include "worker/runtime/step_batch.h"
-#include "worker/runtime/step_report.h"
 
 namespace quire::worker {
 
@@ -79,20 +79,20 @@ class StepRunner {
 
   int in_flight() const { return static_cast<int>(launched_ - taken_); }
   int64_t num_graphs() const { return std::ssize(graphs_); }
-  int64_t replayed_steps() const { return replayed_steps_; }
+  int64_t graph_steps() const { return graph_steps_; }
   const KvPool& pool() const { return pool_; }
 
  private:
   using Clock = std::chrono::steady_clock;
 
   // What the host keeps for a step until its result is taken.
-  struct Flight {
+  struct InFlightStep {
     kernels::Buffer upload;
     kernels::Buffer download;
     kernels::Buffer saturated;  // The pool's count, if it has one.
     std::unique_ptr<kernels::Event> end;
     int32_t num_outputs = 0;  // Padding included.
-    StepReport report;
+    ResultBuilder report;
     Clock::time_point launched;
   };
 
@@ -106,11 +106,11 @@ class StepRunner {
       kernels::Backend& backend, kernels::Collective& collective);
   absl::Status Allocate();
   absl::Status WarmUp();
-  absl::Status RehearseLargestStep();
-  absl::Status RecordGraphs(int32_t most_rows);
-  absl::Status Rehearse(const StepShape& shape);
+  absl::Status RunLargestStep();
+  absl::Status CaptureGraphs(int32_t max_rows);
+  absl::Status RunDummyStep(const StepShape& shape);
 
-  absl::Status Submit(const StepPlan& plan, Flight& flight);
+  absl::Status Submit(const StepPlan& plan, InFlightStep& flight);
   absl::Status Compute();
   absl::Status Sample();
 
@@ -127,10 +127,11 @@ class StepRunner {
   kernels::Buffer outputs_;  // SampledOutputs.
   std::map<int32_t, std::unique_ptr<kernels::Graph>> graphs_;  // By rows.
 
-  std::array<Flight, kMaxInFlight> flights_;  // Steps take them in turn.
+  std::array<InFlightStep, kMaxInFlight>
+      in_flight_;  // Steps take them in turn.
   uint64_t launched_ = 0;
   uint64_t taken_ = 0;
-  int64_t replayed_steps_ = 0;
+  int64_t graph_steps_ = 0;
   // The pool's count at the last result, and at the last TakeSaturatedKv().
   uint64_t saturated_ = 0;
   uint64_t saturated_taken_ = 0;

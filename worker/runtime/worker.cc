@@ -148,7 +148,7 @@ class Worker {
     const absl::Status end = RunSteps(*link, *runner);
     if (runner->num_graphs() > 0) {
       LogInfo("{} steps of this epoch replayed a CUDA graph",
-              runner->replayed_steps());
+              runner->graph_steps());
     }
     outage_ = {};
     // Whatever stopped a group that was running, another may do better.

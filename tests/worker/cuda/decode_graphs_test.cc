@@ -113,7 +113,7 @@ TEST_F(DecodeGraphsTest, FiveRowsInAnEightRowGraphChangeNoOtherKvByte) {
   const std::vector<uint16_t> before = ReadPool();
   ASSERT_OK(rank.Run(plans[2]));
   const std::vector<uint16_t> after = ReadPool();
-  EXPECT_EQ(rank.runner->replayed_steps(), 2);
+  EXPECT_EQ(rank.runner->graph_steps(), 2);
 
   std::set<int64_t> changed;
   for (int64_t i = 0; i < std::ssize(after); ++i) {
@@ -146,8 +146,8 @@ TEST_F(DecodeGraphsTest, TwoGraphsInFlightAgreeWithEagerStepsOneAtATime) {
                   expected.slots[i].logprobs.at(0).logprob, 0.02);
     }
   }
-  EXPECT_EQ(rank.runner->replayed_steps(), 3);
-  EXPECT_EQ(eager.runner->replayed_steps(), 0);
+  EXPECT_EQ(rank.runner->graph_steps(), 3);
+  EXPECT_EQ(eager.runner->graph_steps(), 0);
 }
 
 // The emulator runs a kernel only when the host waits for it.

@@ -18,7 +18,7 @@ namespace {
 struct Workload {
   std::vector<SlotStart> starts;
   int new_tokens = 4;
-  int most_a_chunk = kBudget;
+  int max_per_chunk = kBudget;
   int block_size = 4;
 };
 
@@ -69,7 +69,7 @@ void Drive(Rank& rank, const Workload& work, Answers& answers) {
       const int length = std::ssize(start.tokens);
       if (done == length + work.new_tokens - 1) continue;
       plan.chunks.push_back(
-          {start.slot, std::clamp(length - done, 1, work.most_a_chunk)});
+          {start.slot, std::clamp(length - done, 1, work.max_per_chunk)});
       EditBlocks(rank.options.kv, plan.chunks.back(), done, next_block, plan);
       done += plan.chunks.back().num_tokens;
     }
@@ -118,7 +118,7 @@ TinyModel Windowed() {
 
 void ExpectSameOnRanks(const TinyModel& tiny, int ranks) {
   SCOPED_TRACE(fmt::format("{} ranks: {}", ranks, ToJson(tiny.config)));
-  Workload work = {.starts = {Prompt(2, 11), Prompt(0, 3)}, .most_a_chunk = 7};
+  Workload work = {.starts = {Prompt(2, 11), Prompt(0, 3)}, .max_per_chunk = 7};
   work.starts[0].sampling.knobs.temperature = 1;
   const Answers expected = Generate(tiny, work);
   Answers answers = Generate(tiny, work, ranks);
@@ -156,7 +156,7 @@ TEST(StepRunnerTest, NeighboursChunksAndBlockSizesChangeNothing) {
   for (const auto& [chunk, block_size] :
        {std::pair(1, 24), {5, 1}, {64, 768}}) {
     const Workload work = {.starts = {Prompt(3, 9), start, Prompt(0, 2)},
-                           .most_a_chunk = chunk,
+                           .max_per_chunk = chunk,
                            .block_size = block_size};
     EXPECT_EQ(Generate(Windowed(), work).at(1), alone) << chunk;
   }

@@ -73,9 +73,9 @@ class Driver {
 
   // Each unfinished slot computes at most so many tokens. False if none is
   // left.
-  bool Step(int most_tokens, bool gives_up) {
+  bool Step(int max_tokens, bool gives_up) {
     for (SlotId slot = 0; slot < 2 && gives_up; ++slot) GiveUpBlocks(slot);
-    for (SlotId slot = 0; slot < 2; ++slot) AddChunk(slot, most_tokens);
+    for (SlotId slot = 0; slot < 2; ++slot) AddChunk(slot, max_tokens);
     const bool launches = !plan_.chunks.empty();
     if (launches) {
       EXPECT_OK(rank_.runner->Launch(plan_));
@@ -136,13 +136,13 @@ class Driver {
     }
   }
 
-  void AddChunk(SlotId slot, int most_tokens) {
+  void AddChunk(SlotId slot, int max_tokens) {
     Sequence& sequence = sequences_[slot];
     if (sequence.length == 0 ||
         sequence.computed == sequence.length + kNewTokens - 1)
       return;
     const int count =
-        std::clamp(sequence.length - sequence.computed, 1, most_tokens);
+        std::clamp(sequence.length - sequence.computed, 1, max_tokens);
     for (int i = DivideUp(sequence.computed, block_size_);
          i * block_size_ < sequence.computed + count; ++i) {
       for (int group = 0; group < std::ssize(windows_); ++group) {

@@ -18,9 +18,9 @@ kernels::ExpertLimits ExpertLimitsOf(const ModelConfig& config,
           .width = shard.expert_columns.count};
 }
 
-absl::Status ExpertBlock::Allocate(int32_t most_tokens) {
+absl::Status ExpertBlock::Allocate(int32_t max_tokens) {
   const RoutingRule& rule = config_.experts.routing;
-  const int64_t tokens = most_tokens;
+  const int64_t tokens = max_tokens;
   QUIRE_ASSIGN_OR_RETURN(
       logits_, backend_.Allocate(tokens * rule.experts * sizeof(float)));
   QUIRE_ASSIGN_OR_RETURN(choices_, backend_.Allocate(tokens * rule.choices() *

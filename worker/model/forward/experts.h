@@ -23,7 +23,7 @@ class ExpertBlock {
   ExpertBlock(const ModelConfig& config, kernels::Backend& backend)
       : config_(config), backend_(backend) {}
 
-  absl::Status Allocate(int32_t most_tokens);
+  absl::Status Allocate(int32_t max_tokens);
 
   // `out` gets this rank's part of the sum. Rows with a negative slot in
   // `cache_slots`, which may be null, are padding and run no expert.

@@ -1,4 +1,4 @@
-#include "worker/runtime/step_report.h"
+#include "worker/runtime/result_builder.h"
 
 #include <algorithm>
 
@@ -43,7 +43,7 @@ std::string NotFiniteError(DType product, DType kv) {
       NameOf(product), NameOf(kv), advice);
 }
 
-void StepReport::Expect(const StepPlan& plan, const SlotTable& slots) {
+void ResultBuilder::Expect(const StepPlan& plan, const SlotTable& slots) {
   owners_.clear();
   for (const Chunk& chunk : plan.chunks) {
     const Slot& slot = slots[chunk.slot];
@@ -57,7 +57,7 @@ void StepReport::Expect(const StepPlan& plan, const SlotTable& slots) {
   }
 }
 
-std::vector<SlotResult> StepReport::Read(
+std::vector<SlotResult> ResultBuilder::Read(
     const SampledOutputs& outputs, std::string_view not_finite_error) const {
   std::vector<SlotResult> results;
   results.reserve(owners_.size());
@@ -71,7 +71,7 @@ std::vector<SlotResult> StepReport::Read(
   return results;
 }
 
-SlotResult StepReport::Owner::ResultOf(
+SlotResult ResultBuilder::Owner::ResultOf(
     const SampleReport* reports, TokenId token,
     std::string_view not_finite_error) const {
   SlotResult result = {.slot = slot, .generation = generation};

@@ -1,13 +1,13 @@
-#include "worker/runtime/errand_thread.h"
+#include "worker/runtime/background_task.h"
 
 #include <utility>
 
 namespace quire::worker {
 
-ErrandThread::ErrandThread(std::function<void()> errand)
-    : errand_(std::move(errand)), thread_([this] { Serve(); }) {}
+BackgroundTask::BackgroundTask(std::function<void()> task)
+    : task_(std::move(task)), thread_([this] { Serve(); }) {}
 
-ErrandThread::~ErrandThread() {
+BackgroundTask::~BackgroundTask() {
   {
     const MutexLock lock(mutex_);
     stopping_ = true;
@@ -16,7 +16,7 @@ ErrandThread::~ErrandThread() {
   thread_.join();
 }
 
-void ErrandThread::Start() {
+void BackgroundTask::Start() {
   {
     const MutexLock lock(mutex_);
     running_ = true;
@@ -24,19 +24,19 @@ void ErrandThread::Start() {
   changed_.NotifyAll();
 }
 
-void ErrandThread::Wait() {
+void BackgroundTask::Wait() {
   const MutexLock lock(mutex_);
   while (running_) changed_.Wait(mutex_);
 }
 
-void ErrandThread::Serve() {
+void BackgroundTask::Serve() {
   while (true) {
     {
       const MutexLock lock(mutex_);
       while (!running_ && !stopping_) changed_.Wait(mutex_);
       if (!running_) return;
     }
-    errand_();
+    task_();
     const MutexLock lock(mutex_);
     running_ = false;
     changed_.NotifyAll();

@@ -1,65 +1,67 @@
-#include "scheduler/core/roster.h"
+#include "scheduler/core/sequence_queues.h"
 
 #include <algorithm>
 #include <utility>
 
 namespace quire::scheduler {
 
-Roster::Roster(int32_t num_slots, std::unique_ptr<Policy> policy,
-               BlockTables* blocks)
+SequenceQueues::SequenceQueues(int32_t num_slots,
+                               std::unique_ptr<Policy> policy,
+                               BlockTables* blocks)
     : policy_(std::move(policy)),
       blocks_(*blocks),
       waiting_(AdmissionOrder{policy_.get()}),
-      seats_(num_slots) {
+      slots_(num_slots) {
   for (SlotId slot = num_slots - 1; slot >= 0; --slot) {
     free_slots_.push_back(slot);
   }
 }
 
-void Roster::Enqueue(Sequence* sequence) {
+void SequenceQueues::Enqueue(Sequence* sequence) {
   waiting_.insert(waiting_.end(), sequence);
 }
 
-SlotStart Roster::Admit(Sequence* sequence, const CacheHit& hit, double now) {
+SlotStart SequenceQueues::Admit(Sequence* sequence, const CacheHit& hit,
+                                double now) {
   waiting_.erase(sequence);
   running_.push_back(sequence);
   ++num_admissions_;
   const SlotId slot = free_slots_.back();
   free_slots_.pop_back();
-  seats_[slot].sequence = sequence;
+  slots_[slot].sequence = sequence;
   num_running_requests_ += !sequence->request_runs();
-  SlotStart start = sequence->Seat(slot, hit.num_tokens, now);
+  SlotStart start = sequence->AssignSlot(slot, hit.num_tokens, now);
   start.generation = generation(slot);
   blocks_.Start(*sequence, hit);
   return start;
 }
 
-void Roster::Requeue(Sequence* sequence) {
+void SequenceQueues::Requeue(Sequence* sequence) {
   Remove(sequence);
   waiting_.insert(sequence);
 }
 
-void Roster::RequeueLast() {
+void SequenceQueues::RequeueLast() {
   Sequence* sequence = running_.back();
   running_.pop_back();
-  Vacate(sequence);
+  FreeSlot(sequence);
   waiting_.insert(sequence);
 }
 
-void Roster::RequeueAll() {
+void SequenceQueues::RequeueAll() {
   while (!running_.empty()) RequeueLast();
 }
 
-void Roster::Remove(Sequence* sequence) {
-  if (sequence->seated()) {
+void SequenceQueues::Remove(Sequence* sequence) {
+  if (sequence->running()) {
     running_.erase(std::find(running_.begin(), running_.end(), sequence));
-    Vacate(sequence);
+    FreeSlot(sequence);
   } else {
     waiting_.erase(sequence);
   }
 }
 
-void Roster::SortRunning() {
+void SequenceQueues::SortRunning() {
   const auto runs_before = [this](const Sequence* a, const Sequence* b) {
     return policy_->RunsBefore(*a, *b);
   };
@@ -71,14 +73,14 @@ void Roster::SortRunning() {
   }
 }
 
-void Roster::Vacate(Sequence* sequence) {
+void SequenceQueues::FreeSlot(Sequence* sequence) {
   const SlotId slot = sequence->slot();
-  blocks_.Settle(*sequence);
+  blocks_.ShareAndTrim(*sequence);
   blocks_.Release(*sequence);
-  seats_[slot].sequence = nullptr;
-  ++seats_[slot].generation;
+  slots_[slot].sequence = nullptr;
+  ++slots_[slot].generation;
   free_slots_.push_back(slot);
-  sequence->Unseat();
+  sequence->ReleaseSlot();
   num_running_requests_ -= !sequence->request_runs();
 }
 

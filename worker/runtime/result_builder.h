@@ -1,5 +1,5 @@
-#ifndef QUIRE_WORKER_RUNTIME_STEP_REPORT_H_
-#define QUIRE_WORKER_RUNTIME_STEP_REPORT_H_
+#ifndef QUIRE_WORKER_RUNTIME_RESULT_BUILDER_H_
+#define QUIRE_WORKER_RUNTIME_RESULT_BUILDER_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -31,7 +31,7 @@ std::string NotFiniteError(kernels::DType product, kernels::DType kv);
 
 // Remembers whose a step's outputs are. The slots themselves have moved on by
 // the time that they arrive.
-class StepReport {
+class ResultBuilder {
  public:
   // `slots` has begun the plan.
   void Expect(const StepPlan& plan, const SlotTable& slots);
@@ -58,4 +58,4 @@ class StepReport {
 
 }  // namespace quire::worker
 
-#endif  // QUIRE_WORKER_RUNTIME_STEP_REPORT_H_
+#endif  // QUIRE_WORKER_RUNTIME_RESULT_BUILDER_H_

@@ -1,5 +1,5 @@
-#ifndef QUIRE_SCHEDULER_CORE_ROSTER_H_
-#define QUIRE_SCHEDULER_CORE_ROSTER_H_
+#ifndef QUIRE_SCHEDULER_CORE_SEQUENCE_QUEUES_H_
+#define QUIRE_SCHEDULER_CORE_SEQUENCE_QUEUES_H_
 
 #include <cstdint>
 #include <memory>
@@ -15,7 +15,7 @@ namespace quire::scheduler {
 
 // Who waits, and who runs in which slot. An unfinished sequence does exactly
 // one of the two, and has blocks only while it runs. Not thread-safe.
-class Roster {
+class SequenceQueues {
  public:
   // Suspects, then the policy's order.
   struct AdmissionOrder {
@@ -28,8 +28,8 @@ class Roster {
   using Queue = std::set<Sequence*, AdmissionOrder>;
 
   // `blocks` must outlive it.
-  Roster(int32_t num_slots, std::unique_ptr<Policy> policy,
-         BlockTables* blocks);
+  SequenceQueues(int32_t num_slots, std::unique_ptr<Policy> policy,
+                 BlockTables* blocks);
 
   void Enqueue(Sequence* sequence);
   // Has a waiting sequence run, last in the order. A slot must be free.
@@ -53,10 +53,10 @@ class Roster {
   int64_t num_admissions() const { return num_admissions_; }
 
   // It rises as a tenant leaves.
-  uint32_t generation(SlotId slot) const { return seats_[slot].generation; }
+  uint32_t generation(SlotId slot) const { return slots_[slot].generation; }
   // Null if that generation has left.
-  Sequence* Tenant(SlotId slot, uint32_t generation) const {
-    const Seat& seat = seats_[slot];
+  Sequence* SequenceIn(SlotId slot, uint32_t generation) const {
+    const Seat& seat = slots_[slot];
     return seat.generation == generation ? seat.sequence : nullptr;
   }
 
@@ -66,13 +66,13 @@ class Roster {
     uint32_t generation = 0;
   };
 
-  void Vacate(Sequence* sequence);
+  void FreeSlot(Sequence* sequence);
 
   const std::unique_ptr<Policy> policy_;
   BlockTables& blocks_;
   Queue waiting_;
   std::vector<Sequence*> running_;
-  std::vector<Seat> seats_;  // By slot.
+  std::vector<Seat> slots_;  // By slot.
   std::vector<SlotId> free_slots_;
   int32_t num_running_requests_ = 0;
   int64_t num_admissions_ = 0;
@@ -80,4 +80,4 @@ class Roster {
 
 }  // namespace quire::scheduler
 
-#endif  // QUIRE_SCHEDULER_CORE_ROSTER_H_
+#endif  // QUIRE_SCHEDULER_CORE_SEQUENCE_QUEUES_H_

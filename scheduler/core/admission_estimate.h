@@ -1,5 +1,5 @@
-#ifndef QUIRE_SCHEDULER_CORE_PROSPECT_H_
-#define QUIRE_SCHEDULER_CORE_PROSPECT_H_
+#ifndef QUIRE_SCHEDULER_CORE_ADMISSION_ESTIMATE_H_
+#define QUIRE_SCHEDULER_CORE_ADMISSION_ESTIMATE_H_
 
 #include <cstdint>
 #include <optional>
@@ -11,7 +11,7 @@ namespace quire::scheduler {
 // What the prefix cache last offered a waiting sequence. A lookup takes time in
 // proportion to its hit, so one that was passed over is not looked up again
 // while the reason stands. Admission always follows a fresh lookup.
-struct Prospect {
+struct AdmissionEstimate {
   // A running sequence that is computing the start of the same prompt.
   struct Leader {
     SlotId slot = 0;
@@ -20,7 +20,7 @@ struct Prospect {
   };
 
   std::optional<Leader> leader;
-  // The roster's count of admissions, if the figures below were worked out.
+  // The queues's count of admissions, if the figures below were worked out.
   // They hold until the next, which may bring the sequence a longer hit.
   std::optional<int64_t> as_of;
   int32_t uncached_tokens = 0;
@@ -29,4 +29,4 @@ struct Prospect {
 
 }  // namespace quire::scheduler
 
-#endif  // QUIRE_SCHEDULER_CORE_PROSPECT_H_
+#endif  // QUIRE_SCHEDULER_CORE_ADMISSION_ESTIMATE_H_
