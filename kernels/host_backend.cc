@@ -6,6 +6,7 @@
 #include "common/process/host_limits.h"
 #include "common/status.h"
 #include "kernels/host_memory.h"
+#include "kernels/step_rules.h"
 
 namespace quire::kernels {
 namespace {
@@ -81,12 +82,17 @@ void HostBackend::Download(const void* from, int64_t bytes, void* host) {
   std::copy_n(static_cast<const char*>(from), bytes, static_cast<char*>(host));
 }
 
-void HostBackend::CopyTokens(const CopyTokensParams& params) {
-  for (int i = 0; i < params.count; ++i) {
-    const int64_t from = params.from_indices ? params.from_indices[i] : i;
-    const int64_t to = params.to_indices ? params.to_indices[i] : i;
-    if (from >= 0 && to >= 0) params.to[to] = params.from[from];
-  }
+void HostBackend::Scatter(const ScatterParams& params) {
+  for (int i = 0; i < params.count; ++i)
+    params.to[params.indices[i]] = params.values[i];
+}
+
+void HostBackend::PrepareBatch(const PrepareBatchParams& params) {
+  for (int i = 0; i < params.num_tokens; ++i) PrepareIndex(params, i);
+}
+
+void HostBackend::AdvanceSlots(const AdvanceSlotsParams& params) {
+  for (int s = 0; s < params.num_seqs; ++s) AdvanceIndex(params, s);
 }
 
 void HostBackend::HeadMatmul(const HeadMatmulParams& params) {

@@ -31,7 +31,9 @@ class HostBackend : public Backend {
   void EndRange() final {}
 
   void PlanAttention(const AttentionParams& /*params*/) final {}
-  void CopyTokens(const CopyTokensParams& params) final;
+  void Scatter(const ScatterParams& params) final;
+  void PrepareBatch(const PrepareBatchParams& params) final;
+  void AdvanceSlots(const AdvanceSlotsParams& params) final;
   void HeadMatmul(const HeadMatmulParams& params) override;
   void Rotations(const RotationsParams& params) final;
   void MergeStates(const MergeStatesParams& params) final;

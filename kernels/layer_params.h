@@ -144,17 +144,6 @@ struct GatherRowsParams {
   MatrixView out;                 // [count, width], of the same type
 };
 
-// to[to_indices[i]] = from[from_indices[i]]. This moves tokens out of and into
-// the slots' histories, so that a sampled token never has to visit the host. A
-// null index array means i itself, and a negative index skips the element.
-struct CopyTokensParams {
-  int32_t count = 0;
-  const int32_t* from = nullptr;
-  const int64_t* from_indices = nullptr;  // [count]
-  int32_t* to = nullptr;
-  const int64_t* to_indices = nullptr;  // [count]
-};
-
 }  // namespace quire::kernels
 
 #endif  // QUIRE_KERNELS_LAYER_PARAMS_H_

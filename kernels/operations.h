@@ -8,6 +8,7 @@
 #include "kernels/expert_params.h"
 #include "kernels/layer_params.h"
 #include "kernels/sample_params.h"
+#include "kernels/step_params.h"
 
 namespace quire::kernels {
 
@@ -20,7 +21,10 @@ class Operations {
   // The type in which activations are stored between operations.
   virtual DType activation_dtype() const = 0;
 
-  virtual void CopyTokens(const CopyTokensParams& params) = 0;
+  virtual void Scatter(const ScatterParams& params) = 0;
+  virtual void PrepareBatch(const PrepareBatchParams& params) = 0;
+  virtual void AdvanceSlots(const AdvanceSlotsParams& params) = 0;
+
   virtual void Embed(const EmbedParams& params) = 0;
   virtual void AddNorm(const AddNormParams& params) = 0;
   virtual void Matmul(const MatmulParams& params) = 0;

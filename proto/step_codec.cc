@@ -1,5 +1,6 @@
 #include "proto/step_codec.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -110,6 +111,42 @@ absl::Status DecodeLogprobs(const WireLogprobs& wire,
 
 }  // namespace
 
+void EncodeLimits(const StepLimits& limits, pb::Limits* wire) {
+  wire->Clear();
+  wire->set_vocab_size(limits.vocab_size);
+  wire->set_max_model_len(limits.max_model_len);
+  wire->set_max_seqs(limits.max_seqs);
+  wire->set_max_batch_tokens(limits.max_batch_tokens);
+  wire->set_max_drafts(limits.max_drafts);
+  wire->set_block_size(limits.block_size);
+  wire->set_num_blocks(limits.num_blocks);
+  for (const CacheSpec& spec : limits.cache_groups) {
+    if (spec.is_window()) {
+      wire->add_cache_groups()->set_window(spec.window);
+    } else {
+      wire->add_cache_groups()->mutable_full();
+    }
+  }
+  wire->set_short_rope_length(limits.short_rope_length);
+}
+
+StepLimits DecodeLimits(const pb::Limits& wire) {
+  StepLimits limits{.vocab_size = wire.vocab_size(),
+                    .max_model_len = wire.max_model_len(),
+                    .max_seqs = wire.max_seqs(),
+                    .max_batch_tokens = wire.max_batch_tokens(),
+                    .max_drafts = wire.max_drafts(),
+                    .block_size = wire.block_size(),
+                    .num_blocks = wire.num_blocks(),
+                    .short_rope_length = wire.short_rope_length()};
+  limits.cache_groups.clear();
+  for (const pb::CacheSpec& spec : wire.cache_groups()) {
+    limits.cache_groups.push_back(
+        spec.has_full() ? CacheSpec::Full() : CacheSpec::Window(spec.window()));
+  }
+  return limits;
+}
+
 void EncodePlan(const StepPlan& plan, pb::Plan* wire) {
   wire->Clear();
   wire->set_epoch(plan.epoch);
@@ -126,6 +163,8 @@ void EncodePlan(const StepPlan& plan, pb::Plan* wire) {
   for (const Chunk& chunk : plan.chunks) {
     wire->add_chunk_slots(chunk.slot);
     wire->add_chunk_tokens(chunk.num_tokens);
+    wire->add_chunk_yields(chunk.yield == Yield::kTokens ? chunk.num_drafts + 1
+                                                         : 0);
   }
 }
 
@@ -138,8 +177,10 @@ absl::StatusOr<StepPlan> DecodePlan(const pb::Plan& wire) {
         "edit_slots, edit_groups, edit_indices and edit_blocks differ in "
         "length");
   }
-  if (wire.chunk_slots_size() != wire.chunk_tokens_size()) {
-    return InvalidArgument("chunk_slots and chunk_tokens differ in length");
+  if (wire.chunk_slots_size() != wire.chunk_tokens_size() ||
+      wire.chunk_slots_size() != wire.chunk_yields_size()) {
+    return InvalidArgument(
+        "chunk_slots, chunk_tokens and chunk_yields differ in length");
   }
   StepPlan plan{.epoch = wire.epoch(), .step = wire.step()};
   plan.starts.reserve(wire.starts_size());
@@ -153,7 +194,12 @@ absl::StatusOr<StepPlan> DecodePlan(const pb::Plan& wire) {
   }
   plan.chunks.reserve(wire.chunk_slots_size());
   for (int i = 0; i < wire.chunk_slots_size(); ++i) {
-    plan.chunks.push_back({wire.chunk_slots(i), wire.chunk_tokens(i)});
+    const int32_t max_yield = wire.chunk_yields(i);
+    plan.chunks.push_back(
+        {.slot = wire.chunk_slots(i),
+         .num_tokens = wire.chunk_tokens(i),
+         .yield = max_yield > 0 ? Yield::kTokens : Yield::kNothing,
+         .num_drafts = std::max(max_yield, 1) - 1});
   }
   return plan;
 }

@@ -5,16 +5,20 @@
 #define QUIRE_PROTO_STEP_CODEC_H_
 
 #include "absl/status/statusor.h"
+#include "common/step/limits.h"
 #include "common/step/plan.h"
 #include "quire/worker_protocol/worker.pb.h"
 
 namespace quire {
 
 // Raise it with every change to worker.proto.
-inline constexpr int kWorkerProtocolVersion = 3;
+inline constexpr int kWorkerProtocolVersion = 4;
 
 // The metadata in which a worker shows the shared secret.
 inline constexpr char kWorkerSecretHeader[] = "quire-worker-secret";
+
+void EncodeLimits(const StepLimits& limits, worker_protocol::Limits* wire);
+StepLimits DecodeLimits(const worker_protocol::Limits& wire);
 
 void EncodePlan(const StepPlan& plan, worker_protocol::Plan* wire);
 absl::StatusOr<StepPlan> DecodePlan(const worker_protocol::Plan& wire);

@@ -11,7 +11,7 @@ using TokenId = int32_t;
 using BlockId = int32_t;
 inline constexpr BlockId kNoBlock = -1;
 
-// A running sequence's seat in the workers, below `max_seqs`.
+// Where the workers keep a running sequence's state: a number below `max_seqs`.
 using SlotId = int32_t;
 
 }  // namespace quire

@@ -1,9 +1,9 @@
 // What the scheduler and its workers tell each other about one step.
 //
 // A slot has known tokens and computed tokens (those with KV). A step lets some
-// slots catch up. A slot that catches up fully samples a token, which the
+// slots catch up. A slot that catches up fully yields new tokens, which the
 // worker appends to the known ones itself: the next plan can be made, and sent,
-// before this one's result is back.
+// before this one's result is back. progress.h says how both sides keep count.
 
 #ifndef QUIRE_COMMON_STEP_PLAN_H_
 #define QUIRE_COMMON_STEP_PLAN_H_
@@ -18,17 +18,17 @@
 
 namespace quire {
 
-// Seats a sequence in a slot, with empty block tables, replacing any other.
-// A preempted sequence is seated again with the output that it already has.
+// Puts a sequence in a slot, with empty block tables, replacing any other. A
+// preempted sequence starts again with the output that it already has.
 struct SlotStart {
   SlotId slot = 0;
-  uint32_t generation = 0;  // Tells this tenant's results from earlier ones'.
+  uint32_t generation = 0;      // Tells its results from earlier sequences'.
   std::vector<TokenId> tokens;  // The prompt, then any output.
   int32_t prompt_length = 0;
   int32_t computed_tokens = 0;  // Those whose KV its blocks already hold.
   SamplingParams sampling;
   // Whether all its tokens take LongRoPE's long factors. A sequence that
-  // outgrows the short ones is seated again, with none of their KV.
+  // outgrows the short ones starts again, with none of their KV.
   bool long_rope = false;
 
   bool operator==(const SlotStart&) const = default;
@@ -37,22 +37,33 @@ struct SlotStart {
 // Sets one entry of a slot's block table. kNoBlock gives the entry up.
 struct BlockEdit {
   SlotId slot = 0;
-  int32_t group = 0;  // The layer group.
+  int32_t group = 0;  // The cache group.
   int32_t index = 0;
   BlockId block = kNoBlock;
 
   bool operator==(const BlockEdit&) const = default;
 };
 
-// Computes a slot's next `num_tokens` tokens.
+// What a chunk gives its sequence, beside KV.
+enum class Yield {
+  kNothing,  // The chunk stops short of the last known token.
+  kTokens,   // The accepted drafts, and one sampled token after them.
+};
+
+// Computes a slot's next `num_tokens` known tokens.
 struct Chunk {
   SlotId slot = 0;
   int32_t num_tokens = 0;
+  Yield yield = Yield::kTokens;
+  // For kTokens: the plan has reserved budget and blocks for this many draft
+  // tokens after the known ones. The worker decides how many of them stand, so
+  // the chunk yields from 1 to `num_drafts + 1` tokens.
+  int32_t num_drafts = 0;
 
   bool operator==(const Chunk&) const = default;
 };
 
-// Applied in the order of its fields. Every rank gets the same plan.
+// A plan is applied in the order of its fields. Every rank gets the same plan.
 struct StepPlan {
   uint64_t epoch = 0;
   uint64_t step = 0;  // Counts from 0 in each epoch.
@@ -78,8 +89,8 @@ struct PositionLogprobs {
   bool operator==(const PositionLogprobs&) const = default;
 };
 
-// A step makes a token a sequence. An allocation for each would be a third of
-// the scheduler's time.
+// The tokens that one step gives one sequence. They are stored inline, because
+// an allocation per sequence would take a third of the scheduler's time.
 using NewTokens = absl::InlinedVector<TokenId, 4>;
 
 // What a step produced for one slot. A slot with nothing to report has none.
@@ -87,7 +98,7 @@ struct SlotResult {
   SlotId slot = 0;
   uint32_t generation = 0;
   NewTokens tokens;
-  std::vector<PositionLogprobs> logprobs;  // One a token, if asked for.
+  std::vector<PositionLogprobs> logprobs;  // One per token, if asked for.
   // For consecutive prompt positions from `prompt_logprobs_start` (1 or more).
   int32_t prompt_logprobs_start = 0;
   std::vector<PositionLogprobs> prompt_logprobs;

@@ -12,6 +12,10 @@ namespace quire {
 inline constexpr int kMaxTopLogprobs = 20;
 // A logprob count that asks for no logprobs at all.
 inline constexpr int kNoLogprobs = -1;
+// Workers keep room in each slot for lists of these lengths. The stop tokens
+// are a request's own and the model's end-of-sequence tokens together.
+inline constexpr int kMaxLogitBiases = 65536;
+inline constexpr int kMaxStopTokens = 2048;
 
 struct LogitBias {
   TokenId token = 0;

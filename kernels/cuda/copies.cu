@@ -36,22 +36,7 @@ void CopyRows(const RowCopy& copy, Launcher& launcher) {
       ThreadPerItem(copy.out.rows, copy.out.cols / (wide ? kSize : 1)), copy);
 }
 
-__global__ void CopyTokensKernel(const CopyTokensParams params) {
-  FollowPreviousKernel();
-  const int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
-  if (i >= params.count) return;
-  const int64_t from = params.from_indices ? params.from_indices[i] : i;
-  const int64_t to = params.to_indices ? params.to_indices[i] : i;
-  if (from >= 0 && to >= 0) params.to[to] = params.from[from];
-}
-
 }  // namespace
-
-void CopyTokens(const CopyTokensParams& params, Launcher& launcher) {
-  constexpr int kThreads = 128;
-  launcher.Launch(CopyTokensKernel,
-                  {dim3(DivideUp(params.count, kThreads)), kThreads}, params);
-}
 
 void Embed(const EmbedParams& params, Launcher& launcher) {
   const PackedMatrix& table = *params.table;

@@ -195,8 +195,14 @@ class CudaBackend final : public Backend {
   void BeginRange(const char* name) override { nvtxRangePushA(name); }
   void EndRange() override { nvtxRangePop(); }
 
-  void CopyTokens(const CopyTokensParams& params) override {
-    cuda::CopyTokens(params, launcher_);
+  void Scatter(const ScatterParams& params) override {
+    cuda::Scatter(params, launcher_);
+  }
+  void PrepareBatch(const PrepareBatchParams& params) override {
+    cuda::PrepareBatch(params, launcher_);
+  }
+  void AdvanceSlots(const AdvanceSlotsParams& params) override {
+    cuda::AdvanceSlots(params, launcher_);
   }
   void Embed(const EmbedParams& params) override {
     cuda::Embed(params, launcher_);

@@ -14,13 +14,16 @@
 #include "kernels/cuda/launcher.h"
 #include "kernels/layer_params.h"
 #include "kernels/sample_params.h"
+#include "kernels/step_params.h"
 
 namespace quire::kernels::cuda {
 
 // A PackedMatrix is row-major in the activation type, with this row stride.
 constexpr int64_t PackedStride(int64_t cols) { return RoundUp(cols, 8); }
 
-void CopyTokens(const CopyTokensParams& params, Launcher& launcher);
+void Scatter(const ScatterParams& params, Launcher& launcher);
+void PrepareBatch(const PrepareBatchParams& params, Launcher& launcher);
+void AdvanceSlots(const AdvanceSlotsParams& params, Launcher& launcher);
 void Embed(const EmbedParams& params, Launcher& launcher);
 void AddNorm(const AddNormParams& params, Launcher& launcher);
 void Rotations(const RotationsParams& params, Launcher& launcher);

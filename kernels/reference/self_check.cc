@@ -82,14 +82,37 @@ absl::StatusOr<PackedMatrix> NewWeights(Probe& probe, int rows,
   return probe->Pack({&part, 1});
 }
 
-absl::Status RunCopyTokens(Probe& probe, const OperandLimits&) {
+absl::Status RunScatter(Probe& probe, const OperandLimits&) {
   int32_t* const to = probe.Put<int32_t>({1, 2, 3});
-  probe->CopyTokens({.count = 3,
-                     .from = probe.Put<int32_t>({4, 5, 6}),
-                     .from_indices = probe.Put<int64_t>({1, 0, 2}),
-                     .to = to,
-                     .to_indices = probe.Put<int64_t>({2, -1, 0})});
-  for (const int32_t token : probe.Get(to, 3)) probe.Keep(token);
+  probe->Scatter(
+      {2, probe.Put<int32_t>({4, 5}), probe.Put<int64_t>({2, 0}), to});
+  for (const int32_t value : probe.Get(to, 3)) probe.Keep(value);
+  return absl::OkStatus();
+}
+
+// A slot computes its last token and draws one, which the next step computes.
+absl::Status RunSlots(Probe& probe, const OperandLimits&) {
+  const SlotsView slots = {probe.Put<int32_t>({1}),
+                           probe.Put<TokenId>({7, 8, 0}), 3};
+  const auto* const seqs =
+      probe.Put<BatchSequence>({{.slot = 0, .num_rows = 1, .output = 0}});
+  int32_t* const out = probe.Put<int32_t>({0, 0, 0});
+  auto* const cache_slots = probe.Put<int64_t>({0});
+  probe->AdvanceSlots({slots, 1, seqs, probe.Put<TokenId>({9})});
+  probe->PrepareBatch({.slots = slots,
+                       .num_tokens = 1,
+                       .row_seqs = probe.Put<int32_t>({0}),
+                       .num_seqs = 1,
+                       .seqs = seqs,
+                       .block_size = 2,
+                       .num_groups = 1,
+                       .block_tables = probe.Put<BlockId>({3, 5}),
+                       .token_ids = out,
+                       .positions = out + 1,
+                       .cache_slots = cache_slots,
+                       .kv_lens = out + 2});
+  for (const int32_t value : probe.Get(out, 3)) probe.Keep(value);
+  probe.Keep(probe.Get(cache_slots, 1)[0]);
   return absl::OkStatus();
 }
 
@@ -481,7 +504,8 @@ struct KernelCheck {
 
 // RopeStore comes before attention, which relies on it.
 constexpr KernelCheck kChecks[] = {
-    {"CopyTokens", RunCopyTokens},
+    {"Scatter", RunScatter},
+    {"AdvanceSlots or PrepareBatch", RunSlots},
     {"Embed", RunEmbed},
     {"GatherRows", RunGatherRows},
     {"AddNorm", RunAddNorm, true},

@@ -10,7 +10,7 @@
 #include "common/files.h"
 #include "common/json/reader.h"
 #include "common/status.h"
-#include "common/step/sampling_limits.h"
+#include "common/step/sampling_params.h"
 #include "scheduler/api/sampling_options.h"
 
 namespace quire::scheduler {

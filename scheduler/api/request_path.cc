@@ -258,7 +258,7 @@ void RequestPath::PostInput(size_t bytes, TaskQueue::Task task) {
 absl::Status RequestPath::Admit(RequestId id, GenerationRequest request) {
   const std::shared_ptr<Generation> generation = Find(id);
   if (!generation) return absl::OkStatus();
-  const std::optional<Limits> limits = engine_.GetLimits();
+  const std::optional<StepLimits> limits = engine_.GetLimits();
   if (!limits) return NotReady();
   QUIRE_ASSIGN_OR_RETURN(
       TokenRequest resolved,
@@ -323,7 +323,7 @@ absl::Status RequestPath::Submit(const Generation& generation,
 absl::StatusOr<std::string> RequestPath::Decode(
     const std::vector<TokenId>& tokens, bool skip_special_tokens) const {
   const TokenTexts& texts = tokenizer_.texts();
-  const std::optional<Limits> limits = engine_.GetLimits();
+  const std::optional<StepLimits> limits = engine_.GetLimits();
   size_t bytes = 0;
   for (const TokenId token : tokens) {
     // Only the workers know how far the model's vocabulary goes.

@@ -10,7 +10,7 @@
 
 #include "common/error_details.h"
 #include "common/status.h"
-#include "common/step/sampling_limits.h"
+#include "common/step/sampling_params.h"
 #include "common/utf8.h"
 
 namespace quire::scheduler {

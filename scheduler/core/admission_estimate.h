@@ -8,9 +8,10 @@
 
 namespace quire::scheduler {
 
-// What the prefix cache last offered a waiting sequence. A lookup takes time in
-// proportion to its hit, so one that was passed over is not looked up again
-// while the reason stands. Admission always follows a fresh lookup.
+// What the last prefix-cache lookup found for a waiting sequence. A lookup
+// takes time in proportion to its hit, so the planner does not repeat it for a
+// sequence that it passed over, as long as the reason stands. A sequence is
+// only ever admitted after a fresh lookup.
 struct AdmissionEstimate {
   // A running sequence that is computing the start of the same prompt.
   struct Leader {
@@ -20,8 +21,8 @@ struct AdmissionEstimate {
   };
 
   std::optional<Leader> leader;
-  // The queues's count of admissions, if the figures below were worked out.
-  // They hold until the next, which may bring the sequence a longer hit.
+  // The count of admissions when the figures below were worked out, if they
+  // were. They hold until the next admission, which may bring a longer hit.
   std::optional<int64_t> as_of;
   int32_t uncached_tokens = 0;
   int64_t demand = 0;  // In blocks, with the admission margin.

@@ -12,7 +12,7 @@ namespace quire::scheduler {
 
 enum class BlockState {
   kFree,
-  kCached,  // Nobody holds it, but its content may be of use again.
+  kCached,  // Nobody holds the block, but a later request may reuse its KV.
   kPinned,  // Only sessions hold it.
   kActive,  // A running sequence holds it.
 };
@@ -29,7 +29,7 @@ class BlockPool {
   // block that has been cached longest.
   BlockId Allocate();
 
-  // Has an active block be cached, not freed, when its last holder lets go.
+  // Makes an active block cached, not free, once its last holder releases it.
   void MarkReusable(BlockId block);
 
   // These add and drop a sequence's reference, and a session's. A free block
@@ -73,7 +73,7 @@ class BlockPool {
 
   std::array<int32_t, 4> counts_ = {};  // By state.
   int32_t num_with_pins_ = 0;
-  std::vector<Block> blocks_;  // Those ever used.
+  std::vector<Block> blocks_;  // The blocks that have ever been used.
   std::vector<BlockId> freed_;
   BlockId oldest_ = kNoBlock;
   BlockId newest_ = kNoBlock;

@@ -12,29 +12,20 @@ namespace quire::scheduler {
 
 BlockTables::BlockTables(const SchedulerConfig& config)
     : limits_(config.limits),
-      max_batch_tokens_(config.max_batch_tokens),
       prefix_cache_(config.prefix_cache),
-      has_windows_(std::count(limits_.group_windows.begin(),
-                              limits_.group_windows.end(),
-                              kNoWindow) < num_groups()),
+      has_windows_(
+          std::ranges::any_of(limits_.cache_groups, &CacheSpec::is_window)),
       pool_(limits_.num_blocks),
       tree_(num_groups()),
-      slots_(config.max_seqs) {
+      slots_(config.limits.max_seqs) {
   for (Slot& slot : slots_) slot.tables.resize(num_groups());
 }
 
-int32_t BlockTables::FirstBlockSeen(int32_t group, int32_t position) const {
-  const int32_t window = limits_.group_windows[group];
-  if (window == kNoWindow || position < window) return 0;
-  return (position - window + 1) / limits_.block_size;
-}
-
 int32_t BlockTables::Peak(int32_t group, int32_t first, int32_t length) const {
-  const int64_t size = limits_.block_size;
-  const int64_t all = DivideUp<int64_t>(length, size) - first;
-  const int64_t window = limits_.group_windows[group];
-  if (window == kNoWindow) return all;
-  return std::min(all, DivideUp(window - 1 + max_batch_tokens_, size) + 1);
+  // The chunk, and one token to spare.
+  return limits_.MaxBlocksHeld(
+      group, DivideUp<int64_t>(length, limits_.block_size) - first,
+      limits_.max_batch_tokens + 1);
 }
 
 std::span<const TokenId> BlockTables::TokensOf(const Sequence& sequence,
@@ -49,7 +40,8 @@ void BlockTables::VisitPrefix(const Node* node, int32_t count, int32_t position,
   for (int32_t index = count - 1; index >= 0; --index, node = node->parent) {
     for (int32_t group = 0; group < num_groups(); ++group) {
       const BlockId block = node->blocks[group];
-      if (block != kNoBlock && index >= FirstBlockSeen(group, position)) {
+      if (block != kNoBlock &&
+          index >= limits_.FirstBlockSeen(group, position)) {
         visit(group, index, block);
       }
     }
@@ -64,8 +56,8 @@ CacheHit BlockTables::Lookup(const Sequence& sequence) const {
       tree_.FindRoot(sequence.request().cache_salt, sequence.needs_long_rope());
   // By group, the index from which no block is missing.
   absl::InlinedVector<int32_t, 8> whole_from(num_groups(), 0);
-  const int32_t most = (sequence.length() - 1) / limits_.block_size;
-  for (int32_t count = 1; node != nullptr && count <= most; ++count) {
+  const int32_t max_count = (sequence.length() - 1) / limits_.block_size;
+  for (int32_t count = 1; node != nullptr && count <= max_count; ++count) {
     node = tree_.Find(node, TokensOf(sequence, count - 1));
     if (node == nullptr) break;
     const int32_t num_tokens = count * limits_.block_size;
@@ -74,12 +66,12 @@ CacheHit BlockTables::Lookup(const Sequence& sequence) const {
       if (node->blocks[group] == kNoBlock) {
         if (node->writers > 0) hit.awaited = node;
         if (hit.awaited != nullptr ||
-            limits_.group_windows[group] == kNoWindow) {
+            !limits_.cache_groups[group].is_window()) {
           return hit;
         }
         whole_from[group] = count;
       }
-      usable &= whole_from[group] <= FirstBlockSeen(group, num_tokens);
+      usable &= whole_from[group] <= limits_.FirstBlockSeen(group, num_tokens);
     }
     if (usable) hit = {num_tokens, node};
   }
@@ -89,7 +81,8 @@ CacheHit BlockTables::Lookup(const Sequence& sequence) const {
 int64_t BlockTables::Demand(const CacheHit& hit, int32_t length) const {
   int64_t demand = 0;
   for (int32_t group = 0; group < num_groups(); ++group) {
-    demand += Peak(group, FirstBlockSeen(group, hit.num_tokens), length);
+    demand +=
+        Peak(group, limits_.FirstBlockSeen(group, hit.num_tokens), length);
   }
   VisitPrefix(hit.node, hit.num_tokens / limits_.block_size, hit.num_tokens,
               [&](int32_t, int32_t, BlockId block) {
@@ -113,11 +106,11 @@ int64_t BlockTables::Demand(const Sequence& sequence, int32_t length) const {
 void BlockTables::Start(const Sequence& sequence, const CacheHit& hit) {
   const SlotId id = sequence.slot();
   Slot& slot = slots_[id];
-  slot.capacity = slot.length = hit.num_tokens;
+  slot.capacity = slot.reserved = hit.num_tokens;
   slot.num_shared = hit.num_tokens / limits_.block_size;
   for (int32_t group = 0; group < num_groups(); ++group) {
     slot.tables[group].blocks.assign(slot.num_shared, kNoBlock);
-    slot.tables[group].first = FirstBlockSeen(group, hit.num_tokens);
+    slot.tables[group].first = limits_.FirstBlockSeen(group, hit.num_tokens);
   }
   VisitPrefix(hit.node, slot.num_shared, hit.num_tokens,
               [&](int32_t group, int32_t index, BlockId block) {
@@ -136,7 +129,8 @@ void BlockTables::Start(const Sequence& sequence, const CacheHit& hit) {
 }
 
 int32_t BlockTables::Room(const Sequence& sequence, int32_t wanted) const {
-  int64_t room = slots_[sequence.slot()].capacity - sequence.computed();
+  int64_t room =
+      slots_[sequence.slot()].capacity - sequence.progress().computed().upper;
   if (room >= wanted) return wanted;
   room += int64_t{pool_.num_available() / num_groups()} * limits_.block_size;
   return std::min<int64_t>(room, wanted);
@@ -146,9 +140,9 @@ void BlockTables::Grow(const Sequence& sequence,
                        std::vector<BlockEdit>* edits) {
   const SlotId id = sequence.slot();
   Slot& slot = slots_[id];
-  num_unfilled_ -= slot.capacity - slot.length;
-  slot.length = sequence.computed();
-  for (; slot.capacity < slot.length; slot.capacity += limits_.block_size) {
+  num_unfilled_ -= slot.capacity - slot.reserved;
+  slot.reserved = sequence.progress().computed().upper;
+  for (; slot.capacity < slot.reserved; slot.capacity += limits_.block_size) {
     for (int32_t group = 0; group < num_groups(); ++group) {
       const BlockId block = pool_.Allocate();
       num_evicted_ += tree_.Detach(block);
@@ -157,7 +151,7 @@ void BlockTables::Grow(const Sequence& sequence,
       Set(id, group, static_cast<int32_t>(blocks.size() - 1), block);
     }
   }
-  num_unfilled_ += slot.capacity - slot.length;
+  num_unfilled_ += slot.capacity - slot.reserved;
   edits->insert(edits->end(), slot.edits.begin(), slot.edits.end());
   slot.edits.clear();
 }
@@ -165,10 +159,11 @@ void BlockTables::Grow(const Sequence& sequence,
 void BlockTables::ShareAndTrim(const Sequence& sequence) {
   if (prefix_cache_) ShareFullBlocks(sequence);
   if (!has_windows_) return;
+  const Bounds computed = sequence.progress().computed();
   const SlotId id = sequence.slot();
   for (int32_t group = 0; group < num_groups(); ++group) {
     Table& table = slots_[id].tables[group];
-    const int32_t first_seen = FirstBlockSeen(group, sequence.computed());
+    const int32_t first_seen = limits_.FirstBlockSeen(group, computed.lower);
     for (; table.first < first_seen; ++table.first) {
       Set(id, group, table.first, kNoBlock);
     }
@@ -185,7 +180,8 @@ void BlockTables::ShareFullBlocks(const Sequence& sequence) {
           tree_.Acquire(slot.shared, TokensOf(sequence, slot.num_shared));
       ++slot.next->writers;
     }
-    if (end > sequence.computed()) return;
+    // Past the lower bound, a block may hold the KV of a rejected draft.
+    if (end > sequence.progress().computed().lower) return;
     for (int32_t group = 0; group < num_groups(); ++group) {
       Share(sequence.slot(), group);
     }
@@ -243,7 +239,7 @@ void BlockTables::Release(const Sequence& sequence) {
     }
   }
   slot.edits.clear();
-  num_unfilled_ -= slot.capacity - slot.length;
+  num_unfilled_ -= slot.capacity - slot.reserved;
   if (slot.next != nullptr) --slot.next->writers;
   tree_.Release(std::exchange(slot.next, nullptr));
   tree_.Release(std::exchange(slot.shared, nullptr));

@@ -16,8 +16,8 @@
 
 namespace quire::scheduler {
 
-// The start of a sequence whose KV is in the cache. It holds until the tables
-// next change.
+// The longest prefix of a sequence whose KV is in the cache. It is valid until
+// the block tables next change.
 struct CacheHit {
   int32_t num_tokens = 0;
   PrefixTree::Node* node = nullptr;  // Of its last block.
@@ -25,57 +25,60 @@ struct CacheHit {
   const PrefixTree::Node* awaited = nullptr;
 };
 
-// Which blocks hold each seated sequence's KV: one table a layer group, all
+// Which blocks hold each running sequence's KV: one table per cache group, all
 // drawing on one pool. Full blocks are shared through the prefix cache, and
 // those of a window group are given up as they leave the window.
 //
-// Workers run plans in order. So from the next plan on, others may read what a
-// plan writes, and write to what it is the last to read. Not thread-safe.
+// Workers run plans in order. So from the next plan on, other sequences may
+// read a block that this plan writes, and overwrite one that this plan is the
+// last to read. Not thread-safe.
 class BlockTables {
  public:
   explicit BlockTables(const SchedulerConfig& config);
 
-  // The longest hit that leaves `sequence` a token to compute.
+  // Returns the longest hit that leaves `sequence` a token to compute.
   CacheHit Lookup(const Sequence& sequence) const;
 
-  // Whether a seated sequence is to compute that block next.
+  // Returns whether `node` is the block that a running sequence computes next.
   bool Writes(const Sequence& sequence, const PrefixTree::Node* node) const {
     return slots_[sequence.slot()].next == node;
   }
 
-  // How many available blocks a sequence would take at most, on its way to
-  // `length` tokens: one that starts from `hit`, and one that is seated.
+  // These return the most available blocks that a sequence would take on its
+  // way to `length` tokens, if it starts from `hit` or if it is running.
   int64_t Demand(const CacheHit& hit, int32_t length) const;
   int64_t Demand(const Sequence& sequence, int32_t length) const;
 
-  // Gives a sequence that has just been seated the blocks of its hit.
+  // Gives a sequence that has just been admitted the blocks of its hit.
   void Start(const Sequence& sequence, const CacheHit& hit);
 
-  // How many of its next `wanted` tokens there are blocks for.
+  // Returns how many of a sequence's next `wanted` tokens there are blocks for.
   int32_t Room(const Sequence& sequence, int32_t wanted) const;
 
-  // Takes blocks for its computed tokens, for which there must be room, and
-  // notes every change to its tables since the last call.
+  // Takes blocks up to the upper bound of a sequence's computed tokens, for
+  // which there must be room. Appends every change to its tables since the last
+  // call to `edits`.
   void Grow(const Sequence& sequence, std::vector<BlockEdit>* edits);
 
-  // Between plans: shares its newly full blocks, and gives up those that its
-  // next token does not see.
+  // Shares a sequence's newly full blocks, and gives up those that have left a
+  // window, both by the lower bound. Call it only between plans.
   void ShareAndTrim(const Sequence& sequence);
 
-  // What a repeat of its prompt, or a sequel to it, would reuse, in order.
+  // Returns, in order, the blocks that a repeat of the sequence's prompt or its
+  // next turn would reuse.
   std::vector<BlockId> ReusableBlocks(const Sequence& sequence) const;
 
-  // Empties its tables.
+  // Empties a sequence's tables.
   void Release(const Sequence& sequence);
 
-  // Frees the cached blocks, when no block is active or pinned.
+  // Frees the cached blocks. No block may be active or pinned.
   void ForgetAll();
 
-  // Fills in what concerns blocks.
+  // Fills in the statistics of blocks.
   void Report(SchedulerStats* stats) const;
 
   // Works out every block's state afresh, from the tables, the tree and what
-  // the sessions have `pinned`, and holds the pool to it.
+  // the sessions have `pinned`. Returns an error if the pool disagrees.
   absl::Status Audit(std::span<const BlockId> pinned) const;
 
   BlockPool& pool() { return pool_; }
@@ -90,9 +93,9 @@ class BlockTables {
 
   struct Slot {
     std::vector<Table> tables;     // By group.
-    std::vector<BlockEdit> edits;  // Those that workers have yet to hear of.
+    std::vector<BlockEdit> edits;  // Not yet sent to the workers.
     int64_t capacity = 0;          // In tokens.
-    int32_t length = 0;            // The tokens with KV, planned ones included.
+    int32_t reserved = 0;          // The upper bound that it last grew to.
     // Its first `num_shared` blocks are in the tree, and end at `shared`. It is
     // a writer of `next`, once that block's tokens are known.
     int32_t num_shared = 0;
@@ -101,8 +104,6 @@ class BlockTables {
   };
 
   int32_t num_groups() const { return limits_.num_groups(); }
-  // The first block of `group` that the token at `position` sees.
-  int32_t FirstBlockSeen(int32_t group, int32_t position) const;
   // The most blocks that `group` holds at once, from `first` to `length`.
   int32_t Peak(int32_t group, int32_t first, int32_t length) const;
   std::span<const TokenId> TokensOf(const Sequence& sequence,
@@ -119,8 +120,7 @@ class BlockTables {
   void Share(SlotId id, int32_t group);
   void Set(SlotId id, int32_t group, int32_t index, BlockId block);
 
-  const Limits limits_;
-  const int32_t max_batch_tokens_;
+  const StepLimits limits_;
   const bool prefix_cache_;
   const bool has_windows_;
   BlockPool pool_;

@@ -3,16 +3,14 @@
 
 #include <cstdint>
 
-#include "scheduler/core/request.h"
+#include "common/step/limits.h"
 
 namespace quire::scheduler {
 
 struct SchedulerConfig {
-  Limits limits;
-  int32_t max_seqs = 0;
-  int32_t max_batch_tokens = 0;
-  // A sequence is admitted only if it, and all that run, can then grow by this
-  // many tokens with no preemption.
+  StepLimits limits;
+  // A sequence is admitted only if it, and all running ones, can then grow by
+  // this many tokens with no preemption.
   int32_t admission_margin = 16;
   bool prefix_cache = true;
   double session_ttl_seconds = 600;

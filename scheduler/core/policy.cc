@@ -36,7 +36,8 @@ class PriorityPolicy final : public Policy {
   }
 
  private:
-  // All age at one rate, so the order never changes, and needs no clock.
+  // All requests age at one rate, so the order never changes, and needs no
+  // clock.
   static double Due(const Sequence& sequence) {
     return sequence.arrival_time() +
            kAgeingSeconds * sequence.request().priority;

@@ -8,10 +8,11 @@
 
 namespace quire::scheduler {
 
-// Under `priority`, a request gains one level in this time.
+// Under `priority`, a request gains one level for each wait of this length.
 inline constexpr double kAgeingSeconds = 10;
 
-// Who goes first. Both functions are pure, and strict total orders.
+// Decides which sequence goes first. Both functions are pure, and strict total
+// orders.
 class Policy {
  public:
   virtual ~Policy() = default;

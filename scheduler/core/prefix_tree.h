@@ -17,17 +17,17 @@ namespace quire::scheduler {
 
 // Which blocks hold the KV of which prefixes. A root stands for a salt and a
 // set of LongRoPE's factors, and each node below it for one more block's worth
-// of tokens. A node is found by its parent and its very tokens, so a collision
-// of hashes cannot give a false hit. Not thread-safe.
+// of tokens. A node is found by its parent and the tokens themselves, so a
+// collision of hashes cannot give a false hit. Not thread-safe.
 class PrefixTree {
  public:
   struct Node {
     Node* parent = nullptr;
     std::vector<TokenId> tokens;  // For a root, what it stands for.
     size_t hash = 0;
-    // One a layer group: kNoBlock until it is computed, and once evicted.
+    // One per cache group: kNoBlock until it is computed, and once evicted.
     absl::InlinedVector<BlockId, 6> blocks;
-    // It lasts while a child, a block or a caller refers to it.
+    // A node lasts while a child, a block or a caller refers to it.
     int32_t references = 0;
     // The running sequences that will compute its blocks next.
     int32_t writers = 0;
@@ -35,7 +35,7 @@ class PrefixTree {
 
   explicit PrefixTree(int32_t num_groups) : num_groups_(num_groups) {}
 
-  // These give null if there is no such node.
+  // These return null if there is no such node.
   Node* FindRoot(std::string_view salt, bool long_rope) const;
   Node* Find(Node* parent, std::span<const TokenId> tokens) const;
 

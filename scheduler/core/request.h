@@ -11,6 +11,7 @@
 
 #include "absl/status/status.h"
 #include "common/step/ids.h"
+#include "common/step/limits.h"
 #include "common/step/plan.h"
 #include "common/step/sampling_params.h"
 
@@ -27,7 +28,7 @@ struct TokenRequest {
   // included. The scheduler sets `choice_index`.
   SamplingParams sampling;
   int32_t num_choices = 1;
-  // Lowered to what `Limits::max_length()` leaves.
+  // Lowered to what `StepLimits::max_length()` leaves.
   int32_t max_tokens = std::numeric_limits<int32_t>::max();
   // Under the `priority` policy, lower goes first.
   int32_t priority = 0;
@@ -46,13 +47,13 @@ enum class Ending {
   kFailed,
 };
 
-// News of one choice. Every choice of an accepted request gets exactly one
-// output with an ending, which is its last.
+// What is new for one choice. Every choice of an accepted request gets exactly
+// one output with an ending, which is its last.
 struct ChoiceOutput {
   RequestId request = 0;
   int32_t choice = 0;
   NewTokens tokens;                        // New ones; none is ever repeated.
-  std::vector<PositionLogprobs> logprobs;  // One a token, if asked for.
+  std::vector<PositionLogprobs> logprobs;  // One per token, if asked for.
   // If asked for, one for each prompt token after the first. They all come with
   // choice 0's first token, and no other choice has a token in an earlier step.
   std::vector<PositionLogprobs> prompt_logprobs;
@@ -64,36 +65,11 @@ struct ChoiceOutput {
   absl::Status error;  // Why, for kFailed.
 };
 
-inline constexpr int32_t kNoWindow = 0;
-inline constexpr int32_t kNoLongRope = 0;
-
-// What the model and the KV pool allow.
-struct Limits {
-  int32_t vocab_size = 0;
-  int32_t max_model_len = 0;
-  int32_t block_size = 0;
-  int32_t num_blocks = 0;
-  // One a layer group: how many tokens its layers see.
-  std::vector<int32_t> group_windows = {kNoWindow};
-  // The token after up to this many comes from LongRoPE's short factors. Any
-  // later one comes from the long factors, at every position before it too.
-  int32_t short_rope_length = kNoLongRope;
-
-  int32_t num_groups() const {
-    return static_cast<int32_t>(group_windows.size());
-  }
-  bool InVocabulary(TokenId token) const {
-    return token >= 0 && token < vocab_size;
-  }
-  // The longest that a prompt and its output can be together: what the context
-  // allows, and the pool if one sequence has it to itself.
-  int32_t max_length() const;
-};
-
 // INVALID_ARGUMENT for a prompt that is empty, holds an id outside the
 // vocabulary or leaves no room for a token, and for `num_choices` or
 // `max_tokens` below 1. `sampling` is the submitter's to check.
-absl::Status CheckRequest(const TokenRequest& request, const Limits& limits);
+absl::Status CheckRequest(const TokenRequest& request,
+                          const StepLimits& limits);
 
 }  // namespace quire::scheduler
 

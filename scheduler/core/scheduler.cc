@@ -13,8 +13,8 @@ Scheduler::Scheduler(const SchedulerConfig& config,
     : config_(config),
       blocks_(config),
       sessions_(config, &blocks_.pool()),
-      queues_(config.max_seqs, std::move(policy), &blocks_),
-      unanswered_(config.max_seqs) {}
+      queues_(config.limits.max_seqs, std::move(policy), &blocks_),
+      unanswered_(config.limits.max_seqs) {}
 
 void Scheduler::SetTime(double now) {
   now_ = now;
@@ -84,12 +84,12 @@ void Scheduler::EndEpoch() {
 }
 
 void Scheduler::BlameSequencesInFlight() {
-  std::vector<bool> blamed(config_.max_seqs);
+  std::vector<bool> blamed(config_.limits.max_seqs);
   for (const StepInFlight& step : in_flight_) {
-    for (const PlannedChunk& chunk : step.chunks) {
-      Sequence* sequence = queues_.SequenceIn(chunk.slot, chunk.generation);
-      if (sequence == nullptr || blamed[chunk.slot]) continue;
-      blamed[chunk.slot] = true;
+    for (const PlannedChunk& planned : step.chunks) {
+      Sequence* sequence = SequenceOf(planned);
+      if (sequence == nullptr || blamed[sequence->slot()]) continue;
+      blamed[sequence->slot()] = true;
       sequence->NoteCrash();
       if (!sequence->crashed_too_often()) continue;
       ChoiceOutput* output = NewOutput(*sequence);
@@ -104,15 +104,19 @@ void Scheduler::BlameSequencesInFlight() {
 
 std::optional<StepPlan> Scheduler::Plan() {
   if (!in_epoch_ || in_flight_.size() >= kMaxStepsInFlight) return std::nullopt;
-  PlannedStep step = StepPlanner({config_, queues_, blocks_, sessions_, totals_,
-                                  now_, !in_flight_.empty()})
-                         .Plan();
-  if (step.chunks.empty()) return std::nullopt;
-  step.plan.epoch = epoch_;
-  step.plan.step = next_step_++;
-  in_flight_.push_back(
-      {std::move(step.chunks), std::exchange(was_idle_, false)});
-  return std::move(step.plan);
+  StepPlan plan = StepPlanner({config_, queues_, blocks_, sessions_, totals_,
+                               now_, !in_flight_.empty()})
+                      .Plan();
+  if (plan.chunks.empty()) return std::nullopt;
+  plan.epoch = epoch_;
+  plan.step = next_step_++;
+  StepInFlight& step = in_flight_.emplace_back();
+  step.after_idle = std::exchange(was_idle_, false);
+  step.chunks.reserve(plan.chunks.size());
+  for (const Chunk& chunk : plan.chunks) {
+    step.chunks.push_back({chunk, queues_.generation(chunk.slot)});
+  }
+  return plan;
 }
 
 absl::Status Scheduler::Commit(StepResult result) {
@@ -126,15 +130,15 @@ absl::Status Scheduler::Commit(StepResult result) {
   if (!in_flight_.front().after_idle) {
     totals_.worker_idle_seconds += 1e-6 * result.idle_micros;
   }
-  in_flight_.pop_front();
   if (outputs_.empty()) outputs_.reserve(result.slots.size());
-  for (SlotResult& slot : result.slots) {
-    if (Sequence* sequence = queues_.SequenceIn(slot.slot, slot.generation)) {
-      CommitSlot(sequence, &slot);
+  for (size_t i = 0; i < result.slots.size(); ++i) {
+    if (Sequence* sequence = SequenceOf(*answered_[i])) {
+      CommitSlot(answered_[i]->chunk, sequence, &result.slots[i]);
     } else {
       ++totals_.stale_results;
     }
   }
+  in_flight_.pop_front();
   return absl::OkStatus();
 }
 
@@ -146,34 +150,39 @@ absl::Status Scheduler::Check(const StepResult& result) {
   }
   const std::vector<PlannedChunk>& chunks = in_flight_.front().chunks;
   std::fill(unanswered_.begin(), unanswered_.end(), nullptr);
-  for (const PlannedChunk& chunk : chunks) unanswered_[chunk.slot] = &chunk;
+  for (const PlannedChunk& planned : chunks)
+    unanswered_[planned.chunk.slot] = &planned;
+  answered_.clear();
   for (const SlotResult& slot : result.slots) {
-    const PlannedChunk* chunk =
-        slot.slot >= 0 && slot.slot < config_.max_seqs
+    const PlannedChunk* planned =
+        slot.slot >= 0 && slot.slot < config_.limits.max_seqs
             ? std::exchange(unanswered_[slot.slot], nullptr)
             : nullptr;
-    if (chunk == nullptr || chunk->generation != slot.generation) {
+    if (planned == nullptr || planned->generation != slot.generation) {
       return Internal("slot {}, generation {}: not in the plan, or repeated",
                       slot.slot, slot.generation);
     }
-    const Sequence* sequence = queues_.SequenceIn(slot.slot, slot.generation);
+    answered_.push_back(planned);
+    const Sequence* sequence = SequenceOf(*planned);
     if (sequence == nullptr) continue;
     const absl::Status status =
-        sequence->Check(slot, chunk->samples, config_.limits);
+        sequence->Check(slot, planned->chunk, config_.limits);
     if (!status.ok()) {
       return Internal("slot {}: {}", slot.slot, MessageOf(status));
     }
   }
-  for (const PlannedChunk& chunk : chunks) {
-    if (unanswered_[chunk.slot] != nullptr && chunk.samples &&
-        queues_.SequenceIn(chunk.slot, chunk.generation) != nullptr) {
+  for (const PlannedChunk& planned : chunks) {
+    const Chunk& chunk = planned.chunk;
+    if (unanswered_[chunk.slot] != nullptr && chunk.yield == Yield::kTokens &&
+        SequenceOf(planned) != nullptr) {
       return Internal("slot {}: no token", chunk.slot);
     }
   }
   return absl::OkStatus();
 }
 
-void Scheduler::CommitSlot(Sequence* sequence, SlotResult* result) {
+void Scheduler::CommitSlot(const Chunk& chunk, Sequence* sequence,
+                           SlotResult* result) {
   if (!result->error.empty()) {
     ChoiceOutput* output = NewOutput(*sequence);
     output->error = Internal("{}", result->error);
@@ -185,14 +194,18 @@ void Scheduler::CommitSlot(Sequence* sequence, SlotResult* result) {
   if (sequence->num_generated() == 0 && sequence->choice() == 0) {
     totals_.prompt_tokens += sequence->length();
   }
-  ++totals_.generated_tokens;
   ChoiceOutput* output = NewOutput(*sequence);
-  const Ending ending = sequence->TakeToken(result, output);
+  const Ending ending = sequence->TakeTokens(chunk, result, output);
+  totals_.generated_tokens += std::ssize(output->tokens);
   totals_.cached_tokens += output->cached_tokens;
   if (ending != Ending::kNone) {
     Finish(sequence, ending, output);
   } else if (sequence->outgrew_short_rope()) {
     queues_.Requeue(sequence);
+  } else if (output->tokens.size() > 1) {
+    // Accepted drafts have raised the lower bound. The next chunk may need the
+    // blocks that this moves out of a window.
+    blocks_.ShareAndTrim(*sequence);
   }
 }
 

@@ -37,7 +37,7 @@ class Scheduler {
  public:
   Scheduler(const SchedulerConfig& config, std::unique_ptr<Policy> policy);
 
-  // Tells it the time, in seconds from any fixed moment, and lets sessions
+  // Sets the time, in seconds from any fixed moment, and lets sessions
   // expire. Time stands still between calls.
   void SetTime(double now);
   // When the next session expires, if there is one.
@@ -50,7 +50,7 @@ class Scheduler {
   // Queues the choices of a request that has passed CheckRequest.
   void Add(TokenRequest request);
 
-  // These do nothing to what is unknown or has ended.
+  // These ignore a request or choice that is unknown or has ended.
   void Cancel(RequestId request);
   void Stop(RequestId request, int32_t choice);
   void FailAll(const absl::Status& error);
@@ -62,7 +62,7 @@ class Scheduler {
   void StartEpoch(uint64_t epoch);
   void EndEpoch();
 
-  // The next step, unless enough are in flight or nothing can advance.
+  // Returns the next step, unless enough are in flight or nothing can advance.
   std::optional<StepPlan> Plan();
 
   // Takes the result of the oldest step in flight, or drops one of an epoch
@@ -70,14 +70,14 @@ class Scheduler {
   // caller must then end the epoch.
   absl::Status Commit(StepResult result);
 
-  // The output since the last call.
+  // Returns the output since the last call.
   std::vector<ChoiceOutput> TakeOutputs();
 
   // Whether every sequence has ended.
   bool idle() const { return requests_.empty(); }
   SchedulerStats stats() const;
-  // An error if a block is not in the state that its holders imply. It takes
-  // time in proportion to the pool.
+  // Returns an error if a block is not in the state that its holders imply.
+  // Takes time in proportion to the pool.
   absl::Status Audit() const { return blocks_.Audit(sessions_.AllPins()); }
 
  private:
@@ -88,18 +88,28 @@ class Scheduler {
     std::optional<Sessions::Ticket> session;
   };
 
-  struct StepInFlight {
-    std::vector<PlannedChunk> chunks;
-    bool after_idle = false;  // The workers' wait for it was for want of work.
+  // What a slot's result is checked against.
+  struct PlannedChunk {
+    Chunk chunk;
+    uint32_t generation = 0;
   };
 
+  struct StepInFlight {
+    std::vector<PlannedChunk> chunks;
+    // No request was waiting, so idle time before this step is not a stall.
+    bool after_idle = false;
+  };
+
+  Sequence* SequenceOf(const PlannedChunk& planned) const {
+    return queues_.SequenceIn(planned.chunk.slot, planned.generation);
+  }
   void BlameSequencesInFlight();
 
   absl::Status Check(const StepResult& result);
-  void CommitSlot(Sequence* sequence, SlotResult* result);
+  void CommitSlot(const Chunk& chunk, Sequence* sequence, SlotResult* result);
   ChoiceOutput* NewOutput(const Sequence& sequence);
 
-  // Every ending comes here. It destroys `sequence`.
+  // Ends a sequence, however it ends, and destroys `sequence`.
   void Finish(Sequence* sequence, Ending ending, ChoiceOutput* output);
   void LeaveSession(const Sessions::Ticket& ticket, const Sequence& sequence,
                     Ending ending);
@@ -119,8 +129,10 @@ class Scheduler {
   uint64_t next_step_ = 0;
   bool was_idle_ = true;
   std::deque<StepInFlight> in_flight_;
-  // Check's scratch, by slot: the chunk that no result has matched yet.
+  // Scratch for Check: by slot, the chunk that no result has matched yet; and
+  // for each of the result's slots, the chunk that it matched.
   std::vector<const PlannedChunk*> unanswered_;
+  std::vector<const PlannedChunk*> answered_;
 
   std::vector<ChoiceOutput> outputs_;
   Totals totals_;

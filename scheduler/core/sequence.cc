@@ -10,9 +10,9 @@ namespace quire::scheduler {
 namespace {
 
 bool AlternativesAreValid(const std::vector<PositionLogprobs>& positions,
-                          int32_t most, const Limits& limits) {
+                          int32_t max_top, const StepLimits& limits) {
   for (const PositionLogprobs& position : positions) {
-    if (std::ssize(position.top) > most) return false;
+    if (std::ssize(position.top) > max_top) return false;
     for (const TokenLogprob& top : position.top) {
       if (!limits.InVocabulary(top.token)) return false;
     }
@@ -45,8 +45,7 @@ std::span<const TokenId> Sequence::Tokens(int32_t begin, int32_t count,
 
 SlotStart Sequence::AssignSlot(SlotId slot, int32_t num_cached, double now) {
   slot_ = slot;
-  known_ = length();
-  computed_ = num_cached;
+  progress_ = Progress(length(), num_cached);
   prefilling_ = true;
   long_rope_ = needs_long_rope();
   ++request_->num_running;
@@ -57,7 +56,7 @@ SlotStart Sequence::AssignSlot(SlotId slot, int32_t num_cached, double now) {
   SlotStart start{.slot = slot,
                   .tokens = request().prompt,
                   .prompt_length = prompt_length_,
-                  .computed_tokens = computed_,
+                  .computed_tokens = num_cached,
                   .sampling = request().sampling,
                   .long_rope = long_rope_};
   start.tokens.insert(start.tokens.end(), output_.begin(), output_.end());
@@ -68,28 +67,43 @@ SlotStart Sequence::AssignSlot(SlotId slot, int32_t num_cached, double now) {
 
 void Sequence::ReleaseSlot() {
   slot_ = kNoSlot;
-  once_computed_ = std::max(once_computed_, computed_);
+  once_computed_ = std::max(once_computed_, progress_.computed().lower);
   --request_->num_running;
 }
 
-bool Sequence::Advance(int32_t num_tokens) {
-  computed_ += num_tokens;
-  if (computed_ < known_) return false;
-  ++known_;
-  prefilling_ = false;
-  return true;
+int32_t Sequence::NumUnplanned() const {
+  int32_t limit = max_length_;
+  if (request_->short_rope_length != kNoLongRope && !long_rope_) {
+    limit = std::min(limit - 1, request_->short_rope_length) + 1;
+  }
+  return limit - progress_.known().upper;
 }
 
-absl::Status Sequence::Check(const SlotResult& result, bool samples,
-                             const Limits& limits) const {
+void Sequence::PlanTokens(int32_t count, Chunk* chunk) {
+  chunk->num_tokens += count;
+  chunk->yield = progress_.YieldOf(count);
+  progress_.Advance(count);
+  if (chunk->yield == Yield::kTokens) prefilling_ = false;
+}
+
+void Sequence::PlanDrafts(int32_t count, Chunk* chunk) {
+  chunk->num_drafts += count;
+  progress_.ReserveDrafts(count);
+}
+
+absl::Status Sequence::Check(const SlotResult& result, const Chunk& chunk,
+                             const StepLimits& limits) const {
   if (!result.error.empty()) return absl::OkStatus();
-  const size_t num_tokens = samples ? 1 : 0;
-  if (result.tokens.size() != num_tokens) {
-    return Internal("{} tokens instead of {}", result.tokens.size(),
-                    num_tokens);
+  const size_t num_tokens = result.tokens.size();
+  const size_t min_tokens = chunk.yield == Yield::kTokens ? 1 : 0;
+  const size_t max_tokens = min_tokens + chunk.num_drafts;
+  if (num_tokens < min_tokens || num_tokens > max_tokens) {
+    return Internal("{} tokens instead of {}", num_tokens,
+                    std::clamp(num_tokens, min_tokens, max_tokens));
   }
-  if (samples && !limits.InVocabulary(result.tokens[0])) {
-    return Internal("token {} is outside the vocabulary", result.tokens[0]);
+  for (const TokenId token : result.tokens) {
+    if (limits.InVocabulary(token)) continue;
+    return Internal("token {} is outside the vocabulary", token);
   }
   const SamplingParams& sampling = request().sampling;
   const size_t num_logprobs = sampling.logprobs == kNoLogprobs ? 0 : num_tokens;
@@ -102,11 +116,11 @@ absl::Status Sequence::Check(const SlotResult& result, bool samples,
                             limits)) {
     return Internal("too many alternatives, or one outside the vocabulary");
   }
-  return CheckPromptLogprobs(result, samples);
+  return CheckPromptLogprobs(result, chunk.yield == Yield::kTokens);
 }
 
 absl::Status Sequence::CheckPromptLogprobs(const SlotResult& result,
-                                           bool samples) const {
+                                           bool ends_prompt) const {
   if (!wants_prompt_logprobs()) {
     if (result.prompt_logprobs.empty()) return absl::OkStatus();
     return Internal("prompt logprobs that were not asked for");
@@ -121,7 +135,7 @@ absl::Status Sequence::CheckPromptLogprobs(const SlotResult& result,
     }
     next = std::max(next, end);
   }
-  if (samples && next < prompt_length_) {
+  if (ends_prompt && next < prompt_length_) {
     return Internal("no prompt logprobs from position {}", next);
   }
   return absl::OkStatus();
@@ -137,13 +151,12 @@ void Sequence::TakePromptLogprobs(SlotResult* result) {
   }
 }
 
-Ending Sequence::TakeToken(SlotResult* result, ChoiceOutput* output) {
-  const TokenId token = result->tokens[0];
-  output_.push_back(token);
-  output->tokens = std::move(result->tokens);
-  output->logprobs = std::move(result->logprobs);
+Ending Sequence::TakeTokens(const Chunk& chunk, SlotResult* result,
+                            ChoiceOutput* output) {
+  progress_.ResolveDrafts(chunk.num_drafts,
+                          static_cast<int32_t>(result->tokens.size()) - 1);
   crashes_ = 0;
-  if (num_generated() == 1) {
+  if (num_generated() == 0) {
     output->queue_seconds = queue_seconds_;
     if (choice_ == 0) {
       output->cached_tokens = num_cached_;
@@ -152,6 +165,19 @@ Ending Sequence::TakeToken(SlotResult* result, ChoiceOutput* output) {
     }
   }
 
+  Ending ending = Ending::kNone;
+  for (const TokenId token : result->tokens) {
+    output->tokens.push_back(token);
+    ending = Append(token);
+    if (ending != Ending::kNone) break;
+  }
+  output->logprobs = std::move(result->logprobs);
+  if (!output->logprobs.empty()) output->logprobs.resize(output->tokens.size());
+  return ending;
+}
+
+Ending Sequence::Append(TokenId token) {
+  output_.push_back(token);
   const SamplingParams& sampling = request().sampling;
   if (num_generated() > sampling.min_tokens &&
       std::binary_search(sampling.stop_tokens.begin(),

@@ -10,14 +10,15 @@
 #include "absl/status/status.h"
 #include "common/step/ids.h"
 #include "common/step/plan.h"
+#include "common/step/progress.h"
 #include "scheduler/core/admission_estimate.h"
 #include "scheduler/core/request.h"
 
 namespace quire::scheduler {
 
-// A sequence that has been in flight at this many losses of the workers, with
-// no token made since, is a suspect and runs alone. At the second number it
-// fails.
+// A sequence counts the losses of the workers at which it was in flight, since
+// its last token. At the first number it becomes a suspect, and runs alone. At
+// the second it fails.
 inline constexpr int kCrashesToSuspect = 2;
 inline constexpr int kCrashesToFail = 4;
 
@@ -26,14 +27,14 @@ struct RequestState {
   TokenRequest submitted;  // With sorted `stop_tokens`.
   double arrival_time = 0;
   int32_t max_length = 0;
-  int32_t short_rope_length = kNoLongRope;  // As in Limits.
+  int32_t short_rope_length = kNoLongRope;  // As in StepLimits.
   int32_t num_running = 0;
   // Whether choice 0 has yet to deliver the prompt's logprobs.
   bool owes_prompt_logprobs = false;
 };
 
 // One choice of a request: its tokens, and how far plans have taken it. Only
-// committed output outlasts a seat.
+// committed output outlasts its time in a slot.
 class Sequence {
  public:
   // `request` must outlive it.
@@ -51,8 +52,12 @@ class Sequence {
   int32_t num_generated() const { return static_cast<int32_t>(output_.size()); }
   int32_t max_length() const { return max_length_; }
   // Whether its next token needs KV made with LongRoPE's long factors.
-  bool needs_long_rope() const { return NeedsLongRope(length()); }
-  // Some of the first `length()`. They may be copied to `scratch`.
+  bool needs_long_rope() const {
+    const int32_t limit = request_->short_rope_length;
+    return limit != kNoLongRope && length() > limit;
+  }
+  // Returns some of its first `length()` tokens, which may be copied to
+  // `scratch`.
   std::span<const TokenId> Tokens(int32_t begin, int32_t count,
                                   std::vector<TokenId>* scratch) const;
 
@@ -68,51 +73,51 @@ class Sequence {
   bool suspect() const { return crashes_ >= kCrashesToSuspect; }
   bool crashed_too_often() const { return crashes_ >= kCrashesToFail; }
 
-  // The step planner's note, while it waits.
+  // The step planner's note on this sequence while it waits.
   AdmissionEstimate& estimate() { return estimate_; }
 
   bool running() const { return slot_ != kNoSlot; }
-  // The first `num_cached` tokens have KV. The caller sets the generation.
+  // Starts it in `slot`, with KV for its first `num_cached` tokens. The caller
+  // sets the generation.
   SlotStart AssignSlot(SlotId slot, int32_t num_cached, double now);
   void ReleaseSlot();
 
-  // These are for a seated sequence, and count the steps in flight as done.
+  // The methods from here on are for a running sequence.
   SlotId slot() const { return slot_; }
-  int32_t known() const { return known_; }
-  int32_t computed() const { return computed_; }
-  // Whether it has yet to catch up with the tokens that it was seated with.
+  const Progress& progress() const { return progress_; }
+  // Whether it has yet to catch up with the tokens that it started with.
   bool prefilling() const { return prefilling_; }
-  // Whether the last token that this seat can give is in flight.
-  bool fully_planned() const {
-    return known_ == max_length_ || NeedsLongRope(known_) != long_rope_;
-  }
-  // Whether its committed tokens have made all its KV useless.
+  // Returns how many more tokens may be planned, if every draft in flight
+  // stands, before it reaches its length limit or needs the long factors.
+  int32_t NumUnplanned() const;
+  bool fully_planned() const { return NumUnplanned() == 0; }
+  // Whether it now needs LongRoPE's long factors, and so all its KV anew.
   bool outgrew_short_rope() const { return needs_long_rope() != long_rope_; }
-  // How many of its next tokens it had computed under an earlier seat.
+  // Returns how many of its next `num_tokens` it has computed before, and lost.
   int32_t NumRecomputedBy(int32_t num_tokens) const {
-    return std::clamp(once_computed_ - computed_, 0, num_tokens);
+    return std::clamp(once_computed_ - progress_.computed().lower, 0,
+                      num_tokens);
   }
-  // Plans a chunk. Returns whether that catches up, and so samples a token.
-  bool Advance(int32_t num_tokens);
+  // These add known tokens, and then drafts, to its chunk of the next plan.
+  void PlanTokens(int32_t count, Chunk* chunk);
+  void PlanDrafts(int32_t count, Chunk* chunk);
 
-  // Whether `result` can be this sequence's, from a chunk that `samples`.
-  absl::Status Check(const SlotResult& result, bool samples,
-                     const Limits& limits) const;
+  // Returns an error unless `result` is one that `chunk` could have.
+  absl::Status Check(const SlotResult& result, const Chunk& chunk,
+                     const StepLimits& limits) const;
   // Keeps those of a checked result's prompt logprobs that are new.
   void TakePromptLogprobs(SlotResult* result);
-  // Commits a checked result's token, and fills in `output` but for its ending,
-  // which it returns.
-  Ending TakeToken(SlotResult* result, ChoiceOutput* output);
+  // Commits a checked result's tokens, up to any that ends the sequence. Fills
+  // in `output` but for its ending, which it returns.
+  Ending TakeTokens(const Chunk& chunk, SlotResult* result,
+                    ChoiceOutput* output);
 
  private:
   static constexpr SlotId kNoSlot = -1;
 
-  bool NeedsLongRope(int32_t length) const {
-    const int32_t most = request_->short_rope_length;
-    return most != kNoLongRope && length > most;
-  }
   absl::Status CheckPromptLogprobs(const SlotResult& result,
-                                   bool samples) const;
+                                   bool ends_prompt) const;
+  Ending Append(TokenId token);
 
   RequestState* request_;
   int32_t choice_;
@@ -121,15 +126,14 @@ class Sequence {
   int32_t max_length_;
   std::vector<TokenId> output_;
   std::vector<PositionLogprobs> prompt_logprobs_;  // From position 1.
-  // As of its first seat.
+  // These two are from its first admission.
   std::optional<double> queue_seconds_;
   int32_t num_cached_ = 0;
-  int32_t once_computed_ = 0;
+  int32_t once_computed_ = 0;  // The most KV that it had before losing a slot.
   int32_t crashes_ = 0;
 
   SlotId slot_ = kNoSlot;
-  int32_t known_ = 0;
-  int32_t computed_ = 0;
+  Progress progress_;
   bool prefilling_ = true;
   bool long_rope_ = false;
   AdmissionEstimate estimate_;

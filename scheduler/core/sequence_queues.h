@@ -13,11 +13,12 @@
 
 namespace quire::scheduler {
 
-// Who waits, and who runs in which slot. An unfinished sequence does exactly
-// one of the two, and has blocks only while it runs. Not thread-safe.
+// The waiting queue, and the running sequences with their slots. An unfinished
+// sequence is in exactly one of the two, and has blocks only while it runs. Not
+// thread-safe.
 class SequenceQueues {
  public:
-  // Suspects, then the policy's order.
+  // Crash suspects come first, and the rest in the policy's order.
   struct AdmissionOrder {
     const Policy* policy;
     bool operator()(const Sequence* a, const Sequence* b) const {
@@ -32,7 +33,7 @@ class SequenceQueues {
                  BlockTables* blocks);
 
   void Enqueue(Sequence* sequence);
-  // Has a waiting sequence run, last in the order. A slot must be free.
+  // Moves a waiting sequence to the end of `running()`. A slot must be free.
   SlotStart Admit(Sequence* sequence, const CacheHit& hit, double now);
   // These send running sequences back to wait.
   void Requeue(Sequence* sequence);
@@ -48,20 +49,20 @@ class SequenceQueues {
   int32_t num_free_slots() const {
     return static_cast<int32_t>(free_slots_.size());
   }
-  // Those with a choice that runs.
+  // Counts the requests that have a running choice.
   int32_t num_running_requests() const { return num_running_requests_; }
   int64_t num_admissions() const { return num_admissions_; }
 
-  // It rises as a tenant leaves.
+  // Incremented when a sequence leaves the slot.
   uint32_t generation(SlotId slot) const { return slots_[slot].generation; }
-  // Null if that generation has left.
+  Sequence* SequenceIn(SlotId slot) const { return slots_[slot].sequence; }
+  // Returns null if that generation has left the slot.
   Sequence* SequenceIn(SlotId slot, uint32_t generation) const {
-    const Seat& seat = slots_[slot];
-    return seat.generation == generation ? seat.sequence : nullptr;
+    return slots_[slot].generation == generation ? SequenceIn(slot) : nullptr;
   }
 
  private:
-  struct Seat {
+  struct Slot {
     Sequence* sequence = nullptr;
     uint32_t generation = 0;
   };
@@ -72,7 +73,7 @@ class SequenceQueues {
   BlockTables& blocks_;
   Queue waiting_;
   std::vector<Sequence*> running_;
-  std::vector<Seat> slots_;  // By slot.
+  std::vector<Slot> slots_;
   std::vector<SlotId> free_slots_;
   int32_t num_running_requests_ = 0;
   int64_t num_admissions_ = 0;

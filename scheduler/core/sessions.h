@@ -31,7 +31,7 @@ class Sessions {
   Sessions(const SchedulerConfig& config, BlockPool* pool);
 
   // A session does not expire from Enter to Leave. `id` must last that long.
-  // One too many displaces the least recently used.
+  // Past `max_sessions`, the least recently used session is released.
   Ticket Enter(std::string_view id, double now);
   void Leave(const Ticket& ticket, double now);
 
@@ -45,8 +45,8 @@ class Sessions {
   void Expire(double now);
   std::optional<double> NextExpiry() const;
 
-  // These leave the sessions in being. The first starts at the least recently
-  // used, stops once a block is available, and returns whether one became so.
+  // These drop pins but keep the sessions. UnpinOldest starts with the least
+  // recently used, stops once a block becomes available, and says if one did.
   bool UnpinOldest();
   void UnpinAll();
 

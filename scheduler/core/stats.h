@@ -8,7 +8,7 @@ namespace quire::scheduler {
 // Counts since the start. A sequence is one choice of a request.
 struct Totals {
   int64_t steps = 0;
-  int64_t prompt_tokens = 0;  // Once a request, at its first token.
+  int64_t prompt_tokens = 0;  // Once per request, at its first token.
   int64_t generated_tokens = 0;
   // Of `prompt_tokens`, those that came from the prefix cache.
   int64_t cached_tokens = 0;

@@ -8,7 +8,7 @@
 
 namespace quire::scheduler {
 
-PlannedStep StepPlanner::Plan() && {
+StepPlan StepPlanner::Plan() && {
   const SequenceQueues& queues = state_.queues;
   if (!queues.running().empty() && queues.running()[0]->suspect()) {
     PlanRunning();
@@ -18,11 +18,12 @@ PlannedStep StepPlanner::Plan() && {
   } else if (PlanRunning()) {
     PlanAdmissions();
   }
-  ReturnSpareBudget();
-  for (size_t chunk = 0; chunk < step_.chunks.size(); ++chunk) {
-    state_.blocks.ShareAndTrim(*SequenceOf(chunk));
+  ExtendLongPrefill();
+  PlanDrafts();
+  for (const Chunk& chunk : plan_.chunks) {
+    state_.blocks.ShareAndTrim(*queues.SequenceIn(chunk.slot));
   }
-  return std::move(step_);
+  return std::move(plan_);
 }
 
 bool StepPlanner::PlanRunning() {
@@ -33,15 +34,14 @@ bool StepPlanner::PlanRunning() {
   const bool may_preempt =
       std::none_of(running.begin(), running.end(),
                    [](const Sequence* s) { return s->fully_planned(); });
-  step_.plan.chunks.reserve(running.size());
-  step_.chunks.reserve(running.size());
+  plan_.chunks.reserve(running.size());
   const int64_t preemptions_before = state_.totals.preemptions;
   bool starved = false;
   // By index, because preemption shortens `running`.
   for (size_t i = 0; i < running.size() && budget_ > 0; ++i) {
     Sequence* sequence = running[i];
     if (sequence->fully_planned()) continue;
-    const int32_t wanted = Allowance(sequence->known() - sequence->computed());
+    const int32_t wanted = Allowance(sequence->progress().remaining());
     const int32_t num_tokens = MakeRoom(*sequence, wanted, may_preempt);
     if (num_tokens > 0) AddChunk(sequence, num_tokens);
     starved |= num_tokens < wanted;
@@ -58,12 +58,12 @@ void StepPlanner::PlanAdmissions() {
   };
   if (!has_candidate()) return;
   int64_t spare_blocks = SpareBlocks();
-  // One that is passed over keeps its claim to a slot, which bounds the search.
+  // A skipped sequence still uses up a spare slot, which bounds the search.
   for (; has_candidate(); --spare_slots) {
     Sequence* sequence = *next++;
     const AdmissionEstimate& estimate = sequence->estimate();
     if (sequence->awaits_prompt_logprobs() || TrailsLeader(estimate)) continue;
-    // Alone, any sequence fits, if need be at the sessions' expense.
+    // Any sequence fits when it is alone, since sessions can then be unpinned.
     const auto fits = [&] {
       return estimate.demand <= spare_blocks || queues.running().empty();
     };
@@ -80,7 +80,7 @@ void StepPlanner::PlanAdmissions() {
   }
 }
 
-// It has the workers to itself, so that another crash can be laid at its door.
+// A suspect runs alone, so that it is the only one to blame for another crash.
 void StepPlanner::PlanSuspect() {
   state_.queues.RequeueAll();
   if (state_.steps_in_flight) return;
@@ -92,8 +92,8 @@ void StepPlanner::PlanSuspect() {
 int64_t StepPlanner::SpareBlocks() const {
   int64_t spare = state_.blocks.pool().num_available();
   for (const Sequence* sequence : state_.queues.running()) {
-    spare -= state_.blocks.Demand(*sequence,
-                                  WithMargin(*sequence, sequence->known()));
+    spare -= state_.blocks.Demand(
+        *sequence, WithMargin(*sequence, sequence->progress().known().upper));
   }
   return spare;
 }
@@ -136,12 +136,14 @@ bool StepPlanner::TrailsLeader(const AdmissionEstimate& estimate) const {
   if (!estimate.leader) return false;
   const auto& [slot, generation, common_tokens] = *estimate.leader;
   const Sequence* leader = state_.queues.SequenceIn(slot, generation);
-  return leader != nullptr && leader->computed() < common_tokens;
+  return leader != nullptr &&
+         leader->progress().computed().lower < common_tokens;
 }
 
 int32_t StepPlanner::Allowance(int32_t remaining) const {
   if (remaining > longest_allowed_.value_or(remaining)) return 0;
-  if (remaining > state_.config.max_batch_tokens) return DivideUp(budget_, 2);
+  if (remaining > state_.config.limits.max_batch_tokens)
+    return DivideUp(budget_, 2);
   return std::min(remaining, budget_);
 }
 
@@ -170,42 +172,50 @@ int32_t StepPlanner::WithMargin(const Sequence& sequence,
 
 void StepPlanner::Admit(Sequence* sequence, const CacheHit& hit,
                         int32_t wanted) {
-  step_.plan.starts.push_back(state_.queues.Admit(sequence, hit, state_.now));
+  plan_.starts.push_back(state_.queues.Admit(sequence, hit, state_.now));
   const int32_t num_tokens = MakeRoom(*sequence, wanted, /*may_preempt=*/false);
   QUIRE_CHECK(num_tokens > 0);
   AddChunk(sequence, num_tokens);
 }
 
 void StepPlanner::AddChunk(Sequence* sequence, int32_t num_tokens) {
-  const size_t chunk = step_.chunks.size();
-  const int32_t remaining = sequence->known() - sequence->computed();
-  if (remaining > state_.config.max_batch_tokens) {
-    if (!first_long_chunk_) first_long_chunk_ = chunk;
+  const int32_t remaining = sequence->progress().remaining();
+  if (remaining > state_.config.limits.max_batch_tokens) {
+    if (!first_long_chunk_) first_long_chunk_ = plan_.chunks.size();
     longest_allowed_ = remaining / 2;
   }
-  const SlotId slot = sequence->slot();
-  step_.plan.chunks.push_back({slot, 0});
-  step_.chunks.push_back({slot, state_.queues.generation(slot)});
-  Extend(chunk, sequence, num_tokens);
+  plan_.chunks.push_back({.slot = sequence->slot()});
+  Extend(&plan_.chunks.back(), num_tokens);
 }
 
-void StepPlanner::Extend(size_t chunk, Sequence* sequence, int32_t num_tokens) {
+void StepPlanner::Extend(Chunk* chunk, int32_t num_tokens) {
+  Sequence* sequence = state_.queues.SequenceIn(chunk->slot);
   state_.totals.recomputed_tokens += sequence->NumRecomputedBy(num_tokens);
-  step_.chunks[chunk].samples = sequence->Advance(num_tokens);
-  step_.plan.chunks[chunk].num_tokens += num_tokens;
-  state_.blocks.Grow(*sequence, &step_.plan.block_edits);
+  sequence->PlanTokens(num_tokens, chunk);
+  state_.blocks.Grow(*sequence, &plan_.block_edits);
   budget_ -= num_tokens;
 }
 
-void StepPlanner::ReturnSpareBudget() {
+void StepPlanner::ExtendLongPrefill() {
   if (!first_long_chunk_) return;
-  Sequence* sequence = SequenceOf(*first_long_chunk_);
-  Extend(*first_long_chunk_, sequence, state_.blocks.Room(*sequence, budget_));
+  Chunk& chunk = plan_.chunks[*first_long_chunk_];
+  const Sequence* sequence = state_.queues.SequenceIn(chunk.slot);
+  Extend(&chunk, state_.blocks.Room(*sequence, budget_));
 }
 
-Sequence* StepPlanner::SequenceOf(size_t chunk) const {
-  const PlannedChunk& planned = step_.chunks[chunk];
-  return state_.queues.SequenceIn(planned.slot, planned.generation);
+// Drafts may come to nothing, so they get only the budget and the blocks that
+// known tokens have left.
+void StepPlanner::PlanDrafts() {
+  for (Chunk& chunk : plan_.chunks) {
+    const int32_t allowed = std::min(state_.config.limits.max_drafts, budget_);
+    if (allowed == 0) return;
+    if (chunk.yield != Yield::kTokens) continue;
+    Sequence* sequence = state_.queues.SequenceIn(chunk.slot);
+    const int32_t wanted = std::min(allowed, sequence->NumUnplanned());
+    sequence->PlanDrafts(state_.blocks.Room(*sequence, wanted), &chunk);
+    state_.blocks.Grow(*sequence, &plan_.block_edits);
+    budget_ -= chunk.num_drafts;
+  }
 }
 
 }  // namespace quire::scheduler

@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <vector>
 
 #include "common/step/plan.h"
 #include "scheduler/core/admission_estimate.h"
@@ -16,23 +15,12 @@
 
 namespace quire::scheduler {
 
-// What the result of a chunk is checked against.
-struct PlannedChunk {
-  SlotId slot = 0;
-  uint32_t generation = 0;
-  bool samples = false;
-};
-
-struct PlannedStep {
-  StepPlan plan;
-  std::vector<PlannedChunk> chunks;  // One for each of the plan's.
-};
-
-// Divides one step's token budget: among those that run, then among those that
-// it admits. Each step has a new one.
+// Divides one step's token budget: first among the running sequences, then
+// among those that it admits, and what is left among drafts. Each step has a
+// new planner.
 class StepPlanner {
  public:
-  // What it reads and changes.
+  // What the planner reads and changes.
   struct State {
     const SchedulerConfig& config;
     SequenceQueues& queues;
@@ -44,43 +32,43 @@ class StepPlanner {
   };
 
   explicit StepPlanner(const State& state)
-      : state_(state), budget_(state.config.max_batch_tokens) {}
+      : state_(state), budget_(state.config.limits.max_batch_tokens) {}
 
-  // The step has no chunks if nothing can advance.
-  PlannedStep Plan() &&;
+  // The plan has no chunks if nothing can advance.
+  StepPlan Plan() &&;
 
  private:
-  // Returns whether blocks sufficed for all.
+  // Returns whether there were blocks for every running sequence.
   bool PlanRunning();
   void PlanAdmissions();
   void PlanSuspect();
+  void ExtendLongPrefill();
+  void PlanDrafts();
 
-  // What is available beyond the margins of those that run.
+  // Returns the available blocks, less the running sequences' margins.
   int64_t SpareBlocks() const;
-  // Renews a waiting sequence's estimate.
+  // Looks a waiting sequence up in the prefix cache, and renews its estimate.
   CacheHit LookUp(Sequence* sequence);
   AdmissionEstimate::Leader LeaderOf(const Sequence& sequence,
                                      const CacheHit& hit) const;
   bool TrailsLeader(const AdmissionEstimate& estimate) const;
 
-  // How many of its `remaining` tokens the next sequence may have.
+  // Returns how many of its `remaining` tokens the next sequence may compute.
   int32_t Allowance(int32_t remaining) const;
-  // How many of `wanted` tokens `sequence` can have blocks for, after
-  // preempting, if it may, those that run behind it.
+  // Returns how many of `wanted` tokens `sequence` has blocks for, after
+  // preempting, if allowed, sequences that are behind it in the order.
   int32_t MakeRoom(const Sequence& sequence, int32_t wanted, bool may_preempt);
   int32_t WithMargin(const Sequence& sequence, int32_t length) const;
   void Admit(Sequence* sequence, const CacheHit& hit, int32_t wanted);
   void AddChunk(Sequence* sequence, int32_t num_tokens);
-  void Extend(size_t chunk, Sequence* sequence, int32_t num_tokens);
-  void ReturnSpareBudget();
-  Sequence* SequenceOf(size_t chunk) const;
+  void Extend(Chunk* chunk, int32_t num_tokens);
 
   const State state_;
-  PlannedStep step_;
+  StepPlan plan_;
   int32_t budget_;
-  // A prefill is long if it outlasts a whole step. Such a one takes half the
+  // A prefill is long if it needs more than a whole step. It takes half the
   // budget, and leaves the rest to sequences at most half as far from their
-  // next token. The first gets back what they do not use.
+  // next token. The first long prefill gets back whatever those do not use.
   std::optional<size_t> first_long_chunk_;
   std::optional<int32_t> longest_allowed_;
 };

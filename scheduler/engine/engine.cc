@@ -49,7 +49,9 @@ class ThreadedEngine final : public Engine {
     if (!mailbox_.Post(SessionRelease{session_id, done})) done(false);
   }
 
-  std::optional<Limits> GetLimits() const override { return mailbox_.limits(); }
+  std::optional<StepLimits> GetLimits() const override {
+    return mailbox_.limits();
+  }
   EngineStatus GetStatus() const override { return mailbox_.status(); }
   const std::string& worker_address() const override { return address_; }
 

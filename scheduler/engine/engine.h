@@ -72,7 +72,7 @@ struct RankStatus {
 
 struct EngineStatus {
   bool ready = false;
-  Limits limits;               // Sizes are 0 until first ready.
+  StepLimits limits;           // Sizes are 0 until first ready.
   std::string model_identity;  // Empty until first ready.
   std::string collective;
   std::string number_types;
@@ -114,7 +114,7 @@ class Engine {
                               const std::function<void(bool)>& done) = 0;
 
   // Nothing until the engine is first ready; constant from then on.
-  virtual std::optional<Limits> GetLimits() const = 0;
+  virtual std::optional<StepLimits> GetLimits() const = 0;
 
   // As of the loop's last turn.
   virtual EngineStatus GetStatus() const = 0;

@@ -22,8 +22,9 @@ void EngineLoop::Run() {
   while (true) {
     Mail mail = mailbox_.Take(NextDeadline());
     if (scheduler_) scheduler_->SetTime(SecondsSince(began_));
-    // Results are committed here, by way of OnResult.
-    for (const WorkerEvent& event : mail.events) group_.Handle(event);
+    for (const WorkerEvent& event : mail.events) {
+      if (auto result = group_.Handle(event)) Commit(*std::move(result));
+    }
     TakeRequests(&mail);
     ReleaseSessions(&mail);
     if (mail.last) break;
@@ -85,9 +86,9 @@ void EngineLoop::SubmitSteps() {
                    .step = plan->step,
                    .submitted = Clock::now(),
                    .num_sequences = static_cast<int32_t>(plan->chunks.size()),
-                   .token_budget = group_.max_batch_tokens()});
+                   .token_budget = status_.limits.max_batch_tokens});
     for (const Chunk& chunk : plan->chunks) {
-      record.num_tokens += chunk.num_tokens;
+      record.num_tokens += chunk.num_tokens + chunk.num_drafts;
     }
   }
 }
@@ -143,7 +144,7 @@ void EngineLoop::Stop() {
   Publish();
 }
 
-void EngineLoop::OnServing(uint64_t epoch, const Limits& limits) {
+void EngineLoop::OnServing(uint64_t epoch, const StepLimits& limits) {
   if (scheduler_) {
     ++status_.recoveries;
   } else {
@@ -152,8 +153,6 @@ void EngineLoop::OnServing(uint64_t epoch, const Limits& limits) {
     status_.model_identity = group_.model_identity();
     scheduler_.emplace(
         SchedulerConfig{.limits = limits,
-                        .max_seqs = flags.max_seqs,
-                        .max_batch_tokens = group_.max_batch_tokens(),
                         .prefix_cache = !flags.no_prefix_cache,
                         .session_ttl_seconds = flags.session_ttl_seconds,
                         .session_quota = flags.session_quota},
@@ -164,7 +163,7 @@ void EngineLoop::OnServing(uint64_t epoch, const Limits& limits) {
   outage_.NoteReturn();
 }
 
-absl::Status EngineLoop::OnResult(StepResult result) {
+void EngineLoop::Commit(StepResult result) {
   constexpr double kSecondsPerMicro = 1e-6;
   const double busy =
       static_cast<double>(result.busy_micros) * kSecondsPerMicro;
@@ -174,7 +173,11 @@ absl::Status EngineLoop::OnResult(StepResult result) {
       std::any_of(result.slots.begin(), result.slots.end(),
                   [](const SlotResult& slot) { return !slot.tokens.empty(); });
   // The core takes only the result of the oldest step in flight.
-  QUIRE_RETURN_IF_ERROR(scheduler_->Commit(std::move(result)));
+  const absl::Status status = scheduler_->Commit(std::move(result));
+  if (!status.ok()) {
+    group_.RejectResult(status);
+    return;
+  }
   if (made_tokens) outage_.NoteProgress();
 
   StepRecord record = steps_in_flight_.front();
@@ -183,7 +186,6 @@ absl::Status EngineLoop::OnResult(StepResult result) {
   record.busy_seconds = busy;
   record.idle_seconds = idle;
   if (callbacks_.on_step) finished_steps_.push_back(record);
-  return absl::OkStatus();
 }
 
 void EngineLoop::OnSaturatedKv(uint64_t count) {

@@ -28,13 +28,13 @@ class EngineLoop final : private WorkerGroup::Observer {
   void Run();
 
  private:
-  void OnServing(uint64_t epoch, const Limits& limits) override;
-  absl::Status OnResult(StepResult result) override;
+  void OnServing(uint64_t epoch, const StepLimits& limits) override;
   void OnSaturatedKv(uint64_t count) override;
   void OnEpochEnded() override;
   void OnFatalError(const absl::Status& error) override;
 
   Time NextDeadline() const;
+  void Commit(StepResult result);
   void TakeRequests(Mail* mail);
   void ReleaseSessions(Mail* mail);
   void CheckOutage();

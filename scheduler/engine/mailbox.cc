@@ -11,7 +11,7 @@ Mailbox::Mailbox(int64_t capacity, EngineStatus status)
     : capacity_(capacity), status_(std::move(status)) {}
 
 absl::Status Mailbox::Post(TokenRequest request) {
-  const std::optional<Limits> known_limits = limits();
+  const std::optional<StepLimits> known_limits = limits();
   if (!known_limits) return Unavailable("the workers are not ready");
   QUIRE_RETURN_IF_ERROR(CheckRequest(request, *known_limits));
   if (request.num_choices > capacity_) {
@@ -67,7 +67,7 @@ void Mailbox::Close() {
   arrived_.NotifyOne();
 }
 
-std::optional<Limits> Mailbox::limits() const {
+std::optional<StepLimits> Mailbox::limits() const {
   const MutexLock lock(mutex_);
   if (status_.limits.num_blocks == 0) return std::nullopt;
   return status_.limits;

@@ -53,7 +53,7 @@ class Mailbox {
   // Refuses requests and drops other mail from now on.
   void Close();
 
-  std::optional<Limits> limits() const;
+  std::optional<StepLimits> limits() const;
   EngineStatus status() const;
 
   // For the engine thread: waits for mail until `deadline`, and takes it.

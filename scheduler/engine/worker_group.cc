@@ -32,10 +32,11 @@ WorkerLink::Message WelcomeFor(const EngineOptions& options,
   auto message = std::make_shared<pb::SchedulerMessage>();
   pb::Welcome* welcome = message->mutable_welcome();
   welcome->set_num_ranks(flags.tp);
-  welcome->set_block_size(flags.block_size);
-  welcome->set_max_seqs(flags.max_seqs);
-  welcome->set_max_batch_tokens(flags.max_batch_tokens);
-  welcome->set_max_model_len(flags.max_model_len);
+  EncodeLimits({.max_model_len = flags.max_model_len,
+                .max_seqs = flags.max_seqs,
+                .max_batch_tokens = flags.max_batch_tokens,
+                .block_size = flags.block_size},
+               welcome->mutable_limits());
   welcome->set_step_timeout_seconds(flags.step_timeout_seconds);
   welcome->set_silence_seconds(SilenceSeconds(flags));
   Encode(options.model, welcome->mutable_model());
@@ -44,14 +45,9 @@ WorkerLink::Message WelcomeFor(const EngineOptions& options,
 }
 
 RankReport ReportOf(const pb::Loaded& loaded) {
-  return {.shape = {.vocab_size = loaded.vocab_size(),
-                    .max_model_len = loaded.max_model_len(),
-                    .group_windows = {loaded.group_windows().begin(),
-                                      loaded.group_windows().end()},
-                    .number_types = loaded.number_types(),
-                    .device_kind = loaded.device_kind(),
-                    .max_batch_tokens = loaded.max_batch_tokens(),
-                    .short_rope_length = loaded.short_rope_length()},
+  return {.settings = {.limits = DecodeLimits(loaded.limits()),
+                       .number_types = loaded.number_types(),
+                       .device_kind = loaded.device_kind()},
           .kv_bytes_per_block = loaded.kv_bytes_per_block(),
           .kv_bytes_limit = loaded.kv_bytes_limit(),
           .kv_bytes_default = loaded.kv_bytes_default()};
@@ -84,12 +80,15 @@ WorkerGroup::WorkerGroup(const EngineOptions* options, Observer* observer)
   }
 }
 
-void WorkerGroup::Handle(const WorkerEvent& event) {
+std::optional<StepResult> WorkerGroup::Handle(const WorkerEvent& event) {
   const auto member =
       std::find_if(members_.begin(), members_.end(),
                    [&](const Member& m) { return m.link == event.link; });
   if (member == members_.end()) {
     HandleStranger(event);
+  } else if (member == members_.begin() && serving() && event.message &&
+             event.message->has_result()) {
+    return TakeResult(event.message->result());
   } else {
     const auto rank = static_cast<int>(member - members_.begin());
     const absl::Status status = event.message
@@ -98,6 +97,7 @@ void WorkerGroup::Handle(const WorkerEvent& event) {
     if (!status.ok()) Lose(rank, status);
   }
   SeatClaimants();
+  return std::nullopt;
 }
 
 void WorkerGroup::HandleStranger(const WorkerEvent& event) {
@@ -161,9 +161,6 @@ absl::Status WorkerGroup::HandleMember(int rank,
   const Member& member = members_[rank];
   const bool connecting =
       phase_ == Phase::kConnecting && !member.offer && !member.ready;
-  if (message.has_result() && serving() && rank == 0) {
-    return OnResult(message.result());
-  }
   if (message.has_loaded() && !member.report) {
     return OnLoaded(rank, message.loaded());
   }
@@ -198,8 +195,9 @@ absl::Status WorkerGroup::OnLoaded(int rank, const pb::Loaded& loaded) {
   RankReport report = ReportOf(loaded);
   QUIRE_RETURN_IF_ERROR(CheckReport(report));
   QUIRE_RETURN_IF_ERROR(CheckWeights(loaded.weights_hash()));
-  if (shape_) {
-    QUIRE_RETURN_IF_ERROR(CheckFit(rank, report, *shape_, limits_.num_blocks));
+  if (settings_) {
+    QUIRE_RETURN_IF_ERROR(
+        CheckFit(rank, report, *settings_, limits_.num_blocks));
   }
   members_[rank].report = std::move(report);
   members_[rank].weights_hash = loaded.weights_hash();
@@ -217,7 +215,7 @@ absl::Status WorkerGroup::OnLoaded(int rank, const pb::Loaded& loaded) {
 }
 
 absl::Status WorkerGroup::CheckWeights(const std::string& hash) const {
-  if (shape_ && hash != weights_hash_) {
+  if (settings_ && hash != weights_hash_) {
     return FailedPrecondition(
         "its weights differ from those that this server started with (hash "
         "{:.32}, not {}): put the model's files back, or restart the server "
@@ -269,11 +267,12 @@ Time WorkerGroup::ReleaseTime() const {
 }
 
 void WorkerGroup::StartEpoch() {
-  if (!shape_) {
+  if (!settings_) {
     std::vector<RankReport> reports;
     reports.reserve(members_.size());
     for (const Member& member : members_) reports.push_back(*member.report);
-    const absl::StatusOr<Limits> limits = ChooseLimits(options_.flags, reports);
+    const absl::StatusOr<StepLimits> limits =
+        ChooseLimits(options_.flags, reports);
     if (!limits.ok()) {
       observer_.OnFatalError(limits.status());
       return;
@@ -312,7 +311,7 @@ void WorkerGroup::OnReady(int rank, const std::string& collective) {
   phase_ = Phase::kServing;
   deadline_ = kNever;
   collective_ = collective;
-  shape_ = members_[0].report->shape;
+  settings_ = members_[0].report->settings;
   weights_hash_ = members_[0].weights_hash;
   LogInfo(
       "epoch {}: ranks {}, collective {}, KV pool of {} blocks of {} tokens",
@@ -331,16 +330,22 @@ void WorkerGroup::Submit(const StepPlan& plan) {
   Broadcast(std::move(message));
 }
 
-absl::Status WorkerGroup::OnResult(const pb::Result& wire) {
-  if (wire.epoch() < epoch_) return absl::OkStatus();
+std::optional<StepResult> WorkerGroup::TakeResult(const pb::Result& wire) {
+  if (wire.epoch() < epoch_) return std::nullopt;
   absl::StatusOr<StepResult> result = DecodeResult(wire);
-  const absl::Status status =
-      result.ok() ? observer_.OnResult(*std::move(result)) : result.status();
-  if (!status.ok()) return Aborted("malformed result: {}", MessageOf(status));
+  if (!result.ok()) {
+    RejectResult(result.status());
+    return std::nullopt;
+  }
   deadline_ = --steps_in_flight_ == 0
                   ? kNever
                   : SecondsFromNow(options_.flags.step_timeout_seconds);
-  return absl::OkStatus();
+  return *std::move(result);
+}
+
+void WorkerGroup::RejectResult(const absl::Status& reason) {
+  Lose(0, Aborted("malformed result: {}", MessageOf(reason)));
+  SeatClaimants();
 }
 
 Time WorkerGroup::NextDeadline() const {

@@ -29,9 +29,7 @@ class WorkerGroup {
     virtual ~Observer() = default;
 
     // Every rank is ready for plans. `limits` is the same in every epoch.
-    virtual void OnServing(uint64_t epoch, const Limits& limits) = 0;
-    // An error ends the epoch.
-    virtual absl::Status OnResult(StepResult result) = 0;
+    virtual void OnServing(uint64_t epoch, const StepLimits& limits) = 0;
     // A rank had this many more KV elements beyond its cache's range.
     virtual void OnSaturatedKv(uint64_t count) = 0;
     // An epoch that was serving has ended.
@@ -43,7 +41,10 @@ class WorkerGroup {
   // Both arguments must outlive it.
   WorkerGroup(const EngineOptions* options, Observer* observer);
 
-  void Handle(const WorkerEvent& event);
+  // Acts on a worker's message. If that is a step's result, returns it.
+  std::optional<StepResult> Handle(const WorkerEvent& event);
+  // Ends the epoch, because the result that Handle returned makes no sense.
+  void RejectResult(const absl::Status& reason);
 
   // Only while serving.
   void Submit(const StepPlan& plan);
@@ -59,13 +60,11 @@ class WorkerGroup {
   void Dismiss(const absl::Status& status);
 
   bool serving() const { return phase_ == Phase::kServing; }
-  // Only while serving.
-  int32_t max_batch_tokens() const { return shape_->max_batch_tokens; }
   // A hash of the weights and of the scheduler's files. Only while serving.
   std::string model_identity() const;
   const std::string& collective() const { return collective_; }
   std::string number_types() const {
-    return shape_ ? shape_->number_types : "";
+    return settings_ ? settings_->number_types : "";
   }
   const std::vector<RankStatus>& ranks() const { return ranks_; }
 
@@ -83,6 +82,7 @@ class WorkerGroup {
     bool leaving = false;
   };
 
+  std::optional<StepResult> TakeResult(const worker_protocol::Result& wire);
   void HandleStranger(const WorkerEvent& event);
   void SeatClaimants();
   void LogMissingRanks(int joined) const;
@@ -92,7 +92,6 @@ class WorkerGroup {
   absl::Status HandleMember(int rank,
                             const worker_protocol::WorkerMessage& message);
   absl::Status OnLoaded(int rank, const worker_protocol::Loaded& loaded);
-  absl::Status OnResult(const worker_protocol::Result& wire);
   absl::Status OnLeaving(int rank);
   absl::Status CheckWeights(const std::string& hash) const;
 
@@ -119,9 +118,9 @@ class WorkerGroup {
   Time idle_since_ = kNever;
   Time leaving_since_ = kNever;  // Of this epoch's first rank to say so.
   std::string collective_;
-  Limits limits_;
+  StepLimits limits_;
   // Set on first serving. From then on, workers must fit these and `limits_`.
-  std::optional<ModelShape> shape_;
+  std::optional<RankSettings> settings_;
   std::string weights_hash_;
 };
 

@@ -221,7 +221,7 @@ class Service {
   }
 
   void WarnOfSmallPool() const {
-    const Limits limits = engine_->GetLimits().value_or(Limits());
+    const StepLimits limits = engine_->GetLimits().value_or(StepLimits());
     if (limits.max_length() == limits.max_model_len) return;
     LogWarning(
         "the KV pool limits a prompt and its output to {} tokens, though the "

@@ -20,17 +20,18 @@ constexpr int kMillion = 1'000'000;
 SchedulerConfig Config(int max_seqs, int num_blocks) {
   return {.limits = {.vocab_size = kVocabSize,
                      .max_model_len = kMillion,
+                     .max_seqs = max_seqs,
+                     .max_batch_tokens = 4096,
                      .block_size = kBlockSize,
-                     .num_blocks = num_blocks},
-          .max_seqs = max_seqs,
-          .max_batch_tokens = 4096};
+                     .num_blocks = num_blocks}};
 }
 
 // A scheduler, and the seconds spent in its steps.
 class Driver {
  public:
   explicit Driver(const SchedulerConfig& config)
-      : scheduler_(config, MakePolicy("fifo")), slots_(config.max_seqs) {
+      : scheduler_(config, MakePolicy("fifo")),
+        generations_(config.limits.max_seqs) {
     scheduler_.StartEpoch(0);
   }
 
@@ -72,30 +73,22 @@ class Driver {
  private:
   using Clock = std::chrono::steady_clock;
 
-  struct Slot {
-    uint32_t generation = 0;
-    int64_t behind = 0;  // Known tokens less computed ones.
-  };
-
   TokenId AnyToken() { return static_cast<TokenId>(random_() % kVocabSize); }
 
   StepResult Answer(const StepPlan& plan) {
-    for (const SlotStart& start : plan.starts) {
-      slots_[start.slot] = {start.generation,
-                            std::ssize(start.tokens) - start.computed_tokens};
-    }
+    for (const SlotStart& start : plan.starts)
+      generations_[start.slot] = start.generation;
     StepResult result{.step = plan.step};
     for (const Chunk& chunk : plan.chunks) {
-      Slot& slot = slots_[chunk.slot];
-      if ((slot.behind -= chunk.num_tokens) > 0) continue;
-      slot.behind = 1;
-      result.slots.push_back({chunk.slot, slot.generation, {AnyToken()}});
+      if (chunk.yield == Yield::kNothing) continue;
+      result.slots.push_back(
+          {chunk.slot, generations_[chunk.slot], {AnyToken()}});
     }
     return result;
   }
 
   Scheduler scheduler_;
-  std::vector<Slot> slots_;
+  std::vector<uint32_t> generations_;  // By slot.
   std::minstd_rand random_;
   RequestId next_id_ = 0;
 };
@@ -148,9 +141,9 @@ BENCHMARK(CachingWithNoHits)
     ->Iterations(5000);
 
 // The blocks that one sequence holds as it nears 8 windows' length.
-int BlocksHeld(std::vector<int32_t> group_windows, int window) {
+int BlocksHeld(std::vector<CacheSpec> cache_groups, int window) {
   SchedulerConfig config = Config(1, kMillion);
-  config.limits.group_windows = std::move(group_windows);
+  config.limits.cache_groups = std::move(cache_groups);
   Driver driver(config);
   driver.Add(7 * window, window);
   int most = 0;
@@ -162,10 +155,12 @@ int BlocksHeld(std::vector<int32_t> group_windows, int window) {
 
 void FiveWindowLayersToOne(benchmark::State& state) {
   const int w = state.range(0);
+  std::vector<CacheSpec> mixed(5, CacheSpec::Window(w));
+  mixed.push_back(CacheSpec::Full());
   for (auto _ : state) {
     state.counters["percent_of_full"] =
-        100.0 * BlocksHeld({w, w, w, w, w, kNoWindow}, w) /
-        BlocksHeld(std::vector<int32_t>(6, kNoWindow), w);
+        100.0 * BlocksHeld(mixed, w) /
+        BlocksHeld(std::vector(6, CacheSpec::Full()), w);
   }
 }
 BENCHMARK(FiveWindowLayersToOne)

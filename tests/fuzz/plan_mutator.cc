@@ -28,12 +28,13 @@ std::vector<int32_t*> NumbersOf(StepPlan& plan) {
                    {&edit.slot, &edit.group, &edit.index, &edit.block});
   }
   for (Chunk& chunk : plan.chunks) {
-    numbers.insert(numbers.end(), {&chunk.slot, &chunk.num_tokens});
+    numbers.insert(numbers.end(),
+                   {&chunk.slot, &chunk.num_tokens, &chunk.num_drafts});
   }
   return numbers;
 }
 
-// Changes a number, repeats a plan, or gives it the work of another.
+// Changes a number or a yield, repeats a plan, or gives it the work of another.
 void Change(std::vector<StepPlan>& plans, std::minstd_rand& random) {
   const StepPlan other = plans[random() % plans.size()];
   const auto plan = plans.begin() + random() % plans.size();
@@ -45,6 +46,9 @@ void Change(std::vector<StepPlan>& plans, std::minstd_rand& random) {
     int32_t& number = *numbers[random() % numbers.size()];
     number = static_cast<int32_t>(random() % 2 == 0 ? number + random() % 5 - 2
                                                     : random() % 64 - 2);
+  } else if (!plan->chunks.empty() && random() % 3 == 0) {
+    Yield& yield = plan->chunks[random() % plan->chunks.size()].yield;
+    yield = yield == Yield::kTokens ? Yield::kNothing : Yield::kTokens;
   } else if (random() % 2 == 0) {
     plans.insert(plan + 1, other);
   } else {

@@ -154,14 +154,14 @@ def step_plans() -> Iterator[bytes]:
             f"edit_indices: {[*range(count)] * 2} edit_blocks: {[*range(2 * count)]} "
         )
 
-    def chunks(slots: list[int], tokens: list[int]) -> str:
-        return f"chunk_slots: {slots} chunk_tokens: {tokens} "
+    def chunks(slots: list[int], tokens: list[int], yields: int = 1) -> str:
+        return f"chunk_slots: {slots} chunk_tokens: {tokens} chunk_yields: {[yields] * len(slots)} "
 
     lists = "bias_tokens: [3, 49] bias_values: [1, -2] min_tokens: 2 stop_tokens: [2, 7]"
     epochs = [
         [start(0, 3, 0, lists) + blocks(0, 2) + chunks([0], [3]), *[chunks([0], [1])] * 3],
         [
-            start(1, 6, 0, "logprobs: 20 prompt_logprobs: 2") + blocks(1, 2) + chunks([1], [4]),
+            start(1, 6, 0, "logprobs: 20 prompt_logprobs: 2") + blocks(1, 2) + chunks([1], [4], 0),
             start(3, 2, 1, "prompt_logprobs: -1") + blocks(3, 1) + chunks([3, 1], [1, 2]),
             "step: 1 " + chunks([1, 3], [1, 1]),
         ],

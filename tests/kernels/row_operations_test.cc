@@ -336,26 +336,5 @@ TEST_P(RowOperationsTest, GatherRows) {
   }
 }
 
-TEST_P(RowOperationsTest, CopyTokensGathersScattersAndSkips) {
-  const int32_t* from = device_.Put<int32_t>({10, 11, 12});
-  const int64_t* indices = device_.Put<int64_t>({2, -1, 1});
-  int32_t* gathered = device_.Put<int32_t>({0, 0, 0});
-  int32_t* scattered = device_.Put<int32_t>({0, 0, 0});
-  device_->CopyTokens({3, from, indices, gathered, nullptr});
-  device_->CopyTokens({3, from, nullptr, scattered, indices});
-  EXPECT_EQ(device_.Get(gathered, 3), (std::vector<int32_t>{12, 0, 11}));
-  EXPECT_EQ(device_.Get(scattered, 3), (std::vector<int32_t>{0, 12, 10}));
-}
-
-TEST_P(RowOperationsTest, CopyTokensCopiesAsManyAsItIsTold) {
-  std::vector<int32_t> tokens(1000);
-  std::iota(tokens.begin(), tokens.end(), 1);
-  int32_t* to = device_.Put(std::vector<int32_t>(1000));
-  device_->CopyTokens({.count = 0, .from = to, .to = to});
-  device_->CopyTokens({.count = 999, .from = device_.Put(tokens), .to = to});
-  tokens.back() = 0;
-  EXPECT_EQ(device_.Get(to, 1000), tokens);
-}
-
 }  // namespace
 }  // namespace quire::kernels

@@ -32,7 +32,7 @@ StepPlan FullPlan() {
       .step = 9,
       .starts = {{5, 4'000'000'000, {1, 2, 3, 4}, 3, 2, sampling, true}, {}},
       .block_edits = {{5, 1, 2, 77}, {6, 0, 3, kNoBlock}},
-      .chunks = {{5, 2}, {0, 1}}};
+      .chunks = {{5, 2, Yield::kNothing}, {0, 1}, {1, 1, Yield::kTokens, 3}}};
 }
 
 StepResult FullResult() {
@@ -62,6 +62,14 @@ TEST(StepCodecTest, PlansRoundTripThroughAReusedMessage) {
   }
 }
 
+TEST(StepCodecTest, LimitsRoundTrip) {
+  const StepLimits limits = {
+      1, 2, 3, 4, 5, 6, 7, {CacheSpec::Full(), CacheSpec::Window(8)}, 9};
+  pb::Limits wire;
+  EncodeLimits(limits, &wire);
+  EXPECT_EQ(DecodeLimits(OverTheWire(wire)), limits);
+}
+
 TEST(StepCodecTest, ResultsRoundTripThroughAReusedMessage) {
   pb::Result wire;
   for (const StepResult& result : {FullResult(), StepResult{}}) {
@@ -87,6 +95,8 @@ TEST(StepCodecTest, RefusesAPlanWithUnevenArrays) {
                         "edit_blocks"));
   EXPECT_TRUE(FailsWith(decode_with([](pb::Plan& p) { p.add_chunk_slots(1); }),
                         "chunk_slots"));
+  EXPECT_TRUE(FailsWith(decode_with([](pb::Plan& p) { p.add_chunk_yields(1); }),
+                        "chunk_yields"));
   EXPECT_TRUE(FailsWith(decode_with([](pb::Plan& p) {
                           p.add_starts()->mutable_sampling()->add_bias_tokens(
                               1);

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <iterator>
 #include <map>
+#include <random>
 #include <utility>
 #include <vector>
 
@@ -84,10 +85,11 @@ class Transcripts {
   std::map<std::pair<RequestId, int>, ChoiceOutput> joined_;
 };
 
-// Runs one epoch's plans, and fails the test if a token reads wrong KV.
+// Runs one epoch's plans, and fails the test if a token reads wrong KV. Of a
+// chunk's drafts it accepts a random number, and leaves wrong KV for the rest.
 class FakeModel {
  public:
-  explicit FakeModel(const Limits& limits)
+  explicit FakeModel(const StepLimits& limits)
       : limits_(limits), kv_(limits.num_blocks * limits.block_size) {}
 
   StepResult Run(const StepPlan& plan) {
@@ -107,7 +109,10 @@ class FakeModel {
       const Slot& slot = slots_.at(chunk.slot);
       CheckKv(slot, slot.state.computed_tokens, slot.state.computed_tokens);
     }
-    for (const Chunk& chunk : plan.chunks) Write(chunk);
+    for (const Chunk& chunk : plan.chunks) {
+      Draft(chunk);
+      Write(chunk);
+    }
     StepResult result{.epoch = plan.epoch, .step = plan.step};
     for (const Chunk& chunk : plan.chunks) {
       SlotResult slot = Read(chunk);
@@ -126,12 +131,16 @@ class FakeModel {
     return false;
   }
 
+  int64_t accepted_drafts = 0;
+  int64_t rejected_drafts = 0;
+
  private:
   using Tables = std::vector<std::vector<BlockId>>;
 
   struct Slot {
     SlotStart state;
     Tables tables;
+    int accepted = 0;  // Of its last chunk's drafts.
   };
 
   uint64_t& Kv(const Slot& slot, int group, int position) {
@@ -152,20 +161,47 @@ class FakeModel {
     for (int p = 0; p < end; ++p) {
       prefix = Mix(prefix, slot.state.tokens[p]);
       for (int g = 0; g < limits_.num_groups(); ++g) {
-        const int window = limits_.group_windows[g];
-        if (window != kNoWindow && p + window <= query) continue;
+        const CacheSpec& spec = limits_.cache_groups[g];
+        if (spec.is_window() && p + spec.window <= query) continue;
         wrong += Kv(slot, g, p) != RightKv(slot, g, prefix);
       }
     }
     EXPECT_EQ(wrong, 0) << "slot " << slot.state.slot << " read KV not its own";
   }
 
+  // Appends the drafts that stand, which are the tokens that it would draw.
+  void Draft(const Chunk& chunk) {
+    Slot& slot = slots_.at(chunk.slot);
+    SlotStart& state = slot.state;
+    const int end = state.computed_tokens + chunk.num_tokens;
+    EXPECT_EQ(chunk.yield == Yield::kTokens, end == std::ssize(state.tokens));
+    EXPECT_LE(chunk.num_drafts,
+              chunk.yield == Yield::kTokens ? limits_.max_drafts : 0);
+    EXPECT_LT(end + chunk.num_drafts, limits_.max_model_len);
+    slot.accepted = static_cast<int>(random_() % (chunk.num_drafts + 1));
+    uint64_t prefix = 0;
+    for (const TokenId token : state.tokens) prefix = Mix(prefix, token);
+    for (int i = 0; i < slot.accepted; ++i) {
+      state.tokens.push_back(Draw(state, prefix));
+      prefix = Mix(prefix, state.tokens.back());
+    }
+    accepted_drafts += slot.accepted;
+    rejected_drafts += chunk.num_drafts - slot.accepted;
+  }
+
+  static TokenId Draw(const SlotStart& state, uint64_t prefix) {
+    const SamplingKnobs& knobs = state.sampling.knobs;
+    return FakeDraw(prefix, knobs.seed, knobs.choice_index);
+  }
+
   void Write(const Chunk& chunk) {
     const Slot& slot = slots_.at(chunk.slot);
     const int begin = slot.state.computed_tokens;
     uint64_t prefix = 0;
-    for (int p = 0; p < begin + chunk.num_tokens; ++p) {
-      prefix = Mix(prefix, slot.state.tokens.at(p));
+    const int end = begin + chunk.num_tokens;
+    for (int p = 0; p < end + chunk.num_drafts; ++p) {
+      const bool rejected = p >= end + slot.accepted;
+      prefix = Mix(prefix, rejected ? kFakeVocabSize : slot.state.tokens.at(p));
       if (p < begin) continue;
       for (int g = 0; g < limits_.num_groups(); ++g)
         Kv(slot, g, p) = RightKv(slot, g, prefix);
@@ -181,7 +217,7 @@ class FakeModel {
               limits_.short_rope_length != kNoLongRope &&
                   std::ssize(state.tokens) > limits_.short_rope_length)
         << "slot " << chunk.slot << " has the wrong LongRoPE factors";
-    state.computed_tokens += chunk.num_tokens;
+    state.computed_tokens += chunk.num_tokens + slot.accepted;
     SlotResult result{.slot = chunk.slot,
                       .generation = state.generation,
                       .prompt_logprobs_start = begin + 1};
@@ -193,22 +229,21 @@ class FakeModel {
           p + 1 < state.prompt_length) {
         result.prompt_logprobs.push_back(FakeLogprobs(prefix));
       }
+      if (chunk.yield == Yield::kNothing || p + 1 < begin + chunk.num_tokens)
+        continue;
+      result.tokens.push_back(Draw(state, prefix));
+      if (sampling.logprobs != kNoLogprobs)
+        result.logprobs.push_back(FakeLogprobs(prefix));
     }
-    if (state.computed_tokens == std::ssize(state.tokens)) {
-      state.tokens.push_back(
-          FakeDraw(prefix, sampling.knobs.seed, sampling.knobs.choice_index));
-      result.tokens = {state.tokens.back()};
-      if (sampling.logprobs != kNoLogprobs) {
-        result.logprobs = {FakeLogprobs(prefix)};
-      }
-    }
+    if (!result.tokens.empty()) state.tokens.push_back(result.tokens.back());
     return result;
   }
 
-  Limits limits_;
+  StepLimits limits_;
   std::vector<uint64_t> kv_;
   std::map<SlotId, Slot> slots_;
   uint64_t next_step_ = 0;
+  std::minstd_rand random_;
 };
 
 }  // namespace quire::scheduler

@@ -41,9 +41,16 @@ if(NOT QUIRE_SANITIZE)
   plant_bug(switches_rope_early scheduler.cc "limits.short_rope_length;"
             "limits.short_rope_length * 9 / 10;")
   plant_bug(shares_early block_tables.cc
-            "end > sequence.computed()" "end > sequence.computed() + 1")
+            "computed().lower) return" "computed().lower + 1) return")
+  plant_bug(shares_by_upper_bound block_tables.cc
+            "end > sequence.progress().computed().lower" "end > slot.reserved")
   plant_bug(narrows_window block_tables.cc
-            "position - window + 1" "position - window + 2")
+            "group, computed.lower" "group, computed.lower + 1")
+  plant_bug(trims_by_upper_bound block_tables.cc
+            "group, computed.lower" "group, computed.upper")
+  plant_bug(grows_by_lower_bound block_tables.cc
+            "reserved = sequence.progress().computed().upper"
+            "reserved = sequence.progress().computed().lower")
   plant_bug(hits_across_hole block_tables.cc "if (usable) hit" "hit")
   plant_bug(leaks_block block_tables.cc
             "if (old != kNoBlock)" "if (block == kNoBlock)")

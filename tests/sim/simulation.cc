@@ -46,6 +46,7 @@ class Simulation {
     coverage_["worker losses"] += static_cast<int64_t>(rig_.epoch) - 1;
     coverage_["poison requests failed"] += totals.failed_sequences;
     coverage_["steps with pins"] += steps_with_pins_;
+    CountDrafts();
     return std::move(rig_.plans);
   }
 
@@ -59,20 +60,22 @@ class Simulation {
   std::string AnySession() { return std::to_string(Between(0, 3)); }
 
   SchedulerConfig RandomConfig() {
-    SchedulerConfig config{.limits = {.vocab_size = kFakeVocabSize,
-                                      .max_model_len = Between(20, 90),
-                                      .block_size = Between(1, 8),
-                                      .num_blocks = Between(9, 60)},
-                           .max_seqs = Between(1, 8),
-                           .max_batch_tokens = Between(1, 40),
-                           .admission_margin = Between(0, 4),
-                           .prefix_cache = !OneIn(6),
-                           .session_ttl_seconds = 1.0 * Between(1, 100),
-                           .session_quota = Between(0, 4) / 4.0,
-                           .max_sessions = Between(2, 4)};
-    config.limits.group_windows.resize(Between(1, 3));
-    for (int32_t& window : config.limits.group_windows) {
-      window = OneIn(2) ? kNoWindow : Between(1, 24);
+    SchedulerConfig config{
+        .limits = {.vocab_size = kFakeVocabSize,
+                   .max_model_len = Between(20, 90),
+                   .max_seqs = Between(1, 8),
+                   .max_batch_tokens = Between(1, 40),
+                   .max_drafts = OneIn(2) ? 0 : Between(1, 6),
+                   .block_size = Between(1, 8),
+                   .num_blocks = Between(9, 60)},
+        .admission_margin = Between(0, 4),
+        .prefix_cache = !OneIn(6),
+        .session_ttl_seconds = 1.0 * Between(1, 100),
+        .session_quota = Between(0, 4) / 4.0,
+        .max_sessions = Between(2, 4)};
+    config.limits.cache_groups.resize(Between(1, 3));
+    for (CacheSpec& spec : config.limits.cache_groups) {
+      if (OneIn(2)) spec = CacheSpec::Window(Between(1, 24));
     }
     if (OneIn(3)) config.limits.short_rope_length = Between(2, 40);
     return config;
@@ -85,7 +88,7 @@ class Simulation {
     } else if (roll < 29) {
       EndOne();
     } else if (roll < 30) {
-      // Any more in a row could convict the innocent.
+      // Any more in a row could fail an innocent request.
       if (losses_without_token_ < kCrashesToSuspect - 1) LoseWorkers();
     } else if (roll < 32) {
       rig_.scheduler.ReleaseSession(AnySession());
@@ -120,7 +123,13 @@ class Simulation {
     if (rig_.totals().generated_tokens > before) losses_without_token_ = 0;
   }
 
+  void CountDrafts() {
+    coverage_["accepted drafts"] += rig_.model.accepted_drafts;
+    coverage_["rejected drafts"] += rig_.model.rejected_drafts;
+  }
+
   void LoseWorkers() {
+    CountDrafts();
     rig_.NewEpoch();
     ++losses_without_token_;
     const SchedulerStats stats = rig_.stats();
@@ -213,20 +222,21 @@ class Simulation {
     EXPECT_LE(stats.waiting_requests, stats.waiting_sequences);
     EXPECT_LE(stats.pinned_blocks,
               config_.session_quota * config_.limits.num_blocks);
-    EXPECT_LE(stats.active_blocks, stats.running_sequences * MostHeld());
+    EXPECT_LE(stats.active_blocks, stats.running_sequences * MaxHeld());
     EXPECT_TRUE(stats.active_fill >= 0 && stats.active_fill <= 1);
   }
 
-  // By one sequence, between steps.
-  int MostHeld() const {
-    const Limits& limits = config_.limits;
-    int most = 0;
-    for (const int window : limits.group_windows) {
-      most += (window == kNoWindow ? limits.max_model_len : window) /
-                  limits.block_size +
-              2;
+  // The most blocks that one sequence holds between steps.
+  int MaxHeld() const {
+    const StepLimits& limits = config_.limits;
+    const int undecided = kMaxStepsInFlight * limits.max_drafts;
+    int blocks = 0;
+    for (const CacheSpec& spec : limits.cache_groups) {
+      const int tokens =
+          spec.is_window() ? spec.window + undecided : limits.max_model_len;
+      blocks += tokens / limits.block_size + 2;
     }
-    return most;
+    return blocks;
   }
 
   void CheckPlan(const StepPlan& plan) const {
@@ -234,11 +244,11 @@ class Simulation {
     int num_tokens = 0;
     for (const Chunk& chunk : plan.chunks) {
       EXPECT_TRUE(slots.insert(chunk.slot).second);
-      EXPECT_LT(chunk.slot, config_.max_seqs);
+      EXPECT_LT(chunk.slot, config_.limits.max_seqs);
       EXPECT_GT(chunk.num_tokens, 0);
-      num_tokens += chunk.num_tokens;
+      num_tokens += chunk.num_tokens + chunk.num_drafts;
     }
-    EXPECT_LE(num_tokens, config_.max_batch_tokens);
+    EXPECT_LE(num_tokens, config_.limits.max_batch_tokens);
   }
 
   void CheckChoice(const TokenRequest& request, int choice) {

@@ -14,9 +14,9 @@ namespace quire::scheduler {
 using Coverage = std::map<std::string, int64_t>;
 
 // Drives the real scheduler core against fake workers, under random arrivals,
-// endings, pressure, late results and worker loss. Then it stops the faults and
-// requires a clean drain. What is wrong fails the current test. Returns the
-// plans, which depend on `seed` alone.
+// endings, pressure, accepted drafts, late results and worker loss. Then it
+// stops the faults and requires a clean drain. What is wrong fails the current
+// test. Returns the plans, which depend on `seed` alone.
 std::vector<StepPlan> Simulate(uint32_t seed, Coverage* coverage);
 
 }  // namespace quire::scheduler

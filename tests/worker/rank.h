@@ -25,10 +25,13 @@ struct Rank {
     QUIRE_ASSIGN_OR_RETURN(
         model, LoadModel(folder, *backend, group.rank, group.num_ranks));
     QUIRE_ASSIGN_OR_RETURN(collective, ConnectCpuCollective(group, rendezvous));
-    options.kv = {{kv_dtype.value_or(backend->activation_dtype()), block_size,
-                   model.shard.kv_heads.count, model.config.head_dim,
-                   model.config.latent.dim},
-                  LayerGroups::Of(model.config.layers)};
+    options.kv = KvLayout::Of(model.config.layers,
+                              {kv_dtype.value_or(backend->activation_dtype()),
+                               block_size, model.shard.kv_heads.count,
+                               model.config.head_dim, model.config.latent.dim});
+    options.limits.vocab_size = model.config.vocab_size;
+    options.limits.block_size = block_size;
+    options.limits.cache_groups = options.kv.Specs();
     QUIRE_ASSIGN_OR_RETURN(
         runner, StepRunner::Create(options, model, *backend, *collective));
     return absl::OkStatus();
@@ -48,10 +51,10 @@ struct Rank {
 
   std::unique_ptr<kernels::Backend> backend;
   EpochOptions options = {.epoch = kEpoch,
-                          .num_blocks = kNumBlocks,
-                          .max_model_len = kMaxLength,
-                          .max_seqs = 4,
-                          .max_batch_tokens = kBudget};
+                          .limits = {.max_model_len = kMaxLength,
+                                     .max_seqs = 4,
+                                     .max_batch_tokens = kBudget,
+                                     .num_blocks = kNumBlocks}};
   std::optional<kernels::DType> kv_dtype;
   Model model;
   std::unique_ptr<kernels::Collective> collective;

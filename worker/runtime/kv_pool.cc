@@ -12,12 +12,12 @@ namespace quire::worker {
 namespace {
 
 // Each group costs a sequence a block table, and a step an attention plan. Up
-// to this many, that is not worth any memory.
+// to this many groups, saving that cost is not worth wasting any memory.
 constexpr int32_t kFewGroups = 8;
-// Padding may add one layer for every so many of a type.
+// Padding may add one layer for every so many real layers of a spec.
 constexpr int32_t kLayersPerPad = 6;
 
-// `counts` has the number of layers of each attention type.
+// `counts` has the number of layers of each cache spec.
 int32_t GroupSize(const std::vector<int32_t>& counts) {
   int32_t exact = 0;
   for (const int32_t count : counts) exact = std::gcd(exact, count);
@@ -34,27 +34,44 @@ int32_t GroupSize(const std::vector<int32_t>& counts) {
 
 }  // namespace
 
-LayerGroups LayerGroups::Of(std::span<const LayerConfig> layers) {
-  std::map<int32_t, std::vector<int32_t>> by_window;
+KvLayout KvLayout::Of(std::span<const LayerConfig> layers,
+                      const kernels::KvShape& shape) {
+  std::map<CacheSpec, std::vector<int32_t>> by_spec;
   for (int32_t i = 0; i < std::ssize(layers); ++i) {
-    by_window[layers[i].window].push_back(i);
+    const int32_t window = layers[i].window;
+    by_spec[window == kFullAttention ? CacheSpec::Full()
+                                     : CacheSpec::Window(window)]
+        .push_back(i);
   }
   std::vector<int32_t> counts;
-  counts.reserve(by_window.size());
-  for (const auto& [window, members] : by_window) {
+  counts.reserve(by_spec.size());
+  for (const auto& [spec, members] : by_spec)
     counts.push_back(std::ssize(members));
-  }
-  LayerGroups groups = {.layers_per_group = GroupSize(counts)};
-  for (const auto& [window, members] : by_window) {
+  const int32_t group_size = GroupSize(counts);
+  KvLayout layout;
+  for (const auto& [spec, members] : by_spec) {
     for (int32_t i = 0; i < std::ssize(members); ++i) {
-      if (i % groups.layers_per_group == 0) {
-        groups.windows.push_back(window);
-        groups.layers.emplace_back();
-      }
-      groups.layers.back().push_back(members[i]);
+      if (i % group_size == 0) layout.groups.push_back({spec, shape});
+      layout.groups.back().layers.push_back(members[i]);
     }
   }
-  return groups;
+  return layout;
+}
+
+int64_t KvLayout::BlockBytes() const {
+  int64_t bytes = 0;
+  for (const CacheGroup& group : groups) {
+    bytes =
+        std::max(bytes, std::ssize(group.layers) * group.shape.BlockBytes());
+  }
+  return bytes;
+}
+
+std::vector<CacheSpec> KvLayout::Specs() const {
+  std::vector<CacheSpec> specs;
+  specs.reserve(groups.size());
+  for (const CacheGroup& group : groups) specs.push_back(group.spec);
+  return specs;
 }
 
 absl::StatusOr<KvPool> KvPool::Create(const KvLayout& layout,
@@ -72,19 +89,21 @@ absl::StatusOr<KvPool> KvPool::Create(const KvLayout& layout,
 
   KvPool pool;
   pool.memory_ = *std::move(memory);
-  if (kernels::HasNarrowRange(layout.shape.dtype)) {
+  if (std::ranges::any_of(layout.groups, [](const CacheGroup& group) {
+        return kernels::HasNarrowRange(group.shape.dtype);
+      })) {
     QUIRE_ASSIGN_OR_RETURN(pool.saturated_, backend.Allocate(sizeof(uint64_t)));
     QUIRE_RETURN_IF_ERROR(pool.ClearSaturated(backend));
   }
-  for (int32_t group = 0; group < std::ssize(layout.groups.layers); ++group) {
-    const std::vector<int32_t>& layers = layout.groups.layers[group];
+  for (int32_t group = 0; group < std::ssize(layout.groups); ++group) {
+    const auto& [spec, shape, layers] = layout.groups[group];
     if (layers.back() >= std::ssize(pool.caches_)) {
       pool.caches_.resize(layers.back() + 1);
     }
     for (int32_t i = 0; i < std::ssize(layers); ++i) {
-      std::byte* base = pool.memory_.get() + i * layout.shape.BlockBytes();
+      std::byte* base = pool.memory_.get() + i * shape.BlockBytes();
       pool.caches_[layers[i]] = {
-          .view = backend.ViewKvCache(layout.shape, base, layout.BlockBytes()),
+          .view = backend.ViewKvCache(shape, base, layout.BlockBytes()),
           .group = group,
           .first_of_group = i == 0,
           .saturated = kernels::DataOf<uint64_t>(pool.saturated_)};
@@ -93,10 +112,10 @@ absl::StatusOr<KvPool> KvPool::Create(const KvLayout& layout,
   return pool;
 }
 
-absl::Status KvPool::ClearSaturated(kernels::Backend& backend) {
+absl::Status KvPool::ClearSaturated(kernels::Device& device) {
   const uint64_t zero = 0;
-  if (saturated_) backend.Upload(&zero, sizeof(zero), saturated_.get());
-  return backend.Wait();
+  if (saturated_) device.Upload(&zero, sizeof(zero), saturated_.get());
+  return device.Wait();
 }
 
 }  // namespace quire::worker

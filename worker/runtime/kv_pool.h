@@ -8,31 +8,32 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/step/cache_spec.h"
 #include "kernels/backend.h"
-#include "worker/model/forward/decoder.h"
+#include "worker/model/forward/decoder_inputs.h"
 
 namespace quire::worker {
 
-// Layers in groups, each of one attention type. A block has room for the layers
-// of the largest group, so any block can serve any group.
-struct LayerGroups {
-  // Full attention comes first. The groups are equal if few such will do.
-  // Otherwise the last of a type may be short, and leaves its blocks part
-  // empty.
-  static LayerGroups Of(std::span<const LayerConfig> layers);
-
-  std::vector<int32_t> windows;              // [groups]
-  std::vector<std::vector<int32_t>> layers;  // [groups], each ascending
-  int32_t layers_per_group = 0;              // The most.
+// Layers that have one cache spec and one shape, and share block tables.
+struct CacheGroup {
+  CacheSpec spec;
+  kernels::KvShape shape;       // Of one layer's part of a block.
+  std::vector<int32_t> layers;  // Ascending.
 };
 
+// How the layers are divided into cache groups. A block has room for the
+// largest group, so any block can serve any group.
 struct KvLayout {
-  kernels::KvShape shape;
-  LayerGroups groups;
+  // Puts full attention first. The groups are of equal size if that takes only
+  // a few. Otherwise the last group of a spec may be short, and then leaves
+  // part of its blocks empty.
+  static KvLayout Of(std::span<const LayerConfig> layers,
+                     const kernels::KvShape& shape);
 
-  int64_t BlockBytes() const {
-    return groups.layers_per_group * shape.BlockBytes();
-  }
+  int64_t BlockBytes() const;
+  std::vector<CacheSpec> Specs() const;
+
+  std::vector<CacheGroup> groups;
 };
 
 // One allocation, block-major, so that resident memory follows the blocks that
@@ -43,7 +44,7 @@ class KvPool {
                                        int32_t num_blocks,
                                        kernels::Backend& backend);
 
-  // One a layer.
+  // One per layer.
   std::span<const LayerCache> caches() const { return caches_; }
 
   // In back-end memory: how many keys' and values' elements have been beyond
@@ -52,7 +53,7 @@ class KvPool {
     return kernels::DataOf<uint64_t>(saturated_);
   }
   // Sets that count to 0, and waits for the back end.
-  absl::Status ClearSaturated(kernels::Backend& backend);
+  absl::Status ClearSaturated(kernels::Device& device);
 
  private:
   KvPool() = default;

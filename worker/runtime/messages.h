@@ -5,9 +5,9 @@
 
 #include <cstdint>
 #include <string>
-#include <vector>
 
 #include "common/hub/model_version.h"
+#include "common/step/limits.h"
 
 namespace quire::worker {
 
@@ -18,10 +18,7 @@ struct Join {
 
 struct Welcome {
   int32_t num_ranks = 0;
-  int32_t block_size = 0;
-  int32_t max_seqs = 0;
-  int32_t max_batch_tokens = 0;
-  int32_t max_model_len = 0;
+  StepLimits limits;
   double step_timeout_seconds = 0;
   double silence_seconds = 0;
   ModelVersion model;
@@ -31,13 +28,9 @@ struct Welcome {
 };
 
 struct Loaded {
-  int32_t vocab_size = 0;
-  int32_t max_model_len = 0;
-  std::vector<int32_t> group_windows;
+  StepLimits limits;
   std::string number_types;
   std::string device_kind;
-  int32_t max_batch_tokens = 0;
-  int32_t short_rope_length = 0;
   std::string weights_hash;
   std::string device;
   int64_t weight_bytes = 0;

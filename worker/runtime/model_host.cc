@@ -40,19 +40,19 @@ absl::Status CheckSettings(const Welcome& welcome, const ModelConfig& config) {
   // Far above real use; it keeps sizes in range.
   constexpr int32_t kMax = 1 << 20;
   for (const auto& [flag, value] :
-       {std::pair("--block-size", welcome.block_size),
-        std::pair("--max-seqs", welcome.max_seqs),
-        std::pair("--max-batch-tokens", welcome.max_batch_tokens)}) {
+       {std::pair("--block-size", welcome.limits.block_size),
+        std::pair("--max-seqs", welcome.limits.max_seqs),
+        std::pair("--max-batch-tokens", welcome.limits.max_batch_tokens)}) {
     if (value < 1 || value > kMax) {
       return InvalidArgument("{} must be from 1 to {}, not {}", flag, kMax,
                              value);
     }
   }
-  if (welcome.max_model_len < 0 ||
-      welcome.max_model_len > config.max_positions) {
+  if (welcome.limits.max_model_len < 0 ||
+      welcome.limits.max_model_len > config.max_positions) {
     return InvalidArgument(
         "--max-model-len is {}, but the model's own context is {} tokens",
-        welcome.max_model_len, config.max_positions);
+        welcome.limits.max_model_len, config.max_positions);
   }
   return absl::OkStatus();
 }
@@ -75,8 +75,8 @@ absl::Status ModelHost::CheckOwnConfig() const {
 }
 
 absl::StatusOr<Loaded> ModelHost::Load(Welcome welcome) {
-  if (welcome.max_batch_tokens == 0) {
-    welcome.max_batch_tokens =
+  if (welcome.limits.max_batch_tokens == 0) {
+    welcome.limits.max_batch_tokens =
         device_.cuda ? kCudaBatchTokens : kCpuBatchTokens;
   }
   if (!HoldsShardFor(welcome)) {
@@ -119,7 +119,7 @@ absl::StatusOr<std::unique_ptr<kernels::Collective>> ModelHost::ConnectNccl(
 absl::StatusOr<std::unique_ptr<StepRunner>> ModelHost::Start(
     const StartEpoch& start, kernels::Collective& collective) {
   options_.epoch = start.epoch;
-  options_.num_blocks = start.num_blocks;
+  options_.limits.num_blocks = start.num_blocks;
   QUIRE_ASSIGN_OR_RETURN(
       auto runner,
       StepRunner::Create(options_, *model_, *backend_, collective));
@@ -176,19 +176,22 @@ absl::Status ModelHost::LoadShard(int32_t num_ranks) {
 
 EpochOptions ModelHost::OptionsFor(const Welcome& welcome) const {
   EpochOptions options = {
-      .kv = {.shape = {.dtype = types_.kv,
-                       .block_size = welcome.block_size,
-                       .kv_heads = model_->shard.kv_heads.count,
-                       .head_dim = config_.head_dim,
-                       .latent_dim = config_.latent.dim},
-             .groups = LayerGroups::Of(config_.layers)},
-      .product_dtype = types_.product,
-      .max_model_len = welcome.max_model_len > 0 ? welcome.max_model_len
-                                                 : config_.max_positions,
-      .max_seqs = welcome.max_seqs,
-      .max_batch_tokens = welcome.max_batch_tokens};
+      .limits = welcome.limits,
+      .kv = KvLayout::Of(config_.layers,
+                         {.dtype = types_.kv,
+                          .block_size = welcome.limits.block_size,
+                          .kv_heads = model_->shard.kv_heads.count,
+                          .head_dim = config_.head_dim,
+                          .latent_dim = config_.latent.dim}),
+      .product_dtype = types_.product};
+  StepLimits& limits = options.limits;
+  limits.vocab_size = config_.vocab_size;
+  if (limits.max_model_len == 0) limits.max_model_len = config_.max_positions;
+  limits.max_drafts = 0;  // No worker has a source of drafts.
+  limits.cache_groups = options.kv.Specs();
+  limits.short_rope_length = ShortRopeLength(config_);
   if (device_.cuda) {
-    const int32_t rows = std::min(welcome.max_seqs, kMaxGraphRows);
+    const int32_t rows = std::min(welcome.limits.max_seqs, kMaxGraphRows);
     options.logit_rows = std::max(options.logit_rows, rows);
     if (device_.cuda_graphs) options.graph_rows = rows;
     options.warm_up_largest_step = welcome.num_ranks > 1;
@@ -222,7 +225,7 @@ absl::Status ModelHost::PrepareGpu() {
   }
   // The kernels number a pool's tokens in 31 bits.
   const int64_t max_blocks =
-      std::numeric_limits<int32_t>::max() / options_.kv.shape.block_size;
+      std::numeric_limits<int32_t>::max() / options_.limits.block_size;
   kv_bytes_limit_ =
       std::min(*free - kept, max_blocks * options_.kv.BlockBytes());
   if (kv_bytes_limit_ >= options_.kv.BlockBytes()) return absl::OkStatus();
@@ -247,15 +250,11 @@ std::string ModelHost::DeviceKind() const {
 Loaded ModelHost::Describe() const {
   // A GPU is this rank's own; the host's memory is not.
   const int64_t default_percent = device_.cuda ? 95 : 50;
-  return {.vocab_size = config_.vocab_size,
-          .max_model_len = options_.max_model_len,
-          .group_windows = options_.kv.groups.windows,
+  return {.limits = options_.limits,
           .number_types = fmt::format(
               "{}dtype {}, kv {}", device_.int8 ? "quantize int8, " : "",
               NameOf(types_.product), NameOf(types_.kv)),
           .device_kind = DeviceKind(),
-          .max_batch_tokens = options_.max_batch_tokens,
-          .short_rope_length = ShortRopeLength(config_),
           .weights_hash = weights_hash_,
           .device = backend_->Describe(),
           .weight_bytes = model_->weights.bytes,

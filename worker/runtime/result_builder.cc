@@ -47,11 +47,11 @@ void ResultBuilder::Expect(const StepPlan& plan, const SlotTable& slots) {
   owners_.clear();
   for (const Chunk& chunk : plan.chunks) {
     const Slot& slot = slots[chunk.slot];
-    const auto outputs = ChunkOutputs::Of(slot, chunk.num_tokens);
+    const auto outputs = ChunkOutputs::Of(slot, chunk);
     if (outputs.count() == 0) continue;
     owners_.push_back({.slot = chunk.slot,
                        .generation = slot.generation,
-                       .first_position = slot.computed_tokens,
+                       .first_position = slot.progress.computed().lower,
                        .wants_logprobs = slot.sampling.logprobs != kNoLogprobs,
                        .outputs = outputs});
   }

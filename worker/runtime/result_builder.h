@@ -26,14 +26,16 @@ struct SampledOutputs {
   kernels::SampleReport* reports = nullptr;
 };
 
-// Why a sequence whose logits are not finite fails, with the flags to change.
+// Returns why a sequence whose logits are not finite fails, with the flags to
+// change.
 std::string NotFiniteError(kernels::DType product, kernels::DType kv);
 
-// Remembers whose a step's outputs are. The slots themselves have moved on by
-// the time that they arrive.
+// Turns a step's outputs into its slots' results. It notes which slot owns
+// which outputs at launch, because the slots have moved on when the outputs
+// arrive.
 class ResultBuilder {
  public:
-  // `slots` has begun the plan.
+  // `slots` must have begun the plan.
   void Expect(const StepPlan& plan, const SlotTable& slots);
 
   // `outputs` are in host memory.

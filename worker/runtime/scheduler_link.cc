@@ -91,10 +91,7 @@ absl::StatusOr<Message> Decode(const wire::SchedulerMessage& message) {
   if (message.has_welcome()) {
     const wire::Welcome& welcome = message.welcome();
     return Welcome{.num_ranks = welcome.num_ranks(),
-                   .block_size = welcome.block_size(),
-                   .max_seqs = welcome.max_seqs(),
-                   .max_batch_tokens = welcome.max_batch_tokens(),
-                   .max_model_len = welcome.max_model_len(),
+                   .limits = DecodeLimits(welcome.limits()),
                    .step_timeout_seconds = welcome.step_timeout_seconds(),
                    .silence_seconds = welcome.silence_seconds(),
                    .model = Decode(welcome.model()),
@@ -112,15 +109,9 @@ absl::StatusOr<Message> Decode(const wire::SchedulerMessage& message) {
 }
 
 void Encode(const Loaded& loaded, wire::Loaded* out) {
-  out->set_vocab_size(loaded.vocab_size);
-  out->set_max_model_len(loaded.max_model_len);
-  for (const int32_t window : loaded.group_windows) {
-    out->add_group_windows(window);
-  }
+  EncodeLimits(loaded.limits, out->mutable_limits());
   out->set_number_types(loaded.number_types);
   out->set_device_kind(loaded.device_kind);
-  out->set_max_batch_tokens(loaded.max_batch_tokens);
-  out->set_short_rope_length(loaded.short_rope_length);
   out->set_weights_hash(loaded.weights_hash);
   out->set_device(loaded.device);
   out->set_weight_bytes(loaded.weight_bytes);

@@ -4,7 +4,7 @@
 
 #include "common/rounding.h"
 #include "common/status.h"
-#include "common/step/sampling_limits.h"
+#include "common/step/sampling_params.h"
 
 namespace quire::worker {
 namespace {
@@ -20,19 +20,20 @@ SlotMemory::SlotMemory(const StepLimits& limits)
       history_stride_(int64_t{limits.max_model_len} + 1),
       lists_stride_(kMaxStopTokens + kWordsPerBias * limits.max_biases()),
       table_stride_(DivideUp(limits.max_model_len, limits.block_size)),
-      tables_(limits.group_windows.size() * seqs_) {}
+      tables_(limits.num_groups() * seqs_) {}
 
 absl::StatusOr<SlotMemory> SlotMemory::Create(const StepLimits& limits,
-                                              kernels::Backend& backend) {
+                                              kernels::Device& device) {
   SlotMemory memory(limits);
   // Most sequences use only the start of their room.
   QUIRE_ASSIGN_OR_RETURN(
-      memory.words_, backend.AllocateSparse(memory.size() * sizeof(int32_t)));
+      memory.words_, device.AllocateSparse(memory.size() * sizeof(int32_t)));
   return memory;
 }
 
-void SlotMemory::Seat(const SlotStart& start) {
-  int64_t index = IndexOf(start.slot, 0);
+void SlotMemory::Start(const SlotStart& start) {
+  Write(LengthAt(start.slot), start.computed_tokens);
+  int64_t index = start.slot * history_stride_;
   for (const TokenId token : start.tokens) Write(index++, token);
 
   index = BiasesAt(start.slot);

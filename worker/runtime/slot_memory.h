@@ -6,15 +6,17 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/step/limits.h"
 #include "common/step/plan.h"
-#include "kernels/backend.h"
-#include "worker/runtime/slot_table.h"
+#include "kernels/device.h"
+#include "kernels/step_params.h"
 
 namespace quire::worker {
 
-// What stays in back-end memory from step to step: each slot's tokens and
-// sampling lists, and the batch's block tables. It is one array of 32-bit words
-// that never moves. Changes gather on the host, and travel with the next step.
+// What stays in back-end memory from step to step: each slot's tokens, length
+// and sampling lists, and the batch's block tables. It is one array of 32-bit
+// words that never moves. Changes gather on the host, and travel with the next
+// step.
 class SlotMemory {
  public:
   // words()[indices[i]] is to become values[i].
@@ -24,10 +26,10 @@ class SlotMemory {
   };
 
   static absl::StatusOr<SlotMemory> Create(const StepLimits& limits,
-                                           kernels::Backend& backend);
+                                           kernels::Device& device);
 
-  // `start` has been checked.
-  void Seat(const SlotStart& start);
+  // Writes a new sequence to its slot. `start` must have been checked.
+  void Start(const SlotStart& start);
   // Makes one row of a group's tables begin with `blocks`. Only the entries
   // that differ become edits, and those before `first` are left as they are.
   void SetTable(int32_t group, int32_t row, std::span<const BlockId> blocks,
@@ -39,12 +41,11 @@ class SlotMemory {
   int32_t* words() const { return kernels::DataOf<int32_t>(words_); }
   int64_t size() const { return TableAt(std::ssize(tables_)); }
 
-  // Where a slot's token is within words().
-  int64_t IndexOf(SlotId slot, int32_t position) const {
-    return slot * history_stride_ + position;
+  kernels::SlotsView view() const {
+    return {words() + LengthAt(0), words(), history_stride_};
   }
   const TokenId* history(SlotId slot) const {
-    return words() + IndexOf(slot, 0);
+    return words() + slot * history_stride_;
   }
   const LogitBias* biases(SlotId slot) const {
     return reinterpret_cast<const LogitBias*>(words() + BiasesAt(slot));
@@ -59,6 +60,7 @@ class SlotMemory {
     return words() + TableAt(group * seqs_);
   }
   int64_t table_stride() const { return table_stride_; }
+  int64_t group_stride() const { return seqs_ * table_stride_; }
 
  private:
   explicit SlotMemory(const StepLimits& limits);
@@ -67,8 +69,9 @@ class SlotMemory {
     return seqs_ * history_stride_ + slot * lists_stride_;
   }
   int64_t BiasesAt(int64_t slot) const;
+  int64_t LengthAt(int64_t slot) const { return StopsAt(seqs_) + slot; }
   int64_t TableAt(int64_t table) const {
-    return StopsAt(seqs_) + table * table_stride_;
+    return LengthAt(seqs_) + table * table_stride_;
   }
 
   void Write(int64_t index, int32_t value);

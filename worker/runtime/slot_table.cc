@@ -8,16 +8,14 @@
 
 #include "common/rounding.h"
 #include "common/status.h"
-#include "worker/model/model_config.h"
 
 namespace quire::worker {
 namespace {
 
-absl::Status CheckRange(std::string_view what, int64_t value, int64_t least,
-                        int64_t most) {
-  if (value >= least && value <= most) return absl::OkStatus();
-  return InvalidArgument("{} is {}, outside {} to {}", what, value, least,
-                         most);
+absl::Status CheckRange(std::string_view what, int64_t value, int64_t low,
+                        int64_t high) {
+  if (value >= low && value <= high) return absl::OkStatus();
+  return InvalidArgument("{} is {}, outside {} to {}", what, value, low, high);
 }
 
 constexpr int32_t kMaxInteger = std::numeric_limits<int32_t>::max();
@@ -25,10 +23,9 @@ constexpr float kMaxFloat = std::numeric_limits<float>::max();
 
 // NaN is in no range.
 absl::Status CheckFloat(std::string_view what, float value,
-                        float least = -kMaxFloat, float most = kMaxFloat) {
-  if (value >= least && value <= most) return absl::OkStatus();
-  return InvalidArgument("{} is {}, outside {} to {}", what, value, least,
-                         most);
+                        float low = -kMaxFloat, float high = kMaxFloat) {
+  if (value >= low && value <= high) return absl::OkStatus();
+  return InvalidArgument("{} is {}, outside {} to {}", what, value, low, high);
 }
 
 absl::Status CheckKnobs(const SamplingKnobs& knobs) {
@@ -91,7 +88,7 @@ absl::Status CheckSampling(const SamplingParams& sampling,
                     kMaxTopLogprobs);
 }
 
-// Generations alone tell which of a slot's starts is to reach memory.
+// If a plan starts a slot twice, only the generation tells which start is live.
 absl::Status CheckDistinct(const std::vector<SlotStart>& starts) {
   std::set<std::pair<SlotId, uint32_t>> seen;
   for (const SlotStart& start : starts) {
@@ -105,18 +102,13 @@ absl::Status CheckDistinct(const std::vector<SlotStart>& starts) {
 
 }  // namespace
 
-int32_t StepLimits::FirstBlockSeen(int32_t group, int32_t position) const {
-  const int32_t window = group_windows[group];
-  if (window == kFullAttention) return 0;
-  return std::max(0, position - window + 1) / block_size;
-}
-
 SlotTable::SlotTable(StepLimits limits)
     : limits_(std::move(limits)), slots_(limits_.max_seqs) {}
 
 absl::Status SlotTable::Begin(const StepPlan& plan) {
   QUIRE_RETURN_IF_ERROR(CheckDistinct(plan.starts));
-  for (const SlotStart& start : plan.starts) QUIRE_RETURN_IF_ERROR(Seat(start));
+  for (const SlotStart& start : plan.starts)
+    QUIRE_RETURN_IF_ERROR(Start(start));
   for (const BlockEdit& edit : plan.block_edits) {
     QUIRE_RETURN_IF_ERROR(Edit(edit));
   }
@@ -125,15 +117,15 @@ absl::Status SlotTable::Begin(const StepPlan& plan) {
 
 void SlotTable::Commit(const StepPlan& plan) {
   for (const Chunk& chunk : plan.chunks) {
-    Slot& slot = slots_[chunk.slot];
-    if (slot.CaughtUpBy(chunk.num_tokens)) ++slot.known_tokens;
-    slot.computed_tokens += chunk.num_tokens;
+    Progress& progress = slots_[chunk.slot].progress;
+    progress.Advance(chunk.num_tokens);
+    progress.ReserveDrafts(chunk.num_drafts);
   }
 }
 
 void SlotTable::Clear() { slots_.assign(slots_.size(), {}); }
 
-absl::Status SlotTable::Seat(const SlotStart& start) {
+absl::Status SlotTable::Start(const SlotStart& start) {
   const int64_t length = std::ssize(start.tokens);
   QUIRE_RETURN_IF_ERROR(
       CheckRange("a slot", start.slot, 0, limits_.max_seqs - 1));
@@ -149,18 +141,17 @@ absl::Status SlotTable::Seat(const SlotStart& start) {
   Slot& slot = slots_[start.slot];
   slot = {.generation = start.generation,
           .prompt_length = start.prompt_length,
-          .known_tokens = static_cast<int32_t>(length),
-          .computed_tokens = start.computed_tokens,
+          .progress = {static_cast<int32_t>(length), start.computed_tokens},
           .sampling = start.sampling,
           .long_rope = start.long_rope};
-  slot.block_tables.resize(limits_.group_windows.size());
+  slot.block_tables.resize(limits_.num_groups());
   return absl::OkStatus();
 }
 
 absl::Status SlotTable::Edit(const BlockEdit& edit) {
-  QUIRE_RETURN_IF_ERROR(CheckSeated(edit.slot));
-  QUIRE_RETURN_IF_ERROR(CheckRange("a layer group", edit.group, 0,
-                                   std::ssize(limits_.group_windows) - 1));
+  QUIRE_RETURN_IF_ERROR(CheckOccupied(edit.slot));
+  QUIRE_RETURN_IF_ERROR(
+      CheckRange("a cache group", edit.group, 0, limits_.num_groups() - 1));
   // A plan may reserve room for the token after the last.
   QUIRE_RETURN_IF_ERROR(CheckRange("a block table index", edit.index, 0,
                                    limits_.max_model_len / limits_.block_size));
@@ -172,9 +163,9 @@ absl::Status SlotTable::Edit(const BlockEdit& edit) {
   return absl::OkStatus();
 }
 
-absl::Status SlotTable::CheckSeated(SlotId id) const {
+absl::Status SlotTable::CheckOccupied(SlotId id) const {
   QUIRE_RETURN_IF_ERROR(CheckRange("a slot", id, 0, limits_.max_seqs - 1));
-  if (slots_[id].known_tokens > 0) return absl::OkStatus();
+  if (slots_[id].prompt_length > 0) return absl::OkStatus();
   return InvalidArgument("slot {} has no sequence", id);
 }
 
@@ -182,32 +173,45 @@ absl::Status SlotTable::CheckChunks(const std::vector<Chunk>& chunks) {
   has_chunk_.assign(slots_.size(), false);
   int64_t total = 0;
   for (const Chunk& chunk : chunks) {
-    QUIRE_RETURN_IF_ERROR(CheckSeated(chunk.slot));
+    QUIRE_RETURN_IF_ERROR(CheckOccupied(chunk.slot));
     if (has_chunk_[chunk.slot]) {
       return InvalidArgument("slot {} has two chunks", chunk.slot);
     }
     has_chunk_[chunk.slot] = true;
-    const Slot& slot = slots_[chunk.slot];
-    const int32_t end = std::min(slot.known_tokens, limits_.max_model_len);
-    QUIRE_RETURN_IF_ERROR(CheckRange("a chunk's length", chunk.num_tokens, 1,
-                                     end - slot.computed_tokens));
+    QUIRE_RETURN_IF_ERROR(CheckChunk(chunk));
     QUIRE_RETURN_IF_ERROR(CheckBlocks(chunk));
-    total += chunk.num_tokens;
+    total += chunk.num_tokens + chunk.num_drafts;
   }
   return CheckRange("the step's length", total, 1, limits_.max_batch_tokens);
 }
 
-// Every token that the chunk writes or sees needs a block.
+absl::Status SlotTable::CheckChunk(const Chunk& chunk) const {
+  const Progress& progress = slots_[chunk.slot].progress;
+  const int32_t room = limits_.max_model_len - progress.computed().upper;
+  QUIRE_RETURN_IF_ERROR(CheckRange("a chunk's length", chunk.num_tokens, 1,
+                                   std::min(progress.remaining(), room)));
+  if (chunk.yield != progress.YieldOf(chunk.num_tokens)) {
+    return InvalidArgument(
+        "slot {} has {} tokens to compute, so a chunk of {} has another yield",
+        chunk.slot, progress.remaining(), chunk.num_tokens);
+  }
+  const int32_t max_drafts =
+      chunk.yield == Yield::kTokens ? limits_.max_drafts : 0;
+  return CheckRange("a chunk's drafts", chunk.num_drafts, 0,
+                    std::min(max_drafts, room - chunk.num_tokens));
+}
+
+// Every token that the chunk may write or see needs a block.
 absl::Status SlotTable::CheckBlocks(const Chunk& chunk) const {
   const Slot& slot = slots_[chunk.slot];
-  const int32_t end =
-      DivideUp(slot.computed_tokens + chunk.num_tokens, limits_.block_size);
-  for (int32_t group = 0; group < std::ssize(slot.block_tables); ++group) {
+  const int32_t end = DivideUp(slot.EndOf(chunk), limits_.block_size);
+  for (int32_t group = 0; group < limits_.num_groups(); ++group) {
     const std::vector<BlockId>& table = slot.block_tables[group];
-    const int32_t first = limits_.FirstBlockSeen(group, slot.computed_tokens);
+    const int32_t first =
+        limits_.FirstBlockSeen(group, slot.progress.computed().lower);
     for (int32_t i = first; i < end; ++i) {
       if (i >= std::ssize(table) || table[i] == kNoBlock) {
-        return InvalidArgument("slot {} lacks block {} of layer group {}",
+        return InvalidArgument("slot {} lacks block {} of cache group {}",
                                chunk.slot, i, group);
       }
     }

@@ -10,14 +10,15 @@
 namespace quire::worker {
 namespace {
 
+using kernels::BatchSequence;
 using kernels::SampleRow;
 
 // Suits every element type, and wide loads.
 constexpr int64_t kAlignment = 16;
 
 // An upload has room for the longest prompt and this many more words. The worst
-// case, every slot seated at once with all that it can hold, would pin hundreds
-// of megabytes.
+// case, every slot started at once with all that it can hold, would pin
+// hundreds of megabytes.
 constexpr int64_t kSpareEdits = 1 << 18;
 
 template <typename T>
@@ -27,52 +28,44 @@ int64_t ArrayBytes(int64_t count) {
 
 int64_t MaxBytes(const StepLimits& limits, int64_t edits) {
   const int64_t tokens = limits.max_batch_tokens;
-  const int64_t inputs =
-      ArrayBytes<int64_t>(tokens) + 3 * ArrayBytes<int32_t>(tokens);
-  const int64_t outputs = ArrayBytes<int64_t>(tokens) +
-                          ArrayBytes<int32_t>(tokens) +
-                          ArrayBytes<SampleRow>(tokens);
-  const int64_t lengths = 2 * ArrayBytes<int32_t>(limits.max_seqs + 1);
-  const int64_t cache_slots =
-      std::ssize(limits.group_windows) * ArrayBytes<int64_t>(tokens);
-  return inputs + outputs + lengths + cache_slots + ArrayBytes<int64_t>(edits) +
+  const int64_t rows = 4 * ArrayBytes<int32_t>(tokens) +
+                       ArrayBytes<int64_t>(limits.num_groups() * tokens);
+  const int64_t outputs =
+      ArrayBytes<int32_t>(tokens) + ArrayBytes<SampleRow>(tokens);
+  const int64_t seqs = ArrayBytes<BatchSequence>(limits.max_seqs) +
+                       2 * ArrayBytes<int32_t>(limits.max_seqs + 1);
+  return rows + outputs + seqs + ArrayBytes<int64_t>(edits) +
          ArrayBytes<int32_t>(edits);
 }
 
-SampleRow ScoringRow(SlotId id, const Slot& slot, int32_t position,
-                     const SlotMemory& memory) {
+SampleRow ScoringRow(SlotId id, const Slot& slot, const SlotMemory& memory) {
   return {.history = memory.history(id),
-          .length = position,
-          .prompt_length = position,
+          .prompt_length = slot.prompt_length,
           .score_only = true,
           .top_logprobs = slot.sampling.prompt_logprobs};
 }
 
 SampleRow SamplingRow(SlotId id, const Slot& slot, const SlotMemory& memory) {
   const SamplingParams& sampling = slot.sampling;
-  SampleRow row = {
-      .knobs = sampling.knobs,
-      .history = memory.history(id),
-      .length = slot.known_tokens,
-      .prompt_length = slot.prompt_length,
-      .top_logprobs = sampling.logprobs,
-      .biases = memory.biases(id),
-      .num_biases = static_cast<int32_t>(sampling.logit_bias.size())};
-  if (slot.known_tokens - slot.prompt_length < sampling.min_tokens) {
-    row.banned = memory.stop_tokens(id);
-    row.num_banned = static_cast<int32_t>(sampling.stop_tokens.size());
-  }
-  return row;
+  return {.knobs = sampling.knobs,
+          .history = memory.history(id),
+          .prompt_length = slot.prompt_length,
+          .top_logprobs = sampling.logprobs,
+          .biases = memory.biases(id),
+          .num_biases = static_cast<int32_t>(sampling.logit_bias.size()),
+          .banned = memory.stop_tokens(id),
+          .num_banned = static_cast<int32_t>(sampling.stop_tokens.size())};
 }
 
 }  // namespace
 
-ChunkOutputs ChunkOutputs::Of(const Slot& slot, int32_t num_tokens) {
-  ChunkOutputs outputs = {.sampled = slot.CaughtUpBy(num_tokens)};
+ChunkOutputs ChunkOutputs::Of(const Slot& slot, const Chunk& chunk) {
+  ChunkOutputs outputs = {.sampled = chunk.yield == Yield::kTokens};
   if (slot.sampling.prompt_logprobs != kNoLogprobs) {
-    // A row scores the token after its own.
-    outputs.scored = std::clamp(slot.prompt_length - 1 - slot.computed_tokens,
-                                0, num_tokens);
+    // A row scores the token after its own. Within the prompt, the bounds meet.
+    outputs.scored =
+        std::clamp(slot.prompt_length - 1 - slot.progress.computed().lower, 0,
+                   chunk.num_tokens);
   }
   return outputs;
 }
@@ -81,8 +74,7 @@ StepShape StepShape::Of(const StepPlan& plan, const SlotTable& slots) {
   StepShape shape = {.seqs = static_cast<int32_t>(plan.chunks.size())};
   for (const Chunk& chunk : plan.chunks) {
     shape.tokens += chunk.num_tokens;
-    shape.outputs +=
-        ChunkOutputs::Of(slots[chunk.slot], chunk.num_tokens).count();
+    shape.outputs += ChunkOutputs::Of(slots[chunk.slot], chunk).count();
   }
   return shape;
 }
@@ -95,7 +87,7 @@ StepBatch::StepBatch(const SlotTable& slots, SlotMemory& memory,
       edits_per_upload_(
           std::min(memory.size(), slots.limits().max_model_len + kSpareEdits)),
       capacity_(MaxBytes(slots.limits(), edits_per_upload_)) {
-  inputs_.groups.resize(slots.limits().group_windows.size());
+  inputs_.groups.resize(slots.limits().num_groups());
 }
 
 absl::Status StepBatch::Allocate() {
@@ -109,16 +101,23 @@ absl::Status StepBatch::Stage(const StepPlan& plan, const StepShape& shape,
   used_ = 0;
   inputs_.num_tokens = shape.tokens;
   inputs_.num_outputs = shape.outputs;
+  prepare_ = {.slots = memory_.view(),
+              .num_tokens = shape.tokens,
+              .num_seqs = shape.seqs,
+              .num_outputs = shape.outputs,
+              .block_size = slots_.limits().block_size,
+              .num_groups = slots_.limits().num_groups(),
+              .block_tables = memory_.tables(0),
+              .group_stride = memory_.group_stride(),
+              .table_stride = memory_.table_stride()};
   for (const SlotStart& start : plan.starts) {
-    // Edits have no order, so a tenant that was replaced at once makes none.
-    if (start.generation == slots_[start.slot].generation) memory_.Seat(start);
+    // Edits are applied in no order, so a start that this plan replaces again
+    // must make none.
+    if (start.generation == slots_[start.slot].generation) memory_.Start(start);
   }
-  StageTokens(plan);
-  StageOutputs(plan);
-  const kernels::AttentionBatch batch = StageLengths(plan, shape);
-  for (int32_t group = 0; group < std::ssize(inputs_.groups); ++group) {
-    inputs_.groups[group] = StageGroup(plan, group, batch);
-  }
+  StageRows(plan);
+  StageSequences(plan);
+  StageGroups(plan);
   return Upload();
 }
 
@@ -132,95 +131,87 @@ StepBatch::Staged<T> StepBatch::Take(int64_t count, const T& padding) {
   return array;
 }
 
-void StepBatch::StageTokens(const StepPlan& plan) {
-  const auto ids = Take<TokenId>(inputs_.num_tokens, 0);
-  auto sources = Take<int64_t>(inputs_.num_tokens, -1);
-  auto positions = Take<int32_t>(inputs_.num_tokens, 0);
+void StepBatch::StageRows(const StepPlan& plan) {
+  auto row_seqs = Take<int32_t>(inputs_.num_tokens, -1);
   auto rope_sets = Take<int32_t>(inputs_.num_tokens, 0);
-  for (const Chunk& chunk : plan.chunks) {
-    const Slot& slot = slots_[chunk.slot];
-    const int32_t first = slot.computed_tokens;
-    for (int32_t p = first; p < first + chunk.num_tokens; ++p) {
-      *sources.host++ = memory_.IndexOf(chunk.slot, p);
-      *positions.host++ = p;
-      *rope_sets.host++ = slot.long_rope ? 1 : 0;
-    }
+  for (int32_t s = 0; s < std::ssize(plan.chunks); ++s) {
+    const Chunk& chunk = plan.chunks[s];
+    row_seqs.host = std::fill_n(row_seqs.host, chunk.num_tokens, s);
+    rope_sets.host = std::fill_n(rope_sets.host, chunk.num_tokens,
+                                 slots_[chunk.slot].long_rope ? 1 : 0);
   }
-  inputs_.token_ids = ids.device;
-  inputs_.positions = positions.device;
+  prepare_.row_seqs = row_seqs.device;
   inputs_.rope_sets = rope_sets.device;
-  token_fetch_ = {.count = inputs_.num_tokens,
-                  .from = memory_.words(),
-                  .from_indices = sources.device,
-                  .to = ids.device};
+  inputs_.token_ids = prepare_.token_ids =
+      Take<TokenId>(inputs_.num_tokens, 0).device;
+  inputs_.positions = prepare_.positions =
+      Take<int32_t>(inputs_.num_tokens, 0).device;
 }
 
-void StepBatch::StageOutputs(const StepPlan& plan) {
-  auto rows = Take<int32_t>(inputs_.num_outputs, 0);
-  auto destinations = Take<int64_t>(inputs_.num_outputs, -1);
-  auto samples =
+void StepBatch::StageSequences(const StepPlan& plan) {
+  auto seqs = Take<BatchSequence>(prepare_.num_seqs, {});
+  const auto rows = Take<int32_t>(inputs_.num_outputs, 0);
+  const auto samples =
       Take<SampleRow>(inputs_.num_outputs, {.knobs = {.temperature = 0}});
   int32_t first_row = 0;
+  int32_t output = 0;
   for (const Chunk& chunk : plan.chunks) {
     const Slot& slot = slots_[chunk.slot];
-    const auto outputs = ChunkOutputs::Of(slot, chunk.num_tokens);
+    const auto outputs = ChunkOutputs::Of(slot, chunk);
     for (int32_t i = 0; i < outputs.scored; ++i) {
-      *rows.host++ = first_row + i;
-      *destinations.host++ = -1;
-      *samples.host++ =
-          ScoringRow(chunk.slot, slot, slot.computed_tokens + i + 1, memory_);
+      rows.host[output] = first_row + i;
+      samples.host[output++] = ScoringRow(chunk.slot, slot, memory_);
     }
+    *seqs.host++ = {.slot = chunk.slot,
+                    .first_row = first_row,
+                    .num_rows = chunk.num_tokens,
+                    .output = outputs.sampled ? output : -1,
+                    .min_tokens = slot.sampling.min_tokens};
     first_row += chunk.num_tokens;
     if (outputs.sampled) {
-      *rows.host++ = first_row - 1;
-      *destinations.host++ = memory_.IndexOf(chunk.slot, slot.known_tokens);
-      *samples.host++ = SamplingRow(chunk.slot, slot, memory_);
+      rows.host[output] = first_row - 1;
+      samples.host[output++] = SamplingRow(chunk.slot, slot, memory_);
     }
   }
-  inputs_.output_rows = rows.device;
-  destinations_ = destinations.device;
-  sample_rows_ = samples.device;
+  prepare_.seqs = seqs.device;
+  prepare_.sample_rows = samples.device;
+  inputs_.output_rows = prepare_.output_rows = rows.device;
 }
 
-// Returns all of the batch but its block tables.
-kernels::AttentionBatch StepBatch::StageLengths(const StepPlan& plan,
-                                                const StepShape& shape) {
-  const auto q_starts = Take<int32_t>(shape.seqs + 1, 0);
-  const auto kv_lens = Take<int32_t>(shape.seqs, 0);
-  for (int32_t s = 0; s < shape.seqs; ++s) {
-    int32_t rows = 1;
-    if (s < std::ssize(plan.chunks)) {
-      rows = plan.chunks[s].num_tokens;
-      kv_lens.host[s] = slots_[plan.chunks[s].slot].computed_tokens + rows;
-    }
-    q_starts.host[s + 1] = q_starts.host[s] + rows;
+void StepBatch::StageGroups(const StepPlan& plan) {
+  const StepLimits& limits = slots_.limits();
+  const int32_t num_seqs = prepare_.num_seqs;
+  const int64_t num_tokens = inputs_.num_tokens;
+  const auto q_starts = Take<int32_t>(num_seqs + 1, 0);
+  for (int32_t s = 0; s < num_seqs; ++s) {
+    const bool padding = s >= std::ssize(plan.chunks);
+    q_starts.host[s + 1] =
+        q_starts.host[s] + (padding ? 1 : plan.chunks[s].num_tokens);
   }
-  return {.num_seqs = shape.seqs,
-          .q_starts = q_starts.device,
-          .kv_lens = kv_lens.device,
-          .block_table_stride = memory_.table_stride(),
-          .only_decodes = shape.tokens == shape.seqs};
-}
+  prepare_.kv_lens = Take<int32_t>(num_seqs, 0).device;
+  prepare_.cache_slots =
+      Take<int64_t>(limits.num_groups() * num_tokens, -1).device;
 
-GroupInputs StepBatch::StageGroup(const StepPlan& plan, int32_t group,
-                                  kernels::AttentionBatch batch) {
-  const int64_t block_size = slots_.limits().block_size;
-  auto cache_slots = Take<int64_t>(inputs_.num_tokens, -1);
-  int32_t row = 0;
-  for (const Chunk& chunk : plan.chunks) {
-    const Slot& slot = slots_[chunk.slot];
-    const std::span table(slot.block_tables[group]);
-    const int64_t end = slot.computed_tokens + chunk.num_tokens;
-    for (int64_t p = slot.computed_tokens; p < end; ++p) {
-      *cache_slots.host++ = table[p / block_size] * block_size + p % block_size;
+  for (int32_t group = 0; group < limits.num_groups(); ++group) {
+    int32_t s = 0;
+    for (const Chunk& chunk : plan.chunks) {
+      const Slot& slot = slots_[chunk.slot];
+      const std::span table(slot.block_tables[group]);
+      // Entries behind a window are skipped, so that they cost a step nothing.
+      memory_.SetTable(
+          group, s++,
+          table.first(DivideUp(slot.EndOf(chunk), limits.block_size)),
+          limits.FirstBlockSeen(group, slot.progress.computed().lower));
     }
-    // So a window's table costs a step the same however long the sequence is.
-    memory_.SetTable(
-        group, row++, table.first(DivideUp(end, block_size)),
-        slots_.limits().FirstBlockSeen(group, slot.computed_tokens));
+    inputs_.groups[group] = {
+        .cache_slots = prepare_.cache_slots + group * num_tokens,
+        .batch = {.num_seqs = num_seqs,
+                  .q_starts = q_starts.device,
+                  .kv_lens = prepare_.kv_lens,
+                  .block_tables = memory_.tables(group),
+                  .block_table_stride = memory_.table_stride(),
+                  .only_decodes = num_tokens == num_seqs}};
   }
-  batch.block_tables = memory_.tables(group);
-  return {.cache_slots = cache_slots.device, .batch = batch};
 }
 
 // The edits come last, where their number moves no other array.
@@ -238,10 +229,10 @@ absl::Status StepBatch::Upload() {
     std::copy_n(edits.indices.begin() + done, count, indices.host);
     std::copy_n(edits.values.begin() + done, count, values.host);
     backend_.Upload(host_, used_, device_.get());
-    backend_.CopyTokens({.count = static_cast<int32_t>(count),
-                         .from = values.device,
-                         .to = memory_.words(),
-                         .to_indices = indices.device});
+    backend_.Scatter({.count = static_cast<int32_t>(count),
+                      .values = values.device,
+                      .indices = indices.device,
+                      .to = memory_.words()});
     done += count;
   } while (done < total);
   memory_.ClearEdits();

@@ -7,7 +7,7 @@
 #include "absl/status/status.h"
 #include "common/step/plan.h"
 #include "kernels/backend.h"
-#include "worker/model/forward/decoder.h"
+#include "worker/model/forward/decoder_inputs.h"
 #include "worker/runtime/slot_memory.h"
 #include "worker/runtime/slot_table.h"
 
@@ -16,7 +16,7 @@ namespace quire::worker {
 // The rows of one chunk that need logits. Among a step's outputs they are
 // adjacent: first those that score a prompt token, then any that samples.
 struct ChunkOutputs {
-  static ChunkOutputs Of(const Slot& slot, int32_t num_tokens);
+  static ChunkOutputs Of(const Slot& slot, const Chunk& chunk);
 
   int32_t count() const { return scored + sampled; }
 
@@ -36,9 +36,12 @@ struct StepShape {
   int32_t outputs = 0;
 };
 
-// Turns a plan into the flat arrays that kernels read, with one upload. All its
-// pointers are into back-end memory, and depend on the shape alone, so that a
-// recording of one step serves every step of that shape.
+// Turns a plan into the flat arrays that kernels read, with one upload. The
+// host stages only what the plan itself says. Positions, and all that follows
+// from them, are left to the back end's PrepareBatch.
+//
+// All its pointers are into back-end memory, and depend on the shape alone, so
+// that a graph of one step serves every step of that shape.
 class StepBatch {
  public:
   // The references must outlive it.
@@ -50,21 +53,19 @@ class StepBatch {
   int64_t staging_bytes() const { return capacity_; }
 
   // Uploads the step's arrays and applies its edits to the slots' memory. The
-  // slots have begun the plan. Where `shape` is larger than the plan's own, the
-  // rest is padding, which neither reads nor writes any KV or history.
+  // SlotTable must have begun the plan. Where `shape` is larger than the plan's
+  // own, the rest is padding, which neither reads nor writes any KV or history.
   //
   // `staging` is in use until the upload has taken effect. It waits for the
   // back end only if the edits are too many for one upload.
   absl::Status Stage(const StepPlan& plan, const StepShape& shape,
                      std::byte* staging);
 
-  // Fills inputs().token_ids from the histories.
-  const kernels::CopyTokensParams& token_fetch() const { return token_fetch_; }
+  // Completes inputs() and sample_rows(), which are not valid before it runs.
+  const kernels::PrepareBatchParams& prepare() const { return prepare_; }
   const DecoderInputs& inputs() const { return inputs_; }
-  // These have an element for each output.
-  const kernels::SampleRow* sample_rows() const { return sample_rows_; }
-  // Where in the slots' memory its token goes, or -1.
-  const int64_t* destinations() const { return destinations_; }
+  // One for each output.
+  const kernels::SampleRow* sample_rows() const { return prepare_.sample_rows; }
 
  private:
   // An array, as the host fills it and as the back end will see it.
@@ -74,16 +75,13 @@ class StepBatch {
     T* device;
   };
 
-  // The next array of the upload, full of `padding`.
+  // Takes the next array of the upload, and fills it with `padding`.
   template <typename T>
   Staged<T> Take(int64_t count, const T& padding);
 
-  void StageTokens(const StepPlan& plan);
-  void StageOutputs(const StepPlan& plan);
-  kernels::AttentionBatch StageLengths(const StepPlan& plan,
-                                       const StepShape& shape);
-  GroupInputs StageGroup(const StepPlan& plan, int32_t group,
-                         kernels::AttentionBatch batch);
+  void StageRows(const StepPlan& plan);
+  void StageSequences(const StepPlan& plan);
+  void StageGroups(const StepPlan& plan);
   absl::Status Upload();
 
   const SlotTable& slots_;
@@ -96,10 +94,8 @@ class StepBatch {
   std::byte* host_ = nullptr;  // A copy of the first `used_` bytes of it.
   int64_t used_ = 0;
 
-  kernels::CopyTokensParams token_fetch_;
+  kernels::PrepareBatchParams prepare_;
   DecoderInputs inputs_;
-  const kernels::SampleRow* sample_rows_ = nullptr;
-  const int64_t* destinations_ = nullptr;
 };
 
 }  // namespace quire::worker

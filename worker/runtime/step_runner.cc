@@ -18,37 +18,38 @@ int32_t NextGraphRows(int32_t rows) {
 }
 
 int32_t BiasedOutputs(const Weights& weights) {
-  int32_t most = 0;
+  int32_t max_rows = 0;
   for (const LayerWeights& layer : weights.layers) {
     for (const Linear* linear :
          {&layer.qkv, &layer.latent.query_up, &layer.mlp_in}) {
-      if (linear->bias != nullptr) most = std::max(most, linear->matrix.rows);
+      if (linear->bias != nullptr)
+        max_rows = std::max(max_rows, linear->matrix.rows);
     }
   }
-  return most;
+  return max_rows;
 }
 
 }  // namespace
 
 kernels::OperandLimits OperandLimitsOf(const EpochOptions& options,
                                        const Model& model) {
+  const StepLimits& limits = options.limits;
   const int32_t q_heads = model.shard.q_heads.count;
   const LatentConfig& latent = model.config.latent;
-  return {
-      .tokens = options.max_batch_tokens,
-      .matmul_inputs = std::max(
-          {model.config.hidden_size, q_heads * model.config.head_dim,
-           q_heads * latent.value_dim, latent.key_dim, latent.query_rank,
-           model.shard.mlp.count, model.shard.expert_columns.count}),
-      .vocab_size = model.config.vocab_size,
-      .sample_rows = std::min(options.logit_rows, options.max_batch_tokens),
-      .biased_outputs = BiasedOutputs(model.weights),
-      .seqs = std::min(options.max_seqs, options.max_batch_tokens),
-      .kv_len = options.max_model_len,
-      .q_heads = q_heads,
-      .kv = options.kv.shape,
-      .attention_plans = static_cast<int32_t>(options.kv.groups.windows.size()),
-      .experts = ExpertLimitsOf(model.config, model.shard)};
+  return {.tokens = limits.max_batch_tokens,
+          .matmul_inputs = std::max(
+              {model.config.hidden_size, q_heads * model.config.head_dim,
+               q_heads * latent.value_dim, latent.key_dim, latent.query_rank,
+               model.shard.mlp.count, model.shard.expert_columns.count}),
+          .vocab_size = model.config.vocab_size,
+          .sample_rows = std::min(options.logit_rows, limits.max_batch_tokens),
+          .biased_outputs = BiasedOutputs(model.weights),
+          .seqs = limits.max_chunks(),
+          .kv_len = limits.max_model_len,
+          .q_heads = q_heads,
+          .kv = options.kv.groups.front().shape,
+          .attention_plans = limits.num_groups(),
+          .experts = ExpertLimitsOf(model.config, model.shard)};
 }
 
 absl::StatusOr<std::unique_ptr<StepRunner>> StepRunner::Create(
@@ -64,7 +65,7 @@ absl::StatusOr<std::unique_ptr<StepRunner>> StepRunner::Create(
       runner->CaptureGraphs(
           std::min(options.graph_rows, runner->slots_.limits().max_chunks())),
       "capturing graphs (--no-cuda-graphs does without)"));
-  // The warm-up's token is no request's.
+  // What the warm-up saturated says nothing about any request.
   QUIRE_RETURN_IF_ERROR(runner->pool_.ClearSaturated(backend));
   runner->last_finish_ = Clock::now();
   return runner;
@@ -72,7 +73,7 @@ absl::StatusOr<std::unique_ptr<StepRunner>> StepRunner::Create(
 
 absl::StatusOr<int64_t> StepRunner::FreeBytesAfterLargestStep(
     EpochOptions options, const Model& model, kernels::Backend& backend) {
-  options.num_blocks = 1;
+  options.limits.num_blocks = 1;
   const auto alone = kernels::MakeSoloCollective();
   QUIRE_ASSIGN_OR_RETURN(const auto runner,
                          Build(options, model, backend, *alone));
@@ -83,13 +84,7 @@ absl::StatusOr<int64_t> StepRunner::FreeBytesAfterLargestStep(
 absl::StatusOr<std::unique_ptr<StepRunner>> StepRunner::Build(
     const EpochOptions& options, const Model& model, kernels::Backend& backend,
     kernels::Collective& collective) {
-  const StepLimits limits = {.vocab_size = model.config.vocab_size,
-                             .max_model_len = options.max_model_len,
-                             .max_seqs = options.max_seqs,
-                             .max_batch_tokens = options.max_batch_tokens,
-                             .block_size = options.kv.shape.block_size,
-                             .num_blocks = options.num_blocks,
-                             .group_windows = options.kv.groups.windows};
+  const StepLimits& limits = options.limits;
   QUIRE_ASSIGN_OR_RETURN(auto decoder,
                          Decoder::Create(model, OperandLimitsOf(options, model),
                                          backend, collective));
@@ -97,25 +92,25 @@ absl::StatusOr<std::unique_ptr<StepRunner>> StepRunner::Build(
       auto pool, KvPool::Create(options.kv, limits.num_blocks, backend));
   QUIRE_ASSIGN_OR_RETURN(auto slot_memory, SlotMemory::Create(limits, backend));
   std::unique_ptr<StepRunner> runner(new StepRunner(
-      options, limits, model.shard.rank == 0, backend, collective,
-      std::move(decoder), std::move(pool), std::move(slot_memory)));
+      options, model.shard.rank == 0, backend, collective, std::move(decoder),
+      std::move(pool), std::move(slot_memory)));
   QUIRE_RETURN_IF_ERROR(runner->Allocate());
   return runner;
 }
 
-StepRunner::StepRunner(const EpochOptions& options, const StepLimits& limits,
-                       bool samples, kernels::Backend& backend,
+StepRunner::StepRunner(const EpochOptions& options, bool samples,
+                       kernels::Backend& backend,
                        kernels::Collective& collective, Decoder decoder,
                        KvPool pool, SlotMemory slot_memory)
     : epoch_(options.epoch),
       samples_(samples),
-      not_finite_error_(
-          NotFiniteError(options.product_dtype, options.kv.shape.dtype)),
+      not_finite_error_(NotFiniteError(options.product_dtype,
+                                       options.kv.groups.front().shape.dtype)),
       backend_(backend),
       collective_(collective),
       decoder_(std::move(decoder)),
       pool_(std::move(pool)),
-      slots_(limits),
+      slots_(options.limits),
       slot_memory_(std::move(slot_memory)),
       batch_(slots_, slot_memory_, backend) {}
 
@@ -124,15 +119,15 @@ StepRunner::~StepRunner() { backend_.Wait().IgnoreError(); }
 absl::Status StepRunner::Allocate() {
   const int64_t bytes = SampledOutputs::Bytes(slots_.limits().max_batch_tokens);
   QUIRE_ASSIGN_OR_RETURN(outputs_, backend_.Allocate(bytes));
-  for (InFlightStep& flight : in_flight_) {
-    QUIRE_ASSIGN_OR_RETURN(flight.upload,
+  for (InFlightStep& step : in_flight_) {
+    QUIRE_ASSIGN_OR_RETURN(step.upload,
                            backend_.AllocateStaging(batch_.staging_bytes()));
-    QUIRE_ASSIGN_OR_RETURN(flight.download, backend_.AllocateStaging(bytes));
+    QUIRE_ASSIGN_OR_RETURN(step.download, backend_.AllocateStaging(bytes));
     if (pool_.saturated() != nullptr) {
-      QUIRE_ASSIGN_OR_RETURN(flight.saturated,
+      QUIRE_ASSIGN_OR_RETURN(step.saturated,
                              backend_.AllocateStaging(sizeof(uint64_t)));
     }
-    QUIRE_ASSIGN_OR_RETURN(flight.end, backend_.NewEvent());
+    QUIRE_ASSIGN_OR_RETURN(step.end, backend_.NewEvent());
   }
   return batch_.Allocate();
 }
@@ -142,7 +137,7 @@ absl::Status StepRunner::Allocate() {
 absl::Status StepRunner::WarmUp() {
   StepPlan plan = {.starts = {{.tokens = {0}, .prompt_length = 1}},
                    .chunks = {{.num_tokens = 1}}};
-  for (int32_t g = 0; g < std::ssize(slots_.limits().group_windows); ++g) {
+  for (int32_t g = 0; g < slots_.limits().num_groups(); ++g) {
     plan.block_edits.push_back({.group = g, .block = 0});
   }
   QUIRE_RETURN_IF_ERROR(Submit(plan, in_flight_[0]));
@@ -181,15 +176,15 @@ absl::Status StepRunner::Launch(const StepPlan& plan) {
         "expected step {} of epoch {}, and got step {} of epoch {}", launched_,
         epoch_, plan.step, plan.epoch);
   }
-  InFlightStep& flight = in_flight_[launched_++ % kMaxInFlight];
-  flight.launched = Clock::now();
+  InFlightStep& step = in_flight_[launched_++ % kMaxInFlight];
+  step.launched = Clock::now();
   backend_.BeginRange("step");
-  absl::Status status = Submit(plan, flight);
+  absl::Status status = Submit(plan, step);
   backend_.EndRange();
   return status;
 }
 
-absl::Status StepRunner::Submit(const StepPlan& plan, InFlightStep& flight) {
+absl::Status StepRunner::Submit(const StepPlan& plan, InFlightStep& step) {
   QUIRE_RETURN_IF_ERROR(WithContext(slots_.Begin(plan), "bad plan"));
   StepShape shape = StepShape::Of(plan, slots_);
   const auto graph = shape == StepShape::Decodes(shape.seqs)
@@ -197,7 +192,7 @@ absl::Status StepRunner::Submit(const StepPlan& plan, InFlightStep& flight) {
                          : graphs_.end();
   if (graph != graphs_.end()) shape = StepShape::Decodes(graph->first);
 
-  QUIRE_RETURN_IF_ERROR(batch_.Stage(plan, shape, flight.upload.get()));
+  QUIRE_RETURN_IF_ERROR(batch_.Stage(plan, shape, step.upload.get()));
   if (graph != graphs_.end()) {
     graph->second->Launch();
     ++graph_steps_;
@@ -206,30 +201,37 @@ absl::Status StepRunner::Submit(const StepPlan& plan, InFlightStep& flight) {
   }
   if (samples_ && shape.outputs > 0) {
     backend_.Download(outputs_.get(), SampledOutputs::Bytes(shape.outputs),
-                      flight.download.get());
+                      step.download.get());
   }
-  if (flight.saturated) {
+  if (step.saturated) {
     backend_.Download(pool_.saturated(), sizeof(uint64_t),
-                      flight.saturated.get());
+                      step.saturated.get());
   }
-  flight.end->Record();
+  step.end->Record();
 
-  flight.num_outputs = shape.outputs;
-  if (samples_) flight.report.Expect(plan, slots_);
+  step.num_outputs = shape.outputs;
+  if (samples_) step.results.Expect(plan, slots_);
   slots_.Commit(plan);
   return absl::OkStatus();
 }
 
-// The staged step, from the histories' tokens to the next ones there. This is
-// what a graph holds.
+// Runs the staged step, from the slots' tokens to the slots' next tokens. This
+// is what a graph holds.
 absl::Status StepRunner::Compute() {
-  backend_.CopyTokens(batch_.token_fetch());
+  const kernels::PrepareBatchParams& batch = batch_.prepare();
+  backend_.PrepareBatch(batch);
   QUIRE_RETURN_IF_ERROR(decoder_.Forward(batch_.inputs(), pool_.caches()));
-  return batch_.inputs().num_outputs > 0 ? Sample() : absl::OkStatus();
+  if (batch.num_outputs > 0) QUIRE_RETURN_IF_ERROR(Draw());
+  backend_.AdvanceSlots(
+      {.slots = batch.slots,
+       .num_seqs = batch.num_seqs,
+       .seqs = batch.seqs,
+       .drawn = SampledOutputs::At(outputs_.get(), batch.num_outputs).tokens});
+  return absl::OkStatus();
 }
 
 // Rank 0 alone draws, so that ranks cannot drift apart.
-absl::Status StepRunner::Sample() {
+absl::Status StepRunner::Draw() {
   const int32_t outputs = batch_.inputs().num_outputs;
   const auto [tokens, reports] = SampledOutputs::At(outputs_.get(), outputs);
   for (int32_t first = 0; first < outputs; first += decoder_.logit_rows()) {
@@ -241,36 +243,29 @@ absl::Status StepRunner::Sample() {
                      .tokens = tokens + first,
                      .reports = reports + first});
   }
-  QUIRE_RETURN_IF_ERROR(
-      collective_.Broadcast(tokens, outputs * sizeof(TokenId)));
-  backend_.CopyTokens({.count = outputs,
-                       .from = tokens,
-                       .to = slot_memory_.words(),
-                       .to_indices = batch_.destinations()});
-  return absl::OkStatus();
+  return collective_.Broadcast(tokens, outputs * sizeof(TokenId));
 }
 
 absl::StatusOr<std::optional<StepResult>> StepRunner::TakeResult() {
   if (in_flight() == 0) return std::nullopt;
-  const InFlightStep& flight = in_flight_[taken_ % kMaxInFlight];
-  QUIRE_ASSIGN_OR_RETURN(const bool finished, flight.end->Query());
+  const InFlightStep& step = in_flight_[taken_ % kMaxInFlight];
+  QUIRE_ASSIGN_OR_RETURN(const bool finished, step.end->Query());
   if (!finished) return std::nullopt;
 
   // A step that was launched early began when the one before it finished.
-  const auto began = std::max(flight.launched, last_finish_);
+  const auto began = std::max(step.launched, last_finish_);
   const auto now = Clock::now();
   constexpr std::chrono::microseconds kMicro(1);
   StepResult result = {
       .epoch = epoch_,
       .step = taken_++,
-      .slots = flight.report.Read(
-          SampledOutputs::At(flight.download.get(), flight.num_outputs),
+      .slots = step.results.Read(
+          SampledOutputs::At(step.download.get(), step.num_outputs),
           not_finite_error_),
       .idle_micros = (began - last_finish_) / kMicro,
       .busy_micros = (now - began) / kMicro};
   last_finish_ = now;
-  if (flight.saturated)
-    saturated_ = *kernels::DataOf<uint64_t>(flight.saturated);
+  if (step.saturated) saturated_ = *kernels::DataOf<uint64_t>(step.saturated);
   return result;
 }
 

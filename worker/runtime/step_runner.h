@@ -24,16 +24,13 @@ namespace quire::worker {
 
 struct EpochOptions {
   uint64_t epoch = 0;
-  KvLayout kv;
+  StepLimits limits;
+  KvLayout kv;  // Its groups are those of `limits`.
   kernels::DType product_dtype = kernels::DType::kF32;  // For errors to name.
-  int32_t num_blocks = 0;
-  int32_t max_model_len = 0;
-  int32_t max_seqs = 0;
-  int32_t max_batch_tokens = 0;
-  // Bounds the logits' memory, which is a vocabulary a row. A step with more
+  // Bounds the logits' memory, which is a vocabulary per row. A step with more
   // outputs reads the head's weights more than once.
   int32_t logit_rows = 64;
-  // Decode steps of up to this many sequences replay a graph.
+  // Decode steps of up to this many sequences launch a graph.
   int32_t graph_rows = 0;
   // For a collective that prepares each size of message when it first meets it.
   bool warm_up_largest_step = false;
@@ -56,8 +53,8 @@ class StepRunner {
       const EpochOptions& options, const Model& model,
       kernels::Backend& backend, kernels::Collective& collective);
 
-  // What the back end has free while a runner with a pool of one block is alive
-  // and has run its largest step. The rank does this alone.
+  // Returns what the back end has free while a runner with a pool of one block
+  // is alive and has run its largest step. The rank does this alone.
   static absl::StatusOr<int64_t> FreeBytesAfterLargestStep(
       EpochOptions options, const Model& model, kernels::Backend& backend);
 
@@ -69,8 +66,8 @@ class StepRunner {
   // bounds is refused before it touches memory.
   absl::Status Launch(const StepPlan& plan);
 
-  // The result of the oldest step in flight, if it has finished. It does not
-  // wait. Only rank 0's result has slots.
+  // Returns the result of the oldest step in flight, if it has finished. It
+  // does not wait. Only rank 0's result has slots.
   absl::StatusOr<std::optional<StepResult>> TakeResult();
 
   // How many elements of K and V were beyond the range of the cache's type, in
@@ -92,14 +89,13 @@ class StepRunner {
     kernels::Buffer saturated;  // The pool's count, if it has one.
     std::unique_ptr<kernels::Event> end;
     int32_t num_outputs = 0;  // Padding included.
-    ResultBuilder report;
+    ResultBuilder results;
     Clock::time_point launched;
   };
 
-  StepRunner(const EpochOptions& options, const StepLimits& limits,
-             bool samples, kernels::Backend& backend,
-             kernels::Collective& collective, Decoder decoder, KvPool pool,
-             SlotMemory slot_memory);
+  StepRunner(const EpochOptions& options, bool samples,
+             kernels::Backend& backend, kernels::Collective& collective,
+             Decoder decoder, KvPool pool, SlotMemory slot_memory);
 
   static absl::StatusOr<std::unique_ptr<StepRunner>> Build(
       const EpochOptions& options, const Model& model,
@@ -110,9 +106,9 @@ class StepRunner {
   absl::Status CaptureGraphs(int32_t max_rows);
   absl::Status RunDummyStep(const StepShape& shape);
 
-  absl::Status Submit(const StepPlan& plan, InFlightStep& flight);
+  absl::Status Submit(const StepPlan& plan, InFlightStep& step);
   absl::Status Compute();
-  absl::Status Sample();
+  absl::Status Draw();
 
   const uint64_t epoch_;
   const bool samples_;  // Whether this is rank 0.
@@ -127,8 +123,7 @@ class StepRunner {
   kernels::Buffer outputs_;  // SampledOutputs.
   std::map<int32_t, std::unique_ptr<kernels::Graph>> graphs_;  // By rows.
 
-  std::array<InFlightStep, kMaxInFlight>
-      in_flight_;  // Steps take them in turn.
+  std::array<InFlightStep, kMaxInFlight> in_flight_;  // A ring.
   uint64_t launched_ = 0;
   uint64_t taken_ = 0;
   int64_t graph_steps_ = 0;

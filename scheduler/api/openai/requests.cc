@@ -7,7 +7,7 @@
 
 #include "common/error_details.h"
 #include "common/status.h"
-#include "common/step/sampling_limits.h"
+#include "common/step/sampling_params.h"
 #include "common/text.h"
 
 namespace quire::scheduler::openai {

@@ -102,7 +102,7 @@ void AddWorkers(const EngineStatus& status, Page& page) {
 void AddGatewayMetrics(const EngineStatus& status,
                        const std::string& model_name, Page& page) {
   const SchedulerStats& stats = status.stats;
-  const Limits& limits = status.limits;
+  const StepLimits& limits = status.limits;
   const Page::Labels model = {{"model_name", model_name}};
   const double in_use = stats.active_blocks + stats.pinned_blocks;
   const double usage = limits.num_blocks > 0 ? in_use / limits.num_blocks : 0;

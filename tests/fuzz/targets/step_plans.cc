@@ -22,7 +22,7 @@ StepLimits Limits() {
           .max_batch_tokens = 16,
           .block_size = 4,
           .num_blocks = 12,
-          .group_windows = {kFullAttention, 6}};
+          .cache_groups = {CacheSpec::Full(), CacheSpec::Window(6)}};
 }
 
 class Epoch {
@@ -42,12 +42,15 @@ class Epoch {
     }
     std::vector<std::byte> staging(batch_.staging_bytes());
     QUIRE_CHECK(batch_.Stage(plan, shape, staging.data()).ok());
-    backend_.CopyTokens(batch_.token_fetch());
+    backend_.PrepareBatch(batch_.prepare());
     for (int32_t s = 0; s < std::ssize(plan.chunks); ++s)
       CheckChunk(plan.chunks[s], s);
     QUIRE_CHECK(batch_.inputs().groups[0].batch.q_starts[shape.seqs] ==
                 shape.tokens);
-    for (int32_t i = 0; i < shape.outputs; ++i) CheckOutput(plan, i);
+    std::vector<TokenId> drawn(shape.outputs);
+    for (int32_t i = 0; i < shape.outputs; ++i) drawn[i] = CheckOutput(plan, i);
+    backend_.AdvanceSlots(
+        {memory_.view(), shape.seqs, batch_.prepare().seqs, drawn.data()});
     slots_.Commit(plan);
     return true;
   }
@@ -78,9 +81,9 @@ class Epoch {
       QUIRE_CHECK(batch.kv_lens[s] == end &&
                   batch.q_starts[s + 1] - batch.q_starts[s] ==
                       chunk.num_tokens);
-      const int32_t window = limits_.group_windows[group];
-      for (int32_t p =
-               window == kFullAttention ? 0 : std::max(0, first - window + 1);
+      const CacheSpec& spec = limits_.cache_groups[group];
+      for (int32_t p = spec.is_window() ? std::max(0, first - spec.window + 1)
+                                        : 0;
            p < end; ++p) {
         const int32_t index = p / limits_.block_size;
         const BlockId block = sequence.blocks.at({group, index});
@@ -98,14 +101,10 @@ class Epoch {
     }
   }
 
-  // Also stands in for the sampler.
-  void CheckOutput(const StepPlan& plan, int32_t output) {
+  // Also stands in for the sampler, and returns its token.
+  TokenId CheckOutput(const StepPlan& plan, int32_t output) {
     const kernels::SampleRow& row = batch_.sample_rows()[output];
-    const int64_t destination = batch_.destinations()[output];
-    if (row.history == nullptr) {  // Padding.
-      QUIRE_CHECK(destination < 0);
-      return;
-    }
+    if (row.history == nullptr) return -1;  // Padding.
     const DecoderInputs& inputs = batch_.inputs();
     const int32_t source = inputs.output_rows[output];
     QUIRE_CHECK(source >= 0 && source < inputs.num_tokens &&
@@ -118,8 +117,8 @@ class Epoch {
         length <= std::ssize(start.tokens) &&
         std::equal(row.history, row.history + length, start.tokens.begin()));
     QUIRE_CHECK(row.top_logprobs <= kMaxTopLogprobs);
-    QUIRE_CHECK(row.score_only == (destination < 0));
-    if (row.score_only) return;
+    QUIRE_CHECK(row.score_only == (batch_.prepare().seqs[s].output != output));
+    if (row.score_only) return -1;
 
     const std::vector<LogitBias> biases(row.biases,
                                         row.biases + row.num_biases);
@@ -127,7 +126,7 @@ class Epoch {
     for (const LogitBias& bias : biases) QUIRE_CHECK(IsToken(bias.token));
     for (int32_t i = 0; i < row.num_banned; ++i)
       QUIRE_CHECK(IsToken(row.banned[i]));
-    memory_.words()[destination] = start.tokens.emplace_back(row.length);
+    return start.tokens.emplace_back(row.length);
   }
 
   bool IsToken(TokenId token) const {

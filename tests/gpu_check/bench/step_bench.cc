@@ -122,7 +122,10 @@ class Driver {
     for (int done = 0; done < length; done += max_batch_tokens_) {
       StepPlan plan;
       if (done == 0) Seat(slot, length, 0, plan);
-      plan.chunks = {{slot, std::min(max_batch_tokens_, length - done)}};
+      const int count = std::min(max_batch_tokens_, length - done);
+      plan.chunks = {
+          {slot, count,
+           done + count < length ? Yield::kNothing : Yield::kTokens}};
       QUIRE_RETURN_IF_ERROR(Launch(plan));
     }
     return absl::OkStatus();
@@ -144,7 +147,9 @@ class Driver {
 
 // The least that serves all the commands, so that the model is set up once.
 absl::StatusOr<worker::Welcome> SettingsFor(std::span<const Command> commands) {
-  worker::Welcome settings = {.num_ranks = 1, .block_size = kBlockSize};
+  worker::Welcome settings = {.num_ranks = 1,
+                              .limits = {.block_size = kBlockSize}};
+  StepLimits& limits = settings.limits;
   for (const Command& command : commands) {
     const Shape shape(command);
     if (command.name != "step" || !command.Takes(2, 4) || shape.slots() == 0) {
@@ -152,10 +157,10 @@ absl::StatusOr<worker::Welcome> SettingsFor(std::span<const Command> commands) {
     }
     const int longest =
         std::max(shape.FinalLength(0), shape.FinalLength(shape.slots() - 1));
-    settings.max_seqs = std::max(settings.max_seqs, shape.slots());
-    settings.max_model_len = std::max(settings.max_model_len, longest);
-    settings.max_batch_tokens =
-        std::max({settings.max_batch_tokens, shape.decodes + shape.new_tokens,
+    limits.max_seqs = std::max(limits.max_seqs, shape.slots());
+    limits.max_model_len = std::max(limits.max_model_len, longest);
+    limits.max_batch_tokens =
+        std::max({limits.max_batch_tokens, shape.decodes + shape.new_tokens,
                   std::min(longest, kMaxFillTokens)});
   }
   return settings;
@@ -171,7 +176,8 @@ absl::StatusOr<double> TimeStep(const Shape& shape,
       const auto runner,
       host.Start({.num_blocks = shape.FirstBlock(last) + shape.Blocks(last)},
                  *alone));
-  Driver driver(shape, loaded.vocab_size, loaded.max_batch_tokens, *runner);
+  Driver driver(shape, loaded.limits.vocab_size, loaded.limits.max_batch_tokens,
+                *runner);
   QUIRE_RETURN_IF_ERROR(driver.FillCaches());
   return MedianSeconds(
       shape.timing, [&] { return driver.LaunchStep(); },

@@ -17,9 +17,15 @@ class FaultyBackend final : public Backend {
   FaultyBackend(TestDevice& real, std::string kernel)
       : real_(real), kernel_(std::move(kernel)) {}
 
-  void CopyTokens(const CopyTokensParams& params) override {
-    real_->CopyTokens(
-        Spoil("CopyTokens", params, [](auto& p) { p.from_indices = nullptr; }));
+  void Scatter(const ScatterParams& params) override {
+    real_->Scatter(Spoil("Scatter", params, [](auto& p) { --p.count; }));
+  }
+  void PrepareBatch(const PrepareBatchParams& params) override {
+    real_->PrepareBatch(params);
+  }
+  void AdvanceSlots(const AdvanceSlotsParams& params) override {
+    real_->AdvanceSlots(Spoil("AdvanceSlots or PrepareBatch", params,
+                              [](auto& p) { p.num_seqs = 0; }));
   }
   void Embed(const EmbedParams& params) override {
     real_->Embed(Spoil("Embed", params, [](auto& p) { ++p.first_id; }));
@@ -212,10 +218,11 @@ TEST(SelfCheckTest, NamesAKernelThatIsWrong) {
                                 .experts = {8, 2, 64, 32}};
   EXPECT_OK(FaultyBackend(device, "none").CheckKernels(limits));
   for (const std::string kernel :
-       {"CopyTokens", "Embed", "GatherRows", "AddNorm", "Matmul", "HeadMatmul",
-        "SoftCap", "Activation", "Route", "Experts", "Rotations", "RopeStore",
-        "MatmulChain (MLP)", "MatmulChain (attention)", "Attention (decode)",
-        "Attention (prefill)", "Sample"}) {
+       {"Scatter", "AdvanceSlots or PrepareBatch", "Embed", "GatherRows",
+        "AddNorm", "Matmul", "HeadMatmul", "SoftCap", "Activation", "Route",
+        "Experts", "Rotations", "RopeStore", "MatmulChain (MLP)",
+        "MatmulChain (attention)", "Attention (decode)", "Attention (prefill)",
+        "Sample"}) {
     const auto status = FaultyBackend(device, kernel).CheckKernels(limits);
     EXPECT_TRUE(FailsWith(status, "the kernel " + kernel + " fails"));
     EXPECT_TRUE(FailsWith(status, "the reference gives"));

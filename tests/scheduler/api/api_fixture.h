@@ -67,16 +67,16 @@ struct ScriptedEngine : Engine {
                       const std::function<void(bool)>& done) override {
     done(session_id == "pinned");
   }
-  std::optional<Limits> GetLimits() const override { return limits; }
+  std::optional<StepLimits> GetLimits() const override { return limits; }
   EngineStatus GetStatus() const override { return {.ready = true}; }
   const std::string& worker_address() const override { return address; }
   void Shutdown() override {}
 
   // The vocabulary is larger than the tokenizer's.
-  std::optional<Limits> limits = Limits{.vocab_size = 320,
-                                        .max_model_len = 64,
-                                        .block_size = 16,
-                                        .num_blocks = 8};
+  std::optional<StepLimits> limits = StepLimits{.vocab_size = 320,
+                                                .max_model_len = 64,
+                                                .block_size = 16,
+                                                .num_blocks = 8};
   std::string address;
   Mailbox<TokenRequest> submitted;
   Mailbox<RequestId> cancelled;

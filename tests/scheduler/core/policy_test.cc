@@ -9,6 +9,7 @@ namespace quire::scheduler {
 namespace {
 
 using Chunks = std::vector<Chunk>;
+constexpr Yield kNothing = Yield::kNothing;
 
 TokenRequest WithPriority(RequestId id, int priority, int max_tokens = 1) {
   TokenRequest request = MakeRequest(id, 4, max_tokens);
@@ -37,18 +38,18 @@ void RunThreeRequests(Rig* rig) {
 TEST(PolicyTest, FifoServesDecodesThenUnfinishedPrefillsThenNewRequests) {
   Rig rig(PoolOf(8, /*max_batch_tokens=*/10), "fifo");
   RunThreeRequests(&rig);
-  EXPECT_EQ(rig.plans[0].chunks, (Chunks{{0, 4}, {1, 6}}));
-  EXPECT_EQ(rig.plans[1].chunks, (Chunks{{0, 1}, {1, 9}}));
-  EXPECT_EQ(rig.plans[2].chunks, (Chunks{{0, 1}, {1, 1}, {2, 8}}));
+  EXPECT_EQ(rig.plans[0].chunks, (Chunks{{0, 4}, {1, 6, kNothing}}));
+  EXPECT_EQ(rig.plans[1].chunks, (Chunks{{0, 1}, {1, 9, kNothing}}));
+  EXPECT_EQ(rig.plans[2].chunks, (Chunks{{0, 1}, {1, 1}, {2, 8, kNothing}}));
   EXPECT_EQ(rig.plans[3].chunks, (Chunks{{0, 1}, {1, 1}, {2, 2}}));
 }
 
 TEST(PolicyTest, PrefillFirstPutsUnfinishedPrefillsAheadOfDecodes) {
   Rig rig(PoolOf(8, /*max_batch_tokens=*/10), "prefill_first");
   RunThreeRequests(&rig);
-  EXPECT_EQ(rig.plans[0].chunks, (Chunks{{0, 4}, {1, 6}}));
+  EXPECT_EQ(rig.plans[0].chunks, (Chunks{{0, 4}, {1, 6, kNothing}}));
   EXPECT_EQ(rig.plans[1].chunks, (Chunks{{1, 10}}));
-  EXPECT_EQ(rig.plans[2].chunks, (Chunks{{0, 1}, {1, 1}, {2, 8}}));
+  EXPECT_EQ(rig.plans[2].chunks, (Chunks{{0, 1}, {1, 1}, {2, 8, kNothing}}));
   EXPECT_EQ(rig.plans[3].chunks, (Chunks{{2, 2}, {0, 1}, {1, 1}}));
 }
 
@@ -87,11 +88,15 @@ TEST(PolicyTest, LongPromptsDoNotHoldUpAShortRequest) {
     rig.Add(MakeRequest(1, 640, 1));
     rig.Add(MakeRequest(2, 640, 1));
     rig.Step();
-    EXPECT_EQ(rig.plans[1].chunks, (Chunks{{0, 64}})) << "all, while alone";
+    EXPECT_EQ(rig.plans[1].chunks, (Chunks{{0, 64, kNothing}}))
+        << "all, while alone";
     rig.Add(MakeRequest(3, 40, 3));
     rig.Drain();
-    EXPECT_EQ(rig.plans[2].chunks, (Chunks{{0, 32}, {1, 32}})) << policy;
-    EXPECT_EQ(rig.plans[3].chunks, (Chunks{{0, 56}, {1, 8}})) << policy;
+    EXPECT_EQ(rig.plans[2].chunks,
+              (Chunks{{0, 32, kNothing}, {1, 32, kNothing}}))
+        << policy;
+    EXPECT_EQ(rig.plans[3].chunks, (Chunks{{0, 56, kNothing}, {1, 8}}))
+        << policy;
     EXPECT_EQ(rig.plans[5].chunks.size(), 2) << "it decodes, under " << policy;
     EXPECT_EQ(AdmissionOrder(rig), (std::vector<uint64_t>{1, 3, 2}));
   }

@@ -190,7 +190,7 @@ TEST(LookupTest, OneThatLackedRoomStartsOnceAnotherHoldsItsPrefix) {
 TEST(WindowTest, ABranchBehindTheWindowIsAHitUntilItIsEvicted) {
   for (const int num_blocks : {32, 11}) {
     SchedulerConfig config = PoolOf(num_blocks, /*max_batch_tokens=*/kB);
-    config.limits.group_windows = {kNoWindow, 2 * kB};
+    config.limits.cache_groups = {CacheSpec::Full(), CacheSpec::Window(2 * kB)};
     Rig rig(config);
     TokenRequest request = MakeRequest(1, 6 * kB, 20);
     rig.Serve(request);
@@ -202,7 +202,7 @@ TEST(WindowTest, ABranchBehindTheWindowIsAHitUntilItIsEvicted) {
 
 TEST(WindowTest, ARepeatNeedsOnlyTheLastWindow) {
   SchedulerConfig config = PoolOf(6, /*max_batch_tokens=*/kB);
-  config.limits.group_windows = {2 * kB};
+  config.limits.cache_groups = {CacheSpec::Window(2 * kB)};
   Rig rig(config);
   rig.Serve(MakeRequest(1, 20 * kB + 1, 2));
   EXPECT_EQ(rig.Serve(Again(MakeRequest(1, 20 * kB + 1, 2), 2)), 20 * kB);
@@ -211,8 +211,8 @@ TEST(WindowTest, ARepeatNeedsOnlyTheLastWindow) {
 TEST(WindowTest, WindowGroupsHoldOnlyTheWindow) {
   constexpr int kWindow = 4 * kB;
   SchedulerConfig config = PoolOf(400);
-  config.limits.group_windows.assign(5, kWindow);
-  config.limits.group_windows.push_back(kNoWindow);
+  config.limits.cache_groups.assign(5, CacheSpec::Window(kWindow));
+  config.limits.cache_groups.push_back(CacheSpec::Full());
   Rig rig(config);
   rig.Add(MakeRequest(1, 7 * kWindow, kWindow));
   int most = 0;
@@ -222,7 +222,7 @@ TEST(WindowTest, WindowGroupsHoldOnlyTheWindow) {
 
 TEST(WindowTest, ThePoolLimitsOnlyWhatASequenceHolds) {
   SchedulerConfig config = PoolOf(13);
-  config.limits.group_windows = {kNoWindow, 2 * kB};
+  config.limits.cache_groups = {CacheSpec::Full(), CacheSpec::Window(2 * kB)};
   EXPECT_EQ(config.limits.max_length(), 10 * kB);
   Rig rig(config);
   rig.Serve(MakeRequest(1, 9 * kB, kB));

@@ -18,10 +18,10 @@ inline constexpr int kBlockSize = 16;
 inline SchedulerConfig PoolOf(int num_blocks, int max_batch_tokens = 64) {
   return {.limits = {.vocab_size = kFakeVocabSize,
                      .max_model_len = 1000,
+                     .max_seqs = 8,
+                     .max_batch_tokens = max_batch_tokens,
                      .block_size = kBlockSize,
-                     .num_blocks = num_blocks},
-          .max_seqs = 8,
-          .max_batch_tokens = max_batch_tokens};
+                     .num_blocks = num_blocks}};
 }
 
 // The same request under another id.
@@ -109,7 +109,7 @@ struct Rig {
   SchedulerStats stats() const { return scheduler.stats(); }
   Totals totals() const { return scheduler.stats().totals; }
 
-  Limits limits;
+  StepLimits limits;
   Scheduler scheduler;
   FakeModel model;
   uint64_t epoch = 1;

@@ -43,7 +43,7 @@ TEST(BlockPoolTest, FreesABlockWithItsLastReference) {
 }
 
 TEST(CheckRequestTest, RefusesWhatCanNeverRun) {
-  Limits limits = Config().limits;
+  StepLimits limits = Config().limits;
   const auto check = [&](const TokenRequest& request) {
     return CheckRequest(request, limits);
   };
@@ -56,7 +56,7 @@ TEST(CheckRequestTest, RefusesWhatCanNeverRun) {
   EXPECT_TRUE(FailsWith(check({.prompt = {1}, .num_choices = 0}), "n is 0"));
   EXPECT_TRUE(FailsWith(check({.prompt = {-1}}), "id -1"));
   EXPECT_TRUE(FailsWith(check({.prompt = {kFakeVocabSize}}), "id 100"));
-  limits.group_windows.assign(3, kNoWindow);
+  limits.cache_groups.assign(3, CacheSpec::Full());
   EXPECT_TRUE(FailsWith(check(MakeRequest(1, 32, 1)), "KV pool of 32"));
 }
 
@@ -250,7 +250,7 @@ TEST(RecoveryTest, CrashesWithProgressBetweenThemFailNobody) {
 
 TEST(StatsTest, CountsRequestsFillAndQueueTime) {
   SchedulerConfig config = PoolOf(32);
-  config.max_seqs = 2;
+  config.limits.max_seqs = 2;
   Rig rig(config);
   TokenRequest request = MakeRequest(1, 4, 2);
   request.num_choices = 3;

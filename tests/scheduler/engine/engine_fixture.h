@@ -37,12 +37,12 @@ class EngineFixture : public testing::Test {
 
   static worker_protocol::Loaded GoodLoaded() {
     worker_protocol::Loaded loaded;
-    loaded.set_vocab_size(kFakeVocabSize);
-    loaded.set_max_model_len(1000);
-    loaded.add_group_windows(0);
+    EncodeLimits({.vocab_size = kFakeVocabSize,
+                  .max_model_len = 1000,
+                  .max_batch_tokens = 512},
+                 loaded.mutable_limits());
     loaded.set_number_types("kv f32");
     loaded.set_device_kind("cpu");
-    loaded.set_max_batch_tokens(512);
     loaded.set_weights_hash("abc");
     loaded.set_device("fake");
     loaded.set_weight_bytes(5000);

@@ -25,10 +25,14 @@ void ExpectTurnedAway(FakeRank* rank, std::string_view words) {
   EXPECT_TRUE(FailsWith(status, words));
 }
 
-absl::StatusOr<Limits> LimitsFor(const SchedulerFlags& flags) {
-  const ModelShape shape{100, 1000, {0, 64}, "kv f32"};
-  const RankReport reports[] = {{shape, 100, 9000, 5000},
-                                {shape, 200, 8000, 6000}};
+absl::StatusOr<StepLimits> LimitsFor(const SchedulerFlags& flags) {
+  const RankSettings settings{
+      {.vocab_size = 100,
+       .max_model_len = 1000,
+       .cache_groups = {CacheSpec::Full(), CacheSpec::Window(64)}},
+      "kv f32"};
+  const RankReport reports[] = {{settings, 100, 9000, 5000},
+                                {settings, 200, 8000, 6000}};
   return ChooseLimits(flags, reports);
 }
 
@@ -53,7 +57,7 @@ TEST_F(JoiningTest, RelaysRoundsOfOffersAndThenIsReady) {
   ranks[1] = Dial(JoinAs(1));
   const pb::Welcome welcome = ranks[1]->Receive(Message::kWelcome).welcome();
   EXPECT_EQ(welcome.num_ranks(), 2);
-  EXPECT_EQ(welcome.block_size(), 16);
+  EXPECT_EQ(welcome.limits().block_size(), 16);
   ranks[1]->SendLoaded(GoodLoaded());
   Load(0);
   for (const auto& rank : ranks) {
@@ -228,7 +232,7 @@ TEST_F(JoiningTest, ALaterMisfitIsTurnedAwayAlone) {
   loaded.set_kv_bytes_limit(799);
   Load(1, loaded);
   ExpectTurnedAway(ranks[1].get(), "does not fit rank 1");
-  loaded.set_vocab_size(7);
+  loaded.mutable_limits()->set_vocab_size(7);
   Load(1, loaded);
   ExpectTurnedAway(ranks[1].get(), "vocabulary 7");
   loaded = GoodLoaded();

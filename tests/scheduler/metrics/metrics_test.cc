@@ -32,8 +32,9 @@ std::map<std::string, double> Series(const std::string& page) {
 EngineStatus TwoUnevenRanks() {
   EngineStatus status;
   status.ready = true;
-  status.limits = {
-      .block_size = 16, .num_blocks = 100, .group_windows = {kNoWindow, 64}};
+  status.limits = {.block_size = 16,
+                   .num_blocks = 100,
+                   .cache_groups = {CacheSpec::Full(), CacheSpec::Window(64)}};
   status.ranks = {{true, "cpu", 7'000'000'001, 3'000'000'000, 11},
                   {false, "cpu", 5000, 1000, 12}};
   status.recoveries = 13;

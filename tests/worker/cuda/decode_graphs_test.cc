@@ -55,8 +55,8 @@ class DecodeGraphsTest : public testing::Test {
   void Start(Rank& fresh, int graph_rows) const {
     ASSERT_OK_AND_ASSIGN(const auto* cuda, kernels::LoadCudaModule());
     ASSERT_OK_AND_ASSIGN(fresh.backend, cuda->MakeBackend({}));
-    fresh.options.num_blocks = kSeqs + 1;
-    fresh.options.max_seqs = kSeqs;
+    fresh.options.limits.num_blocks = kSeqs + 1;
+    fresh.options.limits.max_seqs = kSeqs;
     fresh.options.graph_rows = graph_rows;
     ASSERT_OK(fresh.Start(folder_, kBlockSize));
   }
@@ -64,7 +64,7 @@ class DecodeGraphsTest : public testing::Test {
   // The first layer's keys are where the pool begins.
   void* Pool() const { return rank.runner->pool().caches()[0].view.keys; }
   int64_t PoolBytes() const {
-    return rank.options.num_blocks * rank.options.kv.BlockBytes();
+    return rank.options.limits.num_blocks * rank.options.kv.BlockBytes();
   }
 
   // No K or V is ever this, which is NaN.

@@ -11,13 +11,18 @@
 namespace quire::worker {
 namespace {
 
+constexpr kernels::KvShape kShape = {kernels::DType::kF16, 4, 2, 8};
+constexpr int kLayerBytes = 256;
+constexpr CacheSpec kFull = CacheSpec::Full();
+constexpr CacheSpec kWindow = CacheSpec::Window(8);
+
 std::vector<LayerConfig> Layers(int sliding, int full) {
   std::vector<LayerConfig> layers(sliding, {.window = 8});
   layers.resize(sliding + full);
   return layers;
 }
 
-TEST(LayerGroupsTest, RealModelsHaveFewGroups) {
+TEST(KvLayoutTest, RealModelsHaveFewGroups) {
   struct Case {
     int sliding, full, groups, size;
   };
@@ -33,30 +38,29 @@ TEST(LayerGroupsTest, RealModelsHaveFewGroups) {
       {27, 1, 28, 1},   // Padding would double what grows with the context.
   };
   for (const Case& each : cases) {
-    const auto groups = LayerGroups::Of(Layers(each.sliding, each.full));
-    EXPECT_EQ(groups.windows.size(), each.groups) << each.sliding;
-    EXPECT_EQ(groups.layers_per_group, each.size) << each.sliding;
+    const auto layout = KvLayout::Of(Layers(each.sliding, each.full), kShape);
+    EXPECT_EQ(layout.groups.size(), each.groups) << each.sliding;
+    EXPECT_EQ(layout.BlockBytes(), each.size * kLayerBytes) << each.sliding;
   }
 }
 
-TEST(LayerGroupsTest, EveryLayerIsInOneGroupOfItsTypeAndLittleIsPadding) {
+TEST(KvLayoutTest, EveryLayerIsInOneGroupOfItsTypeAndLittleIsPadding) {
   for (int sliding = 0; sliding <= 64; ++sliding) {
     for (int full = 1; full <= 24; ++full) {
       const std::vector<LayerConfig> layers = Layers(sliding, full);
-      const auto groups = LayerGroups::Of(layers);
+      const auto layout = KvLayout::Of(layers, kShape);
       std::set<int32_t> seen;
-      for (size_t group = 0; group < groups.windows.size(); ++group) {
-        ASSERT_LE(groups.layers.at(group).size(), groups.layers_per_group);
-        for (const int32_t layer : groups.layers[group]) {
-          ASSERT_EQ(layers.at(layer).window, groups.windows[group]);
+      for (const CacheGroup& group : layout.groups) {
+        for (const int32_t layer : group.layers) {
+          ASSERT_EQ(layers.at(layer).window, group.spec.window);
           ASSERT_TRUE(seen.insert(layer).second);
         }
       }
       ASSERT_EQ(seen.size(), layers.size());
-      for (const auto& [window, count] : {std::pair(0, full), {8, sliding}}) {
-        const int room =
-            groups.layers_per_group *
-            std::count(groups.windows.begin(), groups.windows.end(), window);
+      for (const auto& [spec, count] :
+           {std::pair(kFull, full), {kWindow, sliding}}) {
+        const int room = layout.BlockBytes() / kLayerBytes *
+                         std::ranges::count(layout.Specs(), spec);
         ASSERT_LE(6 * room, 7 * count) << sliding << " + " << full;
       }
     }
@@ -65,9 +69,8 @@ TEST(LayerGroupsTest, EveryLayerIsInOneGroupOfItsTypeAndLittleIsPadding) {
 
 TEST(KvPoolTest, GroupsAreEqualAndABlockHoldsOneGroupContiguously) {
   const std::vector<LayerConfig> layers = {{8}, {8}, {0}, {8}, {8}, {0}};
-  const KvLayout layout = {{kernels::DType::kF16, 4, 2, 8},
-                           LayerGroups::Of(layers)};
-  EXPECT_EQ(layout.groups.windows, std::vector({0, 8, 8}));
+  const KvLayout layout = KvLayout::Of(layers, kShape);
+  EXPECT_EQ(layout.Specs(), std::vector({kFull, kWindow, kWindow}));
   EXPECT_EQ(layout.BlockBytes(), 2 * 256);
 
   const auto backend = kernels::MakeReferenceBackend();
@@ -85,9 +88,22 @@ TEST(KvPoolTest, GroupsAreEqualAndABlockHoldsOneGroupContiguously) {
   EXPECT_TRUE(FailsWith(KvPool::Create(layout, 0, *backend), "0 blocks"));
 }
 
+TEST(KvPoolTest, EachGroupHasItsOwnShapeAndABlockHoldsTheLargest) {
+  const KvLayout layout = {{{kFull, {kernels::DType::kF16, 4, 2, 24}, {0}},
+                            {kWindow, kShape, {1, 2}}}};
+  EXPECT_EQ(layout.BlockBytes(), 3 * kLayerBytes);
+  const auto backend = kernels::MakeReferenceBackend();
+  ASSERT_OK_AND_ASSIGN(const KvPool pool, KvPool::Create(layout, 3, *backend));
+  const auto caches = pool.caches();
+  EXPECT_EQ(caches[0].view.shape.head_dim, 24);
+  EXPECT_EQ(caches[2].view.shape.head_dim, 8);
+  EXPECT_EQ(static_cast<char*>(caches[2].view.keys) -
+                static_cast<char*>(caches[0].view.keys),
+            kLayerBytes);
+}
+
 TEST(KvPoolTest, AShortGroupLeavesTheEndOfItsBlocksUnused) {
-  const KvLayout layout = {{kernels::DType::kF16, 4, 2, 8},
-                           LayerGroups::Of(Layers(22, 4))};
+  const KvLayout layout = KvLayout::Of(Layers(22, 4), kShape);
   EXPECT_EQ(layout.BlockBytes(), 4 * 256);
   const auto backend = kernels::MakeReferenceBackend();
   ASSERT_OK_AND_ASSIGN(const KvPool pool, KvPool::Create(layout, 3, *backend));

@@ -9,7 +9,6 @@
 #include "common/rounding.h"
 #include "kernels/reference/reference_backend.h"
 #include "tests/support/status_matchers.h"
-#include "worker/model/model_config.h"
 
 namespace quire::worker {
 namespace {
@@ -20,7 +19,7 @@ TEST(SlotMemoryTest, OnlyTheTableEntriesThatChangeAreSent) {
                              .max_model_len = 1 << 17,
                              .max_seqs = 4,
                              .block_size = 16,
-                             .group_windows = {0, 0}};
+                             .cache_groups = {{}, {}}};
   ASSERT_OK_AND_ASSIGN(SlotMemory memory, SlotMemory::Create(limits, *backend));
   memory.SetTable(1, 2, std::vector{7, 8, 9});
   memory.ClearEdits();
@@ -40,13 +39,12 @@ TEST(SlotMemoryTest, ShortSequencesLeaveALongContextsRoomUnused) {
                              .max_seqs = 256,
                              .max_batch_tokens = 256,
                              .block_size = 16,
-                             .num_blocks = 256,
-                             .group_windows = {kFullAttention}};
+                             .num_blocks = 256};
   const auto backend = kernels::MakeReferenceBackend();
   ASSERT_OK_AND_ASSIGN(const SlotMemory memory,
                        SlotMemory::Create(limits, *backend));
   for (SlotId slot = 0; slot < limits.max_seqs; ++slot) {
-    memory.words()[memory.IndexOf(slot, 0)] = 1;
+    memory.view().tokens[slot * memory.view().stride] = 1;
   }
 
   const size_t bytes = memory.size() * sizeof(int32_t);

@@ -24,11 +24,11 @@ struct Workload {
 
 // Gives a chunk the blocks that it needs, from the pool's end, and gives up
 // those that have left a window.
-void EditBlocks(const KvLayout& kv, const Chunk& chunk, int computed,
+void EditBlocks(const StepLimits& limits, const Chunk& chunk, int computed,
                 BlockId& next_block, StepPlan& plan) {
-  const int size = kv.shape.block_size;
-  for (int group = 0; group < std::ssize(kv.groups.windows); ++group) {
-    const int window = kv.groups.windows[group];
+  const int size = limits.block_size;
+  for (int group = 0; group < limits.num_groups(); ++group) {
+    const int window = limits.cache_groups[group].window;
     for (int i = 0; i * size < computed + chunk.num_tokens; ++i) {
       if (i * size >= computed) {
         plan.block_edits.push_back({chunk.slot, group, i, next_block--});
@@ -68,9 +68,12 @@ void Drive(Rank& rank, const Workload& work, Answers& answers) {
       int& done = computed[start.slot];
       const int length = std::ssize(start.tokens);
       if (done == length + work.new_tokens - 1) continue;
+      const int count = std::clamp(length - done, 1, work.max_per_chunk);
       plan.chunks.push_back(
-          {start.slot, std::clamp(length - done, 1, work.max_per_chunk)});
-      EditBlocks(rank.options.kv, plan.chunks.back(), done, next_block, plan);
+          {start.slot, count,
+           done + count < length ? Yield::kNothing : Yield::kTokens});
+      EditBlocks(rank.options.limits, plan.chunks.back(), done, next_block,
+                 plan);
       done += plan.chunks.back().num_tokens;
     }
     if (plan.chunks.empty()) return;
@@ -175,7 +178,7 @@ TEST(StepRunnerTest, PromptLogprobsAreThoseOfGeneration) {
   EXPECT_EQ(std::vector(scored.begin() + 4, scored.end()), generated.logprobs);
 }
 
-TEST(StepRunnerTest, ASequenceSeatedAgainGoesOnAsBefore) {
+TEST(StepRunnerTest, ASequenceStartedAgainGoesOnAsBefore) {
   const TinyModel tiny("qwen3");
   SlotStart start = Prompt(0, 6);
   start.sampling.knobs = {
@@ -212,7 +215,7 @@ TEST(StepRunnerTest, ListsTooLongForOneUploadArriveWhole) {
   }
 }
 
-TEST(StepRunnerTest, AResultInFlightBelongsToTheSlotsEarlierTenant) {
+TEST(StepRunnerTest, AResultInFlightBelongsToTheSlotsEarlierSequence) {
   const TempFolder folder;
   TinyModel("llama").Write(folder);
   Rank rank = {kernels::MakeReferenceBackend()};
@@ -261,7 +264,7 @@ TEST(StepRunnerTest, RefusesBadPlansBeforeTouchingMemory) {
     StepPlan plan = {.epoch = kEpoch,
                      .starts = {Prompt(1, 50), Prompt(2, 50)},
                      .block_edits = {{1, 0, 0, 5}, {1, 0, 1, 6}, {2, 0, 0, 7}},
-                     .chunks = {{1, 50}, {2, 40}}};
+                     .chunks = {{1, 50}, {2, 40, Yield::kNothing}}};
     spoil(plan);
     Rank rank = {kernels::MakeReferenceBackend()};
     QUIRE_RETURN_IF_ERROR(rank.Start(folder, 48));
@@ -317,12 +320,12 @@ TEST(StepRunnerTest, RefusesBadPlansBeforeTouchingMemory) {
       {[](P p) { kKnobs(p).min_p = 2; }, "min_p is 2"},
       {[](P p) { kKnobs(p).choice_index = -1; }, "choice_index is -1"},
       {[](P p) { p.block_edits[0].slot = 4; }, "a slot is 4"},
-      {[](P p) { p.block_edits[0].group = -1; }, "a layer group is -1"},
+      {[](P p) { p.block_edits[0].group = -1; }, "a cache group is -1"},
       {[](P p) { p.block_edits[0].index = -1; }, "index is -1"},
       {[](P p) { p.block_edits[0].block = -2; }, "a block is -2"},
       {[](P p) { p.chunks[1].slot = 3; }, "slot 3 has no sequence"},
       {[](P p) { p.block_edits[0].slot = 0; }, "slot 0 has no sequence"},
-      {[](P p) { p.block_edits[0].group = 1; }, "a layer group is 1"},
+      {[](P p) { p.block_edits[0].group = 1; }, "a cache group is 1"},
       {[](P p) { p.block_edits[0].index = 3; }, "index is 3"},
       {[](P p) { p.block_edits[0].block = kNumBlocks; }, "a block is 400"},
       {[](P p) { p.block_edits[0].block = kNoBlock; }, "slot 1 lacks block 0"},
@@ -331,12 +334,41 @@ TEST(StepRunnerTest, RefusesBadPlansBeforeTouchingMemory) {
       {[](P p) { p.chunks[1].num_tokens = 41; }, "the step's length is 91"},
       {[](P p) { p.chunks[0].num_tokens = 51; }, "a chunk's length is 51"},
       {[](P p) { p.chunks[0].num_tokens = 0; }, "a chunk's length is 0"},
+      {[](P p) { p.chunks[0].yield = Yield::kNothing; }, "another yield"},
+      {[](P p) { p.chunks[1].yield = Yield::kTokens; }, "another yield"},
+      {[](P p) { p.chunks[0].num_drafts = 1; }, "a chunk's drafts is 1"},
       {[](P p) { p.chunks[1].slot = 1; }, "slot 1 has two chunks"},
       {[](P p) { p.chunks[1].slot = -1; }, "a slot is -1"},
   };
   for (const auto& [spoil, words] : cases) {
     EXPECT_TRUE(FailsWith(run(spoil), words)) << words;
   }
+}
+
+TEST(SlotTableTest, AChunkAfterDraftsNeedsTheBlocksOfBothBounds) {
+  const auto begin = [](const BlockEdit& edit) {
+    SlotTable slots({.vocab_size = 101,
+                     .max_model_len = 96,
+                     .max_seqs = 1,
+                     .max_batch_tokens = 16,
+                     .max_drafts = 4,
+                     .block_size = 4,
+                     .num_blocks = 9,
+                     .cache_groups = {CacheSpec::Window(6)}});
+    const StepPlan first = {
+        .starts = {Prompt(0, 8)},
+        .block_edits = {{0, 0, 0, 0}, {0, 0, 1, 1}, {0, 0, 2, 2}},
+        .chunks = {{0, 8, Yield::kTokens, 4}}};
+    QUIRE_RETURN_IF_ERROR(slots.Begin(first));
+    slots.Commit(first);
+    // Its token is at 8 and sees from 3 if no draft stands, and at 12 if all
+    // do.
+    return slots.Begin(
+        {.block_edits = {{0, 0, 3, 3}, edit}, .chunks = {{0, 1}}});
+  };
+  EXPECT_OK(begin({0, 0, 4, kNoBlock}));
+  EXPECT_TRUE(FailsWith(begin({0, 0, 0, kNoBlock}), "lacks block 0"));
+  EXPECT_TRUE(FailsWith(begin({0, 0, 3, kNoBlock}), "lacks block 3"));
 }
 
 TEST(SlotTableTest, AWindowNeedsItsBlocksAndNoEarlierOne) {
@@ -347,8 +379,9 @@ TEST(SlotTableTest, AWindowNeedsItsBlocksAndNoEarlierOne) {
                      .max_batch_tokens = 8,
                      .block_size = 4,
                      .num_blocks = 9,
-                     .group_windows = {6}});
-    StepPlan plan = {.starts = {Prompt(0, 20)}, .chunks = {{0, 2}}};
+                     .cache_groups = {CacheSpec::Window(6)}});
+    StepPlan plan = {.starts = {Prompt(0, 20)},
+                     .chunks = {{0, 2, Yield::kNothing}}};
     plan.starts[0].computed_tokens = computed;
     for (int32_t i = first_block; i < 5; ++i)
       plan.block_edits.push_back({0, 0, i, i});

@@ -45,10 +45,10 @@ struct Dialogue {
     wire::SchedulerMessage message;
     wire::Welcome* welcome = message.mutable_welcome();
     welcome->set_num_ranks(num_ranks);
-    welcome->set_block_size(16);
-    welcome->set_max_seqs(2);
-    welcome->set_max_batch_tokens(8);
-    welcome->set_max_model_len(max_model_len);
+    welcome->mutable_limits()->set_block_size(16);
+    welcome->mutable_limits()->set_max_seqs(2);
+    welcome->mutable_limits()->set_max_batch_tokens(8);
+    welcome->mutable_limits()->set_max_model_len(max_model_len);
     welcome->set_weights_hash(weights_hash);
     stream->Write(message);
     return Read();
@@ -164,7 +164,7 @@ TEST_F(WorkerTest, ReportsABadPlanAndRedialsWithItsWeights) {
   std::string weights_hash;
   const Script first = [&](const Dialogue& d) {
     const wire::Loaded loaded = d.Welcome().loaded();
-    EXPECT_EQ(loaded.max_model_len(), TinyModel::kMaxPositions);
+    EXPECT_EQ(loaded.limits().max_model_len(), TinyModel::kMaxPositions);
     EXPECT_EQ(loaded.number_types(), "dtype f32, kv f32");
     // Layers, K and V, tokens, kv-heads, head size, bytes.
     EXPECT_EQ(loaded.kv_bytes_per_block(), 2 * 2 * 16 * 2 * 8 * 4);
@@ -178,7 +178,8 @@ TEST_F(WorkerTest, ReportsABadPlanAndRedialsWithItsWeights) {
     return grpc::ABORTED;
   };
   const Script second = [&](const Dialogue& d) {
-    EXPECT_EQ(d.Welcome(1, 64, weights_hash).loaded().max_model_len(), 64);
+    EXPECT_EQ(d.Welcome(1, 64, weights_hash).loaded().limits().max_model_len(),
+              64);
     EXPECT_EQ(TwoSteps(d), tokens);
     return grpc::OK;
   };

@@ -49,10 +49,10 @@ class Driver {
  public:
   explicit Driver(Rank& rank)
       : rank_(rank),
-        windows_(rank.options.kv.groups.windows),
-        block_size_(rank.options.kv.shape.block_size),
+        groups_(rank.options.limits.cache_groups),
+        block_size_(rank.options.limits.block_size),
         nans_(rank.options.kv.BlockBytes(), '\xff'),
-        holders_(rank.options.num_blocks) {
+        holders_(rank.options.limits.num_blocks) {
     for (BlockId block = 0; block < std::ssize(holders_); ++block) Free(block);
   }
 
@@ -61,7 +61,7 @@ class Driver {
     plan_.starts.push_back(start);
     sequences_[start.slot] = {.length = start.prompt_length,
                               .computed = start.computed_tokens};
-    for (int group = 0; group < std::ssize(windows_); ++group) {
+    for (int group = 0; group < std::ssize(groups_); ++group) {
       for (int i = FirstKept(start.slot, group);
            i < start.computed_tokens / block_size_; ++i) {
         const BlockId block = sequences_[1 - start.slot].tables[group].at(i);
@@ -119,12 +119,12 @@ class Driver {
   };
 
   int FirstKept(SlotId slot, int group) const {
-    return FirstBlockKept(sequences_[slot].computed, windows_[group],
+    return FirstBlockKept(sequences_[slot].computed, groups_[group].window,
                           block_size_);
   }
 
   void GiveUpBlocks(SlotId slot) {
-    for (int group = 0; group < std::ssize(windows_); ++group) {
+    for (int group = 0; group < std::ssize(groups_); ++group) {
       std::map<int, BlockId>& table = sequences_[slot].tables[group];
       while (!table.empty() && table.begin()->first < FirstKept(slot, group)) {
         const auto [index, block] = *table.begin();
@@ -145,13 +145,16 @@ class Driver {
         std::clamp(sequence.length - sequence.computed, 1, max_tokens);
     for (int i = DivideUp(sequence.computed, block_size_);
          i * block_size_ < sequence.computed + count; ++i) {
-      for (int group = 0; group < std::ssize(windows_); ++group) {
+      for (int group = 0; group < std::ssize(groups_); ++group) {
         Hold(slot, group, i, free_.back());
         free_.pop_back();
       }
     }
-    plan_.chunks.push_back({slot, count});
     sequence.computed += count;
+    plan_.chunks.push_back({slot, count,
+                            sequence.computed < sequence.length
+                                ? Yield::kNothing
+                                : Yield::kTokens});
   }
 
   void Hold(SlotId slot, int group, int index, BlockId block) {
@@ -185,7 +188,7 @@ class Driver {
   }
 
   Rank& rank_;
-  const std::vector<int32_t> windows_;
+  const std::vector<CacheSpec> groups_;
   const int block_size_;
   const std::vector<char> nans_;  // One block of them, in any type.
   std::vector<int> holders_;
@@ -212,10 +215,10 @@ class SharedBlocksTest : public kernels::BackendTest {
     const int length = prefix + kSuffix + kNewTokens;
     rank.backend = GetParam().make(DType::kBf16, 2);
     rank.kv_dtype = DType::kBf16;
-    rank.options.num_blocks = 4 * DivideUp(length, block_size);
-    rank.options.max_model_len = length;
-    rank.options.max_seqs = 2;
-    rank.options.max_batch_tokens = length;
+    rank.options.limits.num_blocks = 4 * DivideUp(length, block_size);
+    rank.options.limits.max_model_len = length;
+    rank.options.limits.max_seqs = 2;
+    rank.options.limits.max_batch_tokens = length;
     rank.options.graph_rows = GetParam().is_cuda ? 2 : 0;
     ASSERT_OK(rank.Start(folder_, block_size));
   }

@@ -18,7 +18,7 @@ absl::Status MatrixArena::Allocate(
   for (kernels::MatrixView* view : views) {
     if (BytesOf(*view) == 0) continue;
     QUIRE_ASSIGN_OR_RETURN(memory_.emplace_back(),
-                           backend_.Allocate(BytesOf(*view)));
+                           device_.Allocate(BytesOf(*view)));
     view->data = memory_.back().get();
   }
   return absl::OkStatus();
@@ -28,10 +28,10 @@ absl::Status MatrixArena::Clear(const kernels::MatrixView& view) {
   const int64_t bytes = BytesOf(view);
   const std::vector<std::byte> zeros(std::min<int64_t>(bytes, 1 << 20));
   for (int64_t done = 0; done < bytes; done += std::ssize(zeros)) {
-    backend_.Upload(zeros.data(), std::min(bytes - done, std::ssize(zeros)),
-                    static_cast<std::byte*>(view.data) + done);
+    device_.Upload(zeros.data(), std::min(bytes - done, std::ssize(zeros)),
+                   static_cast<std::byte*>(view.data) + done);
   }
-  return backend_.Wait();
+  return device_.Wait();
 }
 
 }  // namespace quire::worker

@@ -5,14 +5,14 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "kernels/backend.h"
+#include "kernels/device.h"
 
 namespace quire::worker {
 
-// Owns the back-end memory behind views. `backend` must outlive it.
+// Owns the back-end memory behind views. `device` must outlive it.
 class MatrixArena {
  public:
-  explicit MatrixArena(kernels::Backend& backend) : backend_(backend) {}
+  explicit MatrixArena(kernels::Device& device) : device_(device) {}
 
   // Gives each view uninitialised data for its shape, unless it has no element.
   absl::Status Allocate(std::initializer_list<kernels::MatrixView*> views);
@@ -20,7 +20,7 @@ class MatrixArena {
   absl::Status Clear(const kernels::MatrixView& view);
 
  private:
-  kernels::Backend& backend_;
+  kernels::Device& device_;
   std::vector<kernels::Buffer> memory_;
 };
 
