@@ -13,7 +13,7 @@
 #include "common/log.h"
 #include "common/probes/probe_server.h"
 #include "common/status.h"
-#include "worker/runtime/vitals.h"
+#include "worker/runtime/watchdog.h"
 #include "worker/runtime/worker.h"
 
 namespace quire::worker {
@@ -35,7 +35,7 @@ sigset_t StopSignals() {
 // the worker can exit at once, even in the middle of a download or a step. Only
 // after the first SIGTERM does a serving worker wait for the scheduler to
 // release it.
-void HandleStopSignals(const std::stop_token& stop, Vitals* vitals) {
+void HandleStopSignals(const std::stop_token& stop, Watchdog* watchdog) {
   const std::stop_callback wake(
       stop, [self = pthread_self()] { pthread_kill(self, SIGINT); });
   const sigset_t signals = StopSignals();
@@ -46,22 +46,22 @@ void HandleStopSignals(const std::stop_token& stop, Vitals* vitals) {
     if (signal == SIGTERM && first && now < *first + kDuplicateSignalWindow) {
       continue;
     }
-    if (signal == SIGINT || first || !vitals->Leave()) std::_Exit(0);
+    if (signal == SIGINT || first || !watchdog->Leave()) std::_Exit(0);
     first = now;
     LogInfo("serving until the scheduler releases this rank");
   }
 }
 
 absl::Status Serve(const WorkerCommandLine& flags) {
-  Vitals vitals(flags.rank, flags.heartbeat_fd,
-                [] { std::_Exit(kExitFailure); });
-  const std::jthread signal_handler(HandleStopSignals, &vitals);
+  Watchdog watchdog(flags.rank, flags.heartbeat_fd,
+                    [] { std::_Exit(kExitFailure); });
+  const std::jthread signal_handler(HandleStopSignals, &watchdog);
   QUIRE_ASSIGN_OR_RETURN(
       const auto probes,
       ProbeServer::Start(flags.health.host, flags.health.port,
-                         {.healthy = [&] { return vitals.healthy(); },
-                          .ready = [&] { return vitals.ready(); }}));
-  return RunWorker(flags, &vitals);
+                         {.healthy = [&] { return watchdog.healthy(); },
+                          .ready = [&] { return watchdog.ready(); }}));
+  return RunWorker(flags, &watchdog);
 }
 
 int Main(int argc, char** argv) {

@@ -37,11 +37,11 @@ class ThreadedEngine final : public Engine {
   }
 
   void Cancel(RequestId request) override {
-    mailbox_.Post(EndOrder{request, std::nullopt});
+    mailbox_.Post(EndRequest{request, std::nullopt});
   }
 
   void Stop(RequestId request, int32_t choice) override {
-    mailbox_.Post(EndOrder{request, choice});
+    mailbox_.Post(EndRequest{request, choice});
   }
 
   void ReleaseSession(const std::string& session_id,

@@ -25,11 +25,11 @@ struct EngineOptions {
   SchedulerFlags flags;
   std::string worker_listen;  // HOST:PORT or unix:PATH. Port 0 picks one.
   ModelVersion model;
-  // When two workers want one rank, how long the seated one has to show that it
-  // lives, or to go.
+  // When two workers want one rank, how long its holder has to answer a probe
+  // or to leave.
   double duplicate_rank_seconds = 5;
   // A worker that wants to leave is released once no request has run for this
-  // long, which spares those that are still on their way to the engine.
+  // long. The wait is for requests that are still on their way to the engine.
   double release_quiet_seconds = 1;
 };
 
@@ -51,7 +51,7 @@ struct StepRecord {
 // before it returns) to the end of Shutdown. They must return quickly, and may
 // call any method of the engine but Shutdown. Any may be left empty.
 struct EngineCallbacks {
-  // All the output of one turn of the loop, so about one call a step. The
+  // All the output of one turn of the loop, so about one call per step. The
   // status already reflects it.
   std::function<void(std::vector<ChoiceOutput>)> on_outputs;
   // True when the workers begin to serve, false when they cease to.
@@ -113,10 +113,11 @@ class Engine {
   virtual void ReleaseSession(const std::string& session_id,
                               const std::function<void(bool)>& done) = 0;
 
-  // Nothing until the engine is first ready; constant from then on.
+  // Returns nothing until the engine is first ready, and one value from then
+  // on.
   virtual std::optional<StepLimits> GetLimits() const = 0;
 
-  // As of the loop's last turn.
+  // Returns the status as of the loop's last turn.
   virtual EngineStatus GetStatus() const = 0;
 
   // Where workers dial, with the port that was picked.

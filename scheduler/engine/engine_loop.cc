@@ -52,7 +52,7 @@ void EngineLoop::TakeRequests(Mail* mail) {
   for (TokenRequest& request : mail->requests) {
     scheduler_->Add(std::move(request));
   }
-  for (const EndOrder& order : mail->end_orders) {
+  for (const EndRequest& order : mail->end_requests) {
     if (order.choice) {
       scheduler_->Stop(order.request, *order.choice);
     } else {
@@ -73,7 +73,8 @@ void EngineLoop::ReleaseSessions(Mail* mail) {
 void EngineLoop::CheckOutage() {
   if (group_.serving() && scheduler_->idle()) outage_.NoteProgress();
   outage_.Check(Clock::now());
-  // On every turn, for the requests that were accepted as the outage began.
+  // Repeated on every turn, since requests may have been accepted just as the
+  // outage began.
   if (!outage_.error().ok()) scheduler_->FailAll(outage_.error());
 }
 
@@ -140,7 +141,7 @@ void EngineLoop::Stop() {
     callbacks_.on_fatal_error(fatal_error_);
   }
   if (scheduler_) scheduler_->FailAll(Unavailable("the server has shut down"));
-  group_.Dismiss(fatal_error_);
+  group_.CloseAll(fatal_error_);
   Publish();
 }
 

@@ -17,7 +17,7 @@
 
 namespace quire::scheduler {
 
-// The engine thread's work, and the state that it alone touches.
+// The engine thread's loop, and the state that no other thread touches.
 class EngineLoop final : private WorkerGroup::Observer {
  public:
   // `mailbox` must outlive it.
@@ -53,7 +53,7 @@ class EngineLoop final : private WorkerGroup::Observer {
   std::deque<StepRecord> steps_in_flight_;
 
   EngineStatus status_;
-  // What waits for the status to be published.
+  // Callbacks that must wait until the status has been published.
   std::vector<StepRecord> finished_steps_;
   std::vector<std::function<void()>> answers_;
   Outage outage_;

@@ -49,7 +49,7 @@ bool Mailbox::Append(std::vector<Item> Mail::*list, Item item) {
   return true;
 }
 
-void Mailbox::Post(EndOrder order) { Append(&Mail::end_orders, order); }
+void Mailbox::Post(EndRequest order) { Append(&Mail::end_requests, order); }
 
 void Mailbox::Post(WorkerEvent event) {
   Append(&Mail::events, std::move(event));
@@ -80,7 +80,7 @@ EngineStatus Mailbox::status() const {
 
 bool Mailbox::HasMail() const {
   return !mail_.events.empty() || !mail_.requests.empty() ||
-         !mail_.end_orders.empty() || !mail_.releases.empty();
+         !mail_.end_requests.empty() || !mail_.releases.empty();
 }
 
 Mail Mailbox::Take(Time deadline) {

@@ -1,5 +1,5 @@
-// All that the engine thread shares with other threads: what they have for it,
-// and what it last said of itself. The lock is held only to move or copy these.
+// All that the engine thread shares with other threads: their messages for it,
+// and its last published status. The lock is held only to move or copy these.
 
 #ifndef QUIRE_SCHEDULER_ENGINE_MAILBOX_H_
 #define QUIRE_SCHEDULER_ENGINE_MAILBOX_H_
@@ -20,7 +20,7 @@
 namespace quire::scheduler {
 
 // Stops one choice of a request, or else cancels the request.
-struct EndOrder {
+struct EndRequest {
   RequestId request = 0;
   std::optional<int32_t> choice;
 };
@@ -33,7 +33,7 @@ struct SessionRelease {
 struct Mail {
   std::vector<WorkerEvent> events;
   std::vector<TokenRequest> requests;
-  std::vector<EndOrder> end_orders;
+  std::vector<EndRequest> end_requests;
   std::vector<SessionRelease> releases;
   bool last = false;  // The mailbox is closed.
 };
@@ -46,7 +46,7 @@ class Mailbox {
 
   // As Engine::Submit.
   absl::Status Post(TokenRequest request);
-  void Post(EndOrder order);
+  void Post(EndRequest order);
   void Post(WorkerEvent event);
   // Returns whether the engine thread will get it.
   bool Post(SessionRelease release);

@@ -11,7 +11,8 @@ namespace quire::scheduler {
 class Outage {
  public:
   // The core needs four crashes to find a sequence that causes them, and two
-  // for each further one. Until this many, each return starts the wait afresh.
+  // for each further one. Until this many losses, each return of the workers
+  // restarts the timeout.
   static constexpr int kMaxConsecutiveLosses = 8;
 
   explicit Outage(double timeout_seconds) : timeout_seconds_(timeout_seconds) {}
@@ -25,13 +26,14 @@ class Outage {
   Time deadline() const { return deadline_; }
   void Check(Time now);
 
-  // What requests get, from the deadline to the workers' return; else OK.
+  // The error that requests get between the deadline and the workers' return.
+  // OK at other times.
   const absl::Status& error() const { return error_; }
 
  private:
   const double timeout_seconds_;
   int consecutive_losses_ = 0;
-  Time first_loss_;  // Of those.
+  Time first_loss_;  // Of the consecutive losses.
   Time deadline_ = kNever;
   absl::Status error_;
 };

@@ -17,7 +17,7 @@ WorkerLink::Message Probe() {
 
 }  // namespace
 
-void TurnAway(WorkerLink* link, const absl::Status& reason) {
+void RejectWorker(WorkerLink* link, const absl::Status& reason) {
   LogWarning("turned a worker away: {}", MessageOf(reason));
   link->Close(reason);
 }
@@ -38,18 +38,18 @@ std::optional<RankClaims::Claimant> RankClaims::TakeFirst() {
   return first;
 }
 
-void RankClaims::Challenge(const std::shared_ptr<WorkerLink>& seated) {
+void RankClaims::ProbeHolder(const std::shared_ptr<WorkerLink>& holder) {
   for (Claim& claim : claims_) {
-    if (claim.rival == seated) continue;
-    claim.rival = seated;
-    claim.rival_answered = false;
-    claim.deadline = SecondsFromNow(patience_seconds_);
-    seated->Send(Probe());
+    if (claim.probed == holder) continue;
+    claim.probed = holder;
+    claim.answered = false;
+    claim.deadline = SecondsFromNow(timeout_seconds_);
+    holder->Send(Probe());
   }
 }
 
 void RankClaims::NoteAnswer() {
-  for (Claim& claim : claims_) claim.rival_answered = true;
+  for (Claim& claim : claims_) claim.answered = true;
 }
 
 Time RankClaims::NextDeadline() const {
@@ -58,22 +58,22 @@ Time RankClaims::NextDeadline() const {
   return next;
 }
 
-bool RankClaims::IsSilent(const std::shared_ptr<WorkerLink>& seated,
+bool RankClaims::IsSilent(const std::shared_ptr<WorkerLink>& holder,
                           Time now) const {
   return std::any_of(claims_.begin(), claims_.end(), [&](const Claim& claim) {
-    return claim.IsDue(seated, now) && !claim.rival_answered;
+    return claim.IsDue(holder, now) && !claim.answered;
   });
 }
 
-void RankClaims::Uphold(const std::shared_ptr<WorkerLink>& seated, bool leaving,
-                        Time now) {
+void RankClaims::RejectExpired(const std::shared_ptr<WorkerLink>& holder,
+                               bool leaving, Time now) {
   for (auto claim = claims_.begin(); claim != claims_.end();) {
-    if (!claim->IsDue(seated, now)) {
+    if (!claim->IsDue(holder, now)) {
       ++claim;
     } else if (leaving) {
       claim->deadline = kNever;
     } else {
-      TurnAway(
+      RejectWorker(
           claim->claimant.link.get(),
           FailedPrecondition("--rank {} is taken by another worker", rank_));
       claim = claims_.erase(claim);
@@ -81,7 +81,7 @@ void RankClaims::Uphold(const std::shared_ptr<WorkerLink>& seated, bool leaving,
   }
 }
 
-void RankClaims::Dismiss(const absl::Status& status) {
+void RankClaims::CloseAll(const absl::Status& status) {
   for (const Claim& claim : claims_) claim.claimant.link->Close(status);
   claims_.clear();
 }

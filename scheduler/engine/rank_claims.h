@@ -13,10 +13,10 @@
 namespace quire::scheduler {
 
 // Logs why a worker cannot join, and tells it.
-void TurnAway(WorkerLink* link, const absl::Status& reason);
+void RejectWorker(WorkerLink* link, const absl::Status& reason);
 
-// The workers that wait for one rank. Whoever is seated there keeps the rank
-// only by answering a probe in time. Not thread-safe.
+// The workers that ask for one rank. The worker that holds the rank keeps it
+// only if it answers a probe in time. Not thread-safe.
 class RankClaims {
  public:
   struct Claimant {
@@ -24,44 +24,43 @@ class RankClaims {
     uint64_t identity = 0;
   };
 
-  RankClaims(int rank, double patience_seconds)
-      : rank_(rank), patience_seconds_(patience_seconds) {}
+  RankClaims(int rank, double timeout_seconds)
+      : rank_(rank), timeout_seconds_(timeout_seconds) {}
 
   void Add(Claimant claimant);
   void Withdraw(const std::shared_ptr<WorkerLink>& link);
-  // For a vacant rank: removes the one that has waited longest.
+  // For a vacant rank: removes the claimant that has waited longest.
   std::optional<Claimant> TakeFirst();
 
-  // Probes the seated worker, for each claim that has yet to.
-  void Challenge(const std::shared_ptr<WorkerLink>& seated);
+  // Probes the rank's holder, once for each claim that has not done so yet.
+  void ProbeHolder(const std::shared_ptr<WorkerLink>& holder);
   void NoteAnswer();
-  // When a challenge next runs out.
+  // Returns when the next probe times out.
   Time NextDeadline() const;
-  // Whether `seated` has let one run out with no answer.
-  bool IsSilent(const std::shared_ptr<WorkerLink>& seated, Time now) const;
-  // Ends the challenges to `seated` that have run out. Their claimants are
-  // turned away, unless it is `leaving`: then they wait for it to go.
-  void Uphold(const std::shared_ptr<WorkerLink>& seated, bool leaving,
-              Time now);
+  // Returns whether a probe of `holder` has timed out with no answer.
+  bool IsSilent(const std::shared_ptr<WorkerLink>& holder, Time now) const;
+  // Rejects the claimants whose probes of `holder` have run their time. If the
+  // holder is `leaving`, they wait for it to go instead.
+  void RejectExpired(const std::shared_ptr<WorkerLink>& holder, bool leaving,
+                     Time now);
 
-  void Dismiss(const absl::Status& status);
+  void CloseAll(const absl::Status& status);
 
  private:
   struct Claim {
-    bool IsDue(const std::shared_ptr<WorkerLink>& seated, Time now) const {
-      return rival == seated && deadline <= now;
+    bool IsDue(const std::shared_ptr<WorkerLink>& holder, Time now) const {
+      return probed == holder && deadline <= now;
     }
 
     Claimant claimant;
-    // The seated stream that was probed on its behalf, and has until
-    // `deadline`.
-    std::shared_ptr<WorkerLink> rival;
-    bool rival_answered = false;
+    // The holder that was probed for this claim. It must answer by `deadline`.
+    std::shared_ptr<WorkerLink> probed;
+    bool answered = false;
     Time deadline = kNever;
   };
 
   int rank_;
-  double patience_seconds_;
+  double timeout_seconds_;
   std::vector<Claim> claims_;
 };
 

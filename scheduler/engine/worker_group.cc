@@ -85,7 +85,7 @@ std::optional<StepResult> WorkerGroup::Handle(const WorkerEvent& event) {
       std::find_if(members_.begin(), members_.end(),
                    [&](const Member& m) { return m.link == event.link; });
   if (member == members_.end()) {
-    HandleStranger(event);
+    HandleNonMember(event);
   } else if (member == members_.begin() && serving() && event.message &&
              event.message->has_result()) {
     return TakeResult(event.message->result());
@@ -96,11 +96,11 @@ std::optional<StepResult> WorkerGroup::Handle(const WorkerEvent& event) {
                                     : Unavailable("its stream ended");
     if (!status.ok()) Lose(rank, status);
   }
-  SeatClaimants();
+  AssignRanks();
   return std::nullopt;
 }
 
-void WorkerGroup::HandleStranger(const WorkerEvent& event) {
+void WorkerGroup::HandleNonMember(const WorkerEvent& event) {
   for (RankClaims& claims : claims_) claims.Withdraw(event.link);
   if (!event.message) return;
   if (!event.message->has_join()) {
@@ -110,17 +110,17 @@ void WorkerGroup::HandleStranger(const WorkerEvent& event) {
   }
   const pb::Join& join = event.message->join();
   if (const absl::Status status = CheckJoin(join, options_); !status.ok()) {
-    TurnAway(event.link.get(), status);
+    RejectWorker(event.link.get(), status);
     return;
   }
-  const Member& seated = members_[join.rank()];
-  if (seated.link != nullptr && seated.identity == join.identity()) {
+  const Member& holder = members_[join.rank()];
+  if (holder.link != nullptr && holder.identity == join.identity()) {
     Lose(join.rank(), Unavailable("it has dialled again"));
   }
   claims_[join.rank()].Add({event.link, join.identity()});
 }
 
-void WorkerGroup::SeatClaimants() {
+void WorkerGroup::AssignRanks() {
   for (int rank = 0; rank < std::ssize(members_); ++rank) {
     Member& member = members_[rank];
     if (member.link == nullptr) {
@@ -131,7 +131,7 @@ void WorkerGroup::SeatClaimants() {
       ranks_[rank].connected = true;
       LogMissingRanks(rank);
     }
-    claims_[rank].Challenge(member.link);
+    claims_[rank].ProbeHolder(member.link);
   }
 }
 
@@ -145,13 +145,13 @@ void WorkerGroup::LogMissingRanks(int joined) const {
           missing.size() > 1 ? "s" : "", fmt::join(missing, ", "));
 }
 
-void WorkerGroup::SettleClaims(Time now) {
+void WorkerGroup::ResolveClaims(Time now) {
   for (int rank = 0; rank < std::ssize(members_); ++rank) {
     const Member& member = members_[rank];
     if (claims_[rank].IsSilent(member.link, now)) {
       Lose(rank, Unavailable("it is silent, and another worker waits"));
     } else {
-      claims_[rank].Uphold(member.link, member.leaving, now);
+      claims_[rank].RejectExpired(member.link, member.leaving, now);
     }
   }
 }
@@ -345,7 +345,7 @@ std::optional<StepResult> WorkerGroup::TakeResult(const pb::Result& wire) {
 
 void WorkerGroup::RejectResult(const absl::Status& reason) {
   Lose(0, Aborted("malformed result: {}", MessageOf(reason)));
-  SeatClaimants();
+  AssignRanks();
 }
 
 Time WorkerGroup::NextDeadline() const {
@@ -364,8 +364,8 @@ void WorkerGroup::CheckDeadlines() {
                      options_.flags.step_timeout_seconds));
   }
   if (ReleaseTime() <= now) EndEpoch(Aborted("a rank was told to stop"));
-  SettleClaims(now);
-  SeatClaimants();
+  ResolveClaims(now);
+  AssignRanks();
 }
 
 void WorkerGroup::Lose(int rank, const absl::Status& reason) {
@@ -376,14 +376,15 @@ void WorkerGroup::Lose(int rank, const absl::Status& reason) {
   }
   // No epoch has begun, so the other ranks can go on loading.
   LogWarning("lost {}", MessageOf(status));
-  Vacate(rank, status);
+  RemoveMember(rank, status);
 }
 
 void WorkerGroup::EndEpoch(const absl::Status& reason) {
   const absl::Status status =
       Unavailable("epoch {} has ended: {}", epoch_, MessageOf(reason));
   LogWarning("{}", MessageOf(status));
-  for (int rank = 0; rank < std::ssize(members_); ++rank) Vacate(rank, status);
+  for (int rank = 0; rank < std::ssize(members_); ++rank)
+    RemoveMember(rank, status);
   steps_in_flight_ = 0;
   leaving_since_ = kNever;
   deadline_ = kNever;
@@ -392,13 +393,14 @@ void WorkerGroup::EndEpoch(const absl::Status& reason) {
   }
 }
 
-void WorkerGroup::Dismiss(const absl::Status& status) {
-  for (int rank = 0; rank < std::ssize(members_); ++rank) Vacate(rank, status);
-  for (RankClaims& claims : claims_) claims.Dismiss(status);
+void WorkerGroup::CloseAll(const absl::Status& status) {
+  for (int rank = 0; rank < std::ssize(members_); ++rank)
+    RemoveMember(rank, status);
+  for (RankClaims& claims : claims_) claims.CloseAll(status);
   phase_ = Phase::kGathering;
 }
 
-void WorkerGroup::Vacate(int rank, const absl::Status& status) {
+void WorkerGroup::RemoveMember(int rank, const absl::Status& status) {
   if (const Member& member = members_[rank]; member.link != nullptr) {
     member.link->Close(member.leaving ? absl::OkStatus() : status);
   }

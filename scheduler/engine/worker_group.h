@@ -1,5 +1,5 @@
-// The scheduler's side of worker.proto: seats ranks, sizes the pool, relays the
-// rendezvous, sends plans, and ends the epoch when anything goes wrong.
+// The scheduler's side of worker.proto: assigns ranks, sizes the pool, relays
+// the rendezvous, sends plans, and ends the epoch when anything goes wrong.
 
 #ifndef QUIRE_SCHEDULER_ENGINE_WORKER_GROUP_H_
 #define QUIRE_SCHEDULER_ENGINE_WORKER_GROUP_H_
@@ -49,7 +49,7 @@ class WorkerGroup {
   // Only while serving.
   void Submit(const StepPlan& plan);
 
-  // Whether no request is unfinished, which lets leaving workers go.
+  // Says whether every request has ended. Only then may a leaving worker go.
   void SetIdle(bool idle);
 
   // When CheckDeadlines next has something to do.
@@ -57,7 +57,7 @@ class WorkerGroup {
   void CheckDeadlines();
 
   // Closes every stream for good, with a status as worker.proto describes.
-  void Dismiss(const absl::Status& status);
+  void CloseAll(const absl::Status& status);
 
   bool serving() const { return phase_ == Phase::kServing; }
   // A hash of the weights and of the scheduler's files. Only while serving.
@@ -83,12 +83,12 @@ class WorkerGroup {
   };
 
   std::optional<StepResult> TakeResult(const worker_protocol::Result& wire);
-  void HandleStranger(const WorkerEvent& event);
-  void SeatClaimants();
+  void HandleNonMember(const WorkerEvent& event);
+  void AssignRanks();
   void LogMissingRanks(int joined) const;
-  void SettleClaims(Time now);
+  void ResolveClaims(Time now);
 
-  // An error from these loses the rank.
+  // If one of these returns an error, the rank counts as lost.
   absl::Status HandleMember(int rank,
                             const worker_protocol::WorkerMessage& message);
   absl::Status OnLoaded(int rank, const worker_protocol::Loaded& loaded);
@@ -101,7 +101,7 @@ class WorkerGroup {
   void StartEpoch();
   void Lose(int rank, const absl::Status& reason);
   void EndEpoch(const absl::Status& reason);
-  void Vacate(int rank, const absl::Status& status);
+  void RemoveMember(int rank, const absl::Status& status);
   void Broadcast(worker_protocol::SchedulerMessage message);
 
   const EngineOptions& options_;
@@ -114,9 +114,9 @@ class WorkerGroup {
   Phase phase_ = Phase::kGathering;
   uint64_t epoch_ = 0;
   int steps_in_flight_ = 0;
-  Time deadline_ = kNever;  // Of the connecting, or of the oldest step.
+  Time deadline_ = kNever;  // For connecting, or for the oldest step.
   Time idle_since_ = kNever;
-  Time leaving_since_ = kNever;  // Of this epoch's first rank to say so.
+  Time leaving_since_ = kNever;  // When this epoch's first rank asked to leave.
   std::string collective_;
   StepLimits limits_;
   // Set on first serving. From then on, workers must fit these and `limits_`.

@@ -21,7 +21,7 @@
 #include "proto/support/server_credentials.h"
 #include "quire/worker_protocol/worker.grpc.pb.h"
 #include "scheduler/engine/clock.h"
-#include "scheduler/engine/worker_gate.h"
+#include "scheduler/engine/worker_auth.h"
 
 namespace quire::scheduler {
 namespace {
@@ -105,7 +105,7 @@ class Stream final : public Reactor, public WorkerLink {
   pb::WorkerMessage incoming_;
 
   Mutex mutex_;
-  // The first is being written. The protocol keeps it to a few messages.
+  // The first message is being written. The protocol keeps this queue short.
   std::deque<Message> outgoing_ ABSL_GUARDED_BY(mutex_);
   std::optional<grpc::Status> closed_with_ ABSL_GUARDED_BY(mutex_);
 };
@@ -134,8 +134,8 @@ bool SomeoneListensAt(std::string_view path) {
 class GrpcWorkerServer final : public WorkerServer,
                                public pb::WorkerGroup::CallbackService {
  public:
-  GrpcWorkerServer(WorkerGate gate, EventSink sink)
-      : gate_(std::move(gate)), sink_(std::move(sink)) {}
+  GrpcWorkerServer(WorkerAuth auth, EventSink sink)
+      : auth_(std::move(auth)), sink_(std::move(sink)) {}
 
   ~GrpcWorkerServer() override {
     if (server_ == nullptr) return;
@@ -182,7 +182,7 @@ class GrpcWorkerServer final : public WorkerServer,
   Reactor* Serve(grpc::CallbackServerContext* context) override {
     const auto& metadata = context->client_metadata();
     const auto shown = metadata.find(kWorkerSecretHeader);
-    const absl::Status status = gate_.Check(
+    const absl::Status status = auth_.Check(
         shown == metadata.end()
             ? std::string_view()
             : std::string_view(shown->second.data(), shown->second.size()));
@@ -196,7 +196,7 @@ class GrpcWorkerServer final : public WorkerServer,
   }
 
  private:
-  const WorkerGate gate_;
+  const WorkerAuth auth_;
   std::atomic<Time> next_refusal_log_;
   const EventSink sink_;
   std::string address_;
@@ -206,7 +206,7 @@ class GrpcWorkerServer final : public WorkerServer,
 }  // namespace
 
 double SilenceSeconds(const SchedulerFlags& flags) {
-  // Any less, and a busy host would look frozen.
+  // With a shorter limit, a busy host would look frozen.
   constexpr double kMin = 2;
   constexpr double kMax = 20;
   return std::clamp(flags.step_timeout_seconds, kMin, kMax);
@@ -214,10 +214,10 @@ double SilenceSeconds(const SchedulerFlags& flags) {
 
 absl::StatusOr<std::unique_ptr<WorkerServer>> WorkerServer::Start(
     const std::string& address, const SchedulerFlags& flags, EventSink sink) {
-  QUIRE_ASSIGN_OR_RETURN(WorkerGate gate,
-                         WorkerGate::Load(flags.worker_secret_file, address));
+  QUIRE_ASSIGN_OR_RETURN(WorkerAuth auth,
+                         WorkerAuth::Load(flags.worker_secret_file, address));
   auto server =
-      std::make_unique<GrpcWorkerServer>(std::move(gate), std::move(sink));
+      std::make_unique<GrpcWorkerServer>(std::move(auth), std::move(sink));
   QUIRE_RETURN_IF_ERROR(server->Listen(address, flags));
   return server;
 }

@@ -14,7 +14,7 @@ class BackgroundTask {
   explicit BackgroundTask(std::function<void()> task);
   BackgroundTask(const BackgroundTask&) = delete;
   BackgroundTask& operator=(const BackgroundTask&) = delete;
-  // Lets the task finish.
+  // Waits for the task to finish.
   ~BackgroundTask();
 
   // The previous run must have been waited for.

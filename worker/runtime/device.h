@@ -34,7 +34,8 @@ using CudaLoader =
 
 // NVIDIA's libraries take time and memory to load, so this spares a process
 // whose CUDA_VISIBLE_DEVICES is empty and, for `--device auto`, one that has no
-// driver. Who asks for CUDA also learns whether the module loads.
+// driver. With an explicit `--device cuda`, a module that fails to load is an
+// error.
 absl::StatusOr<const kernels::CudaModule*> LoadCudaIfUsable(bool automatic);
 
 // `local_ranks` share this host's cores. `--device auto` takes CUDA where the

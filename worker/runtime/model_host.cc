@@ -22,7 +22,7 @@ namespace {
 constexpr int32_t kCpuBatchTokens = 512;
 constexpr int32_t kCudaBatchTokens = 4096;
 
-// Past this, a step's launches are a small part of its time.
+// With more rows than this, a step's launches are a small part of its time.
 constexpr int32_t kMaxGraphRows = 512;
 
 // GPU memory that is taken only after the pool has been sized: by graphs and
@@ -248,7 +248,7 @@ std::string ModelHost::DeviceKind() const {
 }
 
 Loaded ModelHost::Describe() const {
-  // A GPU is this rank's own; the host's memory is not.
+  // A rank has its GPU to itself, but shares the host's memory.
   const int64_t default_percent = device_.cuda ? 95 : 50;
   return {.limits = options_.limits,
           .number_types = fmt::format(

@@ -31,7 +31,7 @@ constexpr int kPingIntervalMillis = 5'000;
 // A dial that goes unanswered is better made anew than left to TCP's back-off.
 constexpr int kDialTimeoutMillis = 5'000;
 // How long the scheduler has to read a Failure and end the stream.
-constexpr std::chrono::seconds kFailurePatience(1);
+constexpr std::chrono::seconds kFailureTimeout(1);
 
 // A new channel tries at once, where a used one would be backing off.
 std::shared_ptr<grpc::Channel> NewChannel(const LinkOptions& options) {
@@ -58,7 +58,7 @@ std::shared_ptr<grpc::Channel> NewChannel(const LinkOptions& options) {
 
 // gRPC gives a failed check of the peer the code of any failed dial, so only
 // the words tell that another try would fail too.
-absl::Status VerdictOf(const grpc::Status& status) {
+absl::Status StatusOf(const grpc::Status& status) {
   const std::string words = Lowercase(status.error_message());
   for (const char* sign : {"ssl handshake failed", "tls handshake failed",
                            "not in peer certificate"}) {
@@ -213,12 +213,12 @@ class GrpcLink final : public SchedulerLink {
     if (open) {
       outgoing_.mutable_failure()->set_message(AsciiOnly(MessageOf(failure)));
       Send();
-      if (!WaitForEnd(kFailurePatience)) context_.TryCancel();
+      if (!WaitForEnd(kFailureTimeout)) context_.TryCancel();
     }
     reader_.join();
     const MutexLock lock(write_mutex_);
     finished_ = true;
-    return {.failure_sent = open, .verdict = VerdictOf(stream_->Finish())};
+    return {.failure_sent = open, .status = StatusOf(stream_->Finish())};
   }
 
   bool HasEnded() override {
@@ -254,8 +254,8 @@ class GrpcLink final : public SchedulerLink {
     return Internal("the scheduler sent another message for {}", name);
   }
 
-  bool WaitForEnd(std::chrono::seconds patience) {
-    const auto deadline = CondVar::Clock::now() + patience;
+  bool WaitForEnd(std::chrono::seconds timeout) {
+    const auto deadline = CondVar::Clock::now() + timeout;
     const MutexLock lock(mutex_);
     while (!ended_ && changed_.WaitUntil(mutex_, deadline)) {
     }

@@ -10,7 +10,7 @@
 #include "common/flags/service_flags.h"
 #include "common/step/plan.h"
 #include "worker/runtime/messages.h"
-#include "worker/runtime/vitals.h"
+#include "worker/runtime/watchdog.h"
 
 namespace quire::worker {
 
@@ -28,7 +28,7 @@ struct LinkOptions {
 // thread of its own reads and decodes, so that the next plan is at hand when a
 // step ends. One thread makes the calls; they wait without using the CPU, and
 // fail once the stream has ended.
-class SchedulerLink : public Lifeline {
+class SchedulerLink : public StreamControl {
  public:
   // If nobody answers, ReportJoin fails.
   static std::shared_ptr<SchedulerLink> Dial(const LinkOptions& options);
@@ -58,7 +58,7 @@ class SchedulerLink : public Lifeline {
     bool failure_sent = false;
     // The stream's status: what to do next. UNAUTHENTICATED also stands for a
     // scheduler that is not trusted.
-    absl::Status verdict;
+    absl::Status status;
   };
 
   // Sends `failure` if the stream is open, and ends it. The last call.

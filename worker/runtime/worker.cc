@@ -25,7 +25,7 @@ using std::chrono::milliseconds;
 using std::chrono::seconds;
 
 // How long a worker that cannot start looks for a scheduler to tell.
-constexpr seconds kReportPatience(1);
+constexpr seconds kReportTimeout(1);
 
 // How often the step loop looks for a plan or a result while the device works.
 constexpr std::chrono::microseconds kPollInterval(20);
@@ -45,12 +45,12 @@ bool WouldRecur(const absl::Status& failure) {
          absl::IsInvalidArgument(failure) || absl::IsResourceExhausted(failure);
 }
 
-// Paces the dials of one spell out of service.
+// Backs off between attempts to reach the scheduler, during one outage.
 class Outage {
  public:
   Clock::duration length() const { return Clock::now() - began_; }
 
-  // Adds about a tenth to the outage, at most, however long it is.
+  // Sleeps for a tenth of the outage so far, so it prolongs that by little.
   void Pause(const std::string& address, const absl::Status& why) {
     if (length() >= next_log_) {
       LogInfo("waiting for the scheduler at {}: {}", address, MessageOf(why));
@@ -68,12 +68,12 @@ class Outage {
 class Worker {
  public:
   Worker(const WorkerCommandLine& flags, LinkOptions link_options,
-         Vitals* vitals)
+         Watchdog* watchdog)
       : flags_(flags),
         link_options_(std::move(link_options)),
         join_{flags.rank, NewIdentity()},
         host_(ModelHost::Create(flags)),
-        vitals_(*vitals) {}
+        watchdog_(*watchdog) {}
 
   absl::Status Run() {
     while (true) {
@@ -82,7 +82,7 @@ class Worker {
   }
 
  private:
-  // Returns the worker's own end, or nothing if it is time to dial again.
+  // Returns the worker's exit status, or nothing if it is time to dial again.
   std::optional<absl::Status> ServeOneStream() {
     const auto link = SchedulerLink::Dial(link_options_);
     const auto welcome = link->ReportJoin(join_);
@@ -90,8 +90,8 @@ class Worker {
     bool fatal = false;
     if (welcome.ok()) {
       config_checked_ = true;
-      vitals_.SetTimeouts(welcome->step_timeout_seconds,
-                          welcome->silence_seconds);
+      watchdog_.SetTimeouts(welcome->step_timeout_seconds,
+                            welcome->silence_seconds);
       const auto loaded =
           host_.ok() ? (*host_)->Load(*welcome) : host_.status();
       failure =
@@ -99,51 +99,50 @@ class Worker {
       fatal = !loaded.ok() || WouldRecur(failure);
     }
 
-    const auto [failure_sent, verdict] = link->Close(failure);
+    const auto [failure_sent, status] = link->Close(failure);
     if (fatal) return failure;
-    if (outage_.length() > kReportPatience) {
+    if (outage_.length() > kReportTimeout) {
       if (!host_.ok()) return host_.status();
       if (!std::exchange(config_checked_, true)) {
         QUIRE_RETURN_IF_ERROR((*host_)->CheckOwnConfig());
       }
     }
-    if (vitals_.leaving()) return absl::OkStatus();
-    if (verdict.ok()) {
-      vitals_.Reach(WorkerStage::kDismissed);
+    if (watchdog_.leaving()) return absl::OkStatus();
+    if (status.ok()) {
+      watchdog_.Reach(WorkerStage::kDismissed);
       return host_.status();
     }
-    if (absl::IsFailedPrecondition(verdict) ||
-        absl::IsUnauthenticated(verdict)) {
-      return verdict;
+    if (absl::IsFailedPrecondition(status) || absl::IsUnauthenticated(status)) {
+      return status;
     }
     if (welcome.ok() || failure_sent) {
       LogWarning("the epoch has ended: {}",
-                 MessageOf(failure_sent ? failure : verdict));
+                 MessageOf(failure_sent ? failure : status));
     }
     // A scheduler that expects TLS just hangs up, which only gRPC's text shows.
     const bool may_need_tls = link_options_.trusted_certificates.empty() &&
-                              MessageOf(verdict).ends_with("Socket closed");
+                              MessageOf(status).ends_with("Socket closed");
     outage_.Pause(flags_.scheduler,
                   may_need_tls ? Unavailable("{} (if it has --worker-tls-cert, "
                                              "give this worker --scheduler-ca)",
-                                             MessageOf(verdict))
-                               : verdict);
+                                             MessageOf(status))
+                               : status);
     return std::nullopt;
   }
 
   // Returns why the epoch ended, which is never OK.
   absl::Status ServeEpoch(const std::shared_ptr<SchedulerLink>& link,
                           const Welcome& welcome, const Loaded& loaded) {
-    vitals_.Reach(WorkerStage::kLoaded);
+    watchdog_.Reach(WorkerStage::kLoaded);
     QUIRE_ASSIGN_OR_RETURN(const StartEpoch start, link->ReportLoaded(loaded));
-    vitals_.EnterEpoch(link);
-    const absl::Cleanup exit_epoch = [this] { vitals_.ExitEpoch(); };
+    watchdog_.EnterEpoch(link);
+    const absl::Cleanup exit_epoch = [this] { watchdog_.ExitEpoch(); };
     QUIRE_ASSIGN_OR_RETURN(const std::shared_ptr<kernels::Collective> group,
                            Connect(*link, welcome.num_ranks));
     // A peer that is lost leaves this rank blocked in the collective.
     link->OnEnd([group] { group->Abort(); });
     QUIRE_ASSIGN_OR_RETURN(const auto runner, (*host_)->Start(start, *group));
-    vitals_.Reach(WorkerStage::kServing);
+    watchdog_.Reach(WorkerStage::kServing);
     link->ReportReady(std::string(group->name()), (*host_)->FreeMemoryBytes());
     const absl::Status end = RunSteps(*link, *runner);
     if (runner->num_graphs() > 0) {
@@ -151,7 +150,8 @@ class Worker {
               runner->graph_steps());
     }
     outage_ = {};
-    // Whatever stopped a group that was running, another may do better.
+    // This group had started, so its failure is no reason to give up on the
+    // next.
     return Aborted("{}", MessageOf(end));
   }
 
@@ -164,7 +164,7 @@ class Worker {
       QUIRE_ASSIGN_OR_RETURN(const auto result, runner.TakeResult());
       const bool has_room = runner.in_flight() < StepRunner::kMaxInFlight;
       if (result) {
-        vitals_.SetStepping(runner.in_flight() > 0);
+        watchdog_.SetStepping(runner.in_flight() > 0);
         if (const uint64_t count = runner.TakeSaturatedKv(); count > 0) {
           link.ReportSaturatedKv(count);
         }
@@ -174,7 +174,7 @@ class Worker {
         link.ReportFreeMemory((*host_)->FreeMemoryBytes());
       } else if (runner.in_flight() == 0 || (has_room && link.HasPlan())) {
         QUIRE_ASSIGN_OR_RETURN(const StepPlan plan, link.NextPlan());
-        if (runner.in_flight() == 0) vitals_.SetStepping(true);
+        if (runner.in_flight() == 0) watchdog_.SetStepping(true);
         QUIRE_RETURN_IF_ERROR(runner.Launch(plan));
       } else {
         std::this_thread::sleep_for(kPollInterval);
@@ -205,19 +205,19 @@ class Worker {
   const WorkerCommandLine& flags_;
   const LinkOptions link_options_;
   const Join join_;
-  // An error here is kept until the scheduler has heard it.
+  // An error here is kept until it has been reported to the scheduler.
   const absl::StatusOr<std::unique_ptr<ModelHost>> host_;
-  Vitals& vitals_;
+  Watchdog& watchdog_;
   Outage outage_;
   bool config_checked_ = false;
 };
 
 }  // namespace
 
-absl::Status RunWorker(const WorkerCommandLine& flags, Vitals* vitals) {
+absl::Status RunWorker(const WorkerCommandLine& flags, Watchdog* watchdog) {
   AdoptLibraryLogs();
   QUIRE_ASSIGN_OR_RETURN(LinkOptions link_options, LinkOptions::Load(flags));
-  return Worker(flags, std::move(link_options), vitals).Run();
+  return Worker(flags, std::move(link_options), watchdog).Run();
 }
 
 }  // namespace quire::worker

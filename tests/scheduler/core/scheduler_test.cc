@@ -42,6 +42,35 @@ TEST(BlockPoolTest, FreesABlockWithItsLastReference) {
   EXPECT_EQ(pool.count(BlockState::kFree), 1);
 }
 
+TEST(DraftsTest, TheyTakeSpareBudgetAndNeverPassTheLengthLimit) {
+  SchedulerConfig config = Config(/*max_batch_tokens=*/10);
+  config.limits.max_drafts = 4;
+  Rig rig(config);
+  rig.Add(MakeRequest(1, 3, 3));
+  rig.Add(MakeRequest(2, 4, 50));
+  rig.Add(MakeRequest(3, 20, 1));
+  ASSERT_TRUE(rig.Plan());
+  // Prompts come first, and the third takes all that is left.
+  EXPECT_EQ(rig.plans[0].chunks,
+            (std::vector<Chunk>{{0, 3}, {1, 4}, {2, 3, Yield::kNothing}}));
+
+  Rig alone(config);
+  alone.Add(MakeRequest(1, 3, 3));
+  alone.Add(MakeRequest(2, 4, 50));
+  ASSERT_TRUE(alone.Plan());
+  EXPECT_EQ(alone.plans[0].chunks,
+            (std::vector<Chunk>{{0, 3, Yield::kTokens, 2},
+                                {1, 4, Yield::kTokens, 1}}));
+
+  StepResult result = alone.results.front();
+  result.slots[1].tokens.resize(3);
+  EXPECT_TRUE(
+      FailsWith(alone.scheduler.Commit(result), "3 tokens instead of 2"));
+  alone.Drain();
+  EXPECT_EQ(alone.Output(2).tokens, SoloTokens(MakeRequest(2, 4, 50), 50));
+  EXPECT_EQ(alone.totals().generated_tokens, 53);
+}
+
 TEST(CheckRequestTest, RefusesWhatCanNeverRun) {
   StepLimits limits = Config().limits;
   const auto check = [&](const TokenRequest& request) {

@@ -24,8 +24,9 @@ namespace wire = worker_protocol;
 using kernels::DType;
 
 absl::Status Work(const WorkerCommandLine& flags) {
-  Vitals vitals(flags.rank, -1, [] { ADD_FAILURE() << "the worker is stuck"; });
-  return RunWorker(flags, &vitals);
+  Watchdog watchdog(flags.rank, -1,
+                    [] { ADD_FAILURE() << "the worker is stuck"; });
+  return RunWorker(flags, &watchdog);
 }
 
 // The scheduler's side of one stream.

@@ -11,7 +11,7 @@
 namespace quire::worker {
 
 // A layer's attention, plain or latent, from its normed input to what its
-// output projection takes. One serves every layer in turn.
+// output projection takes. One instance serves every layer in turn.
 class AttentionBlock {
  public:
   // The references must outlive it. Allocate() comes before any other call.
@@ -51,10 +51,11 @@ class AttentionBlock {
   const Model& model_;
   kernels::Backend& backend_;
   MatrixArena arena_;
-  kernels::MatrixView frequencies_;  // A row a RoPE: its RopeFrequencies().
+  kernels::MatrixView
+      frequencies_;  // Each row is one RoPE's RopeFrequencies().
   int32_t num_tokens_ = 0;
 
-  // One row a token.
+  // One row per token.
   kernels::MatrixView rotations_;  // Each RoPE's, side by side.
   kernels::MatrixView projected_;  // Begins with the outputs of `qkv`.
   kernels::MatrixView attended_;

@@ -84,7 +84,8 @@ absl::Status Decoder::Forward(const DecoderInputs& inputs,
     MatmulChainParams chain = {projection, AddNorm(layer.mlp_norm, x)};
     if (model_.config.layers[i].has_experts) {
       backend_.MatmulChain(chain);
-      // The slots tell padding apart only while every row is there.
+      // Cache slots mark the padding rows, but only until rows have been
+      // dropped.
       const bool whole = x.normed.rows == inputs.num_tokens;
       experts_.Run(layer.experts, x.normed, whole ? group.cache_slots : nullptr,
                    x.delta);

@@ -37,7 +37,7 @@ class Decoder {
   int32_t logit_rows() const { return logits_.rows; }
 
  private:
-  // One row a token.
+  // One row per token.
   struct Activations {
     kernels::MatrixView residual;
     kernels::MatrixView delta;  // What the next norm adds to the residual.
@@ -61,13 +61,14 @@ class Decoder {
   absl::Status Embed(const DecoderInputs& inputs, const Activations& x);
   Activations KeepOutputRows(const DecoderInputs& inputs, const Activations& x);
 
-  // Parts of a chain, which these only describe.
+  // These describe parts of a MatmulChain, and run nothing.
   kernels::AddNormParams AddNorm(const Norm& norm, const Activations& x,
                                  bool has_delta = true) const;
   kernels::ActivationParams Activation(const kernels::MatrixView& mlp) const;
 
-  // Sums `x.delta` over ranks and gives it `norm`, after running and taking
-  // `projection`. With neither to do, it leaves that to the next chain.
+  // Runs and clears `projection`, sums `x.delta` over ranks and applies `norm`
+  // to it. With one rank and no such norm it does nothing, so that the next
+  // chain can fuse the projection.
   absl::Status EndBlock(std::optional<kernels::MatmulParams>& projection,
                         const Norm& norm, const Activations& x);
   absl::Status SumOverRanks(const kernels::MatrixView& partial);

@@ -15,8 +15,9 @@ kernels::ExpertLimits ExpertLimitsOf(const ModelConfig& config,
                                      const Shard& shard);
 
 // A mixture of experts, in place of a layer's MLP. A rank has some columns of
-// every expert, so all have equal work however the tokens are routed. Each has
-// the whole router too, and makes the same choices from the same input.
+// every expert, so all ranks have equal work however the tokens are routed.
+// Each rank has the whole router too, and makes the same choices from the same
+// input.
 class ExpertBlock {
  public:
   // Both must outlive it.

@@ -1,5 +1,5 @@
-#ifndef QUIRE_SCHEDULER_ENGINE_WORKER_GATE_H_
-#define QUIRE_SCHEDULER_ENGINE_WORKER_GATE_H_
+#ifndef QUIRE_SCHEDULER_ENGINE_WORKER_AUTH_H_
+#define QUIRE_SCHEDULER_ENGINE_WORKER_AUTH_H_
 
 #include <string>
 #include <string_view>
@@ -10,12 +10,12 @@ namespace quire::scheduler {
 
 inline constexpr std::string_view kUnixPrefix = "unix:";
 
-// Who may join as a worker, and so read every prompt. Immutable.
-class WorkerGate {
+// Decides who may join as a worker, and so read every prompt. Immutable.
+class WorkerAuth {
  public:
   // Reads the shared secret. Having none is an error, unless `address` is a
   // Unix socket that only this user can reach.
-  static absl::StatusOr<WorkerGate> Load(const std::string& secret_file,
+  static absl::StatusOr<WorkerAuth> Load(const std::string& secret_file,
                                          std::string_view address);
 
   // UNAUTHENTICATED if there is a secret and `shown` is not it. The time it
@@ -28,4 +28,4 @@ class WorkerGate {
 
 }  // namespace quire::scheduler
 
-#endif  // QUIRE_SCHEDULER_ENGINE_WORKER_GATE_H_
+#endif  // QUIRE_SCHEDULER_ENGINE_WORKER_AUTH_H_

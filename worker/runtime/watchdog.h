@@ -2,11 +2,11 @@
 // that watches the step loop.
 //
 // When one rank hangs, all block in the collective. The epoch's end frees the
-// healthy ones, so the rank that stays in its step is the culprit. No call can
-// interrupt a kernel, so it exits, to be started again.
+// healthy ones, so a rank that stays in its step is the one that hangs. No call
+// can interrupt a kernel, so that rank exits, to be started again.
 
-#ifndef QUIRE_WORKER_RUNTIME_VITALS_H_
-#define QUIRE_WORKER_RUNTIME_VITALS_H_
+#ifndef QUIRE_WORKER_RUNTIME_WATCHDOG_H_
+#define QUIRE_WORKER_RUNTIME_WATCHDOG_H_
 
 #include <atomic>
 #include <chrono>
@@ -21,9 +21,9 @@
 namespace quire::worker {
 
 // What any thread may do with the stream to the scheduler.
-class Lifeline {
+class StreamControl {
  public:
-  virtual ~Lifeline() = default;
+  virtual ~StreamControl() = default;
 
   virtual bool HasEnded() = 0;
   virtual void Cut() = 0;
@@ -31,19 +31,19 @@ class Lifeline {
 };
 
 // Thread-safe.
-class Vitals {
+class Watchdog {
  public:
   // Pulses go to `pulse_fd` unless it is negative. `give_up` is called when the
-  // step loop is past saving, and should end the process.
-  Vitals(int rank, int pulse_fd, std::function<void()> give_up);
-  ~Vitals();
+  // step loop is stuck for good, and should end the process.
+  Watchdog(int rank, int pulse_fd, std::function<void()> give_up);
+  ~Watchdog();
 
   // The step loop's side. The timeouts are Welcome's; 0 changes nothing.
   void SetTimeouts(double step_seconds, double silence_seconds);
   void Reach(WorkerStage stage);
-  void EnterEpoch(std::shared_ptr<Lifeline> lifeline);
+  void EnterEpoch(std::shared_ptr<StreamControl> stream);
   void ExitEpoch();
-  // True starts a step's clock anew. It takes no lock.
+  // Starts timing a step afresh, or stops. It takes no lock.
   void SetStepping(bool stepping) {
     step_began_ = stepping ? Clock::now() : kNever;
   }
@@ -53,10 +53,10 @@ class Vitals {
   bool Leave();
 
   bool leaving() const;
-  // Whether it is not stuck in a step.
+  // Whether the worker is not stuck in a step.
   bool healthy() const;
-  // Whether it has loaded. Other ranks play no part, so that an orchestrator
-  // which starts them one by one cannot deadlock.
+  // Whether the worker has loaded its weights. Other ranks play no part, so
+  // that an orchestrator which starts them one by one cannot deadlock.
   bool ready() const;
 
  private:
@@ -68,7 +68,7 @@ class Vitals {
   void Watch();
   void CheckEpoch() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Seconds Overdue() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void SendPulse(Seconds patience) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void SendPulse(Seconds timeout) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const int rank_;
   const int pulse_fd_;
@@ -81,8 +81,8 @@ class Vitals {
   Seconds silence_ ABSL_GUARDED_BY(mutex_){20};
   WorkerStage stage_ ABSL_GUARDED_BY(mutex_) = WorkerStage::kStarting;
   // Null between epochs.
-  std::shared_ptr<Lifeline> lifeline_ ABSL_GUARDED_BY(mutex_);
-  std::optional<Clock::time_point> lifeline_ended_ ABSL_GUARDED_BY(mutex_);
+  std::shared_ptr<StreamControl> stream_ ABSL_GUARDED_BY(mutex_);
+  std::optional<Clock::time_point> stream_ended_ ABSL_GUARDED_BY(mutex_);
   bool serving_ ABSL_GUARDED_BY(mutex_) = false;
   bool leaving_ ABSL_GUARDED_BY(mutex_) = false;
   bool closing_ ABSL_GUARDED_BY(mutex_) = false;
@@ -92,4 +92,4 @@ class Vitals {
 
 }  // namespace quire::worker
 
-#endif  // QUIRE_WORKER_RUNTIME_VITALS_H_
+#endif  // QUIRE_WORKER_RUNTIME_WATCHDOG_H_

@@ -1,4 +1,4 @@
-#include "scheduler/engine/worker_gate.h"
+#include "scheduler/engine/worker_auth.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -34,13 +34,13 @@ bool IsPrivateSocket(std::string_view address) {
 
 }  // namespace
 
-absl::StatusOr<WorkerGate> WorkerGate::Load(const std::string& secret_file,
+absl::StatusOr<WorkerAuth> WorkerAuth::Load(const std::string& secret_file,
                                             std::string_view address) {
   QUIRE_ASSIGN_OR_RETURN(const std::string secret,
                          ReadWorkerSecret(secret_file));
-  WorkerGate gate;
+  WorkerAuth auth;
   if (!secret.empty()) {
-    gate.digest_ = DigestOfSecret(secret);
+    auth.digest_ = DigestOfSecret(secret);
   } else if (!IsPrivateSocket(address)) {
     return FailedPrecondition(
         "anyone who reaches --worker-listen {} could join as a worker: give "
@@ -48,10 +48,10 @@ absl::StatusOr<WorkerGate> WorkerGate::Load(const std::string& secret_file,
         "listen on a Unix socket in a folder of mode 700",
         address, kWorkerSecretVariable);
   }
-  return gate;
+  return auth;
 }
 
-absl::Status WorkerGate::Check(std::string_view shown) const {
+absl::Status WorkerAuth::Check(std::string_view shown) const {
   if (digest_.empty() || HasDigest(shown, digest_)) return absl::OkStatus();
   return absl::UnauthenticatedError(fmt::format(
       "the worker has {} secret: give it the scheduler's --worker-secret-file "

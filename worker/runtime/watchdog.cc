@@ -1,4 +1,4 @@
-#include "worker/runtime/vitals.h"
+#include "worker/runtime/watchdog.h"
 
 #include <algorithm>
 #include <utility>
@@ -8,20 +8,20 @@
 namespace quire::worker {
 namespace {
 
-// The scheduler times steps too, and knows better what to say.
+// The scheduler times steps too. It goes first, since its error says more.
 constexpr std::chrono::seconds kSchedulersHeadStart(1);
-// To leave an epoch that has ended, for a rank whose step is not yet overdue.
-constexpr std::chrono::seconds kExitPatience(30);
+// How long a rank whose step is not yet overdue has to leave an ended epoch.
+constexpr std::chrono::seconds kExitTimeout(30);
 
 }  // namespace
 
-Vitals::Vitals(int rank, int pulse_fd, std::function<void()> give_up)
+Watchdog::Watchdog(int rank, int pulse_fd, std::function<void()> give_up)
     : rank_(rank),
       pulse_fd_(pulse_fd),
       give_up_(std::move(give_up)),
       thread_([this] { Watch(); }) {}
 
-Vitals::~Vitals() {
+Watchdog::~Watchdog() {
   {
     const MutexLock lock(mutex_);
     closing_ = true;
@@ -30,65 +30,66 @@ Vitals::~Vitals() {
   thread_.join();
 }
 
-void Vitals::SetTimeouts(double step_seconds, double silence_seconds) {
+void Watchdog::SetTimeouts(double step_seconds, double silence_seconds) {
   const MutexLock lock(mutex_);
   if (step_seconds > 0) step_timeout_ = Seconds(step_seconds);
   if (silence_seconds > 0) silence_ = Seconds(silence_seconds);
   changed_.NotifyOne();
 }
 
-void Vitals::Reach(WorkerStage stage) {
+void Watchdog::Reach(WorkerStage stage) {
   const MutexLock lock(mutex_);
   stage_ = std::max(stage_, stage);
   serving_ = stage == WorkerStage::kServing;
-  // At once, so that the supervisor knows it whenever the process ends.
+  // Sent at once, so that the supervisor knows the stage whenever the process
+  // ends.
   SendPulse(silence_ * 1.5);
 }
 
-void Vitals::EnterEpoch(std::shared_ptr<Lifeline> lifeline) {
+void Watchdog::EnterEpoch(std::shared_ptr<StreamControl> stream) {
   const MutexLock lock(mutex_);
-  lifeline_ = std::move(lifeline);
+  stream_ = std::move(stream);
 }
 
-void Vitals::ExitEpoch() {
+void Watchdog::ExitEpoch() {
   const MutexLock lock(mutex_);
   step_began_ = kNever;
-  lifeline_.reset();
-  lifeline_ended_.reset();
+  stream_.reset();
+  stream_ended_.reset();
   serving_ = false;
 }
 
-bool Vitals::Leave() {
+bool Watchdog::Leave() {
   MutexLock lock(mutex_);
   leaving_ = true;
   if (!serving_) return false;
-  const std::shared_ptr<Lifeline> lifeline = lifeline_;
+  const std::shared_ptr<StreamControl> stream = stream_;
   lock.Unlock();  // A write may block.
-  lifeline->AskToLeave();
+  stream->AskToLeave();
   return true;
 }
 
-bool Vitals::leaving() const {
+bool Watchdog::leaving() const {
   const MutexLock lock(mutex_);
   return leaving_;
 }
 
-bool Vitals::healthy() const {
+bool Watchdog::healthy() const {
   const MutexLock lock(mutex_);
   return Overdue() <= Seconds::zero();
 }
 
-bool Vitals::ready() const {
+bool Watchdog::ready() const {
   const MutexLock lock(mutex_);
   return stage_ >= WorkerStage::kLoaded && !leaving_ &&
          Overdue() <= Seconds::zero();
 }
 
-void Vitals::Watch() {
+void Watchdog::Watch() {
   const MutexLock lock(mutex_);
   while (!closing_) {
     SendPulse(silence_ * 1.5);
-    if (lifeline_ != nullptr) CheckEpoch();
+    if (stream_ != nullptr) CheckEpoch();
     changed_.WaitUntil(
         mutex_,
         Clock::now() + std::chrono::ceil<Clock::duration>(silence_ / 2));
@@ -96,34 +97,34 @@ void Vitals::Watch() {
   SendPulse(kMaxHeartbeatGap);
 }
 
-void Vitals::CheckEpoch() {
+void Watchdog::CheckEpoch() {
   const Seconds overdue = Overdue();
-  if (!lifeline_->HasEnded()) {
+  if (!stream_->HasEnded()) {
     // A scheduler that is out of reach cannot end the epoch.
-    if (overdue > kSchedulersHeadStart) lifeline_->Cut();
+    if (overdue > kSchedulersHeadStart) stream_->Cut();
     return;
   }
-  if (!lifeline_ended_) lifeline_ended_ = Clock::now();
-  const Seconds patience = overdue > Seconds::zero() ? silence_ : kExitPatience;
-  if (Clock::now() - *lifeline_ended_ < patience) return;
+  if (!stream_ended_) stream_ended_ = Clock::now();
+  const Seconds timeout = overdue > Seconds::zero() ? silence_ : kExitTimeout;
+  if (Clock::now() - *stream_ended_ < timeout) return;
   LogError(
       "this rank is stuck: its epoch ended over {} s ago, and it has not come "
       "back (--step-timeout {})",
-      patience.count(), step_timeout_.count());
+      timeout.count(), step_timeout_.count());
   give_up_();
 }
 
-Vitals::Seconds Vitals::Overdue() const {
+Watchdog::Seconds Watchdog::Overdue() const {
   const Clock::time_point began = step_began_;
   if (began == kNever) return Seconds::zero();
   return Clock::now() - began - step_timeout_;
 }
 
-void Vitals::SendPulse(Seconds patience) const {
+void Watchdog::SendPulse(Seconds timeout) const {
   if (pulse_fd_ < 0) return;
   SendHeartbeat(
       pulse_fd_,
-      {rank_, stage_, std::chrono::ceil<std::chrono::milliseconds>(patience)});
+      {rank_, stage_, std::chrono::ceil<std::chrono::milliseconds>(timeout)});
 }
 
 }  // namespace quire::worker
