@@ -21,6 +21,8 @@ class StepOperationsTest : public BackendTest {
       tokens[i] = 10 * (i / kStride + 1) + i % kStride;
     return {device_.Put(Ints{1, 0, 3}), device_.Put(tokens), kStride};
   }
+
+  TestDevice device_{GetParam()};
 };
 
 TEST_P(StepOperationsTest, ScatterWritesAsManyAsItIsTold) {

@@ -15,9 +15,9 @@ constexpr std::chrono::seconds kExitTimeout(30);
 
 }  // namespace
 
-Watchdog::Watchdog(int rank, int pulse_fd, std::function<void()> give_up)
+Watchdog::Watchdog(int rank, int heartbeat_fd, std::function<void()> give_up)
     : rank_(rank),
-      pulse_fd_(pulse_fd),
+      heartbeat_fd_(heartbeat_fd),
       give_up_(std::move(give_up)),
       thread_([this] { Watch(); }) {}
 
@@ -43,7 +43,7 @@ void Watchdog::Reach(WorkerStage stage) {
   serving_ = stage == WorkerStage::kServing;
   // Sent at once, so that the supervisor knows the stage whenever the process
   // ends.
-  SendPulse(silence_ * 1.5);
+  SendHeartbeat(silence_ * 1.5);
 }
 
 void Watchdog::EnterEpoch(std::shared_ptr<StreamControl> stream) {
@@ -88,13 +88,13 @@ bool Watchdog::ready() const {
 void Watchdog::Watch() {
   const MutexLock lock(mutex_);
   while (!closing_) {
-    SendPulse(silence_ * 1.5);
+    SendHeartbeat(silence_ * 1.5);
     if (stream_ != nullptr) CheckEpoch();
     changed_.WaitUntil(
         mutex_,
         Clock::now() + std::chrono::ceil<Clock::duration>(silence_ / 2));
   }
-  SendPulse(kMaxHeartbeatGap);
+  SendHeartbeat(kMaxHeartbeatGap);
 }
 
 void Watchdog::CheckEpoch() {
@@ -120,10 +120,10 @@ Watchdog::Seconds Watchdog::Overdue() const {
   return Clock::now() - began - step_timeout_;
 }
 
-void Watchdog::SendPulse(Seconds timeout) const {
-  if (pulse_fd_ < 0) return;
-  SendHeartbeat(
-      pulse_fd_,
+void Watchdog::SendHeartbeat(Seconds timeout) const {
+  if (heartbeat_fd_ < 0) return;
+  quire::SendHeartbeat(
+      heartbeat_fd_,
       {rank_, stage_, std::chrono::ceil<std::chrono::milliseconds>(timeout)});
 }
 

@@ -33,9 +33,9 @@ class StreamControl {
 // Thread-safe.
 class Watchdog {
  public:
-  // Pulses go to `pulse_fd` unless it is negative. `give_up` is called when the
-  // step loop is stuck for good, and should end the process.
-  Watchdog(int rank, int pulse_fd, std::function<void()> give_up);
+  // Heartbeats go to `heartbeat_fd` unless it is negative. `give_up` is called
+  // when the step loop is stuck for good, and should end the process.
+  Watchdog(int rank, int heartbeat_fd, std::function<void()> give_up);
   ~Watchdog();
 
   // The step loop's side. The timeouts are Welcome's; 0 changes nothing.
@@ -68,10 +68,11 @@ class Watchdog {
   void Watch();
   void CheckEpoch() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Seconds Overdue() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void SendPulse(Seconds timeout) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void SendHeartbeat(Seconds timeout) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const int rank_;
-  const int pulse_fd_;
+  const int heartbeat_fd_;
   const std::function<void()> give_up_;
   std::atomic<Clock::time_point> step_began_ = kNever;
 
