@@ -109,18 +109,18 @@ absl::StatusOr<BatchJob> JobOf(const v1::GetStatusResponse& server) {
 absl::Status Answer(const GrpcClient& client, BatchRows& rows, int concurrency,
                     const std::stop_token& stop, BatchOutput& output,
                     BatchProgress& progress) {
-  const auto record = [&](size_t index,
-                          const absl::StatusOr<v1::GenerateResponse>& result) {
-    if (result.ok()) {
+  const auto record = [&](size_t index, const RowResult& result) {
+    const absl::Status status = StatusOf(result);
+    if (status.ok()) {
       progress.AddAnswer(result->usage());
     } else {
       progress.AddFailure();
       if (progress.failed() <= kMaxFailuresShown) {
-        PrintNote(rows.DescribeFailure(index, result.status()));
+        PrintNote(rows.DescribeFailure(index, status));
       }
     }
     output.Add(index, {rows.Result(index, result),
-                       !result.ok() || rows.IsCutByPool(*result)});
+                       !status.ok() || result->cut_short()});
   };
   const auto tick = [&] {
     absl::Status status = output.Commit();
@@ -140,7 +140,7 @@ absl::Status Answer(const GrpcClient& client, BatchRows& rows, int concurrency,
       .on_result = record,
       .on_tick = tick,
       .server_is_busy = server_is_busy};
-  const std::unique_ptr<GenerateCalls> calls = client.NewCalls();
+  const std::unique_ptr<RouteCalls> calls = client.NewCalls();
   absl::Status status = DriveBatch(*calls, work, stop);
   status.Update(output.Close());
   PrintNote(progress.Summary());
@@ -181,9 +181,8 @@ int RunBatch(const Arguments& arguments) {
         QUIRE_ASSIGN_OR_RETURN(const auto status, client.GetStatus(stop));
         QUIRE_ASSIGN_OR_RETURN(const BatchJob job, JobOf(status));
         QUIRE_ASSIGN_OR_RETURN(const size_t resumed, output->Resume(job));
-        BatchRows rows(
-            std::move(input->lines),
-            {input->format, ToSampling(flags.sampling), flags.style, status});
+        BatchRows rows(std::move(input->lines),
+                       {input->format, flags.sampling, flags.style, status});
         if (resumed > 0) {
           PrintNote(fmt::format("Resuming: {} of {} rows are answered already.",
                                 resumed, rows.size()));

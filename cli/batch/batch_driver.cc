@@ -25,7 +25,7 @@ bool EndsTheBatch(const absl::Status& error) {
 // As TCP does, it lets a refusal shrink the window and an answer widen it.
 class BatchRun {
  public:
-  BatchRun(GenerateCalls& calls, const BatchWork& work)
+  BatchRun(RouteCalls& calls, const BatchWork& work)
       : calls_(calls), work_(work), window_(work.concurrency) {
     SkipDone();
   }
@@ -45,7 +45,8 @@ class BatchRun {
   // Takes the answers that have already come.
   void Collect() {
     while (const auto ended = calls_.Next(0 * kTick)) {
-      if (ended->response.ok()) work_.on_result(ended->id, ended->response);
+      if (StatusOf(ended->response).ok())
+        work_.on_result(ended->id, ended->response);
     }
   }
 
@@ -61,15 +62,15 @@ class BatchRun {
     const size_t index =
         refused_.empty() ? next_++ : refused_.extract(refused_.begin()).value();
     SkipDone();
-    const absl::StatusOr<v1::GenerateRequest> request = work_.request(index);
+    const absl::StatusOr<v1::CallRouteRequest> request = work_.request(index);
     if (!request.ok()) return work_.on_result(index, request.status());
     calls_.Start(index, *request);
     ++open_;
   }
 
-  absl::Status Handle(const GenerateCalls::Ended& ended) {
+  absl::Status Handle(const RouteCalls::Ended& ended) {
     --open_;
-    const absl::Status& status = ended.response.status();
+    absl::Status status = StatusOf(ended.response);
     if (EndsTheBatch(status)) return status;
     if (absl::IsResourceExhausted(status) && MayPassLater()) {
       refused_.insert(ended.id);
@@ -90,7 +91,7 @@ class BatchRun {
     return idle_refusals_ < kMaxIdleRefusals;
   }
 
-  GenerateCalls& calls_;
+  RouteCalls& calls_;
   const BatchWork& work_;
   size_t window_;
   size_t open_ = 0;
@@ -101,7 +102,7 @@ class BatchRun {
 
 }  // namespace
 
-absl::Status DriveBatch(GenerateCalls& calls, const BatchWork& work,
+absl::Status DriveBatch(RouteCalls& calls, const BatchWork& work,
                         const std::stop_token& stop) {
   BatchRun run(calls, work);
   absl::Status status;

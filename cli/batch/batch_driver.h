@@ -7,6 +7,7 @@
 #include <stop_token>
 
 #include "absl/status/statusor.h"
+#include "cli/batch/batch_rows.h"
 #include "cli/client/grpc_client.h"
 
 namespace quire::cli {
@@ -17,10 +18,9 @@ struct BatchWork {
   // Whether a request has its answer already, and is not to be sent.
   std::function<bool(size_t index)> is_done;
   // May be called again for a request that met an overload.
-  std::function<absl::StatusOr<v1::GenerateRequest>(size_t index)> request;
+  std::function<absl::StatusOr<v1::CallRouteRequest>(size_t index)> request;
   // Once a request, in any order.
-  std::function<void(size_t index, const absl::StatusOr<v1::GenerateResponse>&)>
-      on_result;
+  std::function<void(size_t index, const RowResult&)> on_result;
   // After each group of results that came together, and several times a second.
   // An error that it returns ends the batch.
   std::function<absl::Status()> on_tick;
@@ -31,7 +31,7 @@ struct BatchWork {
 // A request that is refused for overload is sent again, unless even an idle
 // server refuses it. Fails if it is stopped or the server is lost, which gives
 // the open requests no result.
-absl::Status DriveBatch(GenerateCalls& calls, const BatchWork& work,
+absl::Status DriveBatch(RouteCalls& calls, const BatchWork& work,
                         const std::stop_token& stop);
 
 }  // namespace quire::cli

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <utility>
 
-#include "cli/batch/openai_reply.h"
+#include "cli/batch/plain_rows.h"
 #include "cli/output.h"
 #include "common/escape.h"
 #include "common/status.h"
@@ -17,7 +17,6 @@ namespace {
 
 constexpr std::string_view kTextUrl = "/v1/completions";
 constexpr std::string_view kChatUrl = "/v1/chat/completions";
-constexpr int kOpenAiTextTokens = 16;  // Its default. A chat has none.
 constexpr size_t kMaxNotes = 20;
 constexpr size_t kMaxQuotedBytes = 80;
 // What comes before the index, in each shape of row.
@@ -38,17 +37,6 @@ bool IsSpreadJson(const std::vector<TextLine>& lines) {
   return first.starts_with("[{") && lines.back().text.ends_with(']');
 }
 
-absl::StatusOr<Json> ParseLine(std::string_view text) {
-  absl::StatusOr<Json> line = Json::Parse(text, "it");
-  if (line.ok()) return line;
-  // The parser's count of lines would contradict the file's.
-  constexpr std::string_view kOwnCount = "line 1, ";
-  std::string message(MessageOf(line.status()));
-  const size_t count = message.find(kOwnCount);
-  if (count != std::string::npos) message.erase(count, kOwnCount.size());
-  return InvalidArgument("{}", message);
-}
-
 bool IsOpenAiLine(const Json& line) {
   return line["body"].object() != nullptr ||
          (!line["custom_id"].is_null() && !line["method"].is_null());
@@ -58,33 +46,38 @@ std::string QuotedStart(std::string_view text) {
   return Quoted(text.substr(0, kMaxQuotedBytes));
 }
 
-Json ErrorOf(const absl::Status& error, std::string message) {
-  return Json::Object{
-      {"code", Lowercase(absl::StatusCodeToString(error.code()))},
-      {"message", std::move(message)}};
+Json MessageFrom(std::string_view role, std::string_view content) {
+  return Json::Object{{"role", role}, {"content", content}};
 }
 
-void AddAnswer(const OpenAiRequest& asked, const v1::GenerateResponse& response,
-               Json* row) {
-  Json::Array choices;
-  for (const v1::Choice& choice : response.choices()) {
-    choices.emplace_back(PlainChoiceOf(asked, choice));
-  }
-  if (choices.size() == 1) {
-    for (auto& [name, value] : *choices[0].object()) {
-      row->Set(name, std::move(value));
-    }
-  } else {
-    row->Set("choices", std::move(choices));
-  }
-  row->Set("prompt_tokens", response.usage().prompt_tokens());
-  row->Set("completion_tokens", response.usage().completion_tokens());
+// The "response" of a row in OpenAI's format. The body is kept byte for byte.
+std::string ResponseText(const v1::CallRouteResponse& reply) {
+  return fmt::format(R"({{"status_code":{},"request_id":{},"body":{}}})",
+                     reply.http_status(), Quoted(reply.request_id()),
+                     reply.body());
 }
 
-void SetDefaultLength(int32_t tokens, OpenAiRequest& asked) {
-  v1::Sampling& sampling = *asked.request.mutable_sampling();
-  if (asked.unlimited_length || sampling.has_max_tokens()) return;
-  sampling.set_max_tokens(std::max(tokens, sampling.min_tokens()));
+// The sampling flags that were given, as fields of a body.
+Json DefaultsOf(const SamplingFlags& flags) {
+  Json fields = Json::Object{};
+  const auto set = [&fields](std::string_view name, const auto& value) {
+    if (value) fields.Set(name, *value);
+  };
+  set("max_tokens", flags.max_tokens);
+  set("min_tokens", flags.min_tokens);
+  set("temperature", flags.temperature);
+  set("top_k", flags.top_k);
+  set("top_p", flags.top_p);
+  set("min_p", flags.min_p);
+  set("repetition_penalty", flags.repetition_penalty);
+  set("presence_penalty", flags.presence_penalty);
+  set("frequency_penalty", flags.frequency_penalty);
+  set("seed", flags.seed);
+  if (!flags.stop.empty()) {
+    fields.Set("stop", Json::Array(flags.stop.begin(), flags.stop.end()));
+  }
+  if (flags.ignore_eos) fields.Set("ignore_eos", true);
+  return fields;
 }
 
 }  // namespace
@@ -129,6 +122,14 @@ bool IsTornRow(std::string_view text) {
          !Json::Parse(text, "the row").ok();
 }
 
+absl::Status StatusOf(const RowResult& result) {
+  if (!result.ok() || result->code() == 0) return result.status();
+  const Json body = Json::Parse(result->body(), "").value_or(Json());
+  const std::string* const message = body["error"]["message"].string();
+  return {static_cast<absl::StatusCode>(result->code()),
+          message != nullptr ? *message : result->body()};
+}
+
 BatchRows::BatchRows(std::vector<TextLine> lines, Options options)
     : lines_(std::move(lines)), options_(std::move(options)) {
   for (size_t index = 0; index < size(); ++index) {
@@ -139,51 +140,68 @@ BatchRows::BatchRows(std::vector<TextLine> lines, Options options)
   }
 }
 
-absl::StatusOr<v1::GenerateRequest> BatchRows::Request(size_t index) {
-  QUIRE_ASSIGN_OR_RETURN(const Json line, Parse(index));
-  QUIRE_ASSIGN_OR_RETURN(OpenAiRequest asked, Read(line));
-  asked.request.set_fingerprint(options_.server.fingerprint());
-  return std::move(asked.request);
+absl::StatusOr<v1::CallRouteRequest> BatchRows::Request(size_t index) {
+  QUIRE_ASSIGN_OR_RETURN(Json body, Parse(index));
+  Json defaults = DefaultsOf(options_.sampling);
+  Json url;
+  if (IsOpenAiLine(body)) {
+    Json line = std::exchange(body, {});
+    if (!line["method"].is_null() && line["method"].Dump() != R"("POST")") {
+      return InvalidArgument(R"(method must be "POST", not {})",
+                             line["method"].Dump().substr(0, kMaxQuotedBytes));
+    }
+    url = line["url"];
+    body = line.Remove("body");
+  } else {
+    QUIRE_RETURN_IF_ERROR(ToBody(body));
+    SetDefaultLength(body, defaults);
+  }
+  if (!url.string()) url = body["messages"].is_null() ? kTextUrl : kChatUrl;
+  AddSystemPrompt(body);
+
+  v1::CallRouteRequest request;
+  request.set_route(*url.string());
+  request.set_body(body.Dump());
+  request.set_defaults(defaults.Dump());
+  request.set_fingerprint(options_.server.fingerprint());
+  return request;
 }
 
-bool BatchRows::IsCutByPool(const v1::GenerateResponse& response) const {
-  const v1::GetStatusResponse& server = options_.server;
-  const int32_t room = server.max_length() - response.usage().prompt_tokens();
-  return server.max_length() < server.context_length() &&
-         std::ranges::any_of(response.choices(), [room](const auto& choice) {
-           return choice.finish_reason() == v1::FINISH_REASON_LENGTH &&
-                  choice.token_ids_size() >= room;
-         });
-}
-
-std::string BatchRows::Result(
-    size_t index, const absl::StatusOr<v1::GenerateResponse>& response) {
+std::string BatchRows::Result(size_t index, const RowResult& result) {
   const Json line = Parse(index).value_or(Json());
+  const absl::Status status = StatusOf(result);
+  Json error;
+  if (!status.ok()) {
+    error = Json::Object{
+        {"code", Lowercase(absl::StatusCodeToString(status.code()))},
+        {"message", DescribeFailure(index, status)}};
+  }
+  if (absl::IsNotFound(status) && line["body"]["model"].string()) {
+    NoteOnce(
+        "To answer lines that name another model, remove their `model` or give "
+        "the server that name with --served-model-name.");
+  }
+  if (result.ok()) {
+    for (const std::string& name : result->ignored_fields()) {
+      NoteOnce(fmt::format("The field {} is ignored.", QuotedStart(name)));
+    }
+  }
   const bool readable =
       !line["prompt"].is_null() || !line["messages"].is_null();
-  Json row;
   if (IsOpenAiLine(line) || (openai_file_ && !readable)) {
-    row = Json::Object{{"id", fmt::format("batch_req_{}", index)},
-                       {"custom_id", line["custom_id"]},
-                       {"response", nullptr},
-                       {"error", nullptr}};
-    if (response.ok()) {
-      row.Set("response",
-              Json::Object{{"status_code", 200},
-                           {"request_id", response->request_id()},
-                           {"body", CompletionOf(*Read(line), *response,
-                                                 options_.server.model())}});
-    }
-  } else {
-    row.Set("index", index);
-    for (const char* label : {"id", "custom_id", "prompt"}) {
-      if (!line[label].is_null()) row.Set(label, line[label]);
-    }
-    if (response.ok()) AddAnswer(*Read(line), *response, &row);
+    return fmt::format(
+        R"({{"id":"batch_req_{}","custom_id":{},"response":{},"error":{}}})",
+        index, line["custom_id"].Dump(),
+        result.ok() ? ResponseText(*result) : "null", error.Dump());
   }
-  if (!response.ok()) {
-    row.Set("error", ErrorOf(response.status(),
-                             DescribeFailure(index, response.status())));
+  Json row = Json::Object{{"index", index}};
+  for (const char* label : {"id", "custom_id", "prompt"}) {
+    if (!line[label].is_null()) row.Set(label, line[label]);
+  }
+  if (status.ok()) {
+    AddPlainAnswer(line, *result, row);
+  } else {
+    row.Set("error", std::move(error));
   }
   return row.Dump();
 }
@@ -197,87 +215,46 @@ absl::StatusOr<Json> BatchRows::Parse(size_t index) const {
   const std::string& text = lines_[index].text;
   Json line = text;
   if (options_.format == BatchFormat::kJsonLines) {
-    QUIRE_ASSIGN_OR_RETURN(line, ParseLine(text));
+    QUIRE_ASSIGN_OR_RETURN(line,
+                           // A line holds its body one level down.
+                           Json::Parse(text, "it", Json::kMaxDepth + 1));
   }
   if (line.string() == nullptr) return line;
   return Json(Json::Object{{"prompt", std::move(line)}});
 }
 
-absl::StatusOr<OpenAiRequest> BatchRows::Read(const Json& line) {
-  QUIRE_ASSIGN_OR_RETURN(OpenAiRequest asked, IsOpenAiLine(line)
-                                                  ? ReadOpenAi(line)
-                                                  : ReadPlain(line));
-  AddSystemPrompt(&asked.request);
-  return asked;
-}
-
-absl::StatusOr<OpenAiRequest> BatchRows::ReadPlain(const Json& line) {
-  QUIRE_ASSIGN_OR_RETURN(OpenAiRequest asked,
-                         ReadOpenAiRequest(line, options_.sampling));
-  NoteModel(line);
-  // Data sets have columns of their own, but so does a slip of the pen.
-  for (const std::string& name : asked.unread_fields) {
-    if (name == "id" || name == "custom_id") continue;
-    NoteOnce(fmt::format("The field {} is ignored.", QuotedStart(name)));
+absl::Status BatchRows::ToBody(Json& line) {
+  QUIRE_RETURN_IF_ERROR(CheckPlainLine(line));
+  // A data set's own columns may have these names.
+  const std::string* const model = line["model"].string();
+  if (model != nullptr && *model != options_.server.model()) {
+    NoteOnce(fmt::format("Requests for the model {} are answered by {}.",
+                         QuotedStart(*model), options_.server.model()));
   }
-  v1::GenerateRequest& request = asked.request;
-  SetDefaultLength(kDefaultMaxTokens, asked);
-  if (request.has_prompt()) {
+  for (const char* label : {"id", "custom_id", "model"}) line.Remove(label);
+  if (const std::string* const prompt = PromptTextOf(line)) {
     if (!style_) style_ = FitToServer(options_.style, options_.server);
-    SetPrompt(std::string(request.prompt()), *style_, &request);
+    if (style_->raw) {
+      v1::GenerateRequest raw;
+      SetPrompt(*prompt, *style_, &raw);
+      line.Set("prompt", raw.prompt());
+    } else {
+      line.Set("messages", Json::Array{MessageFrom("user", *prompt)});
+      line.Remove("prompt");
+    }
   }
-  return asked;
+  FitLogprobsToRoute(line);
+  return absl::OkStatus();
 }
 
-absl::StatusOr<OpenAiRequest> BatchRows::ReadOpenAi(const Json& line) {
-  const Json& body = line["body"];
-  if (body.object() == nullptr) {
-    return InvalidArgument("body must be an object");
-  }
-  const std::string_view url = body["messages"].is_null() ? kTextUrl : kChatUrl;
-  const std::string* const given = line["url"].string();
-  if (given != nullptr && *given != kTextUrl && *given != kChatUrl) {
-    return InvalidArgument("url must be {} or {}, not {}", kChatUrl, kTextUrl,
-                           QuotedStart(*given));
-  }
-  if (given != nullptr && *given != url) {
-    return InvalidArgument("the body for {} needs {}", *given,
-                           *given == kTextUrl ? "a prompt" : "messages");
-  }
-  if (!line["method"].is_null() && line["method"].Dump() != R"("POST")") {
-    return InvalidArgument(R"(method must be "POST", not {})",
-                           line["method"].Dump().substr(0, kMaxQuotedBytes));
-  }
-  QUIRE_ASSIGN_OR_RETURN(OpenAiRequest asked,
-                         ReadOpenAiRequest(body, options_.sampling));
-  for (const std::string& name : asked.unread_fields) {
-    NoteOnce(fmt::format("The field {} is ignored.", QuotedStart(name)));
-  }
-  NoteModel(body);
-  v1::Sampling& sampling = *asked.request.mutable_sampling();
-  sampling.set_text_offsets(url == kTextUrl && sampling.has_logprobs());
-  if (url == kTextUrl) SetDefaultLength(kOpenAiTextTokens, asked);
-  return asked;
-}
-
-void BatchRows::AddSystemPrompt(v1::GenerateRequest* request) const {
-  if (options_.style.system.empty() || !request->has_chat()) return;
-  auto& messages = *request->mutable_chat()->mutable_messages();
-  if (messages.empty() || messages[0].role() == "system" ||
-      messages[0].role() == "developer") {
-    return;
-  }
-  AddMessage("system", options_.style.system, request->mutable_chat());
-  std::rotate(messages.pointer_begin(), messages.pointer_end() - 1,
-              messages.pointer_end());
-}
-
-// A file that was written for a hosted model is still of use.
-void BatchRows::NoteModel(const Json& body) {
-  const std::string* const model = body["model"].string();
-  if (model == nullptr || *model == options_.server.model()) return;
-  NoteOnce(fmt::format("Requests for the model {} are answered by {}.",
-                       QuotedStart(*model), options_.server.model()));
+void BatchRows::AddSystemPrompt(Json& body) const {
+  Json* const field = body.Find("messages");
+  Json::Array* const messages = field != nullptr ? field->array() : nullptr;
+  if (options_.style.system.empty() || !messages || messages->empty()) return;
+  const std::string* const role = messages->front()["role"].string();
+  if (role != nullptr && (*role == "system" || *role == "developer")) return;
+  messages->insert(messages->begin(),
+                   MessageFrom("system", options_.style.system));
 }
 
 void BatchRows::NoteOnce(const std::string& note) {

@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "cli/batch/openai_request.h"
 #include "cli/batch/text_file.h"
 #include "cli/client/request_flags.h"
+#include "common/json/tree.h"
 
 namespace quire::cli {
 
@@ -30,12 +30,19 @@ std::optional<size_t> IndexOfRow(std::string_view row);
 // Whether `text` is the start of such a row, and no more.
 bool IsTornRow(std::string_view text);
 
+// The server's reply to a line, which may have any HTTP status, or the reason
+// why there is no reply.
+using RowResult = absl::StatusOr<v1::CallRouteResponse>;
+
+// OK for an answer. Otherwise the error, wherever in `result` it is.
+absl::Status StatusOf(const RowResult& result);
+
 // Lines are read when they are needed, so only requests in flight take memory.
 class BatchRows {
  public:
   struct Options {
     BatchFormat format = BatchFormat::kLines;
-    v1::Sampling sampling;  // For what a line does not set.
+    SamplingFlags sampling;  // For what a line does not set.
     PromptStyle style;
     v1::GetStatusResponse server;
   };
@@ -44,26 +51,20 @@ class BatchRows {
 
   size_t size() const { return lines_.size(); }
 
-  // Says on stderr, once, what it passes over in the lines.
-  absl::StatusOr<v1::GenerateRequest> Request(size_t index);
+  absl::StatusOr<v1::CallRouteRequest> Request(size_t index);
 
-  // Whether a server with more KV memory might give a longer answer.
-  bool IsCutByPool(const v1::GenerateResponse& response) const;
-
-  // One line of JSON, without a newline.
-  std::string Result(size_t index,
-                     const absl::StatusOr<v1::GenerateResponse>& response);
+  // The row for a line: one line of JSON, without a newline. Names each ignored
+  // field on stderr, once.
+  std::string Result(size_t index, const RowResult& result);
 
   // "line 7: ...".
   std::string DescribeFailure(size_t index, const absl::Status& error) const;
 
  private:
   absl::StatusOr<Json> Parse(size_t index) const;
-  absl::StatusOr<OpenAiRequest> Read(const Json& line);
-  absl::StatusOr<OpenAiRequest> ReadPlain(const Json& line);
-  absl::StatusOr<OpenAiRequest> ReadOpenAi(const Json& line);
-  void AddSystemPrompt(v1::GenerateRequest* request) const;
-  void NoteModel(const Json& body);
+  // Turns a plain line into the body that asks for the same.
+  absl::Status ToBody(Json& line);
+  void AddSystemPrompt(Json& body) const;
   void NoteOnce(const std::string& note);
 
   std::vector<TextLine> lines_;

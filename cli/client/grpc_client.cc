@@ -140,7 +140,7 @@ struct GrpcClient::Connection {
   std::unique_ptr<v1::Inference::Stub> stub;
 };
 
-class GrpcClient::Calls : public GenerateCalls {
+class GrpcClient::Calls : public RouteCalls {
  public:
   explicit Calls(std::shared_ptr<Connection> connection)
       : connection_(std::move(connection)) {}
@@ -153,10 +153,10 @@ class GrpcClient::Calls : public GenerateCalls {
     while (queue_.Next(&tag, &ok)) calls_.erase(static_cast<Call*>(tag)->id);
   }
 
-  void Start(size_t id, const v1::GenerateRequest& request) override {
+  void Start(size_t id, const v1::CallRouteRequest& request) override {
     Call& call = calls_[id];
     call.id = id;
-    call.reader = connection_->stub->AsyncGenerate(
+    call.reader = connection_->stub->AsyncCallRoute(
         connection_->Authorize(&call.context), request, &queue_);
     call.reader->Finish(&call.response, &call.status, &call);
   }
@@ -179,9 +179,9 @@ class GrpcClient::Calls : public GenerateCalls {
   struct Call {
     size_t id = 0;
     grpc::ClientContext context;
-    std::unique_ptr<grpc::ClientAsyncResponseReader<v1::GenerateResponse>>
+    std::unique_ptr<grpc::ClientAsyncResponseReader<v1::CallRouteResponse>>
         reader;
-    v1::GenerateResponse response;
+    v1::CallRouteResponse response;
     grpc::Status status;
   };
 
@@ -303,7 +303,7 @@ absl::Status GrpcClient::GenerateStream(
   return status;
 }
 
-std::unique_ptr<GenerateCalls> GrpcClient::NewCalls() const {
+std::unique_ptr<RouteCalls> GrpcClient::NewCalls() const {
   return std::make_unique<Calls>(connection_);
 }
 

@@ -15,18 +15,18 @@
 
 namespace quire::cli {
 
-// Many unstreamed requests at once, on one thread. Destroying it cancels them.
-class GenerateCalls {
+// Many CallRoute RPCs at once, on one thread. Destroying it cancels them.
+class RouteCalls {
  public:
   struct Ended {
     size_t id = 0;
-    absl::StatusOr<v1::GenerateResponse> response;
+    absl::StatusOr<v1::CallRouteResponse> response;
   };
 
-  virtual ~GenerateCalls() = default;
+  virtual ~RouteCalls() = default;
 
   // No open call may have this id.
-  virtual void Start(size_t id, const v1::GenerateRequest& request) = 0;
+  virtual void Start(size_t id, const v1::CallRouteRequest& request) = 0;
 
   // The next call to end, or nothing if none does in that time.
   virtual std::optional<Ended> Next(std::chrono::milliseconds wait) = 0;
@@ -55,7 +55,7 @@ class GrpcClient {
       const std::function<absl::Status(const v1::GenerateResponse&)>& on_piece)
       const;
 
-  std::unique_ptr<GenerateCalls> NewCalls() const;
+  std::unique_ptr<RouteCalls> NewCalls() const;
   std::unique_ptr<LoadTarget> NewLoadTarget() const;
 
  private:

@@ -7,13 +7,21 @@ void Exchange::AddHeaders(std::string_view lines) {
   headers_ += lines;
 }
 
-void Exchange::Start(Response response, bool streamed) {
+void Exchange::SetIgnoredFields(std::vector<std::string> names) {
   const MutexLock lock(mutex_);
+  ignored_fields_ = std::move(names);
+}
+
+void Exchange::Start(Response response, bool streamed) {
+  MutexLock lock(mutex_);
   if (!wake_ || std::exchange(started_, true)) return;
   response.headers += std::exchange(headers_, {});
+  response.ignored_fields = std::exchange(ignored_fields_, {});
   output_ = {
       .start = std::move(response), .streamed = streamed, .ended = !streamed};
   Wake();
+  lock.Unlock();
+  if (deliver_) deliver_(*Take().start);
 }
 
 void Exchange::Send(std::string_view bytes, bool is_last) {

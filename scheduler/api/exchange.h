@@ -9,24 +9,34 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
+#include "absl/status/status.h"
 #include "common/mutex.h"
+#include "scheduler/api/generation.h"
 
 namespace quire::scheduler {
 
 struct Response {
-  int status = 200;
+  int status = 200;  // An HTTP status code.
   std::string body;
-  std::string_view content_type = "application/json";  // A constant.
+  std::string_view content_type = "application/json";  // A string literal.
   // Further header lines, each with its CRLF. A client's text must be escaped.
   std::string headers;
+
+  // The rest describes the response as data, for CallRoute's reply.
+  absl::StatusCode code = absl::StatusCode::kOk;
+  std::vector<std::string> ignored_fields;
+  Usage usage;
+  bool cut_short = false;  // The size of the KV pool ended a choice.
 };
 
-// Carries one response from any thread to its connection. No method waits, and
-// once the response has ended or the client has gone they all do nothing.
+// Carries one response from a dialect, on any thread, to a transport. No method
+// blocks. Once the response has ended or the client has gone, the dialect's
+// methods do nothing.
 class Exchange {
  public:
-  // What the connection has yet to write.
+  // What the transport has yet to write.
   struct Output {
     std::optional<Response> start;  // With the whole body, if not `streamed`.
     bool streamed = false;
@@ -34,40 +44,50 @@ class Exchange {
     bool ended = false;
   };
 
-  // `wake` tells the connection that there is output. A stream that is sent
-  // more while `max_unsent_bytes` wait has overflowed.
+  // For a transport that streams. `wake` is called, under a lock, when there is
+  // output to Take. A stream overflows if it is sent more while
+  // `max_unsent_bytes` wait, and the transport must then drop the client.
   Exchange(std::function<void()> wake, size_t max_unsent_bytes)
       : max_unsent_bytes_(max_unsent_bytes), wake_(std::move(wake)) {}
 
-  // Header lines for the response, whatever it turns out to be.
-  void AddHeaders(std::string_view lines);
+  // For a transport that carries only whole responses, which `deliver` gets.
+  explicit Exchange(std::function<void(Response)> deliver)
+      : deliver_(std::move(deliver)), wake_([] {}) {}
 
-  // Either the whole response,
+  bool can_stream() const { return deliver_ == nullptr; }
+
+  // These two add to the response, whatever it turns out to be.
+  void AddHeaders(std::string_view lines);
+  void SetIgnoredFields(std::vector<std::string> names);
+
+  // A dialect calls either Respond, or StartStream and then Send.
   void Respond(Response response) { Start(std::move(response), false); }
-  // or its headers, and then its body in pieces.
   void StartStream(Response head) { Start(std::move(head), true); }
   void Send(std::string_view bytes, bool is_last);
 
   // `stop` runs if the client goes before the response has ended: at once, if
-  // it has already gone. It is kept until the response has been written.
+  // it has already gone. `stop` is kept until the response has been written.
   void OnAbandoned(std::function<void()> stop);
   bool abandoned() const;
 
-  // The rest is for the connection.
+  // The remaining methods are for the transport.
   Output Take();
   bool overflowed() const;
-  // After this, `wake` is not called again.
+  // Call this when the response has been written, or the client has gone.
+  // `wake` is not called afterwards.
   void Detach();
 
  private:
   void Start(Response response, bool streamed);
   void Wake() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  const size_t max_unsent_bytes_;
+  const size_t max_unsent_bytes_ = 0;
+  const std::function<void(Response)> deliver_;
   mutable Mutex mutex_;
   std::function<void()> wake_ ABSL_GUARDED_BY(mutex_);  // Null once detached.
   std::function<void()> on_abandoned_ ABSL_GUARDED_BY(mutex_);
   std::string headers_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::string> ignored_fields_ ABSL_GUARDED_BY(mutex_);
   Output output_ ABSL_GUARDED_BY(mutex_);
   bool started_ ABSL_GUARDED_BY(mutex_) = false;
   bool woken_ ABSL_GUARDED_BY(mutex_) = false;  // Since the last Take.

@@ -22,6 +22,7 @@
 #include "scheduler/api/grpc/grpc_server.h"
 #include "scheduler/api/http/http_server.h"
 #include "scheduler/api/listen_address.h"
+#include "scheduler/api/openai/routes.h"
 #include "scheduler/api/request_path.h"
 #include "scheduler/engine/engine.h"
 #include "scheduler/engine/metrics/metrics.h"
@@ -177,6 +178,9 @@ class Service {
   }
 
   absl::Status StartServers() {
+    openai::AddRoutes(model_name_,
+                      int64_t{flags_.max_seqs} + flags_.max_waiting, *path_,
+                      router_.emplace(*path_));
     const auto stall_timeout = std::chrono::ceil<std::chrono::milliseconds>(
         std::chrono::duration<double>(flags_.stall_timeout_seconds));
     const OriginPolicy origins(
@@ -187,16 +191,14 @@ class Service {
     const HttpServerOptions http = {
         .host = flags_.host,
         .port = flags_.http_port,
-        .model_name = model_name_,
         .max_connections = flags_.max_connections,
         .stall_timeout = stall_timeout,
-        .max_sequences = int64_t{flags_.max_seqs} + flags_.max_waiting,
         .api_key = api_key_,
         .origins = origins,
         .tls = tls_,
         .scrape = [this] { return metrics_.Scrape(path_->GetStatus()); }};
     if (!IsUnixSocket(flags_.host)) {
-      QUIRE_ASSIGN_OR_RETURN(http_, HttpServer::Start(http, *path_));
+      QUIRE_ASSIGN_OR_RETURN(http_, HttpServer::Start(http, *path_, *router_));
     }
     const GrpcServerOptions grpc = {
         .host = flags_.host,
@@ -213,7 +215,7 @@ class Service {
         .tls = tls_,
         .max_connection_age_seconds = flags_.max_connection_age_seconds,
         .stall_timeout = stall_timeout};
-    QUIRE_ASSIGN_OR_RETURN(grpc_, GrpcServer::Start(grpc, *path_));
+    QUIRE_ASSIGN_OR_RETURN(grpc_, GrpcServer::Start(grpc, *path_, *router_));
     if (http_) LogInfo("listening for HTTP clients on {}", http_->address());
     LogInfo("listening for clients on {} and for workers on {}",
             grpc_->address(), engine_->worker_address());
@@ -300,6 +302,7 @@ class Service {
   std::unique_ptr<const Tokenizer> tokenizer_;
   std::unique_ptr<const ChatTemplate> chat_template_;
   std::unique_ptr<RequestPath> path_;
+  std::optional<Router> router_;
   std::unique_ptr<HttpServer> http_;
   std::unique_ptr<GrpcServer> grpc_;
 };

@@ -215,6 +215,12 @@ void FillChoice(const ReplyChoice& choice, const RequestPath& path,
   }
 }
 
+void FillUsage(const Usage& usage, v1::Usage& out) {
+  out.set_prompt_tokens(usage.prompt_tokens);
+  out.set_completion_tokens(usage.completion_tokens);
+  out.set_cached_tokens(usage.cached_tokens);
+}
+
 void FillTotals(const Totals& totals, v1::GetStatusResponse::Totals& out) {
   out.set_steps(totals.steps);
   out.set_prompt_tokens(totals.prompt_tokens);
@@ -296,6 +302,17 @@ absl::StatusOr<DetokenizeRequest> ParseDetokenizeRequest(
                            in.skip_special_tokens()};
 }
 
+absl::StatusOr<CallRouteRequest> ParseCallRouteRequest(const std::string& bytes,
+                                                       UnknownFields& unknown) {
+  v1::CallRouteRequest in;
+  QUIRE_RETURN_IF_ERROR(Parse(bytes, "route, body or defaults", in));
+  ListUnknownFields(in, "", unknown);
+  return CallRouteRequest{in.route(),
+                          in.fingerprint(),
+                          {.body = std::move(*in.mutable_body()),
+                           .defaults = std::move(*in.mutable_defaults())}};
+}
+
 absl::StatusOr<std::string> ParseReleaseSessionRequest(const std::string& bytes,
                                                        UnknownFields& unknown) {
   v1::ReleaseSessionRequest in;
@@ -318,11 +335,21 @@ Serialized SerializeReply(const Reply& reply, const std::string& request_id,
     FillChoice(choice, path, *out.add_choices());
   }
   AddLogprobs(reply.prompt, path, *out.mutable_prompt_logprobs());
-  if (reply.usage) {
-    out.mutable_usage()->set_prompt_tokens(reply.usage->prompt_tokens);
-    out.mutable_usage()->set_completion_tokens(reply.usage->completion_tokens);
-    out.mutable_usage()->set_cached_tokens(reply.usage->cached_tokens);
+  if (reply.usage) FillUsage(*reply.usage, *out.mutable_usage());
+  return Serialize(out);
+}
+
+Serialized SerializeResponse(Response response, const std::string& request_id) {
+  v1::CallRouteResponse out;
+  out.set_request_id(request_id);
+  out.set_http_status(response.status);
+  out.set_body(std::move(response.body));
+  out.set_code(static_cast<int32_t>(response.code));
+  for (std::string& name : response.ignored_fields) {
+    out.add_ignored_fields(std::move(name));
   }
+  FillUsage(response.usage, *out.mutable_usage());
+  out.set_cut_short(response.cut_short);
   return Serialize(out);
 }
 
@@ -378,11 +405,11 @@ Serialized SerializeStatus(const EngineStatus& status,
 }
 
 Serialized SerializeHealth(const Health& health) {
-  using Response = grpc::health::v1::HealthCheckResponse;
-  Response out;
-  out.set_status(health == Health::kServing      ? Response::SERVING
-                 : health == Health::kNotServing ? Response::NOT_SERVING
-                                                 : Response::SERVICE_UNKNOWN);
+  using Message = grpc::health::v1::HealthCheckResponse;
+  Message out;
+  out.set_status(health == Health::kServing      ? Message::SERVING
+                 : health == Health::kNotServing ? Message::NOT_SERVING
+                                                 : Message::SERVICE_UNKNOWN);
   return Serialize(out);
 }
 

@@ -10,6 +10,7 @@
 #include "common/step/ids.h"
 #include "scheduler/api/generation.h"
 #include "scheduler/api/request_path.h"
+#include "scheduler/api/router.h"
 #include "scheduler/engine/engine.h"
 
 namespace quire::scheduler {
@@ -21,6 +22,12 @@ struct ServerFacts {
   bool has_chat_template = false;
   std::string settings_identity;
   std::string chat_template_error;
+};
+
+struct CallRouteRequest {
+  std::string route;
+  std::string fingerprint;
+  RouteCall call;  // Only its body and defaults are set.
 };
 
 enum class Health { kServing, kNotServing, kUnknownService };
@@ -37,6 +44,8 @@ absl::StatusOr<TokenizeRequest> ParseTokenizeRequest(const std::string& bytes,
                                                      UnknownFields& unknown);
 absl::StatusOr<DetokenizeRequest> ParseDetokenizeRequest(
     const std::string& bytes, UnknownFields& unknown);
+absl::StatusOr<CallRouteRequest> ParseCallRouteRequest(const std::string& bytes,
+                                                       UnknownFields& unknown);
 // Returns the session's id.
 absl::StatusOr<std::string> ParseReleaseSessionRequest(const std::string& bytes,
                                                        UnknownFields& unknown);
@@ -47,6 +56,7 @@ absl::StatusOr<std::string> ParseHealthRequest(const std::string& bytes);
 using Serialized = absl::StatusOr<std::string>;
 Serialized SerializeReply(const Reply& reply, const std::string& request_id,
                           const RequestPath& path);
+Serialized SerializeResponse(Response response, const std::string& request_id);
 Serialized SerializeTokens(const std::vector<TokenId>& tokens);
 Serialized SerializeText(const std::string& text);
 Serialized SerializeStatus(const EngineStatus& status,

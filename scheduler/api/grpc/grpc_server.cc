@@ -9,6 +9,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "common/error_details.h"
+#include "common/escape.h"
 #include "common/mutex.h"
 #include "common/status.h"
 #include "grpc/health/v1/health.grpc.pb.h"
@@ -33,6 +35,7 @@ using Inference = v1::Inference;
 using HealthRpcs = grpc::health::v1::Health;
 
 constexpr int kMaxRequestBytes = 16 << 20;
+constexpr size_t kMaxQuotedBytes = 200;
 // Reflection, which needs no key, holds a thread for each open call.
 constexpr int kMaxReflectionThreads = 16;
 constexpr auto kShutdownGrace = std::chrono::seconds(1);
@@ -69,13 +72,15 @@ using RawInference = Inference::WithRawCallbackMethod_Generate<
             Inference::WithRawCallbackMethod_Detokenize<
                 Inference::WithRawCallbackMethod_ReleaseSession<
                     Inference::WithRawCallbackMethod_GetStatus<
-                        Inference::Service>>>>>>;
+                        Inference::WithRawCallbackMethod_CallRoute<
+                            Inference::Service>>>>>>>;
 
 class InferenceService final : public RawInference {
  public:
-  InferenceService(RequestPath& path, StallWatchdog& watchdog,
-                   const GrpcServerOptions& options)
+  InferenceService(RequestPath& path, const Router& router,
+                   StallWatchdog& watchdog, const GrpcServerOptions& options)
       : path_(path),
+        router_(router),
         watchdog_(watchdog),
         api_key_(options.api_key),
         origins_(options.origins),
@@ -165,6 +170,44 @@ class InferenceService final : public RawInference {
     return call.get();
   }
 
+  grpc::ServerUnaryReactor* CallRoute(Context* context, const Buffer* request,
+                                      Buffer* response) override {
+    const std::string id = Identify(*context);
+    const auto call = UnaryCall::Start(context, watchdog_, response);
+    auto parsed = Read(*context, *request, ParseCallRouteRequest);
+    CheckFingerprint(parsed);
+    const Route* const route =
+        parsed.ok() ? router_.Find(parsed->route) : nullptr;
+    if (route == nullptr || route->method != "POST") {
+      if (parsed.ok()) {
+        parsed = InvalidField("route",
+                              "is {}; it must be a path that takes POST, such "
+                              "as /v1/chat/completions",
+                              Quoted(parsed->route.substr(0, kMaxQuotedBytes)));
+      }
+      path_.CountRefusal(id, parsed.status());
+      call->Fail(parsed.status());
+      return call.get();
+    }
+    // The call owns the exchange, so the exchange must not own the call.
+    const auto exchange = std::make_shared<Exchange>(
+        [weak_call = std::weak_ptr(call), id](Response answer) {
+          if (const auto open = weak_call.lock()) {
+            open->Answer(SerializeResponse(std::move(answer), id));
+          }
+        });
+    ++open_generations_;
+    call->set_on_cancel([exchange] { exchange->Detach(); });
+    call->set_on_done([this, exchange] {
+      exchange->Detach();
+      --open_generations_;
+    });
+    parsed->call.request_id = id;
+    parsed->call.exchange = exchange;
+    router_.Dispatch(*route, std::move(parsed->call));
+    return call.get();
+  }
+
  private:
   StreamCall<Reply>::Serializer ReplySerializer(const std::string& id) const {
     return [this, id](const Reply& reply) {
@@ -195,17 +238,23 @@ class InferenceService final : public RawInference {
     return parsed;
   }
 
+  // Replaces a request that is meant for another server with an error.
+  template <typename T>
+  void CheckFingerprint(absl::StatusOr<T>& request) const {
+    if (request.ok() && !request->fingerprint.empty() &&
+        request->fingerprint != Fingerprint(path_.GetStatus(), facts_)) {
+      request = Unavailable(
+          "fingerprint is not this server's: it has another model or other "
+          "settings, or is still loading");
+    }
+  }
+
   template <typename CallType>
   void StartGenerating(Context& context, const Buffer& request,
                        const std::string& public_id, bool stream,
                        CallType& call, RequestPath::Callback<Reply> on_reply) {
     auto parsed = Read(context, request, ParseGenerateRequest);
-    if (parsed.ok() && !parsed->fingerprint.empty() &&
-        parsed->fingerprint != Fingerprint(path_.GetStatus(), facts_)) {
-      parsed = Unavailable(
-          "fingerprint is not this server's: it has another model or other "
-          "settings, or is still loading");
-    }
+    CheckFingerprint(parsed);
     if (!parsed.ok()) {
       path_.CountRefusal(public_id, parsed.status());
       return call.Fail(parsed.status());
@@ -221,6 +270,7 @@ class InferenceService final : public RawInference {
   }
 
   RequestPath& path_;
+  const Router& router_;
   StallWatchdog& watchdog_;
   const ApiKey api_key_;
   const OriginPolicy origins_;
@@ -302,9 +352,10 @@ void LimitConnectionAge(double seconds, grpc::ServerBuilder& builder) {
 
 class GrpcServerImpl final : public GrpcServer {
  public:
-  GrpcServerImpl(const GrpcServerOptions& options, RequestPath& path)
+  GrpcServerImpl(const GrpcServerOptions& options, RequestPath& path,
+                 const Router& router)
       : watchdog_(options.stall_timeout),
-        inference_(path, watchdog_, options),
+        inference_(path, router, watchdog_, options),
         health_(watchdog_) {}
 
   ~GrpcServerImpl() override {
@@ -366,8 +417,8 @@ class GrpcServerImpl final : public GrpcServer {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(
-    const GrpcServerOptions& options, RequestPath& path) {
-  auto server = std::make_unique<GrpcServerImpl>(options, path);
+    const GrpcServerOptions& options, RequestPath& path, const Router& router) {
+  auto server = std::make_unique<GrpcServerImpl>(options, path, router);
   QUIRE_RETURN_IF_ERROR(server->Listen(options));
   return server;
 }

@@ -11,6 +11,7 @@
 #include "scheduler/api/api_key.h"
 #include "scheduler/api/origin_policy.h"
 #include "scheduler/api/request_path.h"
+#include "scheduler/api/router.h"
 
 namespace quire::scheduler {
 
@@ -34,9 +35,11 @@ struct GrpcServerOptions {
 // threads. Thread-safe.
 class GrpcServer {
  public:
-  // Starts as NOT_SERVING. A port in use is an error. `path` must outlive it.
+  // Starts as NOT_SERVING. A port in use is an error. `path` and `router` must
+  // outlive the server.
   static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(
-      const GrpcServerOptions& options, RequestPath& path);
+      const GrpcServerOptions& options, RequestPath& path,
+      const Router& router);
 
   // Gives open calls a moment to end, and cancels the rest.
   virtual ~GrpcServer() = default;

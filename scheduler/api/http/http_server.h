@@ -2,9 +2,7 @@
 #define QUIRE_SCHEDULER_API_HTTP_HTTP_SERVER_H_
 
 #include <chrono>
-#include <cstdint>
 #include <functional>
-#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -14,18 +12,16 @@
 #include "scheduler/api/api_key.h"
 #include "scheduler/api/origin_policy.h"
 #include "scheduler/api/request_path.h"
+#include "scheduler/api/router.h"
 
 namespace quire::scheduler {
 
 struct HttpServerOptions {
   std::string host = "127.0.0.1";
   int port = 0;  // 0 picks a free one.
-  std::string model_name;
   int max_connections = 16384;
   // How long a client may take none of the bytes that wait for it.
   std::chrono::milliseconds stall_timeout = std::chrono::seconds(60);
-  // What the engine's queue holds, and so the most choices of one request.
-  int64_t max_sequences = std::numeric_limits<int64_t>::max();
   ApiKey api_key;  // Probes and /metrics need none.
   OriginPolicy origins;
   std::optional<TlsIdentity> tls;
@@ -33,12 +29,15 @@ struct HttpServerOptions {
   std::function<std::string()> scrape;
 };
 
-// Serves the OpenAI-style API on a fixed number of threads. Thread-safe.
+// Serves a router's routes, the probes and /metrics, on a fixed number of
+// threads. Thread-safe.
 class HttpServer {
  public:
-  // Starts as not ready. A port in use is an error. `path` must outlive it.
+  // Starts as not ready. A port in use is an error. `path` and `router` must
+  // outlive the server.
   static absl::StatusOr<std::unique_ptr<HttpServer>> Start(
-      const HttpServerOptions& options, RequestPath& path);
+      const HttpServerOptions& options, RequestPath& path,
+      const Router& router);
 
   // Gives open responses a moment to be written, and closes the rest.
   virtual ~HttpServer() = default;

@@ -4,18 +4,38 @@
 
 namespace quire::scheduler::openai {
 
-BodyFields::BodyFields(std::string_view body) {
-  constexpr std::string_view kSource = "the request's body";
-  fields_.body = Check(Json::Parse(body, kSource)).value_or(Json());
-  if (fields_.body.object() == nullptr) {
-    Fail(InvalidArgument("{} must be a JSON object", kSource));
-  }
+BodyFields::BodyFields(std::string_view body, std::string_view defaults) {
+  const auto parse = [this](std::string_view text, std::string_view source) {
+    Json parsed = Check(Json::Parse(text, source)).value_or(Json());
+    if (parsed.object() == nullptr) {
+      Fail(InvalidArgument("{} must be a JSON object", source));
+    }
+    return parsed;
+  };
+  fields_.body = parse(body, "the request's body");
+  if (!defaults.empty()) defaults_ = parse(defaults, "defaults");
 }
 
 void BodyFields::Select(Endpoint endpoint) {
   if (!status_.ok()) return;
   fields_ = Check(SelectFields(std::move(fields_.body), endpoint))
                 .value_or(ServedFields());
+  if (status_.ok() && !defaults_.is_null()) ApplyDefaults(endpoint);
+}
+
+void BodyFields::ApplyDefaults(Endpoint endpoint) {
+  // As in the Sampling message, a default seed of -1 is a seed like any other.
+  const Json seed = defaults_["seed"];
+  absl::StatusOr<ServedFields> defaults =
+      SelectFields(std::move(defaults_), endpoint);
+  if (!defaults.ok()) return Fail(WithContext(defaults.status(), "defaults"));
+  defaults->body.Set("seed", seed);
+  for (auto& [name, value] : *defaults->body.object()) {
+    if (name == "max_tokens" && fields_.unlimited_length) continue;
+    if (fields_.body[name].is_null()) fields_.body.Set(name, std::move(value));
+  }
+  fields_.ignored.insert(fields_.ignored.end(), defaults->ignored.begin(),
+                         defaults->ignored.end());
 }
 
 }  // namespace quire::scheduler::openai

@@ -17,7 +17,8 @@ namespace quire::scheduler::openai {
 // caller reads every field, and then checks status() once.
 class BodyFields {
  public:
-  explicit BodyFields(std::string_view body);
+  // `defaults` is an object of values for fields that `body` leaves unset.
+  explicit BodyFields(std::string_view body, std::string_view defaults = "");
 
   // Keeps only the fields that `endpoint` serves. Call it before reading any.
   void Select(Endpoint endpoint);
@@ -58,7 +59,10 @@ class BodyFields {
   bool unlimited_length() const { return fields_.unlimited_length; }
 
  private:
+  void ApplyDefaults(Endpoint endpoint);
+
   ServedFields fields_;
+  Json defaults_;
   absl::Status status_;
 };
 

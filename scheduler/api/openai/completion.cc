@@ -63,6 +63,23 @@ int64_t EchoedEntriesPerToken(const CompletionRequest& request) {
          (int64_t{sampling.prompt_logprobs.value_or(0)} + 1);
 }
 
+// Whether a server with more KV memory might have given a longer answer.
+bool IsCutShortByPool(const std::vector<Reply>& replies,
+                      const EngineStatus& engine) {
+  const auto& limits = engine.limits;
+  if (limits.max_length() == limits.max_model_len) return false;
+  for (const Reply& reply : replies) {
+    const int32_t room = limits.max_length() - reply.usage->prompt_tokens;
+    for (const ReplyChoice& choice : reply.choices) {
+      if (choice.finish_reason == FinishReason::kLength &&
+          std::ssize(choice.tokens.ids) >= room) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
 class Completion : public std::enable_shared_from_this<Completion> {
  public:
   Completion(const CompletionContext& context, const CompletionRequest& request,
@@ -183,7 +200,11 @@ class Completion : public std::enable_shared_from_this<Completion> {
     }
     held_[prompt].Append(*std::move(piece));
     if (unfinished_ > 0) return;
-    exchange_->Respond({.body = writer_.WriteWhole(std::move(held_))});
+    Response response = {.cut_short =
+                             IsCutShortByPool(held_, path_.GetStatus())};
+    response.body = writer_.WriteWhole(std::move(held_));
+    response.usage = writer_.usage();
+    exchange_->Respond(std::move(response));
   }
 
   // An error about one prompt of a list should say which.

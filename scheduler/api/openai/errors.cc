@@ -70,8 +70,10 @@ Response ErrorResponse(const absl::Status& error,
     }
     param = alias.given;
   }
-  return Describe(HttpStatusOf(error.code()), message, param,
-                  Lowercase(ReasonOf(error)));
+  Response response = Describe(HttpStatusOf(error.code()), message, param,
+                               Lowercase(ReasonOf(error)));
+  response.code = error.code();
+  return response;
 }
 
 }  // namespace quire::scheduler::openai

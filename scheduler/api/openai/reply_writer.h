@@ -43,6 +43,9 @@ class ReplyWriter {
   void WritePiece(size_t prompt, Reply piece, std::string& events);
   void WriteEnd(std::string& events) const;
 
+  // The total for the prompts whose last piece has been written.
+  const Usage& usage() const { return usage_; }
+
  private:
   struct ChoiceState {
     bool started = false;
@@ -76,7 +79,7 @@ class ReplyWriter {
   const LogprobsWriter logprobs_;
   const std::string id_;
   std::vector<PromptState> prompts_;
-  Usage usage_;  // Of the prompts that have ended.
+  Usage usage_;
 };
 
 }  // namespace quire::scheduler::openai

@@ -20,6 +20,7 @@ CALLS = {
     "Detokenize": api.pb.DetokenizeRequest(token_ids=[10]),
     "ReleaseSession": api.pb.ReleaseSessionRequest(session_id="nobody's"),
     "GetStatus": api.pb.GetStatusRequest(),
+    "CallRoute": api.pb.CallRouteRequest(route="/tokenize", body='{"prompt": "Hello"}'),
 }
 
 

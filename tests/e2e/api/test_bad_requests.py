@@ -96,7 +96,8 @@ def test_detokenize_refuses_an_id_outside_the_vocabulary(server, token):
 
 
 @pytest.mark.parametrize(
-    "method", ["Generate", "GenerateStream", "Tokenize", "Detokenize", "ReleaseSession"]
+    "method",
+    ["Generate", "GenerateStream", "Tokenize", "Detokenize", "ReleaseSession", "CallRoute"],
 )
 def test_bytes_that_are_no_message_are_refused(server, method):
     call = server.channel.unary_unary(f"/quire.v1.Inference/{method}").future(b"\x0a\x7f\xff")

@@ -112,7 +112,7 @@ def test_a_file_of_another_kind_is_named(batch, name, content, cause):
 def test_json_lines(batch, chat_server):
     turns = [{"role": "user", "content": [{"type": "text", "text": "B"}]}]
     content = json_lines(
-        {"id": 7, "prompt": "A", "max_tokens": 2.0, "seed": None, "topic": "x"},
+        {"id": 7, "prompt": "A", "max_tokens": 2.0, "seed": None, "topic": "x", "model": "big"},
         {"messages": turns},
         '"C"',
         {"prompt": "D", "n": 2},
@@ -124,6 +124,7 @@ def test_json_lines(batch, chat_server):
     both = [choice["text"] for choice in rows[3]["choices"]]
     assert both == [greedy_text(chat_server, "D", TOKENS)] * 2
     assert '"topic" is ignored' in notes
+    assert '"big" are answered by tiny' in notes
 
 
 def test_a_bad_line_gets_a_row_of_its_own(batch):
@@ -137,7 +138,7 @@ def test_a_bad_line_gets_a_row_of_its_own(batch):
         ({"prompt": "A", "top_p": 1.5}, "top_p"),
         ({"prompt": [10**6]}, "1000000"),
         ({"prompt": "A", "response_format": {"type": "json_object"}}, "response_format"),
-        ({"messages": [{"role": "user", "content": 3}]}, "messages[0]: content must be"),
+        ({"messages": [{"role": "user", "content": 3}]}, "messages[0].content must be"),
     ]
     content = json_lines(*(line for line, _ in bad), "", {"prompt": "A"})
     rows, notes = batch(content, *GREEDY, name="in.jsonl", exit_code=SOME_ROWS_FAILED)
@@ -201,11 +202,12 @@ def test_bad_openai_lines_get_openai_error_rows(batch):
     )
     rows, notes = batch(content, exit_code=SOME_ROWS_FAILED)
     assert [row["custom_id"] for row in rows] == [None, "a", "b", "c", "d"]
-    assert rows.pop()["response"]["body"]["model"] == "tiny"
-    for row, cause in zip(rows, ["JSON", "url", "guided_regex", "messages"], strict=True):
-        assert row["response"] is None
+    statuses = [row["response"] and row["response"]["status_code"] for row in rows]
+    assert statuses == [None, None, 400, 400, 404]
+    causes = ["JSON", "/v1/embeddings", "guided_regex", "messages", "'hosted' does not exist"]
+    for row, cause in zip(rows, causes, strict=True):
         assert cause in row["error"]["message"]
-    assert '"hosted" are answered by tiny' in notes
+    assert "--served-model-name" in notes
 
 
 def test_all_are_in_flight_together_and_written_in_order(programs, chat_server, tmp_path):

@@ -293,7 +293,7 @@ def test_a_batch_keeps_to_the_model_that_it_began_with(programs, models, server,
     with programs.serve(models["qwen2"]) as other, futures.ThreadPoolExecutor(2) as threads:
         handlers = {
             "GetStatus": lambda request, _: server.status().SerializeToString(),
-            "Generate": lambda request, context: forward(other, request, context),
+            "CallRoute": lambda request, context: forward(other, request, context),
         }
         methods = {k: grpc.unary_unary_rpc_method_handler(v) for k, v in handlers.items()}
         balancer = grpc.server(
@@ -310,7 +310,7 @@ def test_a_batch_keeps_to_the_model_that_it_began_with(programs, models, server,
 
 
 def forward(server, request, context):
-    call = server.submit(api.pb.GenerateRequest.FromString(request))
+    call = server.stub.CallRoute.future(api.pb.CallRouteRequest.FromString(request))
     if call.code() != grpc.StatusCode.OK:
         context.abort(call.code(), call.details())
     return call.result().SerializeToString()

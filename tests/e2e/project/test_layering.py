@@ -113,6 +113,12 @@ def test_only_the_cuda_module_needs_the_cuda_toolkit(part):
     assert not list(filter(toolkit.search, reachable_includes(part)))
 
 
+@pytest.mark.parametrize("transport", ["http", "grpc"])
+def test_a_dialect_knows_no_transport(transport):
+    reached = reachable_includes("scheduler/api/openai")
+    assert not [name for name in reached if name.startswith(f"scheduler/api/{transport}/")]
+
+
 def test_the_engine_hides_its_protocol_from_the_api():
     assert not [name for name in reachable_includes("scheduler/api") if "worker_protocol" in name]
 

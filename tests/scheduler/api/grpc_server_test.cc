@@ -22,7 +22,7 @@ class GrpcServerTest : public ApiFixture {
   };
 
   void Serve(const GrpcServerOptions& options = {}) {
-    server_ = GrpcServer::Start(options, path_).value();
+    server_ = GrpcServer::Start(options, path_, router_).value();
     grpc::ChannelArguments arguments;
     // A fixed window, so that a client that does not read soon stalls.
     arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
@@ -70,6 +70,7 @@ class GrpcServerTest : public ApiFixture {
   static constexpr int kFloodPieces = 100;
   static constexpr int kFloodTokens = 1000;
 
+  Router router_{path_};
   std::unique_ptr<GrpcServer> server_;
   std::shared_ptr<grpc::Channel> channel_;
   std::unique_ptr<v1::Inference::Stub> stub_;
@@ -118,7 +119,7 @@ TEST_F(GrpcServerTest, StreamsToolCallsAndReasoning) {
                                  .value();
   RequestPath path(engine_, *tokenizer_,
                    {.chat_template = chat_template.get()});
-  const auto server = GrpcServer::Start({}, path).value();
+  const auto server = GrpcServer::Start({}, path, router_).value();
   const auto stub = v1::Inference::NewStub(grpc::CreateChannel(
       server->address(), grpc::InsecureChannelCredentials()));
   v1::GenerateRequest request;
@@ -228,7 +229,8 @@ TEST_F(GrpcServerTest, APortInUseIsAnError) {
   Serve();
   const std::string& address = server_->address();
   const int port = std::stoi(address.substr(address.rfind(':') + 1));
-  EXPECT_TRUE(FailsWith(GrpcServer::Start({.port = port}, path_), address));
+  EXPECT_TRUE(
+      FailsWith(GrpcServer::Start({.port = port}, path_, router_), address));
 }
 
 }  // namespace

@@ -1,1 +1,1 @@
-quire_test(scheduler_http_test quire_scheduler_http)
+quire_test(scheduler_http_test quire_scheduler_http quire_scheduler_openai)
