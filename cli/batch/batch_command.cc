@@ -63,7 +63,7 @@ absl::StatusOr<BatchInput> ReadInput(const BatchFlags& flags) {
   const auto refusal = [&](std::string_view problem) {
     return InvalidArgument("{} {}", piped ? "stdin" : flags.input, problem);
   };
-  // Not through /dev/stdin, which cannot be opened if it is a socket.
+  // Read the descriptor: /dev/stdin cannot be opened if stdin is a socket.
   QUIRE_ASSIGN_OR_RETURN(
       const std::string bytes,
       piped ? ReadToEnd(STDIN_FILENO, "stdin") : ReadFile(flags.input));
@@ -77,7 +77,8 @@ absl::StatusOr<BatchInput> ReadInput(const BatchFlags& flags) {
   return BatchInput{*std::move(lines), *format};
 }
 
-// Serialising a message without maps gives the same bytes in every release.
+// Journals store these digests. A Protobuf message without maps serialises to
+// the same bytes in every release.
 BatchJob JobOf(const BatchFlags& flags, const BatchInput& input) {
   Sha256 lines;
   for (const TextLine& line : input.lines) lines.Add(line.text + "\n");
@@ -92,7 +93,7 @@ BatchJob JobOf(const BatchFlags& flags, const BatchInput& input) {
           {"sampling flags", sampling.Finish()}};
 }
 
-// Not the ranks, threads or size of the pool: a job may move to another host.
+// Leaves out ranks, threads and the KV pool, so that a job can change hosts.
 absl::StatusOr<BatchJob> JobOf(const v1::GetStatusResponse& server) {
   std::string model = server.model_identity();
   if (model.empty() || server.number_types().empty()) {

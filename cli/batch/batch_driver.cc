@@ -11,18 +11,20 @@ namespace quire::cli {
 namespace {
 
 constexpr std::chrono::milliseconds kTick{100};
-// Requests that are started before results and stop requests are looked at.
-constexpr int kStartsPerTurn = 64;
-// Others' work may have ended between a refusal and the question about it.
+// The most requests to start before checking for results or an interruption.
+constexpr int kMaxStartsPerTick = 64;
+// An idle server gets several tries, because other clients' work may have ended
+// between a refusal and the status call that follows it.
 constexpr int kMaxIdleRefusals = 5;
 
-// These say nothing about one request, and the rest would fare no better.
+// These errors are not about one request, so the others would fail too.
 bool EndsTheBatch(const absl::Status& error) {
   return absl::IsUnavailable(error) || absl::IsUnauthenticated(error) ||
          absl::IsCancelled(error) || absl::IsUnimplemented(error);
 }
 
-// As TCP does, it lets a refusal shrink the window and an answer widen it.
+// Limits the requests in flight with a window, as TCP does: a refusal shrinks
+// the window, and an answer widens it.
 class BatchRun {
  public:
   BatchRun(RouteCalls& calls, const BatchWork& work)
@@ -33,7 +35,7 @@ class BatchRun {
   bool done() const { return open_ == 0 && !HasUnsent(); }
 
   absl::Status Advance() {
-    for (int i = 0; i < kStartsPerTurn && CanStart(); ++i) StartNext();
+    for (int i = 0; i < kMaxStartsPerTick && CanStart(); ++i) StartNext();
     for (auto wait = CanStart() ? 0 * kTick : kTick; open_ > 0; wait *= 0) {
       const auto ended = calls_.Next(wait);
       if (!ended) break;
@@ -72,7 +74,7 @@ class BatchRun {
     --open_;
     absl::Status status = StatusOf(ended.response);
     if (EndsTheBatch(status)) return status;
-    if (absl::IsResourceExhausted(status) && MayPassLater()) {
+    if (absl::IsResourceExhausted(status) && ShouldRetry()) {
       refused_.insert(ended.id);
       window_ = std::max<size_t>(open_, 1);
       return absl::OkStatus();
@@ -83,10 +85,10 @@ class BatchRun {
     return absl::OkStatus();
   }
 
-  bool MayPassLater() {
+  bool ShouldRetry() {
     if (open_ > 0) return true;
     idle_refusals_ = work_.server_is_busy() ? 0 : idle_refusals_ + 1;
-    // No answer of ours will come to say that there is room.
+    // With no request open, no answer will signal that there is room, so wait.
     std::this_thread::sleep_for(kTick);
     return idle_refusals_ < kMaxIdleRefusals;
   }

@@ -19,18 +19,18 @@ struct BatchWork {
   std::function<bool(size_t index)> is_done;
   // May be called again for a request that met an overload.
   std::function<absl::StatusOr<v1::CallRouteRequest>(size_t index)> request;
-  // Once a request, in any order.
+  // Called once per request, in any order.
   std::function<void(size_t index, const RowResult&)> on_result;
-  // After each group of results that came together, and several times a second.
-  // An error that it returns ends the batch.
+  // Called after each group of results, and several times a second. Returning
+  // an error ends the batch.
   std::function<absl::Status()> on_tick;
   // Whether the server has other clients' work.
   std::function<bool()> server_is_busy;
 };
 
 // A request that is refused for overload is sent again, unless even an idle
-// server refuses it. Fails if it is stopped or the server is lost, which gives
-// the open requests no result.
+// server refuses it. If `stop` is requested or the server is lost, the batch
+// fails, and the requests that are still open get no result.
 absl::Status DriveBatch(RouteCalls& calls, const BatchWork& work,
                         const std::stop_token& stop);
 

@@ -53,9 +53,9 @@ absl::Status BatchOutput::OpenJournal() {
     return Refusal(fmt::format("has a journal, {}, that {}", path,
                                MessageOf(contents.status())));
   }
-  // Whoever deleted OUT wants no row of it back.
+  // Deleting OUT means starting again, so the journal's copies go too.
   if (file_.is_new()) return journal_->Clear();
-  if (file_.size() == 0 && contents->held_rows().empty()) {
+  if (file_.size() == 0 && contents->copied_rows().empty()) {
     return absl::OkStatus();
   }
   if (contents->job().empty()) {
@@ -105,7 +105,7 @@ absl::Status BatchOutput::ReadEarlierRows() {
       displaced_.push_back(*index);
     }
   }
-  for (const std::string& text : earlier_->held_rows()) {
+  for (const std::string& text : earlier_->copied_rows()) {
     const std::optional<size_t> index = IndexOfRow(text);
     if (index && !Has(*index)) waiting_.emplace(*index, Row{text});
   }
@@ -136,12 +136,12 @@ absl::Status BatchOutput::Commit() {
 
 absl::Status BatchOutput::Close() {
   QUIRE_RETURN_IF_ERROR(Commit());
-  // A run that got nowhere replaces nothing.
+  // A run that made no row leaves the old OUT as it was.
   if (journal_ && !journal_begun_ && !earlier_) return absl::OkStatus();
   QUIRE_RETURN_IF_ERROR(Save(/*past_gaps=*/true));
   if (!journal_) return absl::OkStatus();
   QUIRE_RETURN_IF_ERROR(file_.Sync());
-  // It only saves room.
+  // Compacting only saves space, so a failure does not matter.
   journal_->Compact().IgnoreError();
   return absl::OkStatus();
 }
@@ -173,14 +173,14 @@ absl::Status BatchOutput::Save(bool past_gaps) {
 absl::Status BatchOutput::BeginJournal() {
   journal_begun_ = true;
   if (!earlier_) {
-    // First, or a kill could leave old rows with a journal that is not theirs.
+    // Empty OUT first, or a kill could leave old rows with a new job's journal.
     QUIRE_RETURN_IF_ERROR(file_.Truncate(0));
     return journal_->Restart(options_.job);
   }
   QUIRE_RETURN_IF_ERROR(journal_->Continue(*earlier_));
   earlier_.reset();
   for (const size_t index : std::exchange(displaced_, {})) {
-    journal_->Hold(waiting_.at(index));
+    journal_->RecordCopy(waiting_.at(index));
   }
   return absl::OkStatus();
 }
@@ -190,9 +190,9 @@ absl::Status BatchOutput::Record(size_t first_gap, bool durable) {
   for (const size_t index : added_) {
     const Row& row = waiting_.at(index);
     if (index < first_gap || row.failed) {
-      journal_->Vouch(row);
+      journal_->RecordDigest(row);
     } else {
-      journal_->Hold(row);
+      journal_->RecordCopy(row);
     }
   }
   return journal_->Write(durable);

@@ -1,8 +1,9 @@
 // Writes a batch's rows in the order of their indexes, each as soon as those
 // before it are there, and takes over the rows of an earlier run of the job.
 //
-// The journal hears of a row before OUT gets it, and holds a copy of an answer
-// before OUT loses it. So a kill at any moment loses no committed answer.
+// A row's digest is in the journal before the row is in OUT, and an answer is
+// copied to the journal before it is cut from OUT. So a kill at any moment
+// loses no committed answer.
 
 #ifndef QUIRE_CLI_BATCH_BATCH_OUTPUT_H_
 #define QUIRE_CLI_BATCH_BATCH_OUTPUT_H_
@@ -27,7 +28,7 @@ class BatchOutput {
     std::string path;        // "-" is stdout.
     std::string input_path;  // "-" is stdin.
     bool overwrite = false;
-    BatchJob job;  // As much of it as is known without a server.
+    BatchJob job;  // The settings that are known without a server.
   };
 
   // Refuses the input under any name and, unless `overwrite`, a file that holds
@@ -35,9 +36,9 @@ class BatchOutput {
   // row.
   static absl::StatusOr<BatchOutput> Open(Options options);
 
-  // Takes the rest of the job, and gives the number of answers that an earlier
-  // run left. Its error rows are not taken over, as their cause may have
-  // passed. Call it once, before the methods below.
+  // Takes the rest of the job, and returns the number of answers that an
+  // earlier run left. Its error rows are not taken over, as their cause may
+  // have passed. Call it once, before the methods below.
   absl::StatusOr<size_t> Resume(const BatchJob& rest_of_job);
 
   bool Has(size_t index) const {
@@ -49,7 +50,7 @@ class BatchOutput {
   // Saves the rows that were added. After a failure nothing more is written.
   absl::Status Commit();
 
-  // The same, and then writes the rows that still wait for earlier ones.
+  // Commits, and then writes the rows that still wait for earlier ones.
   absl::Status Close();
 
   size_t rows_written() const { return written_; }
@@ -78,8 +79,8 @@ class BatchOutput {
 
   size_t written_ = 0;
   std::map<size_t, Row> waiting_;
-  std::vector<size_t> added_;      // Of `waiting_`, since the last save.
-  std::vector<size_t> displaced_;  // Of `waiting_`, those that only OUT has.
+  std::vector<size_t> added_;      // Rows of `waiting_` that are not yet saved.
+  std::vector<size_t> displaced_;  // Rows of `waiting_` that only OUT has.
   absl::Status failure_;
 };
 

@@ -18,8 +18,8 @@ namespace quire::cli {
 
 enum class BatchFormat { kLines, kJsonLines };
 
-// From a file's name and lines. Refuses a file whose lines would be taken for
-// prompts though they are none: a table, or JSON spread over many lines. Errors
+// Guesses from a file's name and lines. Refuses a file whose lines would be
+// mistaken for prompts: a table, or JSON spread over many lines. Errors
 // complete a sentence that starts with the name.
 absl::StatusOr<BatchFormat> DetectFormat(const std::string& name,
                                          const std::vector<TextLine>& lines);
@@ -27,7 +27,7 @@ absl::StatusOr<BatchFormat> DetectFormat(const std::string& name,
 // The index that a row of BatchRows::Result was made for.
 std::optional<size_t> IndexOfRow(std::string_view row);
 
-// Whether `text` is the start of such a row, and no more.
+// Whether `text` is a row whose writing was interrupted.
 bool IsTornRow(std::string_view text);
 
 // The server's reply to a line, which may have any HTTP status, or the reason
@@ -57,7 +57,7 @@ class BatchRows {
   // field on stderr, once.
   std::string Result(size_t index, const RowResult& result);
 
-  // "line 7: ...".
+  // Puts the line's number before the message: "line 7: ...".
   std::string DescribeFailure(size_t index, const absl::Status& error) const;
 
  private:
@@ -70,7 +70,7 @@ class BatchRows {
   std::vector<TextLine> lines_;
   Options options_;
   bool openai_file_ = false;  // Decides the shape of an unreadable line's row.
-  std::optional<PromptStyle> style_;  // Fitted when a prompt first needs it.
+  std::optional<PromptStyle> style_;  // Set when a prompt first needs it.
   std::set<std::string> notes_;
 };
 

@@ -21,9 +21,9 @@ constexpr char kVersionField[] = "quire_batch_journal";
 constexpr int kVersion = 1;
 constexpr size_t kDigestLength = 16;
 constexpr std::string_view kFailed = "!";
-constexpr std::string_view kHeld = " ";
+constexpr std::string_view kCopySeparator = " ";
 
-// The header is part of it, so no record can vouch for another job's row.
+// The digest covers the header, so no record can match another job's row.
 std::string DigestOf(std::string_view header, std::string_view row) {
   Sha256 digest;
   digest.Add(header);
@@ -73,10 +73,10 @@ absl::StatusOr<JournalContents> JournalContents::Parse(std::string_view bytes) {
     const std::string digest(record.substr(0, kDigestLength));
     const std::string_view rest = record.substr(digest.size());
     contents.failed_by_digest_[digest] = rest == kFailed;
-    if (!rest.starts_with(kHeld)) continue;
-    const std::string_view row = rest.substr(kHeld.size());
+    if (!rest.starts_with(kCopySeparator)) continue;
+    const std::string_view row = rest.substr(kCopySeparator.size());
     if (DigestOf(contents.header_, row) == digest) {
-      contents.held_rows_.emplace_back(row);
+      contents.copied_rows_.emplace_back(row);
     }
   }
   return contents;
@@ -141,14 +141,14 @@ absl::Status Journal::Continue(const JournalContents& contents) {
 
 absl::Status Journal::Clear() { return Truncate(0); }
 
-void Journal::Vouch(const Row& row) {
+void Journal::RecordDigest(const Row& row) {
   unwritten_ += fmt::format("{}{}\n", DigestOf(header_, row.text),
                             row.failed ? kFailed : "");
 }
 
-void Journal::Hold(const Row& row) {
-  unwritten_ +=
-      fmt::format("{}{}{}\n", DigestOf(header_, row.text), kHeld, row.text);
+void Journal::RecordCopy(const Row& row) {
+  unwritten_ += fmt::format("{}{}{}\n", DigestOf(header_, row.text),
+                            kCopySeparator, row.text);
 }
 
 absl::Status Journal::Write(bool durable) {
@@ -166,7 +166,7 @@ absl::Status Journal::Compact() {
   std::unordered_set<std::string_view> seen;
   for (std::string_view record : SplitAt(bytes, "\n")) {
     if (record == header_) continue;
-    record = record.substr(0, record.find(kHeld));
+    record = record.substr(0, record.find(kCopySeparator));
     if (seen.insert(record).second) kept += fmt::format("{}\n", record);
   }
   if (kept.size() == bytes.size()) return absl::OkStatus();

@@ -1,7 +1,7 @@
-// The file beside a batch's OUT that lets a later run resume. It says which job
-// OUT's rows answer, vouches for each of them, and holds the answers that wait
-// for an earlier row. docs/use/command-line.md gives its format, which every
-// later release must read.
+// The file beside a batch's OUT that lets a later run resume. It names the job
+// that OUT's rows answer, has a digest of each row, and has copies of answers
+// that wait for an earlier row. docs/use/command-line.md gives its format,
+// which every later release must read.
 
 #ifndef QUIRE_CLI_BATCH_JOURNAL_H_
 #define QUIRE_CLI_BATCH_JOURNAL_H_
@@ -20,13 +20,14 @@
 
 namespace quire::cli {
 
-// All that decides a batch's answers, by the names that errors show. Journals
+// The settings that decide a batch's answers, named as in errors. Journals
 // store both names and values, so neither may change between releases.
 using BatchJob = std::map<std::string, std::string>;
 
 struct Row {
-  std::string text;     // One line of JSON, without its newline.
-  bool failed = false;  // Or is incomplete: a later run asks again.
+  std::string text;  // One line of JSON, without its newline.
+  // An error, or an answer that was cut short. A later run asks again.
+  bool failed = false;
 };
 
 // What a journal held when it was opened.
@@ -37,9 +38,9 @@ class JournalContents {
   static absl::StatusOr<JournalContents> Parse(std::string_view bytes);
 
   const BatchJob& job() const { return job_; }
-  const std::vector<std::string>& held_rows() const { return held_rows_; }
+  const std::vector<std::string>& copied_rows() const { return copied_rows_; }
 
-  // Nothing unless this job wrote exactly this row.
+  // Returns nothing unless this job wrote exactly this row.
   std::optional<Row> Recognize(std::string_view text) const;
 
  private:
@@ -49,7 +50,7 @@ class JournalContents {
   std::string header_;
   int64_t size_ = 0;  // Without a torn last record.
   std::unordered_map<std::string, bool> failed_by_digest_;
-  std::vector<std::string> held_rows_;
+  std::vector<std::string> copied_rows_;
 };
 
 class Journal {
@@ -64,16 +65,16 @@ class Journal {
 
   absl::StatusOr<std::string> Read() const;
 
-  // One of these comes before any record.
+  // Call one of these two before adding any record.
   absl::Status Restart(const BatchJob& job);
   absl::Status Continue(const JournalContents& contents);
 
   // Empties the file.
   absl::Status Clear();
 
-  // Records that a row is this job's; and the same with a copy of the row.
-  void Vouch(const Row& row);
-  void Hold(const Row& row);
+  // Both record that this job wrote `row`. The second also stores a copy of it.
+  void RecordDigest(const Row& row);
+  void RecordCopy(const Row& row);
 
   // Writes the records, which then outlive this process. If `durable`, they
   // outlive a power cut too.

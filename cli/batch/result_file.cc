@@ -23,15 +23,14 @@ absl::StatusOr<ResultFile> ResultFile::Open(const std::string& path) {
     if (!copy.valid()) return ErrnoError("cannot write " + path);
     return ResultFile(path, std::move(copy));
   }
-  struct stat facts {};
-  const bool exists = stat(path.c_str(), &facts) == 0;
-  if (exists && S_ISBLK(facts.st_mode)) {
+  struct stat info {};
+  const bool exists = stat(path.c_str(), &info) == 0;
+  if (exists && S_ISBLK(info.st_mode)) {
     return InvalidArgument("{} is a disk, which is never overwritten", path);
   }
   // A file that is open but deleted, as /dev/fd/3 may be, has no folder for a
   // journal.
-  const bool stream =
-      exists && (!S_ISREG(facts.st_mode) || facts.st_nlink == 0);
+  const bool stream = exists && (!S_ISREG(info.st_mode) || info.st_nlink == 0);
   const int access = stream ? O_WRONLY : O_RDWR | O_CREAT;
   FileDescriptor file(open(path.c_str(), access | O_APPEND | O_CLOEXEC, 0666));
   if (!file.valid()) return ErrnoError("cannot write " + path);
@@ -52,7 +51,7 @@ absl::StatusOr<ResultFile> ResultFile::Open(const std::string& path) {
 absl::Status ResultFile::Append(std::string_view bytes) {
   if (!file_.valid()) return PrintResult(bytes);
   if (real_path_.empty()) return WriteAll(file_.get(), bytes, name_);
-  QUIRE_RETURN_IF_ERROR(CheckUndisturbed());
+  QUIRE_RETURN_IF_ERROR(CheckUnchanged());
   absl::Status status = WriteAll(file_.get(), bytes, name_);
   if (status.ok()) {
     size_ += std::ssize(bytes);
@@ -70,7 +69,7 @@ absl::StatusOr<std::string> ResultFile::Read() const {
 }
 
 absl::Status ResultFile::Truncate(int64_t size) {
-  QUIRE_RETURN_IF_ERROR(CheckUndisturbed());
+  QUIRE_RETURN_IF_ERROR(CheckUnchanged());
   if (ftruncate(file_.get(), size) != 0) {
     return ErrnoError("cannot write " + name_);
   }
@@ -84,7 +83,7 @@ absl::Status ResultFile::Sync() const {
 }
 
 // Editors and shells take no lock, and some file systems have none.
-absl::Status ResultFile::CheckUndisturbed() const {
+absl::Status ResultFile::CheckUnchanged() const {
   if (IsSameFile(file_.get(), real_path_) &&
       lseek(file_.get(), 0, SEEK_END) == size_) {
     return absl::OkStatus();

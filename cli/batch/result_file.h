@@ -20,7 +20,7 @@ class ResultFile {
   static absl::StatusOr<ResultFile> Open(const std::string& path);
 
   const std::string& name() const { return name_; }
-  // Of a regular file: its path without links. Empty for a stream.
+  // The canonical path of a regular file. Empty for a stream.
   const std::string& real_path() const { return real_path_; }
   bool is_new() const { return is_new_; }
   int64_t size() const { return size_; }
@@ -37,7 +37,7 @@ class ResultFile {
   ResultFile(std::string name, FileDescriptor file)
       : name_(std::move(name)), file_(std::move(file)) {}
 
-  absl::Status CheckUndisturbed() const;
+  absl::Status CheckUnchanged() const;
 
   std::string name_;
   FileDescriptor file_;  // None for stdout.

@@ -20,7 +20,7 @@ struct Signature {
   const char* name;
 };
 
-// The first mark begins as the third does.
+// UTF-32LE must come before UTF-16LE, whose mark is a prefix of its own.
 constexpr std::array<Signature, 5> kByteOrderMarks = {{
     {"\xFF\xFE\0\0"sv, "UTF-32LE"},
     {"\0\0\xFE\xFF"sv, "UTF-32BE"},
@@ -85,8 +85,9 @@ absl::StatusOr<std::string> ToUtf8(std::string_view bytes,
   return text;
 }
 
-// Marks turn up inside files that were joined, and DOS ended files with Ctrl-Z.
-std::string_view Tidied(std::string_view line) {
+// Strips trailing white space, the byte-order marks inside files that were
+// concatenated, and the Ctrl-Z with which DOS ended a file.
+std::string_view StripLine(std::string_view line) {
   while (line.starts_with(kByteOrderMark)) {
     line.remove_prefix(kByteOrderMark.size());
   }
@@ -119,7 +120,7 @@ absl::StatusOr<std::vector<TextLine>> LinesOf(std::string_view bytes,
   std::string_view rest = text;
   for (int64_t number = 1; !rest.empty(); ++number) {
     const size_t end = std::min(rest.find_first_of("\r\n"), rest.size());
-    const std::string_view line = Tidied(rest.substr(0, end));
+    const std::string_view line = StripLine(rest.substr(0, end));
     if (!line.empty()) lines.push_back({number, std::string(line)});
     rest.remove_prefix(end);
     if (!rest.empty()) rest.remove_prefix(rest.starts_with("\r\n") ? 2 : 1);

@@ -18,8 +18,8 @@ struct TextLine {
 };
 
 // The lines that are not blank, in UTF-8. LF, CRLF and CR end a line.
-// `encoding` is iconv's name for that of `bytes`, unless they start with a
-// byte-order mark. Errors complete a sentence that starts with the file's name.
+// `encoding` is a name that iconv knows, and a byte-order mark in `bytes`
+// overrides it. Errors complete a sentence that starts with the file's name.
 absl::StatusOr<std::vector<TextLine>> LinesOf(std::string_view bytes,
                                               const std::string& encoding);
 

@@ -6,11 +6,10 @@
 
 namespace quire::scheduler {
 
-// Keeps gRPC's callbacks prompt, for every service in the process, while it
-// lives. Each of the threads that run them sleeps for 100 ms after a second
-// with no event, and whatever arrives while all sleep has to wait: on a quiet
-// server, one request in eleven. This gives them an event twice a second, by a
-// call that fails without touching a socket.
+// Keeps gRPC's callback threads awake, for every service in the process. Each
+// of those threads sleeps for 100 ms after a second without an event, which on
+// a quiet server delays one request in eleven. The waker gives them an event
+// twice a second, with a call that fails without touching a socket.
 class CallbackWaker {
  public:
   CallbackWaker();

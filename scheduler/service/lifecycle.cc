@@ -17,7 +17,7 @@ namespace {
 constexpr std::array kStopSignals = {SIGTERM, SIGINT};
 // systemd signals every process of a service, and `quire serve` passes its own
 // signal on: that is one request to stop, not two.
-constexpr auto kSignalEcho = std::chrono::seconds(1);
+constexpr auto kDuplicateSignalWindow = std::chrono::seconds(1);
 
 }  // namespace
 
@@ -75,7 +75,8 @@ void Lifecycle::ReadSignals() {
   while (read(signals_.get(), &info, sizeof info) > 0) {
     const Clock::time_point now = Clock::now();
     if (!draining_since_) draining_since_ = now;
-    if (info.ssi_signo == SIGINT || now > *draining_since_ + kSignalEcho) {
+    if (info.ssi_signo == SIGINT ||
+        now > *draining_since_ + kDuplicateSignalWindow) {
       interrupted_ = true;
     }
   }

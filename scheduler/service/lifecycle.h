@@ -10,12 +10,12 @@
 
 namespace quire::scheduler {
 
-// Where the scheduler stands, from stop signals and the engine's news. Probes,
-// admission and the exit code all follow it. The setters are thread-safe; the
-// rest is the main thread's.
+// Derives the scheduler's phase from stop signals and the engine's callbacks.
+// Probes, admission and the exit code all follow the phase. SetWorkersReady and
+// Fail are thread-safe; only the main thread may call the other methods.
 class Lifecycle {
  public:
-  // The first two alternate. The others come in order, and are not left.
+  // kWaiting and kServing alternate. After them, the phase only moves forward.
   enum class Phase {
     kWaiting,  // For workers.
     kServing,

@@ -49,8 +49,8 @@ class Service {
                         : flags_.served_model_name),
         metrics_(model_name_) {}
 
-  // The engine and the request path call each other, so both must be at rest
-  // before either goes.
+  // The engine and the request path call each other, so both must be stopped
+  // before either is destroyed.
   ~Service() {
     SetServing(false);
     if (engine_) engine_->Shutdown();
@@ -78,14 +78,14 @@ class Service {
     if (!flags_.trace.empty()) {
       QUIRE_ASSIGN_OR_RETURN(trace_, Trace::Open(flags_.trace));
     }
-    // First, so that the workers set themselves up while the tokenizer loads.
+    // Start the engine first, so that workers load while the tokenizer does.
     QUIRE_RETURN_IF_ERROR(StartEngine(version));
     QUIRE_ASSIGN_OR_RETURN(
         const JsonReader json,
         JsonReader::ParseFromPython(text_config.tokenizer_json,
                                     text_config.tokenizer_path));
     QUIRE_ASSIGN_OR_RETURN(tokenizer_, Tokenizer::FromJson(json, text_config));
-    // Fine-tuning may change a turn's end in the tokenizer's files alone.
+    // A fine-tuned model may name its end token only in the tokenizer's files.
     if (const auto eos = tokenizer_->eos_token()) {
       defaults.eos_tokens.push_back(*eos);
     }
@@ -291,7 +291,7 @@ class Service {
   const SchedulerFlags& flags_;
   const std::string model_name_;
   std::string settings_identity_;
-  // Each may use those above it.
+  // Each member may use those above it, which outlive it.
   Lifecycle lifecycle_;
   std::optional<CallbackWaker> waker_;
   ApiKey api_key_;

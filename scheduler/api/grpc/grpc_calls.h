@@ -52,7 +52,8 @@ class Call : public Reactor {
     on_cancel_ = std::move(on_cancel);
   }
 
-  // Runs when gRPC has sent all that it will. Set it likewise.
+  // Runs when gRPC has sent all that it will. Set it before the method's
+  // handler returns.
   void set_on_done(std::function<void()> on_done) {
     on_done_ = std::move(on_done);
   }

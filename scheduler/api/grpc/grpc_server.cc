@@ -56,10 +56,9 @@ std::optional<std::string_view> MetadataOf(const Context& context,
   return std::string_view(found->second.data(), found->second.size());
 }
 
-// Gives the call's id, and sends it back. Replies have trailing metadata only,
-// because a client does not retry a refused call that has sent initial
-// metadata.
-std::string Identify(Context& context) {
+// Returns the call's request id, and sends it back as trailing metadata.
+// Initial metadata would stop a client from retrying a refused call.
+std::string AssignRequestId(Context& context) {
   constexpr char kKey[] = "x-request-id";
   std::string id = PublicRequestId(MetadataOf(context, kKey).value_or(""));
   context.AddTrailingMetadata(kKey, id);
@@ -92,7 +91,7 @@ class InferenceService final : public RawInference {
 
   grpc::ServerUnaryReactor* Generate(Context* context, const Buffer* request,
                                      Buffer* response) override {
-    const std::string id = Identify(*context);
+    const std::string id = AssignRequestId(*context);
     const auto call = UnaryCall::Start(context, watchdog_, response);
     StartGenerating(*context, *request, id, /*stream=*/false, *call,
                     Answering(call, ReplySerializer(id)));
@@ -101,7 +100,7 @@ class InferenceService final : public RawInference {
 
   WriteReactor* GenerateStream(Context* context,
                                const Buffer* request) override {
-    const std::string id = Identify(*context);
+    const std::string id = AssignRequestId(*context);
     const auto call = StreamCall<Reply>::Start(
         context, watchdog_, ReplySerializer(id),
         [](Reply& earlier, Reply later) { earlier.Append(std::move(later)); });
@@ -116,7 +115,7 @@ class InferenceService final : public RawInference {
 
   grpc::ServerUnaryReactor* Tokenize(Context* context, const Buffer* request,
                                      Buffer* response) override {
-    Identify(*context);
+    AssignRequestId(*context);
     const auto call = UnaryCall::Start(context, watchdog_, response);
     if (auto parsed = Read(*context, *request, ParseTokenizeRequest);
         parsed.ok()) {
@@ -130,7 +129,7 @@ class InferenceService final : public RawInference {
 
   grpc::ServerUnaryReactor* Detokenize(Context* context, const Buffer* request,
                                        Buffer* response) override {
-    Identify(*context);
+    AssignRequestId(*context);
     const auto call = UnaryCall::Start(context, watchdog_, response);
     if (auto parsed = Read(*context, *request, ParseDetokenizeRequest);
         parsed.ok()) {
@@ -145,7 +144,7 @@ class InferenceService final : public RawInference {
   grpc::ServerUnaryReactor* ReleaseSession(Context* context,
                                            const Buffer* request,
                                            Buffer* response) override {
-    Identify(*context);
+    AssignRequestId(*context);
     const auto call = UnaryCall::Start(context, watchdog_, response);
     if (auto id = Read(*context, *request, ParseReleaseSessionRequest);
         id.ok()) {
@@ -162,7 +161,7 @@ class InferenceService final : public RawInference {
   grpc::ServerUnaryReactor* GetStatus(Context* context,
                                       const Buffer* /*request*/,
                                       Buffer* response) override {
-    Identify(*context);
+    AssignRequestId(*context);
     const auto call = UnaryCall::Start(context, watchdog_, response);
     const absl::Status allowed = CheckAccess(*context);
     call->Answer(allowed.ok() ? SerializeStatus(path_.GetStatus(), facts_)
@@ -172,7 +171,7 @@ class InferenceService final : public RawInference {
 
   grpc::ServerUnaryReactor* CallRoute(Context* context, const Buffer* request,
                                       Buffer* response) override {
-    const std::string id = Identify(*context);
+    const std::string id = AssignRequestId(*context);
     const auto call = UnaryCall::Start(context, watchdog_, response);
     auto parsed = Read(*context, *request, ParseCallRouteRequest);
     CheckFingerprint(parsed);
@@ -223,7 +222,7 @@ class InferenceService final : public RawInference {
     return api_key_.Check(MetadataOf(context, "authorization").value_or(""));
   }
 
-  // Nothing of a stranger's is parsed.
+  // Parses a request, but only once its sender has been authenticated.
   template <typename T>
   absl::StatusOr<T> Read(Context& context, const Buffer& request,
                          absl::StatusOr<T> (*parse)(const std::string&,
@@ -372,7 +371,7 @@ class GrpcServerImpl final : public GrpcServer {
     int bound_port = 0;
     builder.AddListeningPort(wanted, CredentialsOf(options.tls), &bound_port);
     builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
-    // No quota of memory: gRPC would meet it by ending other clients' calls.
+    // Set no memory quota: gRPC would meet it by ending other clients' calls.
     builder.SetResourceQuota(
         grpc::ResourceQuota().SetMaxThreads(kMaxReflectionThreads));
     // By default two servers would share a port, and its clients.

@@ -17,12 +17,13 @@ namespace quire::scheduler {
 
 struct GrpcServerOptions {
   std::string host = "127.0.0.1";
-  int port = 0;  // 0 picks a free one.
+  int port = 0;  // 0 picks a free port.
   std::string model_name;
-  std::string http_address;         // For GetStatus to report.
-  std::string settings_identity;    // Likewise.
-  std::string chat_template_error;  // Likewise.
-  ApiKey api_key;                   // Health and reflection need none.
+  // GetStatus reports these three.
+  std::string http_address;
+  std::string settings_identity;
+  std::string chat_template_error;
+  ApiKey api_key;  // Health and reflection need none.
   OriginPolicy origins;
   std::optional<TlsIdentity> tls;
   // When to ask a client to reconnect; its open calls go on. 0 for never.
@@ -44,10 +45,10 @@ class GrpcServer {
   // Gives open calls a moment to end, and cancels the rest.
   virtual ~GrpcServer() = default;
 
-  // What health checks report.
+  // Sets what health checks report.
   virtual void SetServing(bool serving) = 0;
 
-  // Generation calls whose answer has not all been sent.
+  // Generate, GenerateStream and CallRoute calls that are not fully answered.
   virtual int open_generations() const = 0;
 
   // HOST:PORT, with the port that was picked.

@@ -19,8 +19,8 @@ StallWatchdog::Watch::~Watch() {
   watchdog_.watches_.erase(this);
 }
 
-StallWatchdog::StallWatchdog(Clock::duration patience)
-    : patience_(patience), thread_([this] { Run(); }) {}
+StallWatchdog::StallWatchdog(Clock::duration timeout)
+    : timeout_(timeout), thread_([this] { Run(); }) {}
 
 StallWatchdog::~StallWatchdog() {
   {
@@ -43,8 +43,8 @@ void StallWatchdog::Run() {
     }
     asleep_ = watches_.empty();
     while (asleep_ && !stopping_) changed_.Wait(mutex_);
-    const Clock::time_point next_look = Clock::now() + patience_ / 10;
-    while (!stopping_ && changed_.WaitUntil(mutex_, next_look)) {
+    const Clock::time_point next_check = Clock::now() + timeout_ / 10;
+    while (!stopping_ && changed_.WaitUntil(mutex_, next_check)) {
     }
   }
 }

@@ -12,21 +12,21 @@
 namespace quire::scheduler {
 
 // Cuts off clients that have stopped reading. A timer for each write would cost
-// more than the write, so one thread looks over all calls now and then; it
+// more than the write, so one thread checks all calls periodically, and
 // sleeps while there are none. Thread-safe.
 class StallWatchdog {
  public:
   using Clock = std::chrono::steady_clock;
 
-  // One call's place under the watchdog, which must outlive it.
+  // Registers one call with the watchdog, which must outlive the Watch.
   class Watch {
    public:
-    // `cut_off` runs on the watchdog's thread, never after the destructor. It
-    // must not make or destroy a Watch.
+    // `cut_off` runs on the watchdog's thread, never after the destructor, and
+    // must not create or destroy a Watch.
     Watch(StallWatchdog& watchdog, std::function<void()> cut_off);
     ~Watch();
 
-    void WriteStarted() { deadline_ = Clock::now() + watchdog_.patience_; }
+    void WriteStarted() { deadline_ = Clock::now() + watchdog_.timeout_; }
     void WriteEnded() { deadline_ = Clock::time_point::max(); }
 
    private:
@@ -37,14 +37,14 @@ class StallWatchdog {
     std::atomic<Clock::time_point> deadline_ = Clock::time_point::max();
   };
 
-  // A write may be pending for `patience`, and up to a tenth more.
-  explicit StallWatchdog(Clock::duration patience);
+  // A write may be pending for `timeout`, and up to a tenth more.
+  explicit StallWatchdog(Clock::duration timeout);
   ~StallWatchdog();
 
  private:
   void Run();
 
-  const Clock::duration patience_;
+  const Clock::duration timeout_;
   Mutex mutex_;
   CondVar changed_;
   std::unordered_set<Watch*> watches_ ABSL_GUARDED_BY(mutex_);

@@ -1,7 +1,7 @@
 quire_library(quire_scheduler_http
   PUBLIC quire_scheduler_api
   PRIVATE quire_scheduler_openai Boost::headers OpenSSL::SSL)
-# These spend their time in system calls, and Boost is slow to optimise.
+# This file spends its time in system calls, and Boost is slow to optimise.
 if(NOT QUIRE_SANITIZE)
   set_source_files_properties(network.cc PROPERTIES COMPILE_OPTIONS -O1)
 endif()

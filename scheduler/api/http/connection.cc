@@ -14,9 +14,9 @@ namespace quire::scheduler::http {
 namespace {
 
 constexpr size_t kReadBytes = size_t{32} << 10;
-// After so many steps, the loop's other connections get their turn.
+// After this many steps, the loop's other connections get their turn.
 constexpr int kStepsPerTurn = 16;
-// Of later requests, sent while one is being answered.
+// The most input that is buffered while an earlier request is being answered.
 constexpr size_t kMaxPipelinedBytes = size_t{128} << 10;
 constexpr size_t kSmallBodyBytes = size_t{64} << 10;
 
@@ -57,7 +57,7 @@ void Connection::Close() {
   ReleaseRequest();
   if (exchange_) std::exchange(exchange_, nullptr)->Detach();
   {
-    // Before the client can tell, so that its place is free if it comes back.
+    // Free the connection's place first, in case the client reconnects at once.
     const MutexLock lock(all_.mutex);
     all_.open.erase(shared_from_this());
     all_.extra -= is_extra_ ? 1 : 0;
@@ -242,7 +242,7 @@ void Connection::CheckArrival() {
 
 std::shared_ptr<Exchange> Connection::StartResponse(const Request& head,
                                                     bool request_is_whole) {
-  // First, since `head` may be the reader's.
+  // `head` may belong to the reader, which is released below.
   const std::string headers = all_.handler.HeadersFor(head);
   state_ = State::kResponding;
   framing_ = reader_->framing();
@@ -253,7 +253,7 @@ std::shared_ptr<Exchange> Connection::StartResponse(const Request& head,
   } else {
     socket_->CancelTimer();
   }
-  // The exchange is detached before this goes.
+  // Capturing `this` is safe, because Close detaches the exchange.
   exchange_ = std::make_shared<Exchange>(
       [this] {
         socket_->Post([self = shared_from_this()] { self->Advance(); });

@@ -17,12 +17,12 @@
 
 namespace quire::scheduler::http {
 
-// Answers requests. It is called on the loops' threads, and must not block.
+// Answers requests. Its methods run on event loops, and must not block.
 class Handler {
  public:
   virtual ~Handler() = default;
 
-  // Header lines for every response. `head` may be incomplete, if it was bad.
+  // Header lines for every response. A malformed `head` is incomplete.
   virtual std::string HeadersFor(const Request& /*head*/) const { return ""; }
 
   // May answer a request before its body is read.
@@ -35,13 +35,14 @@ struct ConnectionLimits {
   using Duration = std::chrono::milliseconds;
 
   size_t max_connections = 16384;
-  // So many more get one answer, which a probe needs. The rest are just closed.
+  // This many further connections get one answer each, so that probes still
+  // work. Any beyond them are closed at once.
   size_t max_extra_connections = 1024;
   size_t max_head_bytes = size_t{64} << 10;
   size_t max_body_bytes = size_t{16} << 20;
-  // Of all the bodies that are still arriving. Small ones pass regardless.
+  // The total of all bodies that are still arriving. Small bodies are exempt.
   size_t max_arriving_bytes = size_t{512} << 20;
-  size_t max_unsent_bytes = size_t{64} << 20;  // Of one stream.
+  size_t max_unsent_bytes = size_t{64} << 20;  // Per stream.
   // Longer than proxies keep an idle connection, so that they close it first.
   Duration idle_timeout = std::chrono::seconds(620);
   // In each such period a request must end, or grow by `min_arrival_bytes`.
@@ -66,12 +67,12 @@ struct Connections {
 
   Mutex mutex;
   std::unordered_set<std::shared_ptr<Connection>> open ABSL_GUARDED_BY(mutex);
-  // Those of `open` that came over the limit.
+  // How many of `open` were accepted beyond `max_connections`.
   size_t extra ABSL_GUARDED_BY(mutex) = 0;
 };
 
-// Reads one client's requests and writes their responses, one at a time. It
-// lives on its socket's loop.
+// Reads one client's requests and writes their responses, one at a time. Only
+// the socket's event loop may use a connection.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
   // Serves `socket` until it closes.
@@ -87,7 +88,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void Advance();
 
-  // These give whether they got anywhere.
+  // Each of these returns whether it made progress.
   bool Write();
   bool TakeOutput();
   bool Parse();
@@ -98,13 +99,14 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void ScreenHead();
   void CountArrivingBody();
   void CheckArrival();
-  // Ends the reading of a request. Only a whole one can be followed by another.
+  // Ends the reading of a request. The connection stays open for another only
+  // if this request was read to its end.
   std::shared_ptr<Exchange> StartResponse(const Request& head,
                                           bool request_is_whole);
   void RefuseUnread(Response refusal);
   void FinishResponse();
   void ReleaseRequest();
-  // Closes on a client that has stopped reading.
+  // Closes the connection of a client that has stopped reading.
   void CutOff();
 
   void SetTimer(ConnectionLimits::Duration delay, void (Connection::*action)());
@@ -120,13 +122,13 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool awaiting_read_ = false;
   std::unique_ptr<RequestReader> reader_;  // While reading.
   size_t period_bytes_ = 0;                // Read in this arrival period.
-  size_t arriving_bytes_ = 0;  // This one's part of `all_.arriving_bytes`.
+  size_t arriving_bytes_ = 0;  // This connection's share of the total.
 
   std::shared_ptr<Exchange> exchange_;  // Until all of its output is written.
   Framing framing_;
   std::string output_;
-  bool output_is_last_ = false;  // Whether it ends the response.
-  size_t written_ = 0;           // Of `output_`.
+  bool output_is_last_ = false;  // Whether `output_` ends the response.
+  size_t written_ = 0;           // How much of `output_` has been sent.
   bool awaiting_write_ = false;
 };
 

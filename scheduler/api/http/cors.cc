@@ -6,7 +6,8 @@
 namespace quire::scheduler::http {
 
 std::string CorsHeaders(const Request& head, const OriginPolicy& policy) {
-  // Even without an Origin, or a cache could give this response to a page.
+  // Vary is sent even without an Origin, or a cache could reuse this response
+  // for a web page.
   std::string headers = "Vary: Origin\r\n";
   if (!head.origin || !policy.IsListed(*head.origin)) return headers;
   // A listed origin has parsed, and so holds nothing that needs escaping.

@@ -15,7 +15,8 @@ namespace quire::scheduler::http {
 // For every response, errors and streams included.
 std::string CorsHeaders(const Request& head, const OriginPolicy& policy);
 
-// Whether a browser is asking leave to send a request. It sends no key then.
+// Whether a browser is asking permission to send a request. A preflight never
+// carries the API key.
 bool IsPreflight(const Request& head);
 Response PreflightResponse(const Request& head);
 

@@ -18,14 +18,14 @@ namespace quire::scheduler {
 
 struct HttpServerOptions {
   std::string host = "127.0.0.1";
-  int port = 0;  // 0 picks a free one.
+  int port = 0;  // 0 picks a free port.
   int max_connections = 16384;
   // How long a client may take none of the bytes that wait for it.
   std::chrono::milliseconds stall_timeout = std::chrono::seconds(60);
   ApiKey api_key;  // Probes and /metrics need none.
   OriginPolicy origins;
   std::optional<TlsIdentity> tls;
-  // Gives the body of /metrics, on the server's threads. It must not block.
+  // Returns the body of /metrics. Runs on an event loop, so it must not block.
   std::function<std::string()> scrape;
 };
 
@@ -42,7 +42,7 @@ class HttpServer {
   // Gives open responses a moment to be written, and closes the rest.
   virtual ~HttpServer() = default;
 
-  // What /ready reports.
+  // Sets what /ready reports.
   virtual void SetServing(bool serving) = 0;
 
   // From now on, a connection closes after its next response, so that its

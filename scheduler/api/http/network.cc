@@ -26,7 +26,7 @@ namespace asio = boost::asio;
 using asio::ip::tcp;
 using boost::system::error_code;
 
-// Naming the executor's type spares the code of a type-erased one.
+// Naming the executor's type avoids compiling Asio's type-erased executor.
 using Executor = asio::io_context::executor_type;
 using TcpSocket = tcp::socket::rebind_executor<Executor>::other;
 using Acceptor = tcp::acceptor::rebind_executor<Executor>::other;
@@ -35,7 +35,7 @@ using Timer = asio::steady_timer::rebind_executor<Executor>::other;
 
 constexpr size_t kLoops = 2;
 constexpr auto kAcceptRetryDelay = std::chrono::milliseconds(100);
-// Without this the kernel takes megabytes for a reader that has stalled.
+// Without this limit the kernel buffers megabytes for a stalled reader.
 constexpr int kMaxUnsentKernelBytes = 256 << 10;
 
 class AsioSocket final : public Socket {
@@ -54,19 +54,19 @@ class AsioSocket final : public Socket {
   }
 
   std::optional<size_t> Read(std::span<char> buffer) override {
-    if (tls_) return Note(tls_->Read(buffer), read_awaits_);
+    if (tls_) return RecordDirection(tls_->Read(buffer), read_awaits_);
     error_code error;
     const size_t bytes =
         socket_.read_some(asio::buffer(buffer.data(), buffer.size()), error);
-    return Outcome(bytes, error);
+    return ToResult(bytes, error);
   }
 
   std::optional<size_t> Write(std::string_view bytes) override {
-    if (tls_) return Note(tls_->Write(bytes), write_awaits_);
+    if (tls_) return RecordDirection(tls_->Write(bytes), write_awaits_);
     error_code error;
     const size_t written =
         socket_.write_some(asio::buffer(bytes.data(), bytes.size()), error);
-    return Outcome(written, error);
+    return ToResult(written, error);
   }
 
   void AwaitRead(Callback ready) override {
@@ -109,13 +109,13 @@ class AsioSocket final : public Socket {
  private:
   using Direction = TcpSocket::wait_type;
 
-  static std::optional<size_t> Outcome(size_t bytes, error_code error) {
+  static std::optional<size_t> ToResult(size_t bytes, error_code error) {
     if (error && error != asio::error::would_block) return std::nullopt;
     return bytes;
   }
 
-  static std::optional<size_t> Note(TlsSession::Transfer transfer,
-                                    Direction& awaits) {
+  static std::optional<size_t> RecordDirection(TlsSession::Transfer transfer,
+                                               Direction& awaits) {
     awaits =
         transfer.awaits_write ? TcpSocket::wait_write : TcpSocket::wait_read;
     return transfer.bytes;
@@ -140,7 +140,7 @@ class AsioSocket final : public Socket {
 
 struct Loop {
   asio::io_context context{/*concurrency_hint=*/1};
-  asio::executor_work_guard<Executor> stay{context.get_executor()};
+  asio::executor_work_guard<Executor> work_guard{context.get_executor()};
   std::thread thread;
 };
 
@@ -160,11 +160,11 @@ class AsioListener final : public Listener {
 
   ~AsioListener() override { Stop(); }
 
-  // Throws, as Asio does.
+  // Throws boost::system::system_error, as Asio does.
   void Listen(const std::string& host, int port) {
     const tcp::endpoint endpoint = Resolve(host, port);
     acceptor_.open(endpoint.protocol());
-    // This passes over connections in TIME_WAIT, and shares no port.
+    // SO_REUSEADDR ignores connections in TIME_WAIT, but shares no port.
     acceptor_.set_option(Acceptor::reuse_address(true));
     acceptor_.bind(endpoint);
     acceptor_.listen();
@@ -186,7 +186,7 @@ class AsioListener final : public Listener {
   const std::string& address() const override { return address_; }
 
  private:
-  // Of a name's addresses the IPv4 one, which is the likelier to be usable.
+  // Prefers a name's IPv4 address, which is more likely to be usable.
   tcp::endpoint Resolve(const std::string& host, int port) {
     const auto found =
         Resolver(acceptor_.get_executor())

@@ -18,21 +18,21 @@
 
 namespace quire::scheduler::http {
 
-// One client's bytes, plain or decrypted. It tells when it is ready rather than
-// fill a buffer, so a quiet connection holds none.
+// One client's connection, in plaintext or TLS. A socket reports readiness
+// instead of filling a buffer, so an idle connection needs no buffer.
 //
-// It belongs to one loop, whose thread runs its callbacks and alone may call
-// it. A callback must keep the socket alive.
+// A socket belongs to one event loop. Only that loop's thread may call it, and
+// its callbacks run there. A callback must keep the socket alive.
 class Socket {
  public:
   using Callback = std::function<void()>;
 
   virtual ~Socket() = default;
 
-  // These two never wait. They give the number of bytes moved, which is 0 if
-  // they would have to, or nothing once the connection has ended or failed.
+  // Read and Write never block. They return the number of bytes moved, 0 if
+  // they would block, or nothing once the connection has ended or failed.
   virtual std::optional<size_t> Read(std::span<char> buffer) = 0;
-  // After a 0, the next call's bytes must start with the same ones.
+  // After a 0, the next call must offer the same bytes again, as TLS requires.
   virtual std::optional<size_t> Write(std::string_view bytes) = 0;
 
   // After a 0 from Read or Write, call back once it is worth another try.
@@ -43,10 +43,10 @@ class Socket {
   virtual void SetTimer(std::chrono::milliseconds delay, Callback expired) = 0;
   virtual void CancelTimer() = 0;
 
-  // Runs `task` on the socket's loop. Any thread may call this one.
+  // Runs `task` on the socket's loop. Any thread may call Post.
   virtual void Post(Callback task) = 0;
 
-  // Tells the client that no more comes. Reading goes on.
+  // Tells the client that no more output will come. Reading goes on.
   virtual void EndWriting() = 0;
 
   // Drops the timer and the waits.
@@ -55,7 +55,7 @@ class Socket {
 
 struct ListenOptions {
   std::string host = "127.0.0.1";
-  int port = 0;  // 0 picks a free one.
+  int port = 0;  // 0 picks a free port.
   std::optional<TlsIdentity> tls;
 };
 
@@ -67,7 +67,7 @@ class Listener {
       const ListenOptions& options,
       std::function<void(std::unique_ptr<Socket>)> on_client);
 
-  // No socket may be left but those that callbacks hold.
+  // The only sockets that may still exist are those that callbacks hold.
   virtual ~Listener() = default;
 
   // Ends the loops. The caller's thread may then close the sockets.

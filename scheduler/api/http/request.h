@@ -8,16 +8,16 @@ namespace quire::scheduler::http {
 
 struct Request {
   std::string method;
-  std::string target;  // As it was sent: escaped, and with any query.
-  std::string id;      // From X-Request-Id, or new. It is safe in a header.
+  std::string target;  // As sent: escaped, and with any query.
+  std::string id;      // From X-Request-Id, or random. Safe in a header.
   std::string authorization;
   std::string host;
-  // What a browser says of the page that sent it, and of a preflight.
+  // A browser's Origin and Access-Control-Request-* headers.
   std::optional<std::string> origin;
   bool has_requested_method = false;
   std::string requested_headers;
   std::string body;
-  // Whether its connection came when the server already had all that it takes.
+  // Whether the connection was accepted beyond --max-connections.
   bool over_connection_limit = false;
 };
 

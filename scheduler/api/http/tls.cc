@@ -81,11 +81,11 @@ TlsSession::TlsSession(const TlsContext& context, int descriptor)
 
 TlsSession::Transfer TlsSession::Read(std::span<char> buffer) {
   if (!ssl_) return {};
-  ERR_clear_error();  // The queue is the thread's, so other sessions use it.
+  ERR_clear_error();  // Sessions on one thread share the error queue.
   size_t bytes = 0;
   const int result =
       SSL_read_ex(ssl_.get(), buffer.data(), buffer.size(), &bytes);
-  return Outcome(result, bytes);
+  return ToTransfer(result, bytes);
 }
 
 TlsSession::Transfer TlsSession::Write(std::string_view bytes) {
@@ -94,14 +94,14 @@ TlsSession::Transfer TlsSession::Write(std::string_view bytes) {
   size_t written = 0;
   const int result =
       SSL_write_ex(ssl_.get(), bytes.data(), bytes.size(), &written);
-  return Outcome(result, written);
+  return ToTransfer(result, written);
 }
 
 void TlsSession::EndWriting() {
   if (ssl_) SSL_shutdown(ssl_.get());
 }
 
-TlsSession::Transfer TlsSession::Outcome(int result, size_t bytes) const {
+TlsSession::Transfer TlsSession::ToTransfer(int result, size_t bytes) const {
   switch (SSL_get_error(ssl_.get(), result)) {
     case SSL_ERROR_NONE:
       return {.bytes = bytes};

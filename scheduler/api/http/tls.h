@@ -19,25 +19,25 @@ using TlsContext = std::shared_ptr<SSL_CTX>;
 absl::StatusOr<TlsContext> MakeTlsContext(const TlsIdentity& identity);
 
 // The server's side of TLS on a non-blocking descriptor, which it does not own.
-// It works on the descriptor itself because asio::ssl::stream would add four
-// 17 KiB buffers to every connection. The process must ignore SIGPIPE. Not
+// OpenSSL uses the descriptor directly, because asio::ssl::stream would add
+// four 17 KiB buffers to every connection. The process must ignore SIGPIPE. Not
 // thread-safe.
 class TlsSession {
  public:
   struct Transfer {
     std::optional<size_t> bytes;  // As from Socket::Read and Socket::Write.
-    bool awaits_write = false;    // With 0 bytes: which way it is blocked.
+    bool awaits_write = false;    // With 0 bytes: whether to wait to write.
   };
 
   TlsSession(const TlsContext& context, int descriptor);
 
-  // The first reads make the handshake.
+  // The first calls of Read perform the handshake.
   Transfer Read(std::span<char> buffer);
   Transfer Write(std::string_view bytes);
   void EndWriting();
 
  private:
-  Transfer Outcome(int result, size_t bytes) const;
+  Transfer ToTransfer(int result, size_t bytes) const;
 
   std::unique_ptr<SSL, void (*)(SSL*)> ssl_;  // Null if memory ran out.
 };

@@ -15,13 +15,14 @@ namespace {
 
 constexpr auto kShutdownGrace = std::chrono::seconds(1);
 
-// Leaves descriptors for gRPC, which accepts no more once they have run out.
+// Leaves file descriptors for gRPC, which stops accepting connections once they
+// have run out.
 void FitOpenFileLimit(ConnectionLimits& limits) {
   rlimit files{};
   if (getrlimit(RLIMIT_NOFILE, &files) != 0) return;
   const size_t room = files.rlim_cur / 4 * 3;
   if (room < limits.max_connections) {
-    // Nobody asked for the default, so it gives way in silence.
+    // Warn only if the operator chose the limit.
     if (limits.max_connections != ConnectionLimits().max_connections) {
       LogWarning("the limit of {} open files lowers --max-connections to {}",
                  files.rlim_cur, room);
@@ -55,7 +56,7 @@ Transport::~Transport() {
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
   listener_->Stop();
-  // A copy, because each one takes itself out.
+  // Iterate over a copy, because each connection removes itself from the set.
   MutexLock lock(connections_.mutex);
   const auto open = connections_.open;
   lock.Unlock();

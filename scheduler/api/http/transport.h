@@ -13,7 +13,7 @@ namespace quire::scheduler::http {
 // An HTTP/1.1 server that knows nothing of routes. Thread-safe.
 class Transport {
  public:
-  // `handler` must outlive it.
+  // `handler` must outlive the transport.
   static absl::StatusOr<std::unique_ptr<Transport>> Start(
       const ListenOptions& listen, ConnectionLimits limits, Handler& handler);
 

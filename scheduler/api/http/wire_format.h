@@ -1,4 +1,4 @@
-// HTTP/1.1 as bytes. Beast's heavy headers stay behind this one.
+// Parses and writes HTTP/1.1. Beast's heavy headers stay behind this one.
 
 #ifndef QUIRE_SCHEDULER_API_HTTP_WIRE_FORMAT_H_
 #define QUIRE_SCHEDULER_API_HTTP_WIRE_FORMAT_H_
@@ -25,7 +25,7 @@ class RequestReader {
  public:
   enum class Progress {
     kNeedsMore,
-    kHead,  // Given once, when all but the body has been read.
+    kHead,  // Returned once, when all but the body has been read.
     kWhole,
     kRefused,
   };
@@ -34,18 +34,18 @@ class RequestReader {
                                                size_t max_body_bytes);
   virtual ~RequestReader() = default;
 
-  // Takes what it can from the front of `bytes`. What it leaves must be offered
-  // again; with kNeedsMore, that is less than `max_head_bytes`.
+  // Consumes what it can from the front of `bytes`. The caller must offer the
+  // rest again. After kNeedsMore, the rest is shorter than `max_head_bytes`.
   virtual Progress Read(std::string_view& bytes) = 0;
 
   virtual Request& request() = 0;
   virtual Framing framing() const = 0;
 
-  // After kHead.
+  // These two are valid after kHead.
   virtual bool has_body() const = 0;
   virtual bool expects_continue() const = 0;
 
-  // After kRefused.
+  // Valid after kRefused.
   virtual const Response& refusal() const = 0;
 };
 

@@ -16,10 +16,10 @@ namespace {
 
 // Every choice repeats its prompt, so a little work could make a vast reply.
 constexpr int64_t kMaxEchoedEntries = int64_t{8} << 20;
-// Of all the replies that are not yet written. Small ones pass regardless.
-constexpr int64_t kMaxEchoedEntriesInAll = 2 * kMaxEchoedEntries;
+// The total for all replies that are not yet written. Small replies are exempt.
+constexpr int64_t kMaxTotalEchoedEntries = 2 * kMaxEchoedEntries;
 constexpr int64_t kSmallEchoEntries = int64_t{64} << 10;
-// A token may stand for any amount of text, so that counts too.
+// A token may stand for any amount of text, so echoed text counts too.
 constexpr int64_t kTextBytesPerToken = 16;
 
 // The requests of one completion, which end together. Thread-safe.
@@ -27,7 +27,7 @@ class RequestGroup {
  public:
   explicit RequestGroup(RequestPath& path) : path_(path) {}
 
-  // Once the group is cancelled, cancels `id` too and gives false.
+  // If the group is already cancelled, cancels `id` too and returns false.
   bool Add(RequestId id) {
     MutexLock lock(mutex_);
     if (!cancelled_) {
@@ -54,7 +54,7 @@ class RequestGroup {
   bool cancelled_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
-// For each token of a prompt: itself, and any alternatives, in every choice.
+// Every choice echoes each prompt token, with any alternatives to it.
 int64_t EchoedEntriesPerToken(const CompletionRequest& request) {
   const ReplyFormat& format = request.format;
   const SamplingOptions& sampling = request.settings.sampling;
@@ -111,7 +111,8 @@ class Completion : public std::enable_shared_from_this<Completion> {
 
   void Start(CompletionRequest request) {
     const auto self = shared_from_this();
-    // This also keeps the echo counted until the client has taken it.
+    // The exchange holds `self`, and so the echo stays counted, until the reply
+    // has been written.
     exchange_->OnAbandoned([self] { self->requests_.Cancel(); });
     for (size_t prompt = 0; prompt < request.prompts.size(); ++prompt) {
       GenerationRequest one = request.settings;
@@ -119,7 +120,8 @@ class Completion : public std::enable_shared_from_this<Completion> {
       const RequestId id = path_.Generate(
           std::move(one),
           [self, prompt](absl::StatusOr<Reply> piece) {
-            // At once, as the bulk thread may be the one that runs this loop.
+            // Cancel here, and not in OnReply: the bulk thread may be busy with
+            // this very loop.
             if (!piece.ok()) self->requests_.Cancel();
             self->Run(&Completion::OnReply, prompt, std::move(piece));
           },
@@ -132,14 +134,15 @@ class Completion : public std::enable_shared_from_this<Completion> {
 
  private:
   // Calls `handle` under the lock, here or on the bulk thread, keeping order.
-  template <typename News>
-  void Run(void (Completion::*handle)(size_t, News), size_t prompt, News news) {
+  template <typename Event>
+  void Run(void (Completion::*handle)(size_t, Event), size_t prompt,
+           Event event) {
     auto task = [self = shared_from_this(), handle, prompt,
-                 news = std::move(news)](const absl::Status& queued) mutable {
+                 event = std::move(event)](const absl::Status& queued) mutable {
       const MutexLock lock(self->mutex_);
       if (self->failed_ || self->exchange_->abandoned()) return;
       if (!queued.ok()) return self->Fail(queued);
-      (*self.*handle)(prompt, std::move(news));
+      (*self.*handle)(prompt, std::move(event));
     };
     if (bulk_work_) return bulk_work_->Post(/*bytes=*/0, std::move(task));
     task(absl::OkStatus());
@@ -154,7 +157,7 @@ class Completion : public std::enable_shared_from_this<Completion> {
     if (--unaccepted_ > 0 || !stream_) return;
     exchange_->StartStream(
         {.content_type = "text/event-stream",
-         // The last keeps nginx from holding events back.
+         // X-Accel-Buffering keeps nginx from holding events back.
          .headers = "Cache-Control: no-cache\r\nX-Accel-Buffering: no\r\n"});
     std::string events;
     for (size_t i = 0; i < held_.size(); ++i) {
@@ -177,20 +180,20 @@ class Completion : public std::enable_shared_from_this<Completion> {
           kMaxEchoedEntries);
     }
     echoed_entries_ += entries;
-    const int64_t in_all = *all_echoed_entries_ += entries;
+    const int64_t total = *all_echoed_entries_ += entries;
     if (echoed_entries_ <= kSmallEchoEntries ||
-        in_all <= kMaxEchoedEntriesInAll) {
+        total <= kMaxTotalEchoedEntries) {
       return absl::OkStatus();
     }
     return Overloaded(
         "open replies would repeat over {} prompt tokens and logprobs between "
         "them; retry later",
-        kMaxEchoedEntriesInAll);
+        kMaxTotalEchoedEntries);
   }
 
   void OnReply(size_t prompt, absl::StatusOr<Reply> piece)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    if (!piece.ok()) return Fail(NamingPrompt(prompt, piece.status()));
+    if (!piece.ok()) return Fail(WithPromptIndex(prompt, piece.status()));
     if (piece->usage) --unfinished_;
     if (is_streaming()) {
       std::string events;
@@ -208,11 +211,11 @@ class Completion : public std::enable_shared_from_this<Completion> {
   }
 
   // An error about one prompt of a list should say which.
-  absl::Status NamingPrompt(size_t prompt, const absl::Status& error) const
+  absl::Status WithPromptIndex(size_t prompt, const absl::Status& error) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (held_.size() == 1) return error;
     if (ReasonOf(error) == reason::kPromptTooLong) {
-      // At the end, since clients match on how this message starts.
+      // Append the index, because clients match the start of this message.
       return WithMessage(error, fmt::format("{} This is prompt[{}].",
                                             MessageOf(error), prompt));
     }
@@ -242,12 +245,13 @@ class Completion : public std::enable_shared_from_this<Completion> {
   const int64_t echoed_per_token_;
   const std::shared_ptr<std::atomic<int64_t>> all_echoed_entries_;
   const std::shared_ptr<TaskQueue> bulk_work_;  // Null if replies are small.
-  // With its own lock, so that a loop never waits for a reply to be written.
+  // The group has its own lock, so that cancelling never waits for a large
+  // reply to be written.
   RequestGroup requests_;
 
   Mutex mutex_;
   ReplyWriter writer_ ABSL_GUARDED_BY(mutex_);
-  // By prompt: what cannot be written yet.
+  // For each prompt, the output that cannot be written yet.
   std::vector<Reply> held_ ABSL_GUARDED_BY(mutex_);
   size_t unaccepted_ ABSL_GUARDED_BY(mutex_);
   size_t unfinished_ ABSL_GUARDED_BY(mutex_);

@@ -17,9 +17,9 @@ namespace quire::scheduler::openai {
 struct CompletionContext {
   RequestPath& path;
   std::string model;
-  // For work that would hold up other clients on a loop's or the path's thread.
+  // For work that would delay other clients if it ran on a shared thread.
   std::shared_ptr<TaskQueue> bulk_work;
-  // How much of their prompts the open replies repeat, all together.
+  // The prompt tokens and logprobs that all open replies echo, in total.
   std::shared_ptr<std::atomic<int64_t>> echoed_entries =
       std::make_shared<std::atomic<int64_t>>(0);
 };

@@ -61,7 +61,7 @@ JsonWriter& JsonWriter::Integers(std::span<const int32_t> values) {
 }
 
 JsonWriter& JsonWriter::Logprob(float value) {
-  // As a double, so that a client reads the very number that gRPC gives it.
+  // Print a double, so that a client reads exactly the value that gRPC sends.
   const Digits digits(
       double{std::isfinite(value) ? value : kImpossibleLogprob});
   Literal(digits.view());

@@ -19,7 +19,7 @@ class JsonWriter {
   JsonWriter& OpenArray() { return Open('['); }
   JsonWriter& CloseArray() { return Close(']'); }
 
-  // Any bytes will do for these: ill-formed ones become U+FFFD.
+  // These take any bytes. Ill-formed UTF-8 becomes U+FFFD.
   JsonWriter& Key(std::string_view name);
   JsonWriter& String(std::string_view text);
   JsonWriter& StringOrNull(std::string_view text) {

@@ -53,7 +53,7 @@ std::string LogprobsWriter::NameForText(TokenId token) const {
   if (tokens_as_ids_) return NameById(token);
   TokenSpelling spelling = spell_(token);
   if (spelling.text == spelling.bytes) return std::move(spelling.text);
-  // As OpenAI names part of a character. U+FFFD would make keys collide.
+  // OpenAI names part of a character like this. U+FFFD would make keys collide.
   std::string name = "bytes:";
   for (const unsigned char byte : spelling.bytes) {
     name += fmt::format("\\x{:02x}", byte);
@@ -69,7 +69,7 @@ void LogprobsWriter::WriteTopForText(const ScoredToken& token,
   }
   std::vector<std::string> names;
   const auto write = [&](TokenLogprob entry) {
-    // Of tokens that are spelled alike, the likeliest has the key.
+    // If several tokens have the same name, the likeliest one gets the key.
     std::string name = NameForText(entry.token);
     if (std::find(names.begin(), names.end(), name) != names.end()) return;
     json.Key(name).Logprob(entry.logprob);

@@ -19,7 +19,7 @@ using Speller = std::function<TokenSpelling(TokenId)>;
 
 struct ScoredToken {
   TokenId id = 0;
-  const PositionLogprobs* scores = nullptr;  // Null for a prompt's first.
+  const PositionLogprobs* scores = nullptr;  // Null for a prompt's first token.
 };
 
 // Adds views of `tokens` to `list`.
@@ -33,12 +33,12 @@ class LogprobsWriter {
   LogprobsWriter(Speller spell, bool tokens_as_ids)
       : spell_(std::move(spell)), tokens_as_ids_(tokens_as_ids) {}
 
-  // Parallel lists. `text_offsets` has one entry a token.
+  // Writes parallel lists. `text_offsets` has one entry per token.
   void WriteForText(std::span<const ScoredToken> tokens,
                     std::span<const int32_t> text_offsets,
                     JsonWriter& json) const;
 
-  // An object a token. Each must have scores.
+  // Writes one object per token. Every token must have scores.
   void WriteForChat(std::span<const ScoredToken> tokens,
                     JsonWriter& json) const;
 

@@ -8,7 +8,7 @@
 namespace quire::scheduler::openai {
 namespace {
 
-// Empty while the choice goes on.
+// Returns an empty name for a choice that has not finished.
 std::string_view NameOf(FinishReason reason) {
   switch (reason) {
     case FinishReason::kNone:
@@ -79,7 +79,7 @@ std::string ReplyWriter::WriteWhole(std::vector<Reply> replies) {
   JsonWriter json(body);
   WriteOpening(json, /*with_prompt_ids=*/true);
   for (size_t prompt = 0; prompt < replies.size(); ++prompt) {
-    Note(prompt, replies[prompt]);
+    RecordPromptAndUsage(prompt, replies[prompt]);
     for (const ReplyChoice& choice : replies[prompt].choices) {
       WriteChoice(prompt, choice, json);
     }
@@ -90,7 +90,7 @@ std::string ReplyWriter::WriteWhole(std::vector<Reply> replies) {
 }
 
 void ReplyWriter::WritePiece(size_t prompt, Reply piece, std::string& events) {
-  Note(prompt, piece);
+  RecordPromptAndUsage(prompt, piece);
   const PromptState& state = prompts_[prompt];
   std::string chunk;
   // Many clients read only a chunk's first choice.
@@ -126,7 +126,7 @@ void ReplyWriter::WriteEnd(std::string& events) const {
   WriteEvent(kLastEvent, events);
 }
 
-void ReplyWriter::Note(size_t prompt, Reply& reply) {
+void ReplyWriter::RecordPromptAndUsage(size_t prompt, Reply& reply) {
   if (!reply.prompt.ids.empty()) {
     prompts_[prompt].scores = std::move(reply.prompt);
   }
@@ -189,7 +189,8 @@ void ReplyWriter::WriteMessage(const ReplyChoice& choice, bool is_first,
     calls = calls.first(calls[0].index == 0 ? 1 : 0);
   }
   json.Key(format_.stream ? "delta" : "message").OpenObject();
-  // With the first token and not before it: clients time their first chunk.
+  // The role comes with the first token, because clients measure the time to
+  // the first chunk.
   if (is_first) json.Key("role").String("assistant");
   if (!choice.reasoning.empty()) {
     json.Key("reasoning_content").String(choice.reasoning);
@@ -221,8 +222,9 @@ void ReplyWriter::WriteTextLogprobs(PromptState& prompt,
     ListScoredTokens(prompt.scores, tokens);
     offsets = prompt.acceptance.prompt_offsets;
   }
-  ScoredTokens& unplaced = prompt.choices[choice.index].unplaced;
-  ListScoredTokens(unplaced, tokens);
+  ScoredTokens& awaiting_offsets =
+      prompt.choices[choice.index].awaiting_offsets;
+  ListScoredTokens(awaiting_offsets, tokens);
   ListScoredTokens(choice.tokens, tokens);
   for (const int32_t offset : choice.text_offsets) {
     offsets.push_back(prompt.echoed_characters + offset);
@@ -235,7 +237,7 @@ void ReplyWriter::WriteTextLogprobs(PromptState& prompt,
     rest.ids.push_back(token.id);
     rest.logprobs.push_back(*token.scores);
   }
-  unplaced = std::move(rest);
+  awaiting_offsets = std::move(rest);
 }
 
 }  // namespace quire::scheduler::openai

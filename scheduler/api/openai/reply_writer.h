@@ -37,9 +37,9 @@ class ReplyWriter {
   // Every prompt must be accepted before anything is written.
   void Accept(size_t prompt, Acceptance acceptance);
 
-  // Either one whole reply for each prompt,
+  // Writes the body from one whole reply per prompt.
   std::string WriteWhole(std::vector<Reply> replies);
-  // or events: one for each choice of each piece, and then those of the end.
+  // A stream uses these two instead. A piece becomes one event per choice.
   void WritePiece(size_t prompt, Reply piece, std::string& events);
   void WriteEnd(std::string& events) const;
 
@@ -50,20 +50,19 @@ class ReplyWriter {
   struct ChoiceState {
     bool started = false;
     int32_t tokens = 0;
-    // Of a text: tokens whose logprobs wait for their offsets.
-    ScoredTokens unplaced;
+    // In a text completion, the tokens whose text offsets have not yet come.
+    ScoredTokens awaiting_offsets;
   };
 
   struct PromptState {
     Acceptance acceptance;
     int32_t echoed_characters = 0;
-    ScoredTokens scores;  // Of all but its first token.
+    ScoredTokens scores;  // For every prompt token but the first.
     std::vector<ChoiceState> choices;
   };
 
-  // Keeps what a reply has beside its choices.
-  void Note(size_t prompt, Reply& reply);
-  // Up to the opening of "choices".
+  void RecordPromptAndUsage(size_t prompt, Reply& reply);
+  // Writes everything up to the opening bracket of "choices".
   void WriteOpening(JsonWriter& json, bool with_prompt_ids) const;
   void WriteChoice(size_t prompt, const ReplyChoice& choice, JsonWriter& json);
   void WriteMessage(const ReplyChoice& choice, bool is_first,
