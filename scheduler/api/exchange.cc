@@ -36,15 +36,16 @@ void Exchange::Send(std::string_view bytes, bool is_last) {
   Wake();
 }
 
-void Exchange::OnAbandoned(std::function<void()> stop) {
+void Exchange::OnAbandoned(Stop stop) {
   MutexLock lock(mutex_);
   if (output_.ended) return;
   if (wake_) {
     on_abandoned_ = std::move(stop);
     return;
   }
+  const absl::Status why = detached_;
   lock.Unlock();
-  stop();
+  stop(why);
 }
 
 bool Exchange::abandoned() const {
@@ -66,13 +67,14 @@ bool Exchange::overflowed() const {
   return overflowed_;
 }
 
-void Exchange::Detach() {
+void Exchange::Detach(const absl::Status& why) {
   MutexLock lock(mutex_);
   wake_ = nullptr;
-  const std::function<void()> stop = std::exchange(on_abandoned_, nullptr);
+  detached_.Update(why);
+  const Stop stop = std::exchange(on_abandoned_, nullptr);
   const bool ended = output_.ended;
   lock.Unlock();
-  if (stop && !ended) stop();
+  if (stop && !ended) stop(why);
 }
 
 void Exchange::Wake() {

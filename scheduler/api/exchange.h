@@ -36,6 +36,9 @@ struct Response {
 // methods do nothing.
 class Exchange {
  public:
+  // The argument says how the client went: CANCELLED or DEADLINE_EXCEEDED.
+  using Stop = std::function<void(const absl::Status&)>;
+
   // What the transport has yet to write.
   struct Output {
     std::optional<Response> start;  // With the whole body, if not `streamed`.
@@ -67,7 +70,7 @@ class Exchange {
 
   // `stop` runs if the client goes before the response has ended: at once, if
   // it has already gone. `stop` is kept until the response has been written.
-  void OnAbandoned(std::function<void()> stop);
+  void OnAbandoned(Stop stop);
   bool abandoned() const;
 
   // The remaining methods are for the transport.
@@ -75,7 +78,7 @@ class Exchange {
   bool overflowed() const;
   // Call this when the response has been written, or the client has gone.
   // `wake` is not called afterwards.
-  void Detach();
+  void Detach(const absl::Status& why = absl::CancelledError());
 
  private:
   void Start(Response response, bool streamed);
@@ -85,7 +88,8 @@ class Exchange {
   const std::function<void(Response)> deliver_;
   mutable Mutex mutex_;
   std::function<void()> wake_ ABSL_GUARDED_BY(mutex_);  // Null once detached.
-  std::function<void()> on_abandoned_ ABSL_GUARDED_BY(mutex_);
+  Stop on_abandoned_ ABSL_GUARDED_BY(mutex_);
+  absl::Status detached_ ABSL_GUARDED_BY(mutex_);
   std::string headers_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::string> ignored_fields_ ABSL_GUARDED_BY(mutex_);
   Output output_ ABSL_GUARDED_BY(mutex_);

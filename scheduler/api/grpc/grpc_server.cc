@@ -196,7 +196,8 @@ class InferenceService final : public RawInference {
           }
         });
     ++open_generations_;
-    call->set_on_cancel([exchange] { exchange->Detach(); });
+    call->set_on_cancel(
+        [exchange](const absl::Status& why) { exchange->Detach(why); });
     call->set_on_done([this, exchange] {
       exchange->Detach();
       --open_generations_;

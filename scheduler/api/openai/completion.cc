@@ -30,28 +30,29 @@ class RequestGroup {
   // If the group is already cancelled, cancels `id` too and returns false.
   bool Add(RequestId id) {
     MutexLock lock(mutex_);
-    if (!cancelled_) {
+    if (cancelled_.ok()) {
       ids_.push_back(id);
       return true;
     }
+    const absl::Status why = cancelled_;
     lock.Unlock();
-    path_.Cancel(id);
+    path_.Cancel(id, why);
     return false;
   }
 
-  void Cancel() {
+  void Cancel(const absl::Status& why = absl::CancelledError()) {
     MutexLock lock(mutex_);
-    cancelled_ = true;
+    cancelled_.Update(why);
     const std::vector<RequestId> ids = std::exchange(ids_, {});
     lock.Unlock();
-    for (const RequestId id : ids) path_.Cancel(id);
+    for (const RequestId id : ids) path_.Cancel(id, why);
   }
 
  private:
   RequestPath& path_;
   Mutex mutex_;
   std::vector<RequestId> ids_ ABSL_GUARDED_BY(mutex_);
-  bool cancelled_ ABSL_GUARDED_BY(mutex_) = false;
+  absl::Status cancelled_ ABSL_GUARDED_BY(mutex_);  // OK until cancelled.
 };
 
 // Every choice echoes each prompt token, with any alternatives to it.
@@ -113,7 +114,8 @@ class Completion : public std::enable_shared_from_this<Completion> {
     const auto self = shared_from_this();
     // The exchange holds `self`, and so the echo stays counted, until the reply
     // has been written.
-    exchange_->OnAbandoned([self] { self->requests_.Cancel(); });
+    exchange_->OnAbandoned(
+        [self](const absl::Status& why) { self->requests_.Cancel(why); });
     for (size_t prompt = 0; prompt < request.prompts.size(); ++prompt) {
       GenerationRequest one = request.settings;
       one.prompt = std::move(request.prompts[prompt]);

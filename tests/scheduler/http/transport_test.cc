@@ -115,7 +115,7 @@ class TransportTest : public testing::Test, private Handler {
       return exchange->Respond(
           {.body = fmt::format("got {}", request.body.size())});
     }
-    exchange->OnAbandoned([this] { abandoned = true; });
+    exchange->OnAbandoned([this](const absl::Status&) { abandoned = true; });
     exchange->StartStream({});
     stream_ = std::move(exchange);
     has_stream_ = true;
@@ -199,7 +199,7 @@ TEST_F(TransportTest, KeepsWhatAResponseHoldsUntilItIsWritten) {
   Client slow = Connect("GET /stream HTTP/1.0\r\n\r\n");
   Exchange& stream = AwaitStream();
   const auto held = std::make_shared<int>();
-  stream.OnAbandoned([held] {});
+  stream.OnAbandoned([held](const absl::Status&) {});
   stream.Send(std::string(32 << 20, 'x'), /*is_last=*/true);
   slow.Skip(1 << 20);
   EXPECT_EQ(held.use_count(), 2);
