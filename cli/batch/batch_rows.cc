@@ -144,6 +144,7 @@ absl::StatusOr<v1::CallRouteRequest> BatchRows::Request(size_t index) {
   QUIRE_ASSIGN_OR_RETURN(Json body, Parse(index));
   Json defaults = DefaultsOf(options_.sampling);
   Json url;
+  v1::CallRouteRequest request;
   if (IsOpenAiLine(body)) {
     Json line = std::exchange(body, {});
     if (!line["method"].is_null() && line["method"].Dump() != R"("POST")") {
@@ -155,11 +156,11 @@ absl::StatusOr<v1::CallRouteRequest> BatchRows::Request(size_t index) {
   } else {
     QUIRE_RETURN_IF_ERROR(ToBody(body));
     SetDefaultLength(body, defaults);
+    request.set_chat_logprobs(true);
   }
   if (!url.string()) url = body["messages"].is_null() ? kTextUrl : kChatUrl;
   AddSystemPrompt(body);
 
-  v1::CallRouteRequest request;
   request.set_route(*url.string());
   request.set_body(body.Dump());
   request.set_defaults(defaults.Dump());
@@ -199,7 +200,7 @@ std::string BatchRows::Result(size_t index, const RowResult& result) {
     if (!line[label].is_null()) row.Set(label, line[label]);
   }
   if (status.ok()) {
-    AddPlainAnswer(line, *result, row);
+    AddPlainAnswer(*result, row);
   } else {
     row.Set("error", std::move(error));
   }

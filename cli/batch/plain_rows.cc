@@ -1,13 +1,11 @@
 #include "cli/batch/plain_rows.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cstdint>
 #include <string_view>
 #include <utility>
 
 #include "cli/client/request_flags.h"
-#include "common/escape.h"
 #include "common/status.h"
 
 namespace quire::cli {
@@ -32,47 +30,7 @@ Json LogprobCountOf(const Json& line) {
   return line["top_logprobs"].is_null() ? Json(0) : line["top_logprobs"];
 }
 
-// A text's logprobs name a token by its text, or as `bytes:\xe2\x82`.
-Json ChatTokenOf(std::string_view name, const Json& logprob) {
-  constexpr std::string_view kPrefix = "bytes:";
-  std::string bytes(name);
-  if (name.starts_with("bytes:\\x")) {
-    bytes.clear();
-    for (size_t i = kPrefix.size(); i + 4 <= name.size(); i += 4) {
-      unsigned char byte = 0;
-      std::from_chars(name.data() + i + 2, name.data() + i + 4, byte, 16);
-      bytes += static_cast<char>(byte);
-    }
-  }
-  Json::Array values;
-  for (const unsigned char byte : bytes) values.emplace_back(byte);
-  return Json::Object{{"token", WellFormed(bytes)},
-                      {"logprob", logprob},
-                      {"bytes", std::move(values)}};
-}
-
-// Turns a text's parallel lists into a chat's object per token. A text lists
-// the chosen token after its `count` alternatives, and a chat does not.
-Json ChatLogprobsOf(const Json& text, double count) {
-  const Json::Array& names = ElementsOf(text["tokens"]);
-  const Json::Array& logprobs = ElementsOf(text["token_logprobs"]);
-  const Json::Array& tops = ElementsOf(text["top_logprobs"]);
-  Json::Array tokens;
-  for (size_t i = 0; i < std::min({names.size(), logprobs.size(), tops.size()});
-       ++i) {
-    if (!names[i].string() || !tops[i].object()) break;
-    Json::Array top;
-    for (const auto& [name, logprob] : *tops[i].object()) {
-      if (static_cast<double>(top.size()) < count)
-        top.push_back(ChatTokenOf(name, logprob));
-    }
-    tokens.push_back(ChatTokenOf(*names[i].string(), logprobs[i]));
-    tokens.back().Set("top_logprobs", std::move(top));
-  }
-  return tokens;
-}
-
-void AddChoice(const Json& line, const Json& choice, Json& fields) {
+void AddChoice(const Json& choice, Json& fields) {
   const auto copy = [&fields](const Json& from, std::string_view name) {
     if (!from[name].is_null()) fields.Set(name, from[name]);
   };
@@ -82,11 +40,7 @@ void AddChoice(const Json& line, const Json& choice, Json& fields) {
   copy(message, "reasoning_content");
   copy(message, "tool_calls");
   if (const Json& logprobs = choice["logprobs"]; !logprobs.is_null()) {
-    fields.Set(
-        "logprobs",
-        message.is_null()
-            ? ChatLogprobsOf(logprobs, NumberOrZero(LogprobCountOf(line)))
-            : logprobs["content"]);
+    fields.Set("logprobs", logprobs["content"]);
   }
   copy(choice, "finish_reason");
   copy(choice, "token_ids");
@@ -140,13 +94,12 @@ void SetDefaultLength(const Json& body, Json& defaults) {
                                  length, kDefaultMaxTokens, INT32_MAX)));
 }
 
-void AddPlainAnswer(const Json& line, const v1::CallRouteResponse& reply,
-                    Json& row) {
+void AddPlainAnswer(const v1::CallRouteResponse& reply, Json& row) {
   const Json body = Json::Parse(reply.body(), "").value_or(Json());
   const Json::Array& choices = ElementsOf(body["choices"]);
   Json::Array flat;
   for (const Json& choice : choices) {
-    AddChoice(line, choice, choices.size() == 1 ? row : flat.emplace_back());
+    AddChoice(choice, choices.size() == 1 ? row : flat.emplace_back());
   }
   if (!flat.empty()) row.Set("choices", std::move(flat));
   row.Set("prompt_tokens", reply.usage().prompt_tokens());

@@ -27,9 +27,8 @@ void FitLogprobsToRoute(Json& body);
 // but never to fewer tokens than the line demands.
 void SetDefaultLength(const Json& body, Json& defaults);
 
-// Adds the fields of a successful reply to the row for `line`.
-void AddPlainAnswer(const Json& line, const v1::CallRouteResponse& reply,
-                    Json& row);
+// Adds the fields of a successful reply to a row.
+void AddPlainAnswer(const v1::CallRouteResponse& reply, Json& row);
 
 }  // namespace quire::cli
 

@@ -27,6 +27,7 @@ struct RouteCall {
   // A JSON object of values for the fields that `body` leaves unset, or empty.
   std::string defaults;
   std::shared_ptr<Exchange> exchange;
+  bool chat_logprobs = false;  // As in quire.v1.CallRouteRequest.
 };
 
 struct Route {

@@ -310,7 +310,8 @@ absl::StatusOr<CallRouteRequest> ParseCallRouteRequest(const std::string& bytes,
   return CallRouteRequest{in.route(),
                           in.fingerprint(),
                           {.body = std::move(*in.mutable_body()),
-                           .defaults = std::move(*in.mutable_defaults())}};
+                           .defaults = std::move(*in.mutable_defaults()),
+                           .chat_logprobs = in.chat_logprobs()}};
 }
 
 absl::StatusOr<std::string> ParseReleaseSessionRequest(const std::string& bytes,

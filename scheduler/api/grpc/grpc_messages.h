@@ -27,7 +27,7 @@ struct ServerFacts {
 struct CallRouteRequest {
   std::string route;
   std::string fingerprint;
-  RouteCall call;  // Only its body and defaults are set.
+  RouteCall call;  // The server has yet to set its id and exchange.
 };
 
 enum class Health { kServing, kNotServing, kUnknownService };

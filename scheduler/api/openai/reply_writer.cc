@@ -167,7 +167,7 @@ void ReplyWriter::WriteChoice(size_t prompt, const ReplyChoice& choice,
   json.Key("logprobs");
   if (!format_.logprobs) {
     json.Null();
-  } else if (format_.chat) {
+  } else if (format_.chat || format_.chat_logprobs) {
     WriteChatLogprobs(choice, json);
   } else {
     WriteTextLogprobs(state, choice, is_first, json);

@@ -20,6 +20,7 @@ struct ReplyFormat {
   bool stream = false;
   bool echo = false;
   bool logprobs = false;
+  bool chat_logprobs = false;  // A text's logprobs take a chat's shape.
   bool token_ids = false;
   bool tokens_as_ids = false;  // Logprobs name tokens by id, not by text.
   bool first_tool_call_only = false;

@@ -126,6 +126,7 @@ class Handlers {
     if (!call.exchange->can_stream()) {
       request.format.stream = request.settings.stream = false;
     }
+    request.format.chat_logprobs = call.chat_logprobs;
     request.settings.public_id = call.request_id;
     StartCompletion(context_, std::move(request), body.aliases(),
                     call.exchange);
