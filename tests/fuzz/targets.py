@@ -32,7 +32,11 @@ class Target:
 
 
 _CONFIG = ("model_config.cc", "families/*.cc")
-_REQUEST = ("api/openai/requests.cc", "../common/request_fields.cc", "text/chat/chat_*.cc")
+_REQUEST = (
+    "api/openai/requests.cc",
+    "api/openai/request_fields.cc",
+    "text/chat/chat_*.cc",
+)
 _TOKENIZER = (
     "*tokenizer.cc",
     "*_json.cc",

@@ -9,7 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "common/json/reader.h"
-#include "common/request_fields.h"
+#include "scheduler/api/openai/request_fields.h"
 
 namespace quire::scheduler::openai {
 

@@ -7,8 +7,8 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "common/request_fields.h"
 #include "scheduler/api/exchange.h"
+#include "scheduler/api/openai/request_fields.h"
 
 namespace quire::scheduler::openai {
 

@@ -1,4 +1,4 @@
-#include "common/request_fields.h"
+#include "scheduler/api/openai/request_fields.h"
 
 #include <algorithm>
 #include <array>
@@ -8,7 +8,7 @@
 #include "common/status.h"
 #include "common/text.h"
 
-namespace quire {
+namespace quire::scheduler::openai {
 namespace {
 
 // Sets of endpoints.
@@ -396,4 +396,4 @@ std::optional<std::string_view> UnsupportedMessageField(const Json& message) {
   return std::nullopt;
 }
 
-}  // namespace quire
+}  // namespace quire::scheduler::openai

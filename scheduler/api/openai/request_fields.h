@@ -2,8 +2,8 @@
 // refused. One table covers the fields of OpenAI, vLLM, llama.cpp, TGI and
 // SGLang, so that Quire never silently drops a setting that a client relies on.
 
-#ifndef QUIRE_COMMON_REQUEST_FIELDS_H_
-#define QUIRE_COMMON_REQUEST_FIELDS_H_
+#ifndef QUIRE_SCHEDULER_API_OPENAI_REQUEST_FIELDS_H_
+#define QUIRE_SCHEDULER_API_OPENAI_REQUEST_FIELDS_H_
 
 #include <optional>
 #include <string>
@@ -13,7 +13,7 @@
 #include "absl/status/statusor.h"
 #include "common/json/tree.h"
 
-namespace quire {
+namespace quire::scheduler::openai {
 
 enum class Endpoint { kText = 1, kChat = 2, kTokenize = 4, kDetokenize = 8 };
 
@@ -40,6 +40,6 @@ absl::StatusOr<ServedFields> SelectFields(Json body, Endpoint endpoint);
 // The name of a field of `message` that would never reach the model, if any.
 std::optional<std::string_view> UnsupportedMessageField(const Json& message);
 
-}  // namespace quire
+}  // namespace quire::scheduler::openai
 
-#endif  // QUIRE_COMMON_REQUEST_FIELDS_H_
+#endif  // QUIRE_SCHEDULER_API_OPENAI_REQUEST_FIELDS_H_
