@@ -213,14 +213,6 @@ Json::Json(std::string value) : value_(std::move(value)) {}
 Json::Json(Array value) : value_(std::move(value)) {}
 Json::Json(Object value) : value_(std::move(value)) {}
 
-std::string_view Json::type_name() const {
-  if (is_null()) return "null";
-  if (boolean() != nullptr) return *boolean() ? "true" : "false";
-  if (string() != nullptr) return "a string";
-  if (array() != nullptr) return "a list";
-  return object() != nullptr ? "an object" : "a number";
-}
-
 std::optional<int64_t> Json::WholeNumber() const {
   if (integer() != nullptr) return *integer();
   if (real() == nullptr || std::trunc(*real()) != *real() ||

@@ -85,9 +85,6 @@ class Json {
   const Object* object() const { return std::get_if<Object>(&value_); }
   Object* object() { return std::get_if<Object>(&value_); }
 
-  // For errors: "null", "a number", "a string", "a list"...
-  std::string_view type_name() const;
-
   // An integer, or a real such as 16.0 that stands for one exactly.
   std::optional<int64_t> WholeNumber() const;
 

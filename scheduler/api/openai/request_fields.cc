@@ -389,11 +389,4 @@ absl::StatusOr<ServedFields> SelectFields(Json body, Endpoint endpoint) {
   return result;
 }
 
-std::optional<std::string_view> UnsupportedMessageField(const Json& message) {
-  for (const std::string_view name : {"function_call", "audio", "images"}) {
-    if (!IsNeutral(message[name], "[] {}")) return name;
-  }
-  return std::nullopt;
-}
-
 }  // namespace quire::scheduler::openai

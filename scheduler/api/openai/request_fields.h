@@ -5,7 +5,6 @@
 #ifndef QUIRE_SCHEDULER_API_OPENAI_REQUEST_FIELDS_H_
 #define QUIRE_SCHEDULER_API_OPENAI_REQUEST_FIELDS_H_
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -36,9 +35,6 @@ struct ServedFields {
 // lacks, and that would change another server's answer, is an error, unless its
 // value turns the feature off. The caller checks the values that remain.
 absl::StatusOr<ServedFields> SelectFields(Json body, Endpoint endpoint);
-
-// The name of a field of `message` that would never reach the model, if any.
-std::optional<std::string_view> UnsupportedMessageField(const Json& message);
 
 }  // namespace quire::scheduler::openai
 
