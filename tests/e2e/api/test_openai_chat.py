@@ -278,3 +278,12 @@ def test_a_bad_field_is_named(chat, field, value, words):
             **chat.cue("plain"), stream=True, extra_body={field: value}
         )
     assert refusal.value.param == field
+
+
+@pytest.mark.release_only
+def test_a_chat_of_millions_of_tiny_values_is_not_told_to_retry(chat):
+    """Parsed, these 14 MB take more memory than all waiting input may."""
+    zeros = ",".join(["0"] * 7_000_000)
+    body = '{"messages": [], "chat_template_kwargs": {"zeros": [' + zeros + "]}}"
+    response = http.ask(chat.server.http_address, "POST", "/tokenize", body.encode())
+    assert response.error(400)["message"] == "messages must not be empty"
