@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "common/json/reader.h"
+#include "common/step/cache_spec.h"
 #include "kernels/layer_params.h"
 #include "worker/model/families/experts_config.h"
 
@@ -67,11 +68,8 @@ struct RopeConfig {
   bool operator==(const RopeConfig&) const = default;
 };
 
-inline constexpr int32_t kFullAttention = 0;
-
 struct LayerConfig {
-  // How many tokens a query sees, counting its own.
-  int32_t window = kFullAttention;
+  CacheSpec cache;
   float attention_scale = 1;
   int32_t rope = 0;          // An index into ModelConfig::ropes.
   bool has_experts = false;  // In place of the MLP.

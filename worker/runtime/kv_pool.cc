@@ -38,10 +38,7 @@ KvLayout KvLayout::Of(std::span<const LayerConfig> layers,
                       const kernels::KvShape& shape) {
   std::map<CacheSpec, std::vector<int32_t>> by_spec;
   for (int32_t i = 0; i < std::ssize(layers); ++i) {
-    const int32_t window = layers[i].window;
-    by_spec[window == kFullAttention ? CacheSpec::Full()
-                                     : CacheSpec::Window(window)]
-        .push_back(i);
+    by_spec[layers[i].cache].push_back(i);
   }
   std::vector<int32_t> counts;
   counts.reserve(by_spec.size());

@@ -17,7 +17,8 @@ void CheckNumbers(const ModelConfig& config) {
   QUIRE_CHECK(config.rotary_dim % 2 == 0 &&
               config.rotary_dim <= config.head_dim);
   for (const LayerConfig& layer : config.layers) {
-    QUIRE_CHECK(std::isfinite(layer.attention_scale) && layer.window >= 0);
+    QUIRE_CHECK(std::isfinite(layer.attention_scale) &&
+                layer.cache.is_window() == (layer.cache.window > 0));
     QUIRE_CHECK(config.ropes.empty() || layer.rope < std::ssize(config.ropes));
     QUIRE_CHECK(!layer.has_experts || config.experts.routing.top_k > 0);
   }

@@ -30,7 +30,7 @@ Windows WindowsOf(const std::string& type, JsonFields fields) {
   const ModelConfig config = With(fields).value();
   Windows windows;
   for (const LayerConfig& layer : config.layers) {
-    windows.push_back(layer.window);
+    windows.push_back(layer.cache.window);
   }
   return windows;
 }
@@ -123,7 +123,7 @@ TEST(ConfigTest, AMultimodalGemmaLeavesMostToDefaults) {
   ASSERT_EQ(config.layers.size(), 34);
   for (int i = 0; i < 34; ++i) {
     const LayerConfig& layer = config.layers[i];
-    EXPECT_EQ(layer.window, i % 6 == 5 ? 0 : 1024) << i;
+    EXPECT_EQ(layer.cache.window, i % 6 == 5 ? 0 : 1024) << i;
     EXPECT_EQ(config.ropes.at(layer.rope), i % 6 == 5 ? full : sliding) << i;
     EXPECT_EQ(layer.attention_scale, 1.0F / 16) << i;
   }
@@ -157,7 +157,7 @@ TEST(ConfigTest, Phi4MiniRotatesPartOfAHeadAndNeverFillsItsWindow) {
                                      {"long_factor", Factors(48)}})}}));
   EXPECT_EQ(config.rotary_dim, 96);
   EXPECT_EQ(config.max_positions, 131072);
-  EXPECT_EQ(config.layers[0].window, kFullAttention);
+  EXPECT_EQ(config.layers[0].cache, CacheSpec::Full());
   EXPECT_EQ(config.norm_epsilon, 1e-5F);
   // The context is 2^5 times the original 2^12.
   EXPECT_FLOAT_EQ(config.ropes.at(0).amplitude, std::sqrt(1 + 5.0 / 12));

@@ -23,7 +23,7 @@ std::string Summary(const ModelConfig& c) {
       fmt::format(", experts {} {} {} {} {} {}", rule.experts, rule.top_k,
                   rule.shared, rule.renormalize, rule.scale, c.experts.width);
   for (const LayerConfig& layer : c.layers) {
-    text += fmt::format(", layer {} {} {} {}", layer.window,
+    text += fmt::format(", layer {} {} {} {}", layer.cache.window,
                         layer.attention_scale, layer.rope, layer.has_experts);
   }
   return text;

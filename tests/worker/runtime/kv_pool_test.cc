@@ -17,7 +17,7 @@ constexpr CacheSpec kFull = CacheSpec::Full();
 constexpr CacheSpec kWindow = CacheSpec::Window(8);
 
 std::vector<LayerConfig> Layers(int sliding, int full) {
-  std::vector<LayerConfig> layers(sliding, {.window = 8});
+  std::vector<LayerConfig> layers(sliding, {.cache = kWindow});
   layers.resize(sliding + full);
   return layers;
 }
@@ -52,7 +52,7 @@ TEST(KvLayoutTest, EveryLayerIsInOneGroupOfItsTypeAndLittleIsPadding) {
       std::set<int32_t> seen;
       for (const CacheGroup& group : layout.groups) {
         for (const int32_t layer : group.layers) {
-          ASSERT_EQ(layers.at(layer).window, group.spec.window);
+          ASSERT_EQ(layers.at(layer).cache, group.spec);
           ASSERT_TRUE(seen.insert(layer).second);
         }
       }
@@ -68,7 +68,8 @@ TEST(KvLayoutTest, EveryLayerIsInOneGroupOfItsTypeAndLittleIsPadding) {
 }
 
 TEST(KvPoolTest, GroupsAreEqualAndABlockHoldsOneGroupContiguously) {
-  const std::vector<LayerConfig> layers = {{8}, {8}, {0}, {8}, {8}, {0}};
+  const std::vector<LayerConfig> layers = {{kWindow}, {kWindow}, {kFull},
+                                           {kWindow}, {kWindow}, {kFull}};
   const KvLayout layout = KvLayout::Of(layers, kShape);
   EXPECT_EQ(layout.Specs(), std::vector({kFull, kWindow, kWindow}));
   EXPECT_EQ(layout.BlockBytes(), 2 * 256);

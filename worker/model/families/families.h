@@ -59,9 +59,9 @@ ModelConfig DescribeLlamaLike(const ConfigReader& json,
 ModelConfig DescribeGemmaLike(const ConfigReader& json, int32_t max_positions,
                               int32_t vocab_size, int32_t period);
 
-// Gives `window` to the layers that layer_types calls sliding or, without that
+// Gives `sliding` to the layers that layer_types calls sliding or, without that
 // field, to those whose index `slides`.
-void ReadLayerTypes(const ConfigReader& json, int32_t window,
+void ReadLayerTypes(const ConfigReader& json, CacheSpec sliding,
                     const std::function<bool(int32_t)>& slides,
                     ModelConfig& config);
 
@@ -75,8 +75,8 @@ void RefuseUnreadWindow(const ConfigReader& json, std::string_view key,
 // The defaults of the Qwen models that have no experts.
 LlamaLikeDefaults QwenDefaults(const ConfigReader& json);
 
-// The size of a Qwen config's window, or kFullAttention.
-int32_t ReadQwenWindow(const ConfigReader& json);
+// The cache of a Qwen config's sliding layers, which is full with no window.
+CacheSpec ReadQwenWindow(const ConfigReader& json);
 
 // Gives ReadQwenWindow's window to the layers that the config says slide.
 void ReadQwenWindows(const ConfigReader& json, ModelConfig& config);

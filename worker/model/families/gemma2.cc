@@ -27,12 +27,12 @@ ModelConfig DescribeGemmaLike(const ConfigReader& json, int32_t max_positions,
                                                  .head_dim = 256,
                                                  .tied_embeddings = true});
   ReadLayerTypes(
-      json, json.Size("sliding_window", kMaxPositions, 4096),
+      json, CacheSpec::Window(json.Size("sliding_window", kMaxPositions, 4096)),
       [period](int32_t layer) { return (layer + 1) % period != 0; }, config);
   const double scalar = json.Positive("query_pre_attn_scalar", 256);
   for (LayerConfig& layer : config.layers) {
     layer.attention_scale = 1 / std::sqrt(scalar);
-    if (layer.window != kFullAttention && json.IsNull("sliding_window")) {
+    if (layer.cache.is_window() && json.IsNull("sliding_window")) {
       json.Refuse("sliding_window", "must not be null if any layer slides");
     }
   }

@@ -13,7 +13,7 @@ ModelConfig DescribeGemma3Text(const ConfigReader& json) {
   config.ropes = {ropes.full, ropes.sliding};
   config.max_positions = ContextWith(ropes.full, config.max_positions);
   for (LayerConfig& layer : config.layers) {
-    if (layer.window != kFullAttention) layer.rope = 1;
+    if (layer.cache.is_window()) layer.rope = 1;
   }
   config.qk_norm = true;
   return config;

@@ -13,7 +13,7 @@ bool IsFull(const std::string& type) {
 
 }  // namespace
 
-void ReadLayerTypes(const ConfigReader& json, int32_t window,
+void ReadLayerTypes(const ConfigReader& json, CacheSpec sliding,
                     const std::function<bool(int32_t)>& slides,
                     ModelConfig& config) {
   const std::vector<std::string> types = json.Texts("layer_types");
@@ -23,7 +23,7 @@ void ReadLayerTypes(const ConfigReader& json, int32_t window,
   }
   for (int32_t i = 0; i < std::ssize(config.layers); ++i) {
     if (types.empty() ? slides(i) : types[i] == "sliding_attention") {
-      config.layers[i].window = window;
+      config.layers[i].cache = sliding;
     } else if (!types.empty() && !IsFull(types[i])) {
       json.RefuseValue("layer_types", types[i],
                        "full_attention, sliding_attention");

@@ -18,11 +18,12 @@ ModelConfig DescribeMixtral(const ConfigReader& json) {
   config.experts.routing.renormalize = true;
   config.experts.names = {
       .block = "block_sparse_moe", .gate = "w1", .up = "w3", .down = "w2"};
-  const int32_t window = json.Has("sliding_window")
-                             ? json.Size("sliding_window", kMaxPositions)
-                             : kFullAttention;
+  const CacheSpec cache =
+      json.Has("sliding_window")
+          ? CacheSpec::Window(json.Size("sliding_window", kMaxPositions))
+          : CacheSpec::Full();
   for (LayerConfig& layer : config.layers) {
-    layer.window = window;
+    layer.cache = cache;
     layer.has_experts = true;
   }
   return config;

@@ -14,7 +14,8 @@ ModelConfig DescribePhi3(const ConfigReader& json) {
   const int32_t window =
       json.Size("sliding_window", kMaxPositions, config.max_positions);
   if (window < config.max_positions) {
-    for (LayerConfig& layer : config.layers) layer.window = window;
+    for (LayerConfig& layer : config.layers)
+      layer.cache = CacheSpec::Window(window);
   }
   config.names.qkv = {"self_attn.qkv_proj"};
   config.names.mlp_in = {"mlp.gate_up_proj"};

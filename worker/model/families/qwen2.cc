@@ -16,11 +16,12 @@ LlamaLikeDefaults QwenDefaults(const ConfigReader& json) {
   return defaults;
 }
 
-int32_t ReadQwenWindow(const ConfigReader& json) {
+CacheSpec ReadQwenWindow(const ConfigReader& json) {
   const bool slides =
       json.Flag("use_sliding_window", false) && !json.IsNull("sliding_window");
-  return slides ? json.Size("sliding_window", kMaxPositions, 4096)
-                : kFullAttention;
+  return slides ? CacheSpec::Window(
+                      json.Size("sliding_window", kMaxPositions, 4096))
+                : CacheSpec::Full();
 }
 
 void ReadQwenWindows(const ConfigReader& json, ModelConfig& config) {

@@ -22,11 +22,11 @@ ModelConfig DescribeQwen3Moe(const ConfigReader& json) {
   config.experts.routing.renormalize = json.Flag("norm_topk_prob", false);
 
   // Unlike in dense Qwens, max_window_layers exempts no layer.
-  const int32_t window = ReadQwenWindow(json);
+  const CacheSpec cache = ReadQwenWindow(json);
   const int32_t step = json.Size("decoder_sparse_step", kMaxLayers, 1);
   const std::vector<int32_t> dense = json.Integers("mlp_only_layers");
   for (int32_t i = 0; i < std::ssize(config.layers); ++i) {
-    config.layers[i].window = window;
+    config.layers[i].cache = cache;
     config.layers[i].has_experts =
         (i + 1) % step == 0 && std::ranges::count(dense, i) == 0;
   }

@@ -136,7 +136,6 @@ void AttentionBlock::StoreLatent(const LayerWeights& weights,
 MatrixView AttentionBlock::Attend(int32_t layer, const LayerCache& cache,
                                   const GroupInputs& group) {
   const LayerConfig& config = model_.config.layers[layer];
-  const bool full = config.window == kFullAttention;
   const kernels::AttentionParams params = {
       .q = StepRows(queries_),
       .out = StepRows(results_),
@@ -144,7 +143,8 @@ MatrixView AttentionBlock::Attend(int32_t layer, const LayerCache& cache,
       .cache = WithScales(layer, cache),
       .batch = group.batch,
       .scale = config.attention_scale,
-      .window_left = full ? kernels::kNoWindow : config.window - 1,
+      .window_left = config.cache.is_window() ? config.cache.window - 1
+                                              : kernels::kNoWindow,
       .plan = cache.group,
       .soft_cap = model_.config.attention_soft_cap};
   if (cache.first_of_group) backend_.PlanAttention(params);
