@@ -12,7 +12,7 @@
 
 namespace quire {
 
-// The number that all of `text` spells, if a T can hold it.
+// Parses all of `text` as a number. Returns nothing unless it fits in a T.
 template <typename T>
 std::optional<T> ParseNumber(std::string_view text) {
   T value{};
@@ -23,17 +23,17 @@ std::optional<T> ParseNumber(std::string_view text) {
   return value;
 }
 
-// Without white space at either end.
+// Returns `text` without the white space at either end.
 std::string_view Trimmed(std::string_view text);
 
-// The pieces between any of the `separators`, less the empty ones.
+// Splits `text` at any of the `separators`, and drops the empty pieces.
 std::vector<std::string_view> SplitAt(std::string_view text,
                                       std::string_view separators);
 
 // Lowers ASCII letters only.
 std::string Lowercase(std::string_view text);
 
-// For people: "861 B", "256.6 MiB".
+// Formats a size for people to read: "861 B", "256.6 MiB".
 std::string FormatBytes(int64_t bytes);
 
 }  // namespace quire

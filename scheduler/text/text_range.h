@@ -9,14 +9,14 @@
 
 namespace quire::scheduler {
 
-// Byte offsets, on the edges of characters. An empty range overlaps those that
-// have it strictly inside.
+// A half-open range of byte offsets, both at character boundaries. An empty
+// range overlaps the ranges that strictly contain it.
 struct TextRange {
   size_t begin = 0;
   size_t end = 0;
 };
 
-// Those of `ranges`, which are in order and apart, that overlap `part`.
+// Returns the `ranges` that overlap `part`. They must be sorted and disjoint.
 inline std::span<const TextRange> Overlapping(std::span<const TextRange> ranges,
                                               TextRange part) {
   const auto first = std::partition_point(
@@ -31,7 +31,7 @@ inline std::span<const TextRange> Overlapping(std::span<const TextRange> ranges,
 // A prompt, and the parts of it that must not become control tokens.
 struct GuardedText {
   std::string text;
-  std::vector<TextRange> guarded;  // In order, and apart.
+  std::vector<TextRange> guarded;  // Sorted and disjoint.
 };
 
 }  // namespace quire::scheduler

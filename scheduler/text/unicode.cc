@@ -37,7 +37,8 @@ bool IsSpace(char32_t code) {
   return category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP;
 }
 
-// Whether normalizing leaves `code` alone and never reaches across it.
+// Whether normalizing leaves `code` alone and never combines or reorders
+// characters across it.
 bool IsBarrier(char32_t code) {
   // utf8proc 2.8 takes this vowel for a Hangul final, and drops it.
   constexpr char32_t kJungseongOYae = 0x11A7;
@@ -46,8 +47,8 @@ bool IsBarrier(char32_t code) {
          FindRange(kNewCharacters, code) != nullptr;
 }
 
-// Normalizes a run of characters at a time. utf8proc's one-call form orders
-// marks in quadratic time.
+// Normalizes a run of characters at a time. utf8proc_map would do all of this
+// in one call, but it takes quadratic time to sort combining marks.
 class NormalizingWriter {
  public:
   NormalizingWriter(NormalForm form, std::string& text)
@@ -118,7 +119,7 @@ size_t SkipSpaceBackward(std::string_view text, size_t offset) {
 }
 
 bool IsWordCharacter(char32_t code) {
-  // The joiners, and letters in circles and squares.
+  // The zero-width joiners, and letters in circles and squares, count too.
   static constexpr CodeRange kOthers[] = {{0x200C, 0x200D},
                                           {0x24B6, 0x24E9},
                                           {0x1F130, 0x1F149},
@@ -168,7 +169,8 @@ std::string ToNormalForm(std::string_view text, NormalForm form) {
   NormalizingWriter writer(form, normal);
   for (size_t offset = 0; offset < text.size();) {
     const char32_t code = NextCharacter(text, offset);
-    // ASCII joins nothing before it, and no ASCII after it.
+    // An ASCII character never composes with the character before it, nor with
+    // an ASCII character after it.
     const bool ascii = code < 0x80;
     const bool stays =
         ascii ? offset == text.size() || CharacterSize(text[offset]) == 1

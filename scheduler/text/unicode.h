@@ -12,16 +12,17 @@
 
 namespace quire::scheduler {
 
-// Where the white space that starts at `offset` ends.
+// Returns the end of the white space that starts at `offset`.
 size_t SkipSpaceForward(std::string_view text, size_t offset);
-// Where the white space that ends at `offset` starts.
+// Returns the start of the white space that ends at `offset`.
 size_t SkipSpaceBackward(std::string_view text, size_t offset);
 
-// A letter, mark, digit or connector.
+// Whether `code` is a letter, a mark, a digit or connector punctuation.
 bool IsWordCharacter(char32_t code);
 
-// `text` with each character that is newer than Unicode 14 replaced by an older
-// one of the same category and size, or nothing if it has none.
+// Replaces each character that is newer than Unicode 14 with an older one of
+// the same category and size in bytes, so that PCRE2 classifies it correctly.
+// Returns nothing if `text` has no such character.
 std::optional<std::string> WithOlderCharacters(std::string_view text);
 
 std::string ToLowercase(std::string_view text);

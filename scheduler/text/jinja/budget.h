@@ -31,11 +31,11 @@ class Budget {
   static void* Allocate(size_t bytes);
   static void Free(void* memory, size_t bytes);
 
-  // Keeps `object` until the budget ends. What can be changed could come to
-  // hold itself, so it is owned here and values only point to it.
+  // Keeps `object` until the budget ends. A mutable object could become part of
+  // a reference cycle, so the budget owns it and values only point to it.
   static void Keep(std::shared_ptr<void> object);
 
-  // The line of the template that an error is put down to.
+  // The line of the template that an error is attributed to.
   static void SetLine(int line);
   int line() const { return line_; }
 

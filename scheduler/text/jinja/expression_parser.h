@@ -25,7 +25,7 @@ class ExpressionParser {
   // One filter of `subject`, from its name on.
   Expression ParseFilter(Expression subject);
 
-  // A node on the line of the last token read. Fails if it is too high.
+  // A node on the line of the last token read. Fails if the tree gets too deep.
   Expression Make(Expression::Kind kind, std::vector<Expression> operands = {},
                   Value value = {}) const;
   Expression Wrap(Expression::Kind kind, Expression operand,

@@ -70,8 +70,8 @@ class PercentFormatter {
         AppendField();
       }
     }
-    // Python takes whatever has keys or indexes for a mapping, and lets it
-    // pass.
+    // Python allows an unused argument if it is a mapping, by which it means
+    // any subscriptable value but a tuple or a string.
     const Value::Kind kind = arguments_.kind();
     if (!unused_.empty() && !arguments_.is_dict() &&
         !arguments_.is_undefined() && kind != Value::Kind::kList &&

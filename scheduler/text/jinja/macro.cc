@@ -14,7 +14,8 @@ class Macro final : public Object {
   Macro(Interpreter& interpreter, const Statement& definition,
         const Scope::Pointer& scope)
       : interpreter_(interpreter), definition_(definition), scope_(scope) {
-    Budget::Keep(scope);  // It holds this macro, which so cannot own it.
+    // The scope holds this macro, so owning the scope here would make a cycle.
+    Budget::Keep(scope);
   }
 
   std::string_view type_name() const override { return "Macro"; }

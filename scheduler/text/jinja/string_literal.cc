@@ -48,7 +48,8 @@ size_t AppendEscape(std::string_view text, std::string& out) {
   if (first == 'N') Fail("the escape \\N is not supported");
   size_t size = 0;
   const char32_t code = NextCharacter(text, size);
-  // Jinja escapes what is not ASCII first, and the backslashes then pair up.
+  // Jinja first rewrites a non-ASCII character as an escape. Its backslash then
+  // pairs with this one, which leaves that escape as literal text.
   out += size > 1 ? EscapeOf(code) : std::string{'\\', first};
   return size;
 }

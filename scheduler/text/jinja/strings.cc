@@ -199,7 +199,7 @@ Text Pad(std::string_view text, int64_t width, Side side,
          std::string_view fill) {
   const int64_t length = CountCharacters(text);
   const int64_t room = std::max(width, length) - length;
-  // Python's way of placing an odd one.
+  // As in str.center, an odd fill character goes left if `width` is odd.
   const int64_t left = side == Side::kBoth   ? room / 2 + (room & width & 1)
                        : side == Side::kLeft ? room
                                              : 0;

@@ -217,7 +217,7 @@ Value XmlAttributes(const Invocation& call) {
 
 Value AsJson(const Invocation& call) {
   JsonStyle style{.ensure_ascii = call.Flag(0), .sort_keys = call.Flag(3)};
-  // Python writes a string without a look at the layout.
+  // Python's json.dumps does not check `indent` when the value is a string.
   const bool indented = !call[1].is_none() && !call.self().is_string();
   const Value indentation = indented ? Indentation(call[1]) : Value();
   if (indented) {

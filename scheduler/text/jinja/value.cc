@@ -130,8 +130,9 @@ Value Value::Concatenate(const Value& left, const Value& right) {
   const auto size = static_cast<size_t>(left.number_ + right.number_);
   const auto added = static_cast<size_t>(right.number_);
   Value joined = left.As(Flavor::kPlain);
-  // No other value can see the room after the end of a store, and using it
-  // moves nothing.
+  // Append in place if `left` ends where its buffer does and there is spare
+  // capacity. No other value sees that capacity, and using it reallocates
+  // nothing.
   if (left.is_string()) {
     auto* store = static_cast<Text*>(left.owner_.get());
     if (store == nullptr || store->capacity() - store->size() < added ||
@@ -147,7 +148,8 @@ Value Value::Concatenate(const Value& left, const Value& right) {
     joined.ascii_ = left.ascii_ && right.ascii_;
   } else {
     Values* store = &static_cast<SequenceStore*>(left.owner_.get())->items;
-    // Deeper items might hold the store itself.
+    // Items nested deeper than `left` might hold its buffer, and appending them
+    // in place would make a reference cycle.
     if (store->capacity() - store->size() < added ||
         left.items().data() + left.number_ != store->data() + store->size() ||
         right.depth_ > left.depth_) {

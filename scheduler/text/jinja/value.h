@@ -116,7 +116,7 @@ class Value {
   std::string_view text() const {
     return {static_cast<const char*>(data_), static_cast<size_t>(number_)};
   }
-  // If false, it still may be.
+  // If this is false, the text may still be ASCII.
   bool known_ascii() const { return ascii_; }
   std::span<const Value> items() const {
     return {static_cast<const Value*>(data_), static_cast<size_t>(number_)};
@@ -128,7 +128,7 @@ class Value {
   // The list or tuple of these items().
   Value Part(std::span<const Value> part) const;
 
-  // Null unless it is one.
+  // Null unless the value is an Object.
   Object* object() const;
 
   bool truthy() const;

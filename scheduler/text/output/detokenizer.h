@@ -14,21 +14,21 @@ namespace quire::scheduler {
 // must outlive it. Not thread-safe.
 class Detokenizer {
  public:
-  // The text continues that of `prompt`, none of which appears in it.
+  // The output continues the text of `prompt`, but does not include it.
   Detokenizer(const Tokenizer& tokenizer, bool skip_special_tokens,
               std::span<const TokenId> prompt = {});
 
   // Appends to `text` the characters that `token` completes.
   void Add(TokenId token, std::string& text);
 
-  // Ends the text.
+  // Ends the text. An unfinished character becomes U+FFFD.
   void Flush(std::string& text);
 
  private:
   const TokenTexts* texts_;
   bool skip_special_tokens_;
   bool is_first_ = true;
-  LeadingStrip strip_;  // What is left of it.
+  LeadingStrip strip_;  // What remains to be stripped.
   std::string unfinished_;
 };
 

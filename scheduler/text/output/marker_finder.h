@@ -20,7 +20,8 @@ class MarkerFinder {
   // The first byte of `marker` must occur in it only once.
   explicit MarkerFinder(std::string_view marker) : marker_(marker) {}
 
-  // For a marker that can only come next. On kAbsent `byte` is not taken.
+  // Matches a marker that must come next, after any white space. On kAbsent,
+  // `byte` is not consumed.
   Result Expect(char byte) {
     if (byte == marker_[matched_]) {
       ++matched_;
@@ -31,7 +32,8 @@ class MarkerFinder {
     return matched_ == marker_.size() ? Result::kFound : Result::kMaybe;
   }
 
-  // For a marker anywhere: whether `byte` ends one. Other text goes to `text`.
+  // Matches a marker anywhere, and returns whether `byte` completes one. Bytes
+  // that are not part of a marker are appended to `text`.
   bool Search(char byte, std::string& text) {
     Result result = Expect(byte);
     if (result == Result::kAbsent) {
@@ -45,7 +47,7 @@ class MarkerFinder {
   // Whether more than white space is held.
   bool in_marker() const { return matched_ > 0; }
 
-  // Gives what is held, and starts again. Call it once a marker is found.
+  // Returns the held bytes and resets the search. Call it after a match.
   std::string Take() {
     matched_ = 0;
     return std::exchange(held_, {});

@@ -102,7 +102,7 @@ class AnswerParser {
   }
 
   void WriteContent(std::string_view text, ParsedOutput& out) {
-    // After a call, white space is kept only to part two pieces of content.
+    // After a call, white space is kept only to separate two pieces of content.
     while (after_call_ && !has_content_ && !text.empty() &&
            IsJsonSpace(text[0])) {
       text.remove_prefix(1);
@@ -116,11 +116,11 @@ class AnswerParser {
   MarkerFinder opening_;
   MarkerFinder closing_{kCloseCall};
   std::optional<ToolCallReader> call_;
-  std::string separator_;  // Between two of Llama's calls.
+  std::string separator_;  // The ';' or ',' between two of Llama's calls.
   int num_calls_ = 0;
-  bool bare_call_possible_;  // One that no marker announces.
+  bool bare_call_possible_;  // Whether a call may start without a marker.
   bool expects_closing_ = false;
-  bool after_call_ = false;  // With no content since.
+  bool after_call_ = false;  // Whether no content has followed the last call.
   bool has_content_ = false;
 };
 

@@ -18,7 +18,7 @@ enum class ToolCallStyle {
   kLlama3Json,
 };
 
-// What to look for in the output. ChatTemplate::Render gives it.
+// What to look for in the output. ChatTemplate::Render returns it.
 struct OutputFormat {
   ToolCallStyle tool_calls = ToolCallStyle::kNone;
   // Whether an answer that starts with <think> has reasoning up to </think>.
@@ -27,8 +27,8 @@ struct OutputFormat {
   bool starts_in_reasoning = false;
 };
 
-// The markup that a parser of this format reads. Where a tokenizer has one as a
-// special token, it must not be skipped before the parser sees it.
+// Returns the markers that a parser of this format looks for. A marker that is
+// a special token must not be skipped before the parser sees it.
 std::vector<std::string_view> MarkersOf(const OutputFormat& format);
 
 // Whether the last <think> of `text` has no </think> after it.
@@ -38,8 +38,8 @@ bool LeavesReasoningOpen(std::string_view text);
 struct ToolCallPiece {
   int index = 0;     // Counts the calls of one output.
   std::string name;  // Whole and not empty in a call's first piece; else empty.
-  std::string
-      arguments;  // The next part of a JSON text, as the model wrote it.
+  // The next part of a JSON text, as the model wrote it.
+  std::string arguments;
 
   bool operator==(const ToolCallPiece&) const = default;
 };
@@ -48,7 +48,7 @@ struct ToolCallPiece {
 struct ParsedOutput {
   std::string reasoning;
   std::string content;
-  std::vector<ToolCallPiece> tool_calls;  // At most one piece a call.
+  std::vector<ToolCallPiece> tool_calls;  // At most one piece per call.
 
   bool empty() const {
     return reasoning.empty() && content.empty() && tool_calls.empty();
@@ -73,10 +73,10 @@ class OutputParser {
   // Takes the next whole UTF-8 characters and appends to `out` what is now
   // certain. Pass a fresh `out` to stream, or the same one to collect.
   void Add(std::string_view text, ParsedOutput& out);
-  // Appends what was held back. Call it once, on every ending.
+  // Appends what was held back. Call it once, however the output ends.
   void Finish(ParsedOutput& out);
 
-  // If any, a "stop" ending is reported as "tool_calls".
+  // If there are any, the finish reason "stop" is reported as "tool_calls".
   int num_tool_calls() const;
 
  private:

@@ -22,23 +22,25 @@ class StopStringFilter {
   explicit StopStringFilter(std::span<const std::string> stops);
 
   // Appends to `passed` what can be let through. Returns true at a stop string,
-  // after which the filter is spent. Unless `may_stop`, stop strings that end
-  // within `text` are ordinary text.
+  // after which the filter must not be used. Unless `may_stop`, stop strings
+  // that end within `text` are ordinary text.
   bool Add(std::string_view text, bool may_stop, std::string& passed);
 
-  // Lets the rest through.
+  // Appends to `passed` the text that was held back.
   void Flush(std::string& passed);
 
  private:
-  // For the Knuth-Morris-Pratt search.
+  // A stop string with its table for the Knuth-Morris-Pratt search.
   struct Needle {
     explicit Needle(const std::string& stop);
 
-    // How much is matched when `byte` follows a match of `matched` bytes.
+    // Returns the length matched when `byte` follows a match of `matched`
+    // bytes.
     uint32_t Advance(uint32_t matched, char byte) const;
 
     std::string text;
-    // By length of a prefix: that of the longest shorter prefix that ends it.
+    // The failure function: border[n] is the length of the longest proper
+    // prefix of the first n bytes that is also their suffix.
     std::vector<uint32_t> border;
   };
 
@@ -46,7 +48,8 @@ class StopStringFilter {
   uint32_t Advance(char byte);
 
   std::shared_ptr<const std::vector<Needle>> needles_;
-  std::vector<uint32_t> matched_;  // By needle; never the whole of it.
+  // The length matched of each needle, always less than its size.
+  std::vector<uint32_t> matched_;
   std::string held_;
 };
 

@@ -15,42 +15,42 @@ ToolCallReader::ToolCallReader(int index, std::string markup,
 
 ToolCallReader::Result ToolCallReader::Read(
     char byte, std::vector<ToolCallPiece>& pieces) {
-  if (place_ == Place::kAfterValue && byte == '}') {
+  if (state_ == State::kAfterValue && byte == '}') {
     if (!arguments_ && !needs_arguments_) arguments_ = "{}";
-    PassOn(pieces);
+    Emit(pieces);
     if (!is_call_) return Result::kMalformed;
     unused_.clear();
     return Result::kEnded;
   }
   const bool well_formed =
-      place_ == Place::kInArguments ? ReadArguments(byte)
-      : place_ == Place::kInKey || place_ == Place::kInString
+      state_ == State::kInArguments ? ReadArguments(byte)
+      : state_ == State::kInKey || state_ == State::kInString
           ? ReadString(byte)
           : ReadPunctuation(byte);
   if (!well_formed) return Result::kMalformed;
   unused_ += byte;
-  PassOn(pieces);
+  Emit(pieces);
   return Result::kMore;
 }
 
 bool ToolCallReader::ReadPunctuation(char byte) {
   if (IsJsonSpace(byte)) return true;
-  const auto moves = [&](Place from, char wanted, Place to) {
-    if (place_ != from || byte != wanted) return false;
-    place_ = to;
+  const auto moves = [&](State from, char wanted, State to) {
+    if (state_ != from || byte != wanted) return false;
+    state_ = to;
     return true;
   };
   if (field_ == Field::kArguments &&
-      moves(Place::kBeforeValue, '{', Place::kInArguments)) {
+      moves(State::kBeforeValue, '{', State::kInArguments)) {
     arguments_.emplace();
     return ReadArguments(byte);
   }
   literal_ = "\"";
-  return moves(Place::kBeforeObject, '{', Place::kBeforeKey) ||
-         moves(Place::kBeforeKey, '"', Place::kInKey) ||
-         moves(Place::kBeforeColon, ':', Place::kBeforeValue) ||
-         moves(Place::kBeforeValue, '"', Place::kInString) ||
-         moves(Place::kAfterValue, ',', Place::kBeforeKey);
+  return moves(State::kBeforeObject, '{', State::kBeforeKey) ||
+         moves(State::kBeforeKey, '"', State::kInKey) ||
+         moves(State::kBeforeColon, ':', State::kBeforeValue) ||
+         moves(State::kBeforeValue, '"', State::kInString) ||
+         moves(State::kAfterValue, ',', State::kBeforeKey);
 }
 
 bool ToolCallReader::ReadString(char byte) {
@@ -58,7 +58,7 @@ bool ToolCallReader::ReadString(char byte) {
   if (!EndsString(byte)) return true;
   const absl::StatusOr<Json> json = Json::Parse(literal_, "a string");
   if (!json.ok()) return false;
-  return place_ == Place::kInKey ? TakeKey(*json->string())
+  return state_ == State::kInKey ? TakeKey(*json->string())
                                  : TakeValue(*json->string());
 }
 
@@ -72,14 +72,14 @@ bool ToolCallReader::ReadArguments(char byte) {
   } else if (byte == '{') {
     ++depth_;
   } else if (byte == '}' && --depth_ == 0) {
-    place_ = Place::kAfterValue;
+    state_ = State::kAfterValue;
   }
   *arguments_ += byte;
   return true;
 }
 
 bool ToolCallReader::TakeKey(const std::string& key) {
-  place_ = Place::kBeforeColon;
+  state_ = State::kBeforeColon;
   if (key == "name") {
     field_ = Field::kName;
     return name_.empty();
@@ -93,7 +93,7 @@ bool ToolCallReader::TakeKey(const std::string& key) {
 }
 
 bool ToolCallReader::TakeValue(std::string value) {
-  place_ = Place::kAfterValue;
+  state_ = State::kAfterValue;
   if (field_ == Field::kName) {
     name_ = std::move(value);
   } else if (field_ == Field::kArguments) {  // Quoted, as in OpenAI's messages.
@@ -108,7 +108,7 @@ bool ToolCallReader::EndsString(char byte) {
   return byte == '"';
 }
 
-void ToolCallReader::PassOn(std::vector<ToolCallPiece>& pieces) {
+void ToolCallReader::Emit(std::vector<ToolCallPiece>& pieces) {
   if (name_.empty() || !arguments_ || (is_call_ && arguments_->empty())) return;
   if (pieces.empty() || pieces.back().index != index_) {
     pieces.push_back({.index = index_, .name = is_call_ ? "" : name_});

@@ -9,18 +9,20 @@
 
 namespace quire::scheduler {
 
-// Reads one {"name": ..., "arguments": {...}}, a byte at a time. It is a call
-// from the moment that it has a name and the start of its arguments; these are
-// passed on as they come, so only their brackets and quotes are followed.
+// Reads one {"name": ..., "arguments": {...}}, a byte at a time. The object
+// counts as a call once it has a name and the start of its arguments. The
+// arguments are streamed as they come, so only their braces and quotes are
+// tracked.
 class ToolCallReader {
  public:
   enum class Result { kMore, kEnded, kMalformed };
 
-  // `markup` is what led up to the object. If `needs_arguments`, an object with
-  // only a name is no call.
+  // `markup` is the text that introduced the object. If `needs_arguments`, an
+  // object with only a name is no call.
   ToolCallReader(int index, std::string markup, bool needs_arguments);
 
-  // On kMalformed `byte` is not taken. After that or kEnded, read no more.
+  // On kMalformed, `byte` is not consumed. Do not call again after kMalformed
+  // or kEnded.
   Result Read(char byte, std::vector<ToolCallPiece>& pieces);
 
   bool is_call() const { return is_call_; }
@@ -28,7 +30,7 @@ class ToolCallReader {
   const std::string& unused() const { return unused_; }
 
  private:
-  enum class Place {
+  enum class State {
     kBeforeObject,
     kBeforeKey,
     kInKey,
@@ -40,7 +42,7 @@ class ToolCallReader {
   };
   enum class Field { kName, kArguments, kIgnored };
 
-  // These say whether the text is still well-formed.
+  // These return whether the text is still well-formed.
   bool ReadPunctuation(char byte);
   bool ReadString(char byte);
   bool ReadArguments(char byte);
@@ -49,19 +51,19 @@ class ToolCallReader {
 
   // Whether `byte`, inside a string, is the quote that ends it.
   bool EndsString(char byte);
-  void PassOn(std::vector<ToolCallPiece>& pieces);
+  void Emit(std::vector<ToolCallPiece>& pieces);
 
   int index_;
   bool needs_arguments_;
   bool is_call_ = false;
-  Place place_ = Place::kBeforeObject;
+  State state_ = State::kBeforeObject;
   Field field_ = Field::kIgnored;
   std::string unused_;
   std::string literal_;  // The key or string value so far, with its quotes.
   std::string name_;
-  std::optional<std::string> arguments_;  // What has yet to be passed on.
+  std::optional<std::string> arguments_;  // The part not yet emitted.
   bool escaped_ = false;
-  // Inside the arguments.
+  // These two track the position inside the arguments.
   bool in_string_ = false;
   size_t depth_ = 0;
 };

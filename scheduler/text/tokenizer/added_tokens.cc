@@ -9,7 +9,7 @@
 namespace quire::scheduler {
 namespace {
 
-// The search may read this far from each byte of a text.
+// Bounds the search, which may read this far ahead from each byte of a text.
 constexpr size_t kMaxTokenBytes = 1024;
 
 bool TouchesWord(std::string_view text, size_t begin, size_t end) {
@@ -39,17 +39,17 @@ std::vector<AddedToken> NumberAddedTokens(std::vector<AddedToken> tokens,
   // files give them, and that is what models were trained with.
   auto next_id = static_cast<TokenId>(model.spellings().size());
   std::vector<AddedToken> numbered;
-  absl::flat_hash_map<std::string, size_t> places;
+  absl::flat_hash_map<std::string, size_t> indices;
   for (AddedToken& token : tokens) {
     if (token.content.empty()) continue;
-    const auto [place, is_new] =
-        places.try_emplace(token.content, numbered.size());
+    const auto [index, is_new] =
+        indices.try_emplace(token.content, numbered.size());
     if (is_new) {
       token.id = model.Find(token.content);
       if (token.id == kNoToken) token.id = next_id++;
       numbered.push_back(std::move(token));
     } else {
-      AddedToken& earlier = numbered[place->second];
+      AddedToken& earlier = numbered[index->second];
       token.id = earlier.id;
       token.special |= earlier.special;
       earlier = std::move(token);
@@ -58,8 +58,8 @@ std::vector<AddedToken> NumberAddedTokens(std::vector<AddedToken> tokens,
   return numbered;
 }
 
-absl::StatusOr<AddedToken> AsSought(AddedToken token,
-                                    const Normalizer& normalizer) {
+absl::StatusOr<AddedToken> NormalizeAddedToken(AddedToken token,
+                                               const Normalizer& normalizer) {
   if (token.normalized) {
     QUIRE_RETURN_IF_ERROR(
         normalizer.Apply({token.content}, [&token](Fragment normal) {
@@ -107,7 +107,7 @@ absl::Status AddedTokenFinder::Split(Fragment input, Veto stays_text,
                                      FragmentSink sink) const {
   const std::string_view text = input.text;
   size_t done = 0;
-  size_t space_end = 0;  // Remembered, so that no white space is crossed twice.
+  size_t space_end = 0;  // Kept so that no white space is scanned twice.
   for (size_t offset = 0; offset < text.size();) {
     const AddedToken* token = LongestAtStart(text.substr(offset));
     size_t begin = offset;

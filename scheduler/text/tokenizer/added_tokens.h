@@ -18,35 +18,35 @@
 
 namespace quire::scheduler {
 
-// A token that is found in the text as a whole, ahead of the model.
+// A token that is matched whole in the text, before byte-pair encoding.
 struct AddedToken {
   TokenId id = 0;
   std::string content;
-  bool special = false;      // Decoding may skip it.
-  bool normalized = false;   // Looked for after the normalizer, not before.
-  bool single_word = false;  // Never inside a word.
-  bool lstrip = false;       // These two take in the white space beside it.
-  bool rstrip = false;
+  bool special = false;      // Decoding may skip the token.
+  bool normalized = false;   // Matched after the normalizer, not before.
+  bool single_word = false;  // Not matched inside a word.
+  bool lstrip = false;       // Consumes the white space on its left.
+  bool rstrip = false;       // Consumes the white space on its right.
 };
 
-// Reads an entry of "added_tokens", or its like in another file, but for the
-// id.
+// Reads an entry of "added_tokens", or a similar one in another file. The id is
+// not read.
 absl::StatusOr<AddedToken> ReadAddedToken(const JsonReader& json,
                                           bool special_by_default = false);
 
-// Gives each token its id. Of two with the same content, the later counts.
+// Gives each token its id. Of two with the same content, the later one wins.
 std::vector<AddedToken> NumberAddedTokens(std::vector<AddedToken> tokens,
                                           const Bpe& model);
 
-// The token with its content as it is looked for: in normal form, if it is
-// `normalized`.
-absl::StatusOr<AddedToken> AsSought(AddedToken token,
-                                    const Normalizer& normalizer);
+// Returns `token` with the content to search for, which has been through the
+// normalizer if the token is `normalized`. Fails if that content is too long.
+absl::StatusOr<AddedToken> NormalizeAddedToken(AddedToken token,
+                                               const Normalizer& normalizer);
 
 // Finds added tokens, leftmost and then longest first. Thread-safe once built.
 class AddedTokenFinder {
  public:
-  // Whether a token that was found at this offset is to stay text.
+  // Whether a token that was found at this offset must stay ordinary text.
   using Veto = absl::FunctionRef<bool(const AddedToken&, size_t offset)>;
 
   void Add(const AddedToken& token);
@@ -56,7 +56,7 @@ class AddedTokenFinder {
   absl::Status Split(Fragment input, Veto stays_text,
                      std::vector<TokenId>& tokens, FragmentSink sink) const;
 
-  // The longest token that `text`, which is not empty, starts with, or null.
+  // Returns the longest token that the non-empty `text` starts with, or null.
   const AddedToken* LongestAtStart(std::string_view text) const;
 
  private:
@@ -64,7 +64,7 @@ class AddedTokenFinder {
   // A trie of bytes. Node 0 is the root.
   std::array<bool, 256> is_first_byte_{};
   absl::flat_hash_map<std::pair<int32_t, char>, int32_t> children_;
-  std::vector<int32_t> token_at_node_ = {-1};  // Into `tokens_`, or negative.
+  std::vector<int32_t> token_at_node_ = {-1};  // Index in `tokens_`, or -1.
 };
 
 }  // namespace quire::scheduler

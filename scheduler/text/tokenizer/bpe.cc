@@ -29,7 +29,7 @@ void Bpe::Encode(std::string_view word, const TokenSet& avoided,
   std::vector<uint64_t>& heap = scratch.heap_;
   if (symbols.empty()) return;
   symbols.back().next = kNone;
-  for (int32_t i = 0; i < std::ssize(symbols); ++i) OfferMerge(i, scratch);
+  for (int32_t i = 0; i < std::ssize(symbols); ++i) QueueMerge(i, scratch);
 
   while (!heap.empty()) {
     std::pop_heap(heap.begin(), heap.end(), std::greater<>());
@@ -44,8 +44,8 @@ void Bpe::Encode(std::string_view word, const TokenSet& avoided,
     left.token = merged_[rank];
     left.next = right.next;
     if (left.next != kNone) symbols[left.next].previous = position;
-    if (left.previous != kNone) OfferMerge(left.previous, scratch);
-    OfferMerge(position, scratch);
+    if (left.previous != kNone) QueueMerge(left.previous, scratch);
+    QueueMerge(position, scratch);
   }
   for (int32_t i = 0; i != kNone; i = symbols[i].next) {
     tokens.push_back(symbols[i].token);
@@ -66,7 +66,8 @@ void Bpe::SplitIntoCharacters(std::string_view word, const TokenSet& avoided,
     const auto position = static_cast<int32_t>(symbols.size());
     symbols.push_back({token, position - 1, position + 1, kNone});
   };
-  // As in the `tokenizers` library, fallback bytes overtake a pending unknown.
+  // As in the `tokenizers` library, fallback bytes are written ahead of an
+  // unknown token that is still pending.
   bool unknown_pending = false;
   for (size_t offset = 0; offset < word.size();) {
     const size_t start = offset;
@@ -87,7 +88,7 @@ void Bpe::SplitIntoCharacters(std::string_view word, const TokenSet& avoided,
   if (unknown_pending) add(unknown_);
 }
 
-void Bpe::OfferMerge(int32_t position, Scratch& scratch) const {
+void Bpe::QueueMerge(int32_t position, Scratch& scratch) const {
   Scratch::Symbol& left = scratch.symbols_[position];
   left.rank = kNone;
   if (left.next == kNone) return;

@@ -25,16 +25,16 @@ class Bpe {
   class Scratch {
     friend class Bpe;
 
-    // A link in the word's chain of tokens.
+    // A node in the linked list of the word's tokens.
     struct Symbol {
       TokenId token;
       int32_t previous;
       int32_t next;
-      int32_t rank;  // Of its merge with the next one, or negative.
+      int32_t rank;  // Of the merge with the next symbol, or -1 if none.
     };
 
     std::vector<Symbol> symbols_;
-    std::vector<uint64_t> heap_;  // Candidate merges: rank, then position.
+    std::vector<uint64_t> heap_;  // Candidate merges, as rank << 32 | position.
   };
 
   // `options` has such fields as "byte_fallback", and may be `json` itself.
@@ -44,15 +44,15 @@ class Bpe {
   Bpe(Bpe&&) = default;
   Bpe& operator=(Bpe&&) = default;
 
-  // Appends the tokens of a well-formed `word`, in O(n log n) time. It takes
-  // one of `avoided` only for a character that has no other spelling.
+  // Appends the tokens of a well-formed `word`, in O(n log n) time. A token of
+  // `avoided` is used only for a character that has no other spelling.
   void Encode(std::string_view word, const TokenSet& avoided, Scratch& scratch,
               std::vector<TokenId>& tokens) const;
 
-  // kNoToken if the vocabulary lacks it.
+  // Returns kNoToken if the vocabulary lacks `spelling`.
   TokenId Find(std::string_view spelling) const;
 
-  // By id. Empty for an id that the vocabulary skips.
+  // Indexed by id. An id that the vocabulary skips has an empty string.
   const std::vector<std::string>& spellings() const { return spellings_; }
 
  private:
@@ -65,15 +65,15 @@ class Bpe {
   bool HasFallbackFor(std::string_view bytes) const;
   void SplitIntoCharacters(std::string_view word, const TokenSet& avoided,
                            Scratch& scratch) const;
-  void OfferMerge(int32_t position, Scratch& scratch) const;
+  void QueueMerge(int32_t position, Scratch& scratch) const;
 
   std::vector<std::string> spellings_;
-  absl::flat_hash_map<std::string_view, TokenId> ids_;  // Into `spellings_`.
-  // The ids of single characters, by code point, to save hashing the commonest.
+  absl::flat_hash_map<std::string_view, TokenId> ids_;  // Views `spellings_`.
+  // The ids of the first code points, which saves a hash lookup for most text.
   std::array<TokenId, 512> low_characters_{};
-  std::array<TokenId, 256> fallback_{};  // By byte.
+  std::array<TokenId, 256> fallback_{};  // The fallback token of each byte.
   absl::flat_hash_map<std::pair<TokenId, TokenId>, int32_t> ranks_;
-  std::vector<TokenId> merged_;  // By rank.
+  std::vector<TokenId> merged_;  // The result of each merge, by rank.
   TokenId unknown_ = kNoToken;
   bool fuse_unknown_ = false;
   bool ignore_merges_ = false;

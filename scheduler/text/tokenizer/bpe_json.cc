@@ -13,13 +13,13 @@
 namespace quire::scheduler {
 namespace {
 
-// Tables are indexed by id, so a stray one must not decide their size. Ids may
-// skip this many, beside as many as there are tokens.
+// Tables are indexed by id, so one huge id must not decide their size. The
+// highest id allowed is twice the number of tokens, plus this.
 constexpr size_t kSpareIds = 4096;
 
 using Merge = std::pair<std::string_view, std::string_view>;
 
-// From "a b" or ["a", "b"].
+// Reads "a b" or ["a", "b"].
 std::optional<Merge> ReadMerge(const Json& merge) {
   if (merge.string() != nullptr) {
     const std::string_view text = *merge.string();
@@ -128,7 +128,8 @@ absl::Status Bpe::ReadOptions(const JsonReader& json) {
   for (size_t byte = 0; byte < fallback_.size(); ++byte) {
     fallback_[byte] = byte_fallback ? Find(ToFallbackToken(byte)) : kNoToken;
   }
-  // Byte-level files may name one that they never need and do not have.
+  // A byte-level file may name an unknown token that its vocabulary lacks. That
+  // is no error, since every byte has a token.
   QUIRE_ASSIGN_OR_RETURN(const std::string unknown,
                          json["unk_token"].AsOr<std::string>(""));
   unknown_ = Find(unknown);

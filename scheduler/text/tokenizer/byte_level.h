@@ -11,7 +11,7 @@ namespace quire::scheduler {
 
 // Byte-level vocabularies have a printable character for each byte.
 std::string ToByteLevel(std::string_view bytes);
-// Nothing if `token`, which is well-formed, has any other character.
+// Returns nothing if the well-formed `token` has any other character.
 std::optional<std::string> FromByteLevel(std::string_view token);
 
 // Vocabularies with byte fallback have tokens such as "<0x0A>".

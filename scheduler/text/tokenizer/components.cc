@@ -9,7 +9,8 @@ namespace quire::scheduler {
 namespace {
 
 constexpr int kMaxNesting = 16;
-// Each is a pass over the text, and a pre-tokenizer's are levels of the stack.
+// Each component costs a pass over the text, and in a pre-tokenizer also a
+// level of recursion.
 constexpr int kMaxComponents = 256;
 
 absl::Status Visit(const JsonReader& component, std::string_view list_name,

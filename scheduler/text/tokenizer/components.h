@@ -20,15 +20,15 @@ struct Fragment {
   }
 
   std::string_view text;
-  // Whether it stems from the input's very first character.
+  // Whether `text` derives from the very first character of the input.
   bool starts_input = false;
-  // Whether it was cut from a longer text at that end. The normalizer then does
-  // not treat it as an end.
+  // Whether `text` was cut from a longer text on that side. The normalizer does
+  // not strip or prepend at a cut.
   bool cut_before = false;
   bool cut_after = false;
 };
 
-// Takes a fragment that lasts only for the call.
+// Receives a fragment whose text is valid only during the call.
 using FragmentSink = absl::FunctionRef<absl::Status(Fragment)>;
 
 using ComponentVisitor = absl::FunctionRef<absl::Status(
@@ -43,8 +43,9 @@ absl::Status ForEachComponent(const JsonReader& stage,
 // The error for a field that names something unknown.
 absl::Status UnsupportedValue(const JsonReader& field, std::string_view value);
 
-// The most that a stage may make of `size` bytes. Replacements that feed each
-// other could otherwise grow a text without bound. NFKC makes 11 of a byte.
+// The maximum size of a stage's output for `size` bytes of input. Replacements
+// that feed each other could otherwise grow a text without bound. The limit
+// leaves room for NFKC, which can make a text 11 times as long.
 inline size_t GrowthLimit(size_t size) { return 32 * size + 256; }
 absl::Status CheckGrowth(std::string_view text, size_t max_bytes);
 

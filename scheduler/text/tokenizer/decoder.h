@@ -13,11 +13,11 @@ namespace quire::scheduler {
 // What a decoder removes from the start of the whole text.
 struct LeadingStrip {
   char character = ' ';
-  int count = 0;  // At most this many.
+  int count = 0;  // The maximum number of `character` to remove.
 };
 
 // The "decoder" of a tokenizer.json, in a form that can stream: each token has
-// its own bytes, and only the start of the text is treated apart. A chain that
+// its own bytes, and only the start of the text is a special case. A chain that
 // does not fit this form is refused. Thread-safe.
 class Decoder {
  public:
@@ -26,7 +26,7 @@ class Decoder {
 
   static absl::StatusOr<Decoder> FromJson(const JsonReader& json);
 
-  // The bytes of the token spelled `token`, which need not be whole characters.
+  // Returns the bytes for the spelling `token`. They may be partial characters.
   absl::StatusOr<std::string> Decode(std::string token, bool is_first) const;
 
   LeadingStrip leading_strip() const { return leading_strip_; }

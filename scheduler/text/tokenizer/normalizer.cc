@@ -36,7 +36,9 @@ absl::StatusOr<Step> ReplaceStep(const JsonReader& json) {
       [=](Fragment& input, size_t max_bytes) -> absl::StatusOr<std::string> {
         std::string replaced;
         const auto append = [&](std::string_view part, bool is_match) {
-          // A replacement stems from the last character that it replaces.
+          // The `tokenizers` library aligns a replacement with the last
+          // character that it replaces, which may not be the first of the
+          // input.
           if (is_match && !part.empty() && part.data() == input.text.data() &&
               (content.empty() || part.size() > CharacterSize(part[0]))) {
             input.starts_input = false;

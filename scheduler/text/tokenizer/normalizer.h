@@ -15,8 +15,8 @@ namespace quire::scheduler {
 // Thread-safe.
 class Normalizer {
  public:
-  // Returns the new text. Clears `starts_input` if it drops the beginning.
-  // It may give up once the text is longer than `max_bytes`.
+  // Returns the new text. A step that drops the beginning clears
+  // `starts_input`. A step may fail once the text is longer than `max_bytes`.
   using Step = std::function<absl::StatusOr<std::string>(Fragment& fragment,
                                                          size_t max_bytes)>;
 

@@ -36,7 +36,7 @@ std::string ErrorText(int error) {
 
 // What one thread needs to run any pattern.
 struct MatchScratch {
-  // Address space, touched only by patterns that repeat a group.
+  // This only reserves addresses. Few patterns need much of the stack.
   static constexpr size_t kMaxStackBytes = size_t{256} << 20;
 
   MatchScratch() {
@@ -53,8 +53,8 @@ struct MatchScratch {
                                             pcre2_match_context_free};
 };
 
-// How long a match may backtrack. Real patterns take a few steps a byte, even
-// over a long run of white space; one such as (a+)+b would never end.
+// The limit on a match's backtracking. Real patterns take a few steps per byte,
+// even over a long run of white space; one such as (a+)+b would never end.
 uint32_t MatchLimit(size_t bytes) {
   return std::min<size_t>(100'000 + 100 * bytes,
                           std::numeric_limits<int32_t>::max());
@@ -71,7 +71,7 @@ Match FindLiteral(std::string_view text, std::string_view literal,
 class Pattern::CompiledRegex {
  public:
   explicit CompiledRegex(pcre2_code* code) : code_(code, pcre2_code_free) {
-    // Where this is forbidden, matching falls back to the interpreter.
+    // If the system forbids JIT compilation, PCRE2 uses its interpreter.
     pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);
   }
 

@@ -16,7 +16,7 @@ namespace quire::scheduler {
 // Thread-safe, and cheap to copy.
 class Pattern {
  public:
-  // Takes a view into the text. An error ends the search.
+  // Receives a view into the text. An error ends the search.
   using Visitor =
       absl::FunctionRef<absl::Status(std::string_view part, bool is_match)>;
 
@@ -26,7 +26,7 @@ class Pattern {
   }
   // `source` is in Oniguruma's dialect.
   static absl::StatusOr<Pattern> Regex(std::string_view source);
-  // From {"String": ...} or {"Regex": ...}.
+  // Reads {"String": ...} or {"Regex": ...}.
   static absl::StatusOr<Pattern> FromJson(const JsonReader& json);
 
   // Visits all of `text` in order, as matches and what lies between them.

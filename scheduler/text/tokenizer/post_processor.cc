@@ -8,7 +8,8 @@
 namespace quire::scheduler {
 namespace {
 
-// On each side. A template may repeat a list of ids any number of times.
+// The limit on each side of the text. A template could otherwise repeat a list
+// of ids any number of times.
 constexpr size_t kMaxTokens = 256;
 
 absl::Status AppendId(const JsonReader& json, std::vector<TokenId>& tokens) {
@@ -22,7 +23,7 @@ absl::Status AppendId(const JsonReader& json, std::vector<TokenId>& tokens) {
   return absl::OkStatus();
 }
 
-// From [spelling, id].
+// Appends the id of a [spelling, id] pair.
 absl::Status AppendPair(const JsonReader& json, std::vector<TokenId>& tokens) {
   QUIRE_ASSIGN_OR_RETURN(const std::vector<JsonReader> pair, json.Elements());
   if (pair.size() != 2) return json.Error("must be a token and its id");
@@ -53,7 +54,7 @@ absl::Status ReadTemplate(const JsonReader& json, PostProcessor& layer) {
 
 absl::Status ReadLayer(const std::string& type, const JsonReader& json,
                        PostProcessor& layer) {
-  if (type == "ByteLevel") return absl::OkStatus();  // It only moves offsets.
+  if (type == "ByteLevel") return absl::OkStatus();  // Changes no ids.
   if (type == "TemplateProcessing") return ReadTemplate(json, layer);
   if (type == "RobertaProcessing" || type == "BertProcessing") {
     QUIRE_RETURN_IF_ERROR(AppendPair(json["cls"], layer.before));

@@ -22,7 +22,7 @@ constexpr std::string_view kGpt2Words =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+)"
     R"(|\s+(?!\S)|\s+)";
 
-// What becomes of a delimiter.
+// What a split does with each delimiter.
 enum class Behavior {
   kRemoved,
   kIsolated,

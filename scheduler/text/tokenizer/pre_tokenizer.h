@@ -16,10 +16,10 @@ namespace quire::scheduler {
 // which tokens merge. Thread-safe.
 class PreTokenizer {
  public:
-  // Hands on what it makes of one fragment, which is not empty.
+  // Splits or rewrites a non-empty fragment, and gives the sink each result.
   using Step = std::function<absl::Status(Fragment, FragmentSink)>;
 
-  // `first` is a Split that takes the place of the first component.
+  // `first`, if given, is a Split that replaces the first component.
   static absl::StatusOr<PreTokenizer> FromJson(
       const JsonReader& json, std::optional<JsonReader> first = {});
 

@@ -7,7 +7,7 @@
 namespace quire::scheduler {
 namespace {
 
-// The insides of character classes. PCRE2's own \s has U+180E too, and its \w
+// Members of character classes. PCRE2's own \s has U+180E too, and its \w
 // has no marks.
 constexpr std::string_view kSpace =
     R"(\t-\r\x20\x{85}\x{a0}\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029})"
@@ -74,7 +74,8 @@ class Translator {
   }
 
   void Braced(std::string_view name, std::string_view braces) {
-    // To PCRE2 a bare script name takes in the punctuation that it shares.
+    // Without "sc:", PCRE2 also matches punctuation that the script shares with
+    // others.
     const bool script = name != "x" && braces.size() > std::size("{Lu}") - 1 &&
                         braces[1] != '^';
     result_ +=
@@ -122,10 +123,10 @@ class Translator {
     } else if (Consume("{,")) {
       result_ += "{0,";
     } else if (rest_.starts_with("(*")) {
-      // A callout in one dialect, and a command to the matcher in the other.
+      // This is a callout to Oniguruma, but a control verb to PCRE2.
       return Unsupported("(*...)");
     } else if (rest_.starts_with("}+")) {
-      // A repeat of a repeat in one dialect, and possessive in the other.
+      // This repeats a repeat in Oniguruma, but is possessive in PCRE2.
       return Unsupported("{n,m}+");
     } else {
       result_ += Take(1);

@@ -8,8 +8,8 @@
 
 namespace quire::scheduler {
 
-// Patterns in tokenizer.json are Oniguruma's. Rewrites one so that it means the
-// same to PCRE2, or names the construct for which that cannot be promised.
+// Patterns in tokenizer.json are written for Oniguruma. Rewrites one so that it
+// means the same to PCRE2, or fails naming a construct that it cannot rewrite.
 absl::StatusOr<std::string> OnigurumaToPcre2(std::string_view pattern);
 
 }  // namespace quire::scheduler

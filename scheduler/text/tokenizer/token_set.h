@@ -8,7 +8,7 @@
 
 namespace quire::scheduler {
 
-// A bit for each id, since the tokenizer looks here at every merge.
+// A set of token ids. It is a bitmap because every merge looks a token up.
 class TokenSet {
  public:
   void insert(TokenId token) {

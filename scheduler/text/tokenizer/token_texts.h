@@ -19,7 +19,7 @@ class TokenTexts {
   absl::Status Set(TokenId token, const std::string& spelling, bool special,
                    const Decoder& decoder);
 
-  // Whether decoding passes over `token`, as it does any id without a spelling:
+  // Whether decoding skips `token`. An id without a spelling is always skipped:
   // a model's vocabulary may be larger than its tokenizer's.
   bool IsSkipped(TokenId token, bool skip_special) const {
     if (static_cast<size_t>(token) >= entries_.size()) return true;
@@ -27,7 +27,7 @@ class TokenTexts {
     return !entry.known || (skip_special && entry.special);
   }
 
-  // For a token that is not skipped. They need not be whole characters.
+  // `token` must not be skipped. The bytes need not be whole characters.
   std::string_view Bytes(TokenId token, bool is_first) const {
     const Slice slice =
         is_first ? entries_[token].first : entries_[token].later;

@@ -26,7 +26,7 @@ absl::StatusOr<TokenTexts> DecodeVocabulary(const Bpe& model,
 }
 
 // Normalizes a piece at a time, to learn where the `guarded` ranges end up.
-// They are of the text in which `input` starts at `offset`.
+// The ranges refer to the whole text, in which `input` starts at `offset`.
 absl::StatusOr<GuardedText> NormalizeInPieces(
     const Normalizer& normalizer, Fragment& input, size_t offset,
     std::span<const TextRange> guarded) {
@@ -57,7 +57,7 @@ absl::StatusOr<GuardedText> NormalizeInPieces(
 
 }  // namespace
 
-// In the order in which text passes through.
+// The stages, in the order in which text passes through them.
 struct Tokenizer::Encoder {
   AddedTokenFinder raw_tokens;
   Normalizer normalizer;
@@ -66,7 +66,7 @@ struct Tokenizer::Encoder {
   Bpe model;
   PostProcessor post_processor;
   bool split_special_tokens = false;
-  std::vector<TokenId> normalized_ids;  // Those of `normalized_tokens`.
+  std::vector<TokenId> normalized_ids;  // The ids in `normalized_tokens`.
 };
 
 Tokenizer::Tokenizer() = default;
@@ -102,10 +102,10 @@ absl::StatusOr<std::unique_ptr<const Tokenizer>> Tokenizer::FromJson(
   tokenizer->added_tokens_ =
       NumberAddedTokens(std::move(added), encoder->model);
   for (const AddedToken& token : tokenizer->added_tokens_) {
-    QUIRE_ASSIGN_OR_RETURN(const AddedToken sought,
-                           AsSought(token, encoder->normalizer));
+    QUIRE_ASSIGN_OR_RETURN(const AddedToken searched,
+                           NormalizeAddedToken(token, encoder->normalizer));
     (token.normalized ? encoder->normalized_tokens : encoder->raw_tokens)
-        .Add(sought);
+        .Add(searched);
     if (token.normalized) encoder->normalized_ids.push_back(token.id);
     if (token.content == config.added_before) {
       encoder->post_processor.before = {token.id};
@@ -114,7 +114,7 @@ absl::StatusOr<std::unique_ptr<const Tokenizer>> Tokenizer::FromJson(
       encoder->post_processor.after = {token.id};
     }
     if (token.content == config.eos_token) tokenizer->eos_token_ = token.id;
-    QUIRE_RETURN_IF_ERROR(tokenizer->texts_.Set(token.id, sought.content,
+    QUIRE_RETURN_IF_ERROR(tokenizer->texts_.Set(token.id, searched.content,
                                                 token.special, decoder));
   }
   tokenizer->leading_strip_ = decoder.leading_strip();
@@ -138,7 +138,8 @@ absl::StatusOr<std::vector<TokenId>> Tokenizer::Encode(
                   .empty();
     };
   };
-  // Merges may spell a control token that is in the vocabulary too.
+  // A control token that is also in the vocabulary could result from merges, so
+  // guarded text must avoid it there too.
   const TokenSet none;
   const TokenSet* avoided = &none;
   Bpe::Scratch scratch;

@@ -38,7 +38,7 @@ class Tokenizer {
       std::span<const TextRange> guarded = {},
       const TokenSet& control = {}) const;
 
-  // What a Detokenizer streams. An unknown id decodes to nothing.
+  // Returns the text that a Detokenizer would stream. An unknown id has none.
   std::string Decode(std::span<const TokenId> tokens,
                      bool skip_special_tokens) const;
 

@@ -128,7 +128,7 @@ TokenizerClass Gemma() {
                  {"mask_token", "<mask>"}}};
 }
 
-// Empty for none.
+// Returns an empty name if no class applies.
 absl::StatusOr<std::string> ClassName(const JsonReader& model_config,
                                       const JsonReader& tokenizer_config) {
   QUIRE_ASSIGN_OR_RETURN(const std::string type,
@@ -143,7 +143,7 @@ absl::StatusOr<std::string> ClassName(const JsonReader& model_config,
     return type == "gpt2" ? "GPT2Tokenizer" : "";
   }
   if (!tokenizer_config["auto_map"].missing()) return name;
-  // transformers does not believe the files of these families.
+  // For these families, transformers ignores the class that the files name.
   if (type == "qwen2") return "Qwen2Tokenizer";
   return type == "mistral" || type == "mixtral" || type == "phi3" ? "" : name;
 }
@@ -156,7 +156,8 @@ absl::StatusOr<std::optional<TokenizerClass>> ChooseTokenizerClass(
   QUIRE_ASSIGN_OR_RETURN(const std::string name,
                          ClassName(model_config, tokenizer_config));
   if (name.empty()) return std::nullopt;
-  // A class of the other kind than the vocabulary would drop every space.
+  // A byte-level class with a SentencePiece vocabulary, or the reverse, would
+  // drop every space, so such a class is ignored.
   const bool byte_level =
       tokenizer_json.find(R"("ByteLevel")") != std::string_view::npos;
   QUIRE_ASSIGN_OR_RETURN(

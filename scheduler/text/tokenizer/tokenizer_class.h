@@ -20,17 +20,19 @@ struct TokenizerClass {
   Json default_tokens;  // Such as {"bos_token": "<s>"}.
   // Whether every token that the files call special loses its other flags.
   bool resets_special_tokens = false;
-  // If set, the post-processor is dropped too, for a BOS token or nothing.
+  // If set, the file's post-processor is ignored too, and this says whether a
+  // text starts with the BOS token.
   std::optional<bool> adds_bos;
 };
 
-// The class that AutoTokenizer picks, or nothing if tokenizer.json counts as it
-// is. The arguments are the model's files, of which the last is not parsed.
+// Returns the class that AutoTokenizer picks, or nothing if it uses
+// tokenizer.json unchanged. The arguments are the model's config.json,
+// tokenizer_config.json and the unparsed text of tokenizer.json.
 absl::StatusOr<std::optional<TokenizerClass>> ChooseTokenizerClass(
     const JsonReader& model_config, const JsonReader& tokenizer_config,
     std::string_view tokenizer_json);
 
-// What `fix_mistral_regex` puts in the place of the first pre-tokenizer.
+// The Split with which `fix_mistral_regex` replaces the first pre-tokenizer.
 JsonReader MistralSplit();
 
 }  // namespace quire::scheduler

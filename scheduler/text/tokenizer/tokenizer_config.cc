@@ -13,7 +13,7 @@
 namespace quire::scheduler {
 namespace {
 
-// In the order in which those that the vocabulary lacks get their ids.
+// Special tokens that the vocabulary lacks get their ids in this order.
 constexpr std::array<std::string_view, 7> kStandardNames = {
     "bos_token", "eos_token", "unk_token", "sep_token",
     "pad_token", "cls_token", "mask_token"};
@@ -24,7 +24,7 @@ struct SpecialTokens {
   std::vector<AddedToken> unnamed;
 };
 
-// An empty object if there is no such file.
+// Returns an empty object if there is no such file.
 absl::StatusOr<JsonReader> LoadObject(ModelFiles& files,
                                       const std::string& name) {
   QUIRE_ASSIGN_OR_RETURN(const auto path, files.Find(name));
@@ -39,7 +39,7 @@ absl::StatusOr<std::vector<JsonReader>> ElementsIfAny(const JsonReader& list) {
   return list.Elements();
 }
 
-// From a string, or from an object that has it as "content".
+// Reads a string, or an object whose "content" is the string.
 absl::StatusOr<AddedToken> ReadSpecialToken(const JsonReader& json) {
   if (json.is_object()) {
     return ReadAddedToken(json, /*special_by_default=*/true);
@@ -53,7 +53,7 @@ absl::Status ReadNamedTokens(const JsonReader& object, std::string_view suffix,
   if (!object.is_object()) return absl::OkStatus();
   QUIRE_ASSIGN_OR_RETURN(const auto fields, object.Fields());
   for (const auto& [name, value] : fields) {
-    // Switches such as "add_bos_token" have names like these.
+    // Booleans such as "add_bos_token" have the suffix too, but are not tokens.
     const bool is_token =
         value.missing() || value.is_string() || value.Contains("content");
     if (!name.ends_with(suffix) || !is_token) continue;
@@ -70,7 +70,7 @@ absl::Status ReadSpecialTokens(const JsonReader& file, SpecialTokens& tokens) {
   QUIRE_RETURN_IF_ERROR(
       ReadNamedTokens(file["model_specific_special_tokens"], "", tokens));
   if (extra.is_object() || extra.size() == 0) {
-    // The older spelling counts only if nothing else has given a list.
+    // The older field is read only if no other has given a list.
     if (!tokens.unnamed.empty()) return absl::OkStatus();
     extra = file["additional_special_tokens"];
   }
@@ -83,7 +83,8 @@ absl::Status ReadSpecialTokens(const JsonReader& file, SpecialTokens& tokens) {
 }
 
 void SetSpecialTokens(SpecialTokens tokens, TokenizerConfig& config) {
-  // A class's default is no sign that the model ends its turn with it.
+  // Take `eos_token` before adding the class's defaults, since the model may
+  // not end its turn with the default one.
   if (tokens.named.contains("eos_token")) {
     config.eos_token = tokens.named["eos_token"].content;
   }
@@ -182,7 +183,7 @@ absl::Status NoTokenizer(ModelFiles& files) {
       MessageOf(files.Require("tokenizer.json").status()));
 }
 
-// Says whether there is a tokenizer.json. Tools that use transformers' slow
+// Returns whether there is a tokenizer.json. Tools that use transformers' slow
 // tokenizers save only a byte-level vocabulary and its merges.
 absl::StatusOr<bool> ReadVocabulary(ModelFiles& files,
                                     TokenizerConfig& config) {
@@ -263,7 +264,7 @@ JsonReader TokenizerConfig::StagesFor(const JsonReader& json) const {
 
 std::optional<JsonReader> TokenizerConfig::FirstPreTokenizerFor(
     const JsonReader& json) const {
-  // Mistral's earlier, smaller vocabularies have no pattern to mend.
+  // Mistral's earlier, smaller vocabularies have no pattern to fix.
   if (!fix_mistral_regex || json["model"]["vocab"].size() <= 100'000) {
     return std::nullopt;
   }

@@ -18,43 +18,43 @@
 
 namespace quire::scheduler {
 
-// The default leaves tokenizer.json as it is.
+// A default-constructed config leaves tokenizer.json as it is.
 struct TokenizerConfig {
-  // From tokenizer_config.json, special_tokens_map.json, added_tokens.json and
+  // Reads tokenizer_config.json, special_tokens_map.json, added_tokens.json and
   // config.json. A file that does not parse is an error.
   static absl::StatusOr<TokenizerConfig> Load(ModelFiles& files);
 
-  // These take the parsed `tokenizer_json`.
+  // In the next three functions, `json` is the parsed `tokenizer_json`.
 
-  // Its "normalizer", "pre_tokenizer", "decoder" and options of "model", or
-  // what takes their place.
+  // Returns the object that holds "normalizer", "pre_tokenizer", "decoder" and
+  // the options of "model": the tokenizer class's, or else `json` itself.
   JsonReader StagesFor(const JsonReader& json) const;
-  // What replaces the first component of that "pre_tokenizer", if anything.
+  // Returns the replacement, if any, for the first pre-tokenizer.
   std::optional<JsonReader> FirstPreTokenizerFor(const JsonReader& json) const;
-  // In the order in which they are added, with no ids yet.
+  // Returns the tokens in the order in which they are added, without ids.
   absl::StatusOr<std::vector<AddedToken>> AddedTokensFor(
       const JsonReader& json) const;
 
-  // The text of tokenizer.json, or its like for vocab.json and merges.txt. It
-  // is slow to parse, so that is left for later.
+  // The text of tokenizer.json, or an equivalent made from vocab.json and
+  // merges.txt. Parsing it is slow, and so is left to the caller.
   std::string tokenizer_json;
   std::string tokenizer_path;  // For errors.
   std::optional<TokenizerClass> tokenizer_class;
-  // By the id that the files give them, which only decides their order.
+  // Added tokens by the id in the files, which decides only their order.
   std::map<TokenId, AddedToken> listed_tokens;
-  // Whether that is "added_tokens_decoder", which hides tokenizer.json's own
-  // tokens from a class.
+  // Whether `listed_tokens` comes from "added_tokens_decoder". A tokenizer
+  // class then ignores the added tokens of tokenizer.json.
   bool list_is_complete = false;
   std::vector<AddedToken> special_tokens;
   Json named_tokens;      // Such as {"bos_token": "<s>"}, for templates.
   std::string eos_token;  // Empty unless the files themselves name one.
   bool split_special_tokens = false;
   bool fix_mistral_regex = false;
-  // In place of a post-processor: the tokens that go round a raw prompt.
+  // If not empty, these replace the post-processor's tokens around a prompt.
   std::string added_before;
   std::string added_after;
   std::optional<JsonReader> chat_template;
-  // Added tokens that a template writes in ways that cannot be seen.
+  // Extra control tokens, which a template's source does not spell out.
   std::vector<std::string> chat_control_tokens;
 };
 
