@@ -212,6 +212,15 @@ TEST(TokenizerTest, TakesAMegabyteOfOneWordOrOfSpaces) {
   }
 }
 
+// A matcher that tries \s+$ afresh from each space takes quadratic time here,
+// or else reaches its limit on backtracking.
+TEST(TokenizerTest, TakesAMegabyteOfSpacesThatDoNotEndTheLine) {
+  ASSERT_OK_AND_ASSIGN(const auto tokenizer, Load("deepseek"));
+  const std::string text = Repeat(" ", 1 << 20) + "1";
+  ASSERT_OK_AND_ASSIGN(const Ids ids, tokenizer->Encode(text, false));
+  EXPECT_TRUE(tokenizer->Decode(ids, false) == text);
+}
+
 TEST(TokenizerTest, EncodesAMegabyteWordAsTheTokenizersLibrary) {
   ASSERT_OK_AND_ASSIGN(const auto tokenizer, Load("smollm2"));
   std::string word(1 << 20, ' ');
