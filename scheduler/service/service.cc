@@ -20,7 +20,7 @@
 #include "proto/support/library_logs.h"
 #include "scheduler/api/api_key.h"
 #include "scheduler/api/grpc/grpc_server.h"
-#include "scheduler/api/http/http_server.h"
+#include "scheduler/api/http/routing_handler.h"
 #include "scheduler/api/listen_address.h"
 #include "scheduler/api/openai/routes.h"
 #include "scheduler/api/request_path.h"

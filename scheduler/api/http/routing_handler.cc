@@ -1,4 +1,4 @@
-#include "scheduler/api/http/http_server.h"
+#include "scheduler/api/http/routing_handler.h"
 
 #include <array>
 #include <atomic>

@@ -1,5 +1,5 @@
-#ifndef QUIRE_SCHEDULER_API_HTTP_HTTP_SERVER_H_
-#define QUIRE_SCHEDULER_API_HTTP_HTTP_SERVER_H_
+#ifndef QUIRE_SCHEDULER_API_HTTP_ROUTING_HANDLER_H_
+#define QUIRE_SCHEDULER_API_HTTP_ROUTING_HANDLER_H_
 
 #include <chrono>
 #include <functional>
@@ -58,4 +58,4 @@ class HttpServer {
 
 }  // namespace quire::scheduler
 
-#endif  // QUIRE_SCHEDULER_API_HTTP_HTTP_SERVER_H_
+#endif  // QUIRE_SCHEDULER_API_HTTP_ROUTING_HANDLER_H_
