@@ -97,9 +97,7 @@ class RequestPath {
   void ReleaseSession(const std::string& session_id,
                       std::function<void(absl::Status)> done);
 
-  // What readiness probes report: the workers serve, and the server is not
-  // draining.
-  bool ready() const { return GetStatus().ready; }
+  // The engine's status, but not `ready` while the server is draining.
   EngineStatus GetStatus() const;
 
   bool has_chat_template() const { return encoder_.CheckChatIsServed().ok(); }

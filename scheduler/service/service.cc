@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <atomic>
 #include <chrono>
 #include <memory>
 #include <optional>
@@ -21,7 +22,9 @@
 #include "scheduler/api/api_key.h"
 #include "scheduler/api/grpc/grpc_server.h"
 #include "scheduler/api/http/routing_handler.h"
+#include "scheduler/api/http/transport.h"
 #include "scheduler/api/listen_address.h"
+#include "scheduler/api/openai/errors.h"
 #include "scheduler/api/openai/routes.h"
 #include "scheduler/api/request_path.h"
 #include "scheduler/engine/engine.h"
@@ -177,10 +180,34 @@ class Service {
                 static_cast<size_t>(flags_.max_seqs) + flags_.max_waiting});
   }
 
+  // These routes are answered on an event loop, so they must not block.
+  void AddProbes() {
+    const auto add = [this](std::string_view path, auto respond) {
+      router_->Add({"GET", path, Route::Kind::kProbe,
+                    [respond](const RouteCall& call) {
+                      call.exchange->Respond(respond());
+                    },
+                    openai::ErrorResponse});
+    };
+    add("/health", [] { return Response{.body = R"({"status":"alive"})"}; });
+    add("/ready", [this] {
+      return serving_ && path_->GetStatus().ready
+                 ? Response{.body = R"({"status":"ready"})"}
+                 : openai::ErrorResponse(
+                       Unavailable("the server is loading, draining or without "
+                                   "its workers"));
+    });
+    add("/metrics", [this] {
+      return Response{.body = metrics_.Scrape(path_->GetStatus()),
+                      .content_type = kScrapeContentType};
+    });
+  }
+
   absl::Status StartServers() {
     openai::AddRoutes(model_name_,
                       int64_t{flags_.max_seqs} + flags_.max_waiting, *path_,
                       router_.emplace(*path_));
+    AddProbes();
     const auto stall_timeout = std::chrono::ceil<std::chrono::milliseconds>(
         std::chrono::duration<double>(flags_.stall_timeout_seconds));
     const OriginPolicy origins(
@@ -188,17 +215,14 @@ class Service {
          .allowed_hosts = flags_.allowed_hosts,
          .check_host = !api_key_.required() && ResolvesToLoopback(flags_.host),
          .tls = tls_.has_value()});
-    const HttpServerOptions http = {
-        .host = flags_.host,
-        .port = flags_.http_port,
-        .max_connections = flags_.max_connections,
-        .stall_timeout = stall_timeout,
-        .api_key = api_key_,
-        .origins = origins,
-        .tls = tls_,
-        .scrape = [this] { return metrics_.Scrape(path_->GetStatus()); }};
     if (!IsUnixSocket(flags_.host)) {
-      QUIRE_ASSIGN_OR_RETURN(http_, HttpServer::Start(http, *path_, *router_));
+      QUIRE_ASSIGN_OR_RETURN(
+          http_,
+          http::Transport::Start(
+              {.host = flags_.host, .port = flags_.http_port, .tls = tls_},
+              {.max_connections = static_cast<size_t>(flags_.max_connections),
+               .stall_timeout = stall_timeout},
+              http_handler_.emplace(*router_, api_key_, origins)));
     }
     const GrpcServerOptions grpc = {
         .host = flags_.host,
@@ -251,7 +275,7 @@ class Service {
 
   void SetServing(bool serving) {
     if (grpc_) grpc_->SetServing(serving);
-    if (http_) http_->SetServing(serving);
+    serving_ = serving;
   }
 
   void AnnounceReady(const FileDescriptor& ready_fd) const {
@@ -291,6 +315,7 @@ class Service {
   const SchedulerFlags& flags_;
   const std::string model_name_;
   std::string settings_identity_;
+  std::atomic<bool> serving_ = false;  // For /ready.
   // Each member may use those above it, which outlive it.
   Lifecycle lifecycle_;
   std::optional<CallbackWaker> waker_;
@@ -303,7 +328,8 @@ class Service {
   std::unique_ptr<const ChatTemplate> chat_template_;
   std::unique_ptr<RequestPath> path_;
   std::optional<Router> router_;
-  std::unique_ptr<HttpServer> http_;
+  std::optional<http::RoutingHandler> http_handler_;
+  std::unique_ptr<http::Transport> http_;
   std::unique_ptr<GrpcServer> grpc_;
 };
 

@@ -1,61 +1,38 @@
 #ifndef QUIRE_SCHEDULER_API_HTTP_ROUTING_HANDLER_H_
 #define QUIRE_SCHEDULER_API_HTTP_ROUTING_HANDLER_H_
 
-#include <chrono>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 
-#include "absl/status/statusor.h"
-#include "common/crypto/tls_identity.h"
 #include "scheduler/api/api_key.h"
+#include "scheduler/api/http/connection.h"
 #include "scheduler/api/origin_policy.h"
-#include "scheduler/api/request_path.h"
 #include "scheduler/api/router.h"
 
-namespace quire::scheduler {
+namespace quire::scheduler::http {
 
-struct HttpServerOptions {
-  std::string host = "127.0.0.1";
-  int port = 0;  // 0 picks a free port.
-  int max_connections = 16384;
-  // How long a client may take none of the bytes that wait for it.
-  std::chrono::milliseconds stall_timeout = std::chrono::seconds(60);
-  ApiKey api_key;  // Probes and /metrics need none.
-  OriginPolicy origins;
-  std::optional<TlsIdentity> tls;
-  // Returns the body of /metrics. Runs on an event loop, so it must not block.
-  std::function<std::string()> scrape;
-};
-
-// Serves a router's routes, the probes and /metrics, on a fixed number of
-// threads. Thread-safe.
-class HttpServer {
+// Checks a request's origin, method and key, and then passes it to the router.
+// An error that belongs to no dialect has OpenAI's shape. Thread-safe.
+class RoutingHandler final : public Handler {
  public:
-  // Starts as not ready. A port in use is an error. `path` and `router` must
-  // outlive the server.
-  static absl::StatusOr<std::unique_ptr<HttpServer>> Start(
-      const HttpServerOptions& options, RequestPath& path,
-      const Router& router);
+  // `router` must outlive the handler.
+  RoutingHandler(const Router& router, ApiKey api_key, OriginPolicy origins)
+      : router_(router),
+        api_key_(std::move(api_key)),
+        origins_(std::move(origins)) {}
 
-  // Gives open responses a moment to be written, and closes the rest.
-  virtual ~HttpServer() = default;
+  std::string HeadersFor(const Request& head) const override;
+  std::optional<Response> Screen(const Request& head) override;
+  void Handle(Request request, std::shared_ptr<Exchange> exchange) override;
 
-  // Sets what /ready reports.
-  virtual void SetServing(bool serving) = 0;
-
-  // From now on, a connection closes after its next response, so that its
-  // client looks for another replica.
-  virtual void StartDraining() = 0;
-
-  // Requests that have begun to arrive and are not yet wholly answered.
-  virtual int open_requests() const = 0;
-
-  // HOST:PORT, with the port that was picked.
-  virtual const std::string& address() const = 0;
+ private:
+  const Router& router_;
+  const ApiKey api_key_;
+  const OriginPolicy origins_;
 };
 
-}  // namespace quire::scheduler
+}  // namespace quire::scheduler::http
 
 #endif  // QUIRE_SCHEDULER_API_HTTP_ROUTING_HANDLER_H_

@@ -20,7 +20,10 @@ class Transport {
   // Gives open requests a moment to end, and abandons the rest.
   ~Transport();
 
+  // From now on, a connection closes after its next response, so that its
+  // client looks for another replica.
   void StartDraining() { connections_.draining = true; }
+  // Requests that have begun to arrive and are not yet wholly answered.
   int open_requests() const { return connections_.open_requests; }
   const std::string& address() const { return listener_->address(); }
 

@@ -19,7 +19,10 @@ Response ErrorResponse(int status, std::string_view message);
 // (see common/error_details.h). A field in `aliases` is reported under the name
 // that the client used.
 Response ErrorResponse(const absl::Status& error,
-                       std::span<const FieldAlias> aliases = {});
+                       std::span<const FieldAlias> aliases);
+inline Response ErrorResponse(const absl::Status& error) {
+  return ErrorResponse(error, {});
+}
 
 }  // namespace quire::scheduler::openai
 

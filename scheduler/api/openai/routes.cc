@@ -38,18 +38,25 @@ void RespondWithObject(Exchange& exchange, Write write) {
   exchange.Respond(std::move(response));
 }
 
-// Each public method answers one route. Thread-safe.
+// The public methods answer the routes. Thread-safe.
 class Handlers {
  public:
   Handlers(CompletionContext context, int64_t max_sequences)
       : context_(std::move(context)), max_sequences_(max_sequences) {}
 
-  void CompleteText(const RouteCall& call) const {
-    Complete(call, ReadTextCompletion);
-  }
-
-  void CompleteChat(const RouteCall& call) const {
-    Complete(call, ReadChatCompletion);
+  void Complete(CompletionRequest (*read)(BodyFields&),
+                const RouteCall& call) const {
+    BodyFields body(call.body, call.defaults);
+    CompletionRequest request = read(body);
+    body.Fail(CheckListFits(request, max_sequences_));
+    if (!CheckBody(body, call, /*count_refusal=*/true)) return;
+    if (!call.exchange->can_stream()) {
+      request.format.stream = request.settings.stream = false;
+    }
+    request.format.chat_logprobs = call.chat_logprobs;
+    request.settings.public_id = call.request_id;
+    StartCompletion(context_, std::move(request), body.aliases(),
+                    call.exchange);
   }
 
   void Tokenize(const RouteCall& call) const {
@@ -117,21 +124,6 @@ class Handlers {
   }
 
  private:
-  void Complete(const RouteCall& call,
-                CompletionRequest (*read)(BodyFields&)) const {
-    BodyFields body(call.body, call.defaults);
-    CompletionRequest request = read(body);
-    body.Fail(CheckListFits(request, max_sequences_));
-    if (!CheckBody(body, call, /*count_refusal=*/true)) return;
-    if (!call.exchange->can_stream()) {
-      request.format.stream = request.settings.stream = false;
-    }
-    request.format.chat_logprobs = call.chat_logprobs;
-    request.settings.public_id = call.request_id;
-    StartCompletion(context_, std::move(request), body.aliases(),
-                    call.exchange);
-  }
-
   // Returns whether the fields that have been read are valid. If they are not,
   // the call is answered with the error.
   bool CheckBody(BodyFields& body, const RouteCall& call,
@@ -169,14 +161,16 @@ void AddRoutes(const std::string& model_name, int64_t max_sequences,
   const auto handlers = std::make_shared<const Handlers>(
       CompletionContext{path, model_name, router.bulk_work()}, max_sequences);
   const auto add = [&](std::string_view method, std::string_view route,
-                       Route::Kind kind, auto answer) {
-    router.Add(
-        {method, route, kind, std::bind_front(answer, handlers),
-         [](const absl::Status& error) { return ErrorResponse(error); }});
+                       Route::Kind kind, auto answer, auto... arguments) {
+    router.Add({method, route, kind,
+                std::bind_front(answer, handlers, arguments...),
+                ErrorResponse});
   };
   using enum Route::Kind;
-  add("POST", "/v1/completions", kGeneration, &Handlers::CompleteText);
-  add("POST", "/v1/chat/completions", kGeneration, &Handlers::CompleteChat);
+  add("POST", "/v1/completions", kGeneration, &Handlers::Complete,
+      ReadTextCompletion);
+  add("POST", "/v1/chat/completions", kGeneration, &Handlers::Complete,
+      ReadChatCompletion);
   add("POST", "/tokenize", kQuery, &Handlers::Tokenize);
   add("POST", "/detokenize", kQuery, &Handlers::Detokenize);
   add("GET", "/v1/models", kQuery, &Handlers::ListModels);

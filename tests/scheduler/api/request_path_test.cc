@@ -372,9 +372,9 @@ TEST_F(RequestPathTest, ReleasesOnlyASessionThatExists) {
 TEST_F(RequestPathTest, DrainingRefusesNewRequestsAndFinishesOpenOnes) {
   std::promise<void> release = Occupy(1);
   const RequestId id = Send({"not yet tokenized"});
-  EXPECT_TRUE(path_.ready());
+  EXPECT_TRUE(path_.GetStatus().ready);
   path_.StartDraining();
-  EXPECT_FALSE(path_.ready());
+  EXPECT_FALSE(path_.GetStatus().ready);
   Send({"late"});
   EXPECT_TRUE(absl::IsUnavailable(pieces_.Take().status()));
   EXPECT_EQ(path_.open_requests(), 1);
