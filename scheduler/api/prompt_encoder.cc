@@ -36,14 +36,6 @@ PromptEncoder::PromptEncoder(const Tokenizer& tokenizer,
   }
 }
 
-absl::Status PromptEncoder::CheckChatIsServed() const {
-  if (chat_template_ == nullptr) {
-    return FailedPrecondition("the model has no chat template");
-  }
-  const absl::Status& usable = chat_template_->usable();
-  return usable.ok() ? usable : FailedPrecondition("{}", MessageOf(usable));
-}
-
 absl::StatusOr<EncodedPrompt> PromptEncoder::Encode(
     Prompt prompt, std::optional<bool> add_special_tokens) const {
   EncodedPrompt encoded;
@@ -64,7 +56,12 @@ absl::StatusOr<EncodedPrompt> PromptEncoder::Encode(
 
 absl::StatusOr<EncodedPrompt> PromptEncoder::EncodeChat(
     const ChatPrompt& chat, bool add_special_tokens) const {
-  QUIRE_RETURN_IF_ERROR(CheckChatIsServed());
+  if (chat_template_ == nullptr) {
+    return FailedPrecondition("the model has no chat template");
+  }
+  if (const absl::Status& usable = chat_template_->usable(); !usable.ok()) {
+    return FailedPrecondition("{}", MessageOf(usable));
+  }
   QUIRE_RETURN_IF_ERROR(
       CheckChatSize(SizeOf(chat.messages), SizeOf(chat.tools)));
   QUIRE_ASSIGN_OR_RETURN(

@@ -32,10 +32,8 @@ class PromptEncoder {
   PromptEncoder(const Tokenizer& tokenizer, const ChatTemplate* chat_template,
                 bool trust_chat_text = false);
 
-  // OK, or the FailedPrecondition with which every chat is refused.
-  absl::Status CheckChatIsServed() const;
-
-  // `add_special_tokens` is as in GenerationRequest.
+  // `add_special_tokens` is as in GenerationRequest. Without a usable template,
+  // every chat is refused with FAILED_PRECONDITION.
   absl::StatusOr<EncodedPrompt> Encode(
       Prompt prompt, std::optional<bool> add_special_tokens) const;
 

@@ -100,8 +100,6 @@ class RequestPath {
   // The engine's status, but not `ready` while the server is draining.
   EngineStatus GetStatus() const;
 
-  bool has_chat_template() const { return encoder_.CheckChatIsServed().ok(); }
-
   // Refuses generation requests from now on. Open requests continue.
   void StartDraining() { draining_ = true; }
 

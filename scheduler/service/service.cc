@@ -227,13 +227,14 @@ class Service {
     const GrpcServerOptions grpc = {
         .host = flags_.host,
         .port = flags_.grpc_port,
-        .model_name = model_name_,
-        .http_address = HttpAddress(),
-        .settings_identity = settings_identity_,
-        .chat_template_error =
-            chat_template_->absent()
-                ? ""
-                : WellFormed(MessageOf(chat_template_->usable())),
+        .facts = {.model = model_name_,
+                  .http_address = HttpAddress(),
+                  .has_chat_template = chat_template_->usable().ok(),
+                  .settings_identity = settings_identity_,
+                  .chat_template_error =
+                      chat_template_->absent()
+                          ? ""
+                          : WellFormed(MessageOf(chat_template_->usable()))},
         .api_key = api_key_,
         .origins = origins,
         .tls = tls_,

@@ -21,7 +21,6 @@
 #include "proto/support/server_credentials.h"
 #include "quire/v1/inference.grpc.pb.h"
 #include "scheduler/api/grpc/grpc_calls.h"
-#include "scheduler/api/grpc/grpc_messages.h"
 #include "scheduler/api/listen_address.h"
 #include "scheduler/api/public_ids.h"
 
@@ -83,9 +82,7 @@ class InferenceService final : public RawInference {
         watchdog_(watchdog),
         api_key_(options.api_key),
         origins_(options.origins),
-        facts_{options.model_name, options.http_address,
-               path.has_chat_template(), options.settings_identity,
-               options.chat_template_error} {}
+        facts_(options.facts) {}
 
   int open_generations() const { return open_generations_; }
 

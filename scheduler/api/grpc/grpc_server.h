@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "common/crypto/tls_identity.h"
 #include "scheduler/api/api_key.h"
+#include "scheduler/api/grpc/grpc_messages.h"
 #include "scheduler/api/origin_policy.h"
 #include "scheduler/api/request_path.h"
 #include "scheduler/api/router.h"
@@ -18,11 +19,7 @@ namespace quire::scheduler {
 struct GrpcServerOptions {
   std::string host = "127.0.0.1";
   int port = 0;  // 0 picks a free port.
-  std::string model_name;
-  // GetStatus reports these three.
-  std::string http_address;
-  std::string settings_identity;
-  std::string chat_template_error;
+  ServerFacts facts;
   ApiKey api_key;  // Health and reflection need none.
   OriginPolicy origins;
   std::optional<TlsIdentity> tls;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <ctime>
 #include <utility>
 
 #include "common/error_details.h"
@@ -96,14 +95,7 @@ class Completion : public std::enable_shared_from_this<Completion> {
                        ? context.bulk_work
                        : nullptr),
         requests_(path_),
-        writer_({.format = request.format,
-                 .request_id = request.settings.public_id,
-                 .model = context.model,
-                 .created = std::time(nullptr),
-                 .num_prompts = request.prompts.size(),
-                 .choices_per_prompt = request.settings.sampling.n.value_or(1),
-                 .spell = [&path = path_](
-                              TokenId token) { return path.Spell(token); }}),
+        writer_(request, context.model, path_),
         held_(request.prompts.size()),
         unaccepted_(held_.size()),
         unfinished_(held_.size()) {}

@@ -1,6 +1,7 @@
 #include "scheduler/api/openai/logprobs.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "fmt/core.h"
 
@@ -34,13 +35,14 @@ void LogprobsWriter::WriteForText(std::span<const ScoredToken> tokens,
   json.CloseArray().Key("text_offset").Integers(text_offsets).CloseObject();
 }
 
-void LogprobsWriter::WriteForChat(std::span<const ScoredToken> tokens,
+void LogprobsWriter::WriteForChat(const ScoredTokens& tokens,
                                   JsonWriter& json) const {
   json.OpenObject().Key("content").OpenArray();
-  for (const auto& [id, scores] : tokens) {
-    WriteFieldsForChat({id, scores->logprob}, json.OpenObject());
+  for (size_t i = 0; i < tokens.logprobs.size(); ++i) {
+    const PositionLogprobs& scores = tokens.logprobs[i];
+    WriteFieldsForChat({tokens.ids[i], scores.logprob}, json.OpenObject());
     json.Key("top_logprobs").OpenArray();
-    for (const TokenLogprob entry : scores->top) {
+    for (const TokenLogprob entry : scores.top) {
       WriteFieldsForChat(entry, json.OpenObject());
       json.CloseObject();
     }
@@ -51,7 +53,7 @@ void LogprobsWriter::WriteForChat(std::span<const ScoredToken> tokens,
 
 std::string LogprobsWriter::NameForText(TokenId token) const {
   if (tokens_as_ids_) return NameById(token);
-  TokenSpelling spelling = spell_(token);
+  TokenSpelling spelling = path_.Spell(token);
   if (spelling.text == spelling.bytes) return std::move(spelling.text);
   // OpenAI names part of a character like this. U+FFFD would make keys collide.
   std::string name = "bytes:";
@@ -83,7 +85,7 @@ void LogprobsWriter::WriteTopForText(const ScoredToken& token,
 
 void LogprobsWriter::WriteFieldsForChat(TokenLogprob entry,
                                         JsonWriter& json) const {
-  const TokenSpelling spelling = spell_(entry.token);
+  const TokenSpelling spelling = path_.Spell(entry.token);
   json.Key("token").String(tokens_as_ids_ ? NameById(entry.token)
                                           : spelling.text);
   json.Key("logprob").Logprob(entry.logprob).Key("bytes").OpenArray();

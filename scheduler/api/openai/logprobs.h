@@ -2,20 +2,17 @@
 #define QUIRE_SCHEDULER_API_OPENAI_LOGPROBS_H_
 
 #include <cstdint>
-#include <functional>
 #include <span>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "common/step/ids.h"
 #include "common/step/plan.h"
 #include "scheduler/api/generation.h"
 #include "scheduler/api/openai/json_writer.h"
+#include "scheduler/api/request_path.h"
 
 namespace quire::scheduler::openai {
-
-using Speller = std::function<TokenSpelling(TokenId)>;
 
 struct ScoredToken {
   TokenId id = 0;
@@ -30,24 +27,23 @@ void ListScoredTokens(const ScoredTokens& tokens,
 class LogprobsWriter {
  public:
   // With `tokens_as_ids`, a token is named "token_id:42" and not by its text.
-  LogprobsWriter(Speller spell, bool tokens_as_ids)
-      : spell_(std::move(spell)), tokens_as_ids_(tokens_as_ids) {}
+  LogprobsWriter(const RequestPath& path, bool tokens_as_ids)
+      : path_(path), tokens_as_ids_(tokens_as_ids) {}
 
   // Writes parallel lists. `text_offsets` has one entry per token.
   void WriteForText(std::span<const ScoredToken> tokens,
                     std::span<const int32_t> text_offsets,
                     JsonWriter& json) const;
 
-  // Writes one object per token. Every token must have scores.
-  void WriteForChat(std::span<const ScoredToken> tokens,
-                    JsonWriter& json) const;
+  // Writes one object per token.
+  void WriteForChat(const ScoredTokens& tokens, JsonWriter& json) const;
 
  private:
   std::string NameForText(TokenId token) const;
   void WriteTopForText(const ScoredToken& token, JsonWriter& json) const;
   void WriteFieldsForChat(TokenLogprob entry, JsonWriter& json) const;
 
-  Speller spell_;
+  const RequestPath& path_;  // Spells the tokens.
   bool tokens_as_ids_;
 };
 

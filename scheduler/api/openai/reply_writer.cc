@@ -57,14 +57,14 @@ void WriteEvent(std::string_view data, std::string& events) {
   events.append("data: ").append(data).append("\n\n");
 }
 
-ReplyWriter::ReplyWriter(Options options)
-    : format_(options.format),
-      model_(std::move(options.model)),
-      created_(options.created),
-      choices_per_prompt_(options.choices_per_prompt),
-      logprobs_(std::move(options.spell), options.format.tokens_as_ids),
-      id_((format_.chat ? "chatcmpl-" : "cmpl-") + options.request_id),
-      prompts_(options.num_prompts) {}
+ReplyWriter::ReplyWriter(const CompletionRequest& request, std::string model,
+                         const RequestPath& path)
+    : format_(request.format),
+      model_(std::move(model)),
+      choices_per_prompt_(request.settings.sampling.n.value_or(1)),
+      logprobs_(path, format_.tokens_as_ids),
+      id_((format_.chat ? "chatcmpl-" : "cmpl-") + request.settings.public_id),
+      prompts_(request.prompts.size()) {}
 
 void ReplyWriter::Accept(size_t prompt, Acceptance acceptance) {
   const int32_t echoed_characters = CountCharacters(acceptance.prompt_text);
@@ -168,7 +168,7 @@ void ReplyWriter::WriteChoice(size_t prompt, const ReplyChoice& choice,
   if (!format_.logprobs) {
     json.Null();
   } else if (format_.chat || format_.chat_logprobs) {
-    WriteChatLogprobs(choice, json);
+    logprobs_.WriteForChat(choice.tokens, json);
   } else {
     WriteTextLogprobs(state, choice, is_first, json);
   }
@@ -203,13 +203,6 @@ void ReplyWriter::WriteMessage(const ReplyChoice& choice, bool is_first,
   if (!calls.empty()) WriteToolCalls(calls, format_.stream, json);
   if (!format_.stream) json.Key("refusal").Null();
   json.CloseObject();
-}
-
-void ReplyWriter::WriteChatLogprobs(const ReplyChoice& choice,
-                                    JsonWriter& json) const {
-  std::vector<ScoredToken> tokens;
-  ListScoredTokens(choice.tokens, tokens);
-  logprobs_.WriteForChat(tokens, json);
 }
 
 void ReplyWriter::WriteTextLogprobs(PromptState& prompt,

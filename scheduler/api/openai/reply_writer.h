@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <ctime>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,17 +23,9 @@ inline constexpr std::string_view kLastEvent = "[DONE]";
 // completion. Choice `i` of prompt `p` has index `p * n + i`. Not thread-safe.
 class ReplyWriter {
  public:
-  struct Options {
-    ReplyFormat format;
-    std::string request_id;
-    std::string model;
-    int64_t created = 0;  // Unix time.
-    size_t num_prompts = 1;
-    int32_t choices_per_prompt = 1;
-    Speller spell;
-  };
-
-  explicit ReplyWriter(Options options);
+  // `path` must outlive the writer.
+  ReplyWriter(const CompletionRequest& request, std::string model,
+              const RequestPath& path);
 
   // Every prompt must be accepted before anything is written.
   void Accept(size_t prompt, Acceptance acceptance);
@@ -67,13 +60,12 @@ class ReplyWriter {
   void WriteChoice(size_t prompt, const ReplyChoice& choice, JsonWriter& json);
   void WriteMessage(const ReplyChoice& choice, bool is_first,
                     JsonWriter& json) const;
-  void WriteChatLogprobs(const ReplyChoice& choice, JsonWriter& json) const;
   void WriteTextLogprobs(PromptState& prompt, const ReplyChoice& choice,
                          bool is_first, JsonWriter& json) const;
 
   const ReplyFormat format_;
   const std::string model_;
-  const int64_t created_;
+  const int64_t created_ = std::time(nullptr);
   const int32_t choices_per_prompt_;
   const LogprobsWriter logprobs_;
   const std::string id_;
