@@ -60,36 +60,26 @@ constexpr int32_t kPlaceholderMaxLength = 20;
 
 // A file of settings. In config.json, the settings of the model's text part
 // fill in for any that the top level lacks.
-class Settings {
- public:
+struct Settings {
   static absl::StatusOr<Settings> Load(const std::filesystem::path& path) {
     QUIRE_ASSIGN_OR_RETURN(std::string text, ReadFile(path));
     QUIRE_ASSIGN_OR_RETURN(JsonReader json,
                            JsonReader::ParseFromPython(text, path.string()));
     if (!json.is_object()) return json.Error("must hold an object");
-    return Settings(path.string(), std::move(text), std::move(json));
+    return Settings{path.string(), std::move(text), std::move(json)};
   }
-
-  const std::string& path() const { return path_; }
-  const std::string& text() const { return text_; }
 
   JsonReader operator[](std::string_view name) const {
-    if (!json_[name].missing()) return json_[name];
+    if (!json[name].missing()) return json[name];
     for (const char* part : {"decoder", "generator"}) {
-      if (json_[part].is_object()) return json_[part][name];
+      if (json[part].is_object()) return json[part][name];
     }
-    return json_["text_config"][name];
+    return json["text_config"][name];
   }
 
- private:
-  Settings(std::string path, std::string text, JsonReader json)
-      : path_(std::move(path)),
-        text_(std::move(text)),
-        json_(std::move(json)) {}
-
-  std::string path_;
-  std::string text_;
-  JsonReader json_;
+  std::string path;
+  std::string text;
+  JsonReader json;
 };
 
 absl::Status Refusal(const JsonReader& setting, std::string_view problem) {
@@ -194,7 +184,7 @@ absl::Status ReadKnobs(const Settings& settings, GenerationDefaults& defaults) {
   QUIRE_ASSIGN_OR_RETURN(defaults.do_sample, settings["do_sample"].AsOr(true));
   // transformers checks the temperature only when it samples.
   if (!defaults.do_sample && knobs.temperature < 0) knobs.temperature = 0;
-  return WithContext(CheckKnobs(knobs), settings.path());
+  return WithContext(CheckKnobs(knobs), settings.path);
 }
 
 absl::StatusOr<std::optional<int32_t>> ReadLength(const JsonReader& value,
@@ -233,7 +223,7 @@ absl::StatusOr<GenerationDefaults> GenerationDefaults::Load(
     if (!OneOrMany(given).empty()) eos = given;
   }
 
-  GenerationDefaults defaults = {.source = settings.text()};
+  GenerationDefaults defaults = {.source = settings.text};
   QUIRE_RETURN_IF_ERROR(ReadKnobs(settings, defaults));
   QUIRE_RETURN_IF_ERROR(ReadLengths(settings, defaults));
   QUIRE_RETURN_IF_ERROR(CheckSupported(settings));
@@ -246,7 +236,7 @@ absl::StatusOr<GenerationDefaults> GenerationDefaults::Load(
   status.Update(
       CheckCount("suppress_tokens with bad_words_ids and sequence_bias",
                  defaults.logit_bias.size(), kMaxLogitBiases));
-  QUIRE_RETURN_IF_ERROR(WithContext(status, settings.path()));
+  QUIRE_RETURN_IF_ERROR(WithContext(status, settings.path));
   return defaults;
 }
 

@@ -20,18 +20,22 @@ std::string JoinHostPort(const std::string& host, int port) {
   return fmt::format("{}:{}", bare_ipv6 ? "[" + host + "]" : host, port);
 }
 
+std::string WithoutBrackets(const std::string& host) {
+  const bool bracketed = host.starts_with('[') && host.ends_with(']');
+  return bracketed ? host.substr(1, host.size() - 2) : host;
+}
+
 bool IsLoopback(const std::string& host) {
   in_addr ipv4{};
   if (inet_pton(AF_INET, host.c_str(), &ipv4) == 1) {
     return ntohl(ipv4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
   }
-  return IsUnixSocket(host) || host == "localhost" || host == "::1" ||
-         host == "[::1]";
+  return IsUnixSocket(host) || host == "localhost" ||
+         WithoutBrackets(host) == "::1";
 }
 
 bool ResolvesToLoopback(const std::string& host) {
-  const std::string name =
-      host.starts_with('[') ? host.substr(1, host.size() - 2) : host;
+  const std::string name = WithoutBrackets(host);
   addrinfo* first = nullptr;
   if (getaddrinfo(name.c_str(), nullptr, nullptr, &first) != 0) {
     return IsLoopback(host);

@@ -2,19 +2,19 @@
 
 #include <unistd.h>
 
-#include <cstdint>
-
 #include "common/status.h"
 #include "common/text.h"
 #include "scheduler/api/header_text.h"
 
 namespace quire::scheduler {
 
-std::string RandomId() {
+uint64_t RandomBits() {
   uint64_t bits = 0;
   QUIRE_CHECK(getentropy(&bits, sizeof bits) == 0);
-  return fmt::format("{:016x}", bits);
+  return bits;
 }
+
+std::string RandomId() { return fmt::format("{:016x}", RandomBits()); }
 
 std::string PublicRequestId(std::string_view given) {
   // An id this long fits a proxy's header buffer even if every byte is escaped.

@@ -4,12 +4,14 @@
 #ifndef QUIRE_SCHEDULER_API_PUBLIC_IDS_H_
 #define QUIRE_SCHEDULER_API_PUBLIC_IDS_H_
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
 namespace quire::scheduler {
 
-// Returns 16 cryptographically random hex digits.
+// Both are cryptographically random. An id is 16 hex digits.
+uint64_t RandomBits();
 std::string RandomId();
 
 // Returns the id that the client gave, made safe for headers, or a random id if

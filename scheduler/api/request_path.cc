@@ -7,6 +7,7 @@
 #include "common/error_details.h"
 #include "common/status.h"
 #include "common/utf8.h"
+#include "scheduler/api/public_ids.h"
 #include "scheduler/api/reply_builder.h"
 #include "scheduler/api/request_record.h"
 #include "scheduler/api/text_offsets.h"
@@ -25,11 +26,6 @@ constexpr size_t kMaxSessionIdBytes = 256;
 
 absl::Status NotReady() {
   return Unavailable("the server is not ready: its workers are still loading");
-}
-
-uint64_t Entropy() {
-  std::random_device device;
-  return uint64_t{device()} << 32 | device();
 }
 
 absl::Status CheckLength(std::string_view field, const std::string& value,
@@ -73,7 +69,6 @@ struct RequestPath::Generation {
   RequestRecord record;
   Callback<Reply> on_reply;
   bool stream = false;
-  uint64_t fresh_seed = 0;
   // After submission, only the output thread uses the fields below.
   std::function<void(Acceptance)> on_accepted;
   Acceptance acceptance;
@@ -87,7 +82,6 @@ RequestPath::RequestPath(Engine& engine, const Tokenizer& tokenizer,
       tokenizer_(tokenizer),
       options_(std::move(options)),
       encoder_(tokenizer, options_.chat_template, options_.trust_chat_text),
-      random_(Entropy()),
       short_inputs_(kMaxWaitingInputBytes),
       long_inputs_(kMaxWaitingInputBytes),
       outputs_(/*max_bytes=*/0) {}
@@ -243,7 +237,6 @@ absl::Status RequestPath::Open(const std::shared_ptr<Generation>& generation) {
         "the queue is full: it has {} requests (--max-seqs plus --max-waiting)",
         open_.size());
   }
-  generation->fresh_seed = random_();
   open_.emplace(generation->id, generation);
   return absl::OkStatus();
 }
@@ -263,7 +256,7 @@ absl::Status RequestPath::Admit(RequestId id, GenerationRequest request) {
   QUIRE_ASSIGN_OR_RETURN(
       TokenRequest resolved,
       ResolveOptions(request.sampling, options_.defaults, limits->vocab_size,
-                     generation->fresh_seed, request.echo));
+                     RandomBits(), request.echo));
   const bool has_text =
       !std::holds_alternative<std::vector<TokenId>>(request.prompt);
   QUIRE_ASSIGN_OR_RETURN(

@@ -3,12 +3,10 @@
 
 #include <atomic>
 #include <cstddef>
-#include <cstdint>
 #include <functional>
 #include <limits>
 #include <memory>
 #include <optional>
-#include <random>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -143,7 +141,6 @@ class RequestPath {
   std::atomic<bool> draining_ = false;
 
   mutable Mutex mutex_;
-  std::mt19937_64 random_ ABSL_GUARDED_BY(mutex_);
   std::unordered_map<RequestId, std::shared_ptr<Generation>> open_
       ABSL_GUARDED_BY(mutex_);
 

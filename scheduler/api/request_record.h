@@ -2,7 +2,6 @@
 #define QUIRE_SCHEDULER_API_REQUEST_RECORD_H_
 
 #include <chrono>
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <utility>

@@ -1,6 +1,7 @@
 #include "scheduler/service/callback_waker.h"
 
 #include <chrono>
+#include <future>
 #include <memory>
 
 #include "grpcpp/create_channel.h"
@@ -25,18 +26,17 @@ void MakeCall(grpc::GenericStub* stub) {
 
 }  // namespace
 
-CallbackWaker::CallbackWaker()
-    : thread_([stopped = stop_.get_future()] {
-        // A channel with no credentials fails every call on the spot.
-        grpc::GenericStub stub(grpc::CreateChannel("", nullptr));
-        while (stopped.wait_for(kPeriod) == std::future_status::timeout) {
-          MakeCall(&stub);
-        }
-      }) {}
-
-CallbackWaker::~CallbackWaker() {
-  stop_.set_value();
-  thread_.join();
+std::jthread StartCallbackWaker() {
+  return std::jthread([](const std::stop_token& token) {
+    std::promise<void> stop;
+    const std::future<void> stopped = stop.get_future();
+    const std::stop_callback on_stop(token, [&stop] { stop.set_value(); });
+    // A channel with no credentials fails every call on the spot.
+    grpc::GenericStub stub(grpc::CreateChannel("", nullptr));
+    while (stopped.wait_for(kPeriod) == std::future_status::timeout) {
+      MakeCall(&stub);
+    }
+  });
 }
 
 }  // namespace quire::scheduler

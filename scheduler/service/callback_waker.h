@@ -1,7 +1,6 @@
 #ifndef QUIRE_SCHEDULER_SERVICE_CALLBACK_WAKER_H_
 #define QUIRE_SCHEDULER_SERVICE_CALLBACK_WAKER_H_
 
-#include <future>
 #include <thread>
 
 namespace quire::scheduler {
@@ -10,15 +9,7 @@ namespace quire::scheduler {
 // of those threads sleeps for 100 ms after a second without an event, which on
 // a quiet server delays one request in eleven. The waker gives them an event
 // twice a second, with a call that fails without touching a socket.
-class CallbackWaker {
- public:
-  CallbackWaker();
-  ~CallbackWaker();
-
- private:
-  std::promise<void> stop_;
-  std::thread thread_;
-};
+[[nodiscard]] std::jthread StartCallbackWaker();
 
 }  // namespace quire::scheduler
 

@@ -77,7 +77,7 @@ class Service {
     // The model's identity covers the files that have been asked for by now.
     QUIRE_ASSIGN_OR_RETURN(const ModelVersion version, files->Version());
     QUIRE_RETURN_IF_ERROR(lifecycle_.Open());
-    waker_.emplace();
+    waker_ = StartCallbackWaker();
     if (!flags_.trace.empty()) {
       QUIRE_ASSIGN_OR_RETURN(trace_, Trace::Open(flags_.trace));
     }
@@ -319,7 +319,7 @@ class Service {
   std::atomic<bool> serving_ = false;  // For /ready.
   // Each member may use those above it, which outlive it.
   Lifecycle lifecycle_;
-  std::optional<CallbackWaker> waker_;
+  std::jthread waker_;
   ApiKey api_key_;
   std::optional<TlsIdentity> tls_;
   Metrics metrics_;

@@ -144,11 +144,6 @@ struct Loop {
   std::thread thread;
 };
 
-std::string WithoutBrackets(const std::string& host) {
-  const bool bracketed = host.starts_with('[') && host.ends_with(']');
-  return bracketed ? host.substr(1, host.size() - 2) : host;
-}
-
 class AsioListener final : public Listener {
  public:
   AsioListener(TlsContext tls,

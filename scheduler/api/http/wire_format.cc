@@ -1,6 +1,5 @@
 #include "scheduler/api/http/wire_format.h"
 
-#include <array>
 #include <cstdint>
 #include <ctime>
 #include <iterator>
@@ -9,7 +8,7 @@
 #include "boost/beast/http/basic_parser.hpp"
 #include "boost/beast/http/status.hpp"
 #include "common/text.h"
-#include "fmt/core.h"
+#include "fmt/chrono.h"
 #include "scheduler/api/openai/errors.h"
 #include "scheduler/api/public_ids.h"
 
@@ -168,23 +167,15 @@ class BeastReader final
   std::optional<Response> refusal_;
 };
 
-std::string HttpDate() {
-  const std::time_t now = std::time(nullptr);
-  std::tm utc{};
-  gmtime_r(&now, &utc);
-  std::array<char, 32> text{};
-  return {text.data(), std::strftime(text.data(), text.size(),
-                                     "%a, %d %b %Y %H:%M:%S GMT", &utc)};
-}
-
 void WriteHead(const Response& response, Framing framing,
                std::string_view length_header, std::string& wire) {
   const std::string_view reason =
       beast::http::obsolete_reason(beast::http::int_to_status(response.status));
   fmt::format_to(std::back_inserter(wire),
-                 "HTTP/1.1 {} {}\r\nDate: {}\r\nContent-Type: {}\r\n"
-                 "Connection: {}\r\n{}{}\r\n",
-                 response.status, reason, HttpDate(), response.content_type,
+                 "HTTP/1.1 {} {}\r\nDate: {:%a, %d %b %Y %H:%M:%S} GMT\r\n"
+                 "Content-Type: {}\r\nConnection: {}\r\n{}{}\r\n",
+                 response.status, reason, fmt::gmtime(std::time(nullptr)),
+                 response.content_type,
                  framing.keep_alive ? "keep-alive" : "close", length_header,
                  response.headers);
 }

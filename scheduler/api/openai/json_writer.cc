@@ -6,26 +6,12 @@
 #include <cmath>
 
 #include "common/escape.h"
+#include "fmt/format.h"
 
 namespace quire::scheduler::openai {
 namespace {
 
 constexpr float kImpossibleLogprob = -9999;
-
-// The shortest digits that read back as the same number.
-class Digits {
- public:
-  template <typename T>
-  explicit Digits(T value) {
-    size_ = std::to_chars(text_.begin(), text_.end(), value).ptr - text_.data();
-  }
-
-  std::string_view view() const { return {text_.data(), size_}; }
-
- private:
-  std::array<char, 32> text_{};
-  size_t size_ = 0;
-};
 
 bool NeedsNoEscape(char byte) {
   return byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\';
@@ -51,7 +37,8 @@ JsonWriter& JsonWriter::String(std::string_view text) {
 }
 
 JsonWriter& JsonWriter::Integer(int64_t value) {
-  return Literal(Digits(value).view());
+  const fmt::format_int digits(value);
+  return Literal({digits.data(), digits.size()});
 }
 
 JsonWriter& JsonWriter::Integers(std::span<const int32_t> values) {
@@ -62,10 +49,12 @@ JsonWriter& JsonWriter::Integers(std::span<const int32_t> values) {
 
 JsonWriter& JsonWriter::Logprob(float value) {
   // Print a double, so that a client reads exactly the value that gRPC sends.
-  const Digits digits(
-      double{std::isfinite(value) ? value : kImpossibleLogprob});
-  Literal(digits.view());
-  if (digits.view().find_first_of(".e") == std::string_view::npos) out_ += ".0";
+  const double exact = std::isfinite(value) ? value : kImpossibleLogprob;
+  std::array<char, 32> text{};
+  const std::string_view digits(
+      text.data(), std::to_chars(text.begin(), text.end(), exact).ptr);
+  Literal(digits);
+  if (digits.find_first_of(".e") == std::string_view::npos) out_ += ".0";
   return *this;
 }
 
