@@ -1,3 +1,2 @@
 quire_library(quire_scheduler_metrics
-  PUBLIC quire_scheduler_core
-  PRIVATE prometheus-cpp::core)
+  PUBLIC quire_scheduler_core prometheus-cpp::core)

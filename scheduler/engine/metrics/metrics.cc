@@ -1,10 +1,6 @@
 #include "scheduler/engine/metrics/metrics.h"
 
-#include <array>
-
 #include "common/escape.h"
-#include "prometheus/counter.h"
-#include "scheduler/engine/metrics/histogram.h"
 #include "scheduler/engine/metrics/page.h"
 #include "scheduler/engine/metrics/status_metrics.h"
 
@@ -16,22 +12,21 @@ constexpr std::array kOutcomeNames = {
     "stop",    "length",          "cancelled",  "deadline_exceeded",
     "invalid", "unauthenticated", "overloaded", "unavailable",
     "failed"};
-static_assert(kOutcomeNames.size() ==
-              static_cast<size_t>(Outcome::kFailed) + 1);
+static_assert(kOutcomeNames.size() == kNumOutcomes);
+
+}  // namespace
 
 // The buckets span a small model's step on a GPU to a large one's prefill on a
 // CPU.
-Histogram StepTimes() {
+Histogram Metrics::StepTimes() {
   return {0.001, 0.0025, 0.005, 0.0075, 0.01, 0.015, 0.02, 0.03, 0.05, 0.075,
           0.1,   0.15,   0.25,  0.5,    1,    2.5,   5,    10,   30};
 }
 
-Histogram RequestTimes() {
+Histogram Metrics::RequestTimes() {
   return {0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 1,
           2.5,   5,     7.5,  10,    20,   40,  80,   160, 320,  640};
 }
-
-}  // namespace
 
 Outcome OutcomeOf(const absl::Status& error) {
   switch (error.code()) {
@@ -61,50 +56,22 @@ std::string_view NameOf(Outcome outcome) {
   return kOutcomeNames[static_cast<size_t>(outcome)];
 }
 
-struct Metrics::Recorded {
-  std::array<prometheus::Counter, kOutcomeNames.size()> outcomes;
-  Histogram queue_time = RequestTimes();
-  Histogram first_token = RequestTimes();
-  Histogram request_time = RequestTimes();
-  Histogram token_gap = StepTimes();
-  Histogram step_time = StepTimes();
-  Histogram batch_fill = {0.005, 0.01, 0.025, 0.05, 0.1, 0.25,
-                          0.5,   0.75, 0.9,   0.99, 1};
-  Histogram batch_sequences = {1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024};
-};
-
 Metrics::Metrics(std::string_view model_name)
-    : model_name_(WellFormed(model_name)),
-      recorded_(std::make_unique<Recorded>()) {}
-
-Metrics::~Metrics() = default;
+    : model_name_(WellFormed(model_name)) {}
 
 void Metrics::RecordStep(const StepRecord& step) {
   // The time from submission to result would include the previous step, which
   // is still in flight, so this uses the busy time.
-  recorded_->step_time.Observe(step.busy_seconds);
-  recorded_->batch_fill.Observe(static_cast<double>(step.num_tokens) /
-                                step.token_budget);
-  recorded_->batch_sequences.Observe(step.num_sequences);
-}
-
-void Metrics::RecordQueueTime(double seconds) {
-  recorded_->queue_time.Observe(seconds);
-}
-
-void Metrics::RecordFirstToken(double seconds) {
-  recorded_->first_token.Observe(seconds);
-}
-
-void Metrics::RecordTokenGap(double seconds) {
-  recorded_->token_gap.Observe(seconds);
+  step_time_.Observe(step.busy_seconds);
+  batch_fill_.Observe(static_cast<double>(step.num_tokens) / step.token_budget);
+  batch_sequences_.Observe(step.num_sequences);
 }
 
 void Metrics::RecordOutcome(Outcome outcome, double seconds) {
   if (outcome == Outcome::kStop || outcome == Outcome::kLength) {
-    recorded_->request_time.Observe(seconds);
+    request_time_.Observe(seconds);
   }
-  recorded_->outcomes[static_cast<size_t>(outcome)].Increment();
+  outcomes_[static_cast<size_t>(outcome)].Increment();
 }
 
 std::string Metrics::Scrape(const EngineStatus& status) const {
@@ -112,26 +79,24 @@ std::string Metrics::Scrape(const EngineStatus& status) const {
   AddStatusMetrics(status, model_name_, page);
   page.Counter("quire_requests_total", "Requests that have ended, by reason.");
   for (size_t i = 0; i < kOutcomeNames.size(); ++i) {
-    page.Add(recorded_->outcomes[i].Value(), {{"reason", kOutcomeNames[i]}});
+    page.Add(outcomes_[i].Value(), {{"reason", kOutcomeNames[i]}});
   }
   page.AddHistogram("quire_queue_time_seconds",
-                    "A request's wait to be admitted.", recorded_->queue_time);
+                    "A request's wait to be admitted.", queue_time_);
   page.AddHistogram("quire_time_to_first_token_seconds",
                     "From a request's arrival to its first token.",
-                    recorded_->first_token);
+                    first_token_);
   page.AddHistogram("quire_inter_token_seconds",
-                    "From one token of a sequence to the next.",
-                    recorded_->token_gap);
+                    "From one token of a sequence to the next.", token_gap_);
   page.AddHistogram("quire_request_duration_seconds",
                     "From arrival to the last token, of requests that finish.",
-                    recorded_->request_time);
+                    request_time_);
   page.AddHistogram("quire_step_duration_seconds", "Rank 0's time in a step.",
-                    recorded_->step_time);
+                    step_time_);
   page.AddHistogram("quire_batch_fill_ratio",
-                    "Share of the token budget that a step used.",
-                    recorded_->batch_fill);
+                    "Share of the token budget that a step used.", batch_fill_);
   page.AddHistogram("quire_batch_sequences", "Sequences in a step.",
-                    recorded_->batch_sequences);
+                    batch_sequences_);
   return page.Text();
 }
 

@@ -1,5 +1,7 @@
 #include "scheduler/engine/metrics/page.h"
 
+#include <utility>
+
 #include "prometheus/text_serializer.h"
 
 namespace quire::scheduler {
@@ -22,7 +24,7 @@ void Page::AddHistogram(const char* name, const char* help,
       {name, help, MetricType::Histogram, {histogram.Collect()}});
 }
 
-Page& Page::AddSeries(double value, Labels labels) {
+Page& Page::Add(double value, Labels labels) {
   prometheus::MetricFamily& family = families_.back();
   prometheus::ClientMetric& series = family.metric.emplace_back();
   series.label = std::move(labels);

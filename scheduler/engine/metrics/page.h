@@ -2,7 +2,6 @@
 #define QUIRE_SCHEDULER_ENGINE_METRICS_PAGE_H_
 
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "prometheus/metric_family.h"
@@ -23,10 +22,7 @@ class Page {
   Page& Counter(const char* name, const char* help);
 
   // Adds a series to the last family.
-  template <typename Number>
-  Page& Add(Number value, Labels labels = {}) {
-    return AddSeries(static_cast<double>(value), std::move(labels));
-  }
+  Page& Add(double value, Labels labels = {});
 
   void AddHistogram(const char* name, const char* help,
                     const Histogram& histogram);
@@ -34,8 +30,6 @@ class Page {
   std::string Text() const;
 
  private:
-  Page& AddSeries(double value, Labels labels);
-
   std::vector<prometheus::MetricFamily> families_;
 };
 

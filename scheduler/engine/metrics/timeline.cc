@@ -17,10 +17,7 @@ int64_t ToMicroseconds(double seconds) {
 
 }  // namespace
 
-Timeline::Timeline(Time origin)
-    : origin_(origin),
-      text_(R"([{"ph":"M","pid":1,"name":"process_name",)"
-            R"("args":{"name":"quire"}})") {
+Timeline::Timeline(Time origin) : origin_(origin), text_(kTraceOpening) {
   for (const auto& [track, name] : {std::pair{kEpochs, "epochs"},
                                     {kWorker, "worker (rank 0)"},
                                     {kEvenSteps, "in flight, even steps"},

@@ -13,6 +13,10 @@
 
 namespace quire::scheduler {
 
+// Every trace starts with these bytes.
+inline constexpr std::string_view kTraceOpening =
+    R"([{"ph":"M","pid":1,"name":"process_name","args":{"name":"quire"}})";
+
 // Formats the engine's events on tracks, as the elements of a JSON array in
 // Chrome's trace event format. Events must be added in time order.
 class Timeline {

@@ -9,15 +9,13 @@
 #include "common/log.h"
 #include "common/open_file.h"
 #include "common/status.h"
+#include "scheduler/engine/metrics/timeline.h"
 
 namespace quire::scheduler {
 namespace {
 
 namespace fs = std::filesystem;
 
-// Every trace starts with these bytes.
-constexpr std::string_view kOpening =
-    R"([{"ph":"M","pid":1,"name":"process_name","args":{"name":"quire"}})";
 constexpr std::string_view kStepName = R"("step")";
 constexpr std::string_view kEnding = "\n]\n";
 // A trace without steps is shorter than this.
@@ -50,7 +48,7 @@ absl::StatusOr<TraceFile> TraceFile::Open(const std::string& path) {
   if (count < 0) return ErrnoError("reading " + name);
   head.resize(count);
   // A full disk may have cut the opening short.
-  if (!head.starts_with(kOpening) && !kOpening.starts_with(head)) {
+  if (!head.starts_with(kTraceOpening) && !kTraceOpening.starts_with(head)) {
     return FailedPrecondition(
         "--trace {} exists and is not a trace: name another file, or remove it",
         path);
