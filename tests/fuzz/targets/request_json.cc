@@ -78,7 +78,7 @@ void CheckRoundTrip(const Json& json) {
 }  // namespace quire::scheduler
 
 bool quire::fuzz::Exercise(std::string_view input) {
-  namespace http = scheduler::http;
+  namespace openai = scheduler::openai;
   openai::BodyFields body(input);
   if (!Accepted(body.status())) return false;
   scheduler::CheckRoundTrip(body["chat_template_kwargs"].value());
