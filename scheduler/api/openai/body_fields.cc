@@ -30,8 +30,13 @@ void BodyFields::ApplyDefaults(Endpoint endpoint) {
       SelectFields(std::move(defaults_), endpoint);
   if (!defaults.ok()) return Fail(WithContext(defaults.status(), "defaults"));
   defaults->body.Set("seed", seed);
+  // max_completion_tokens outranks max_tokens, but a default outranks nothing.
+  const bool has_length =
+      fields_.unlimited_length || !fields_.body["max_tokens"].is_null();
+  fields_.unlimited_length |= defaults->unlimited_length;
   for (auto& [name, value] : *defaults->body.object()) {
-    if (name == "max_tokens" && fields_.unlimited_length) continue;
+    if (has_length && (name == "max_tokens" || name == "max_completion_tokens"))
+      continue;
     if (fields_.body[name].is_null()) fields_.body.Set(name, std::move(value));
   }
   fields_.ignored.insert(fields_.ignored.end(), defaults->ignored.begin(),

@@ -46,6 +46,21 @@ def test_a_bad_body_is_a_reply_and_is_logged_as_a_refusal(server):
         assert json.loads(reply.body)["error"]["message"].startswith("defaults")
 
 
+@pytest.mark.parametrize("own", ["max_tokens", "max_completion_tokens", "n_predict"])
+@pytest.mark.parametrize("default", ["max_tokens", "max_completion_tokens", "n_predict"])
+def test_the_bodys_length_beats_a_default_under_any_name(server, own, default):
+    body = {"prompt": "A", "ignore_eos": True, own: 2}
+    reply = call(server, body, defaults=json.dumps({default: 5})).result()
+    assert reply.usage.completion_tokens == 2
+
+
+def test_a_default_can_lift_a_texts_limit_of_16_tokens(programs, models):
+    with programs.serve(models["llama"], "--max-model-len", 32) as server:
+        body = {"prompt": [5, 6], "ignore_eos": True}
+        reply = call(server, body, defaults='{"max_tokens": -1}').result()
+        assert reply.usage.completion_tokens == 30
+
+
 @pytest.mark.parametrize("route", ["", "/v1/nothing", "/v1/models", "/v1/sessions/a", "/metrics"])
 def test_only_routes_that_take_post_are_served(server, route):
     refused = call(server, {}, route=route)
