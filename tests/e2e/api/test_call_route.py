@@ -1,6 +1,7 @@
 """The CallRoute RPC. tests/e2e/cli/test_batch_dialect.py compares its replies with HTTP's."""
 
 import json
+import signal
 
 import grpc
 import pytest
@@ -16,15 +17,15 @@ def call(server, body, name="a", timeout=PATIENCE_SECONDS, route="/v1/completion
     return server.stub.CallRoute.future(request, timeout, [("x-request-id", name)])
 
 
-def ending_of(server, name):
+def endings_of(server, name, count):
     def lines():
         return [
             line for line in server.process.stderr.splitlines() if f"request_id={name} " in line
         ]
 
-    wait_until(lines, "the request's line in the log")
-    (line,) = lines()
-    return line
+    wait_until(lambda: len(lines()) >= count, "the request's lines in the log")
+    assert len(lines()) == count
+    return lines()
 
 
 def test_the_reply_describes_itself_as_data(server):
@@ -40,7 +41,7 @@ def test_a_bad_body_is_a_reply_and_is_logged_as_a_refusal(server):
     reply = call(server, {"prompt": 7}, "bad-body").result()
     assert (reply.http_status, reply.code) == (400, grpc.StatusCode.INVALID_ARGUMENT.value[0])
     assert json.loads(reply.body)["error"]["param"] == "prompt"
-    assert "status=INVALID_ARGUMENT" in ending_of(server, "bad-body")
+    assert "status=INVALID_ARGUMENT" in endings_of(server, "bad-body", 1)[0]
     for defaults in ("[]", "{", '{"grammar": "root"}'):
         reply = call(server, {"prompt": "A"}, defaults=defaults).result()
         assert json.loads(reply.body)["error"]["message"].startswith("defaults")
@@ -81,12 +82,41 @@ def test_cancelling_stops_every_prompt(server):
     server.wait_until_idle()
 
 
-def test_a_deadline_stops_the_request_and_is_logged_as_one(server):
-    # On a slow machine, a deadline may pass before the server has the request.
-    before, timeout = server.status().totals.cancelled_sequences, 0.25
-    while server.wait_until_idle().totals.cancelled_sequences == before:
+# A large body is read on another thread.
+@pytest.mark.parametrize("padding", [0, 100_000])
+def test_a_deadline_stops_every_prompt_and_is_logged_as_one(server, padding):
+    body = ENDLESS | {"prompt": ["A", "B"], "user": "x" * padding}
+    timeout = 0.25
+    # A slow server may not have the request in time, or may start its own timer too late to
+    # recognise the client's, so try again.
+    while True:
         timeout *= 2
         assert timeout < PATIENCE_SECONDS
-        late = call(server, ENDLESS, f"late-{timeout}", timeout)
-        assert late.code() == grpc.StatusCode.DEADLINE_EXCEEDED
-    assert "status=DEADLINE_EXCEEDED" in ending_of(server, f"late-{timeout}")
+        before, name = server.status().totals.cancelled_sequences, f"late-{padding}-{timeout}"
+        assert call(server, body, name, timeout).code() == grpc.StatusCode.DEADLINE_EXCEEDED
+        if server.wait_until_idle().totals.cancelled_sequences < before + 2:
+            continue
+        if all("status=DEADLINE_EXCEEDED" in line for line in endings_of(server, name, 2)):
+            break
+
+
+def test_a_drain_lets_an_open_call_finish_and_refuses_new_ones(programs, endless_model):
+    body = ENDLESS | {"max_tokens": 100}
+    with programs.serve(endless_model) as server:
+        with server.paused():
+            open_call = server.enqueue(body, lambda request: call(server, request))
+            server.process.signal(signal.SIGTERM)
+            wait_until(lambda: not server.healthy(), "the drain")
+            assert call(server, body).result().http_status == 503
+        assert open_call.result().usage.completion_tokens == 100
+        server.process.wait()
+
+
+def test_a_server_that_stops_answers_an_open_call_with_503(programs, endless_model):
+    with programs.serve(endless_model) as server:
+        # Logprobs send the reply by way of another thread, which must still be running.
+        open_calls = [call(server, ENDLESS), call(server, ENDLESS | {"logprobs": 0})]
+        server.wait_for(lambda status: status.running_sequences == 2, "both calls")
+        server.process.signal(signal.SIGINT)
+        assert [one.result().http_status for one in open_calls] == [503, 503]
+        server.process.wait()
