@@ -5,19 +5,16 @@
 
 #include "cli/batch/batch_driver.h"
 #include "cli/batch/batch_output.h"
-#include "cli/batch/batch_progress.h"
 #include "cli/batch/batch_rows.h"
 #include "cli/client/server_choice.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "common/crypto/sha256.h"
+#include "common/crypto/digest.h"
 #include "common/open_file.h"
 #include "common/status.h"
 
 namespace quire::cli {
 namespace {
-
-constexpr size_t kMaxFailuresShown = 5;
 
 struct BatchFlags {
   std::string input;
@@ -31,13 +28,6 @@ struct BatchFlags {
 };
 
 FlagList FlagsOf(BatchFlags* flags) {
-  Flag encoding =
-      TextFlag("--encoding", "NAME", "Of IN, unless it has a byte-order mark",
-               &flags->encoding);
-  encoding.expected = "a name that `iconv -l` lists, such as windows-1252";
-  encoding.set = [set = std::move(encoding.set)](const std::string& name) {
-    return IsKnownEncoding(name) && set(name);
-  };
   return {Required(TextFlag("IN", "", "Plain lines or JSON Lines; - is stdin",
                             &flags->input)),
           Required(TextFlag("OUT", "", "Gets JSON Lines; - is stdout",
@@ -48,7 +38,11 @@ FlagList FlagsOf(BatchFlags* flags) {
           RawFlag(&flags->style),
           ChoiceFlag("--format", "Of IN", {"auto", "lines", "jsonl"},
                      &flags->format),
-          encoding,
+          Validated(TextFlag("--encoding", "NAME",
+                             "Of IN, unless it has a byte-order mark",
+                             &flags->encoding),
+                    "a name that `iconv -l` lists, such as windows-1252",
+                    IsKnownEncoding),
           NumberFlag({"--concurrency", "Most requests in flight", 1, 1 << 24},
                      &flags->concurrency)};
 }
@@ -80,17 +74,14 @@ absl::StatusOr<BatchInput> ReadInput(const BatchFlags& flags) {
 // Journals store these digests. A Protobuf message without maps serialises to
 // the same bytes in every release.
 BatchJob JobOf(const BatchFlags& flags, const BatchInput& input) {
-  Sha256 lines;
+  Digest lines(Digest::Algorithm::kSha256);
   for (const TextLine& line : input.lines) lines.Add(line.text + "\n");
-  Sha256 sampling;
-  sampling.Add(ToSampling(flags.sampling).SerializeAsString());
-  Sha256 system;
-  system.Add(flags.style.system);
   return {{"input", lines.Finish()},
           {"--format", input.format == BatchFormat::kLines ? "lines" : "jsonl"},
           {"--raw", flags.style.raw ? "true" : "false"},
-          {"--system", system.Finish()},
-          {"sampling flags", sampling.Finish()}};
+          {"--system", Sha256(flags.style.system)},
+          {"sampling flags",
+           Sha256(ToSampling(flags.sampling).SerializeAsString())}};
 }
 
 // Leaves out ranks, threads and the KV pool, so that a job can change hosts.
@@ -105,51 +96,6 @@ absl::StatusOr<BatchJob> JobOf(const v1::GetStatusResponse& server) {
       {"model", std::move(model)},
       {"number types", server.number_types()},
       {"chat template or server flags", server.settings_identity()}};
-}
-
-absl::Status Answer(const GrpcClient& client, BatchRows& rows, int concurrency,
-                    const std::stop_token& stop, BatchOutput& output,
-                    BatchProgress& progress) {
-  const auto record = [&](size_t index, const RowResult& result) {
-    const absl::Status status = StatusOf(result);
-    if (status.ok()) {
-      progress.AddAnswer(result->usage());
-    } else {
-      progress.AddFailure();
-      if (progress.failed() <= kMaxFailuresShown) {
-        PrintNote(rows.DescribeFailure(index, status));
-      }
-    }
-    output.Add(index, {rows.Result(index, result),
-                       !status.ok() || result->cut_short()});
-  };
-  const auto tick = [&] {
-    absl::Status status = output.Commit();
-    progress.Show();
-    return status;
-  };
-  const auto server_is_busy = [&] {
-    const auto status = client.GetStatus(stop);
-    return status.ok() &&
-           status->running_sequences() + status->waiting_sequences() > 0;
-  };
-  const BatchWork work{
-      .size = rows.size(),
-      .concurrency = static_cast<size_t>(concurrency),
-      .is_done = [&output](size_t index) { return output.Has(index); },
-      .request = [&rows](size_t index) { return rows.Request(index); },
-      .on_result = record,
-      .on_tick = tick,
-      .server_is_busy = server_is_busy};
-  const std::unique_ptr<RouteCalls> calls = client.NewCalls();
-  absl::Status status = DriveBatch(*calls, work, stop);
-  status.Update(output.Close());
-  PrintNote(progress.Summary());
-  if (!status.ok()) {
-    PrintNote(fmt::format("Stopped early, with {} of {} rows written.",
-                          output.rows_written(), rows.size()));
-  }
-  return status;
 }
 
 }  // namespace
@@ -181,17 +127,11 @@ int RunBatch(const Arguments& arguments) {
                      const std::stop_token& stop) -> absl::Status {
         QUIRE_ASSIGN_OR_RETURN(const auto status, client.GetStatus(stop));
         QUIRE_ASSIGN_OR_RETURN(const BatchJob job, JobOf(status));
-        QUIRE_ASSIGN_OR_RETURN(const size_t resumed, output->Resume(job));
+        QUIRE_RETURN_IF_ERROR(output->Resume(job));
         BatchRows rows(std::move(input->lines),
                        {input->format, flags.sampling, flags.style, status});
-        if (resumed > 0) {
-          PrintNote(fmt::format("Resuming: {} of {} rows are answered already.",
-                                resumed, rows.size()));
-        }
-        BatchProgress progress(rows.size(), resumed);
-        QUIRE_RETURN_IF_ERROR(
-            Answer(client, rows, flags.concurrency, stop, *output, progress));
-        failed = progress.failed();
+        QUIRE_ASSIGN_OR_RETURN(
+            failed, DriveBatch(client, flags.concurrency, rows, *output, stop));
         return absl::OkStatus();
       });
   return exit_code == 0 && failed > 0 ? kExitSomeRowsFailed : exit_code;

@@ -118,10 +118,9 @@ absl::Status BatchOutput::Refusal(std::string_view reason) const {
       file_.name(), reason);
 }
 
-absl::StatusOr<size_t> BatchOutput::Resume(const BatchJob& rest_of_job) {
+absl::Status BatchOutput::Resume(const BatchJob& rest_of_job) {
   options_.job.insert(rest_of_job.begin(), rest_of_job.end());
-  if (earlier_) QUIRE_RETURN_IF_ERROR(CheckSameJob());
-  return written_ + waiting_.size();
+  return earlier_ ? CheckSameJob() : absl::OkStatus();
 }
 
 void BatchOutput::Add(size_t index, Row row) {

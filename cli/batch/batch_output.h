@@ -36,10 +36,10 @@ class BatchOutput {
   // row.
   static absl::StatusOr<BatchOutput> Open(Options options);
 
-  // Takes the rest of the job, and returns the number of answers that an
-  // earlier run left. Its error rows are not taken over, as their cause may
-  // have passed. Call it once, before the methods below.
-  absl::StatusOr<size_t> Resume(const BatchJob& rest_of_job);
+  // Takes the rest of the job, and the answers that an earlier run left. Its
+  // error rows are not taken over, as their cause may have passed. Call it
+  // once, before the methods below.
+  absl::Status Resume(const BatchJob& rest_of_job);
 
   bool Has(size_t index) const {
     return index < written_ || waiting_.contains(index);
@@ -53,6 +53,7 @@ class BatchOutput {
   // Commits, and then writes the rows that still wait for earlier ones.
   absl::Status Close();
 
+  size_t rows_held() const { return written_ + waiting_.size(); }
   size_t rows_written() const { return written_; }
 
  private:

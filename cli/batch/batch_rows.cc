@@ -234,11 +234,9 @@ absl::Status BatchRows::ToBody(Json& line) {
   }
   for (const char* label : {"id", "custom_id", "model"}) line.Remove(label);
   if (const std::string* const prompt = PromptTextOf(line)) {
-    if (!style_) style_ = FitToServer(options_.style, options_.server);
-    if (style_->raw) {
-      v1::GenerateRequest raw;
-      SetPrompt(*prompt, *style_, &raw);
-      line.Set("prompt", raw.prompt());
+    if (!raw_) raw_ = NeedsRawPrompt(options_.style, options_.server);
+    if (*raw_) {
+      line.Set("prompt", RawPrompt(*prompt, options_.style));
     } else {
       line.Set("messages", Json::Array{MessageFrom("user", *prompt)});
       line.Remove("prompt");

@@ -70,7 +70,7 @@ class BatchRows {
   std::vector<TextLine> lines_;
   Options options_;
   bool openai_file_ = false;  // Decides the shape of an unreadable line's row.
-  std::optional<PromptStyle> style_;  // Set when a prompt first needs it.
+  std::optional<bool> raw_;   // Decided at the first plain prompt.
   std::set<std::string> notes_;
 };
 

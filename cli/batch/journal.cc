@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <unordered_set>
 
-#include "common/crypto/sha256.h"
+#include "common/crypto/digest.h"
 #include "common/json/tree.h"
 #include "common/open_file.h"
 #include "common/status.h"
@@ -25,10 +25,7 @@ constexpr std::string_view kCopySeparator = " ";
 
 // The digest covers the header, so no record can match another job's row.
 std::string DigestOf(std::string_view header, std::string_view row) {
-  Sha256 digest;
-  digest.Add(header);
-  digest.Add(row);
-  return digest.Finish().substr(0, kDigestLength);
+  return Sha256(std::string(header).append(row)).substr(0, kDigestLength);
 }
 
 std::string HeaderOf(const BatchJob& job) {

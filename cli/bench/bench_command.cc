@@ -37,14 +37,13 @@ Flag LengthsFlag(std::string name, std::string help, LengthRange* lengths) {
 }
 
 Flag UrlFlag(std::string* url) {
-  Flag flag = TextFlag("--url", "URL",
-                       "Drive this OpenAI-style server over HTTP instead", url);
-  flag.expected = "a URL that starts with http:// or https://";
-  flag.set = [url](const std::string& text) {
-    *url = text;
-    return text.starts_with("http://") || text.starts_with("https://");
-  };
-  return flag;
+  return Validated(
+      TextFlag("--url", "URL",
+               "Drive this OpenAI-style server over HTTP instead", url),
+      "a URL that starts with http:// or https://",
+      [](const std::string& text) {
+        return text.starts_with("http://") || text.starts_with("https://");
+      });
 }
 
 FlagList FlagsOf(LoadOptions* load) {

@@ -6,34 +6,20 @@
 #include "common/status.h"
 
 namespace quire::cli {
-namespace {
-
-// The prompt may be empty: some tokenizers add a token to start from.
-Flag PromptFlag(std::string* prompt) {
-  return Utf8Only({.name = "PROMPT",
-                   .help = "What to ask; with --raw, the text to continue",
-                   .set =
-                       [prompt](const std::string& text) {
-                         *prompt = text;
-                         return true;
-                       },
-                   .get = [prompt] { return *prompt; },
-                   .required = true});
-}
-
-}  // namespace
 
 int RunGenerate(const Arguments& arguments) {
   std::string prompt;
   PromptStyle style;
   SamplingFlags sampling{.max_tokens = kDefaultMaxTokens};
   ServerChoice server;
+  // The prompt may be empty: some tokenizers add a token to start from.
+  const Flag prompt_flag = Required(Utf8Only(StringFlag(
+      "PROMPT", "", "What to ask; with --raw, the text to continue", &prompt)));
   Command command{
       "quire generate",
       "Streams the answer to a prompt.",
       "quire generate \"Why is the sky blue?\" --temperature 0",
-      {{"Options",
-        {PromptFlag(&prompt), SystemFlag(&style.system), RawFlag(&style)}},
+      {{"Options", {prompt_flag, SystemFlag(&style.system), RawFlag(&style)}},
        FlagsOf(&sampling)}};
   server.AddFlagsTo(&command);
   if (const auto exit_code = Parse(command, arguments)) return *exit_code;
@@ -42,7 +28,13 @@ int RunGenerate(const Arguments& arguments) {
                         const std::stop_token& stop) -> absl::Status {
     QUIRE_ASSIGN_OR_RETURN(const auto status, client.GetStatus(stop));
     v1::GenerateRequest request;
-    SetPrompt(prompt, FitToServer(style, status), &request);
+    if (NeedsRawPrompt(style, status)) {
+      request.set_prompt(RawPrompt(prompt, style));
+    } else {
+      v1::Chat* const chat = request.mutable_chat();
+      if (!style.system.empty()) AddMessage("system", style.system, chat);
+      AddMessage("user", prompt, chat);
+    }
     *request.mutable_sampling() = ToSampling(sampling);
     AnswerPrinter printer(AnswerPrinter::Text::kExact);
     QUIRE_RETURN_IF_ERROR(printer.Stream(client, request, stop));

@@ -33,7 +33,8 @@ FlagGroup FlagsOf(SamplingFlags* flags) {
                   &flags->frequency_penalty),
        NumberFlag({"--seed", "Makes the answer repeatable", -0x1p63, 0x1p63},
                   &flags->seed),
-       Utf8Only(ListFlag("--stop", "End before this text; may be repeated",
+       Utf8Only(ListFlag("--stop", "TEXT",
+                         "End before this text; may be repeated",
                          &flags->stop)),
        SwitchFlag("--ignore-eos", "Go on past the model's end token",
                   &flags->ignore_eos)}};
@@ -69,38 +70,27 @@ Flag SystemFlag(std::string* system) {
 }
 
 Flag Utf8Only(Flag flag) {
-  flag.expected = "text in UTF-8";
-  flag.set = [set = std::move(flag.set)](const std::string& text) {
-    return IsUtf8(text) && set(text);
-  };
-  return flag;
+  return Validated(std::move(flag), "text in UTF-8", IsUtf8);
 }
 
-PromptStyle FitToServer(PromptStyle style,
-                        const v1::GetStatusResponse& server) {
+bool NeedsRawPrompt(const PromptStyle& style,
+                    const v1::GetStatusResponse& server) {
   // A faulty template is no reason to fall back to raw text, which a chat model
   // answers badly. The server refuses the chat instead, and says why.
   if (style.raw || server.has_chat_template() ||
-      !server.chat_template_error().empty())
-    return style;
+      !server.chat_template_error().empty()) {
+    return style.raw;
+  }
   PrintNote(fmt::format(
       "{} has no chat template, so it continues the text as with --raw{}",
       server.model(),
       style.system.empty() ? "" : ", with the system prompt before it"));
-  style.raw = true;
-  return style;
+  return true;
 }
 
-void SetPrompt(std::string_view prompt, const PromptStyle& style,
-               v1::GenerateRequest* request) {
-  if (style.raw) {
-    request->set_prompt(fmt::format(
-        "{}{}{}", style.system, style.system.empty() ? "" : "\n\n", prompt));
-    return;
-  }
-  v1::Chat* const chat = request->mutable_chat();
-  if (!style.system.empty()) AddMessage("system", style.system, chat);
-  AddMessage("user", prompt, chat);
+std::string RawPrompt(std::string_view prompt, const PromptStyle& style) {
+  return fmt::format("{}{}{}", style.system, style.system.empty() ? "" : "\n\n",
+                     prompt);
 }
 
 void AddMessage(std::string_view role, std::string_view content,

@@ -49,14 +49,13 @@ Flag SystemFlag(std::string* system);
 // Returns `flag`, changed to refuse text that is not UTF-8.
 Flag Utf8Only(Flag flag);
 
-// Returns `style`. If the server has no chat template, the style becomes raw
-// and a note goes to stderr.
-PromptStyle FitToServer(PromptStyle style, const v1::GetStatusResponse& server);
+// True with --raw. Also true if the server has no chat template, and then a
+// note goes to stderr.
+bool NeedsRawPrompt(const PromptStyle& style,
+                    const v1::GetStatusResponse& server);
 
-// Sets the request's input: a user's message, or raw text. A system prompt is
-// the first message, or the first paragraph.
-void SetPrompt(std::string_view prompt, const PromptStyle& style,
-               v1::GenerateRequest* request);
+// The text of a raw prompt, with any system prompt as its first paragraph.
+std::string RawPrompt(std::string_view prompt, const PromptStyle& style);
 
 void AddMessage(std::string_view role, std::string_view content,
                 v1::Chat* chat);

@@ -8,7 +8,6 @@
 #include <chrono>
 #include <csignal>
 #include <iterator>
-#include <string>
 #include <utility>
 
 #include "common/crypto/worker_secret.h"

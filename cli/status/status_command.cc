@@ -24,7 +24,7 @@ absl::Status Watch(const GrpcClient& client,
     if (!status.ok()) {
       PrintNote(MessageOf(status.status()));
     } else if (json) {
-      QUIRE_RETURN_IF_ERROR(PrintResult(AsJsonLine(*status)));
+      QUIRE_RETURN_IF_ERROR(PrintResult(AsJson(*status, /*indent=*/0)));
     } else {
       QUIRE_RETURN_IF_ERROR(PrintScreen(AsText(*status, tokens_per_second)));
     }

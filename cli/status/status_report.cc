@@ -129,12 +129,8 @@ std::string AsText(const v1::GetStatusResponse& status,
                     totals.steps(), totals.preemptions(), totals.recoveries());
 }
 
-std::string AsJson(const v1::GetStatusResponse& status) {
-  return ToJson(status).Dump(/*indent=*/2) + "\n";
-}
-
-std::string AsJsonLine(const v1::GetStatusResponse& status) {
-  return ToJson(status).Dump() + "\n";
+std::string AsJson(const v1::GetStatusResponse& status, int indent) {
+  return ToJson(status).Dump(indent) + "\n";
 }
 
 }  // namespace quire::cli

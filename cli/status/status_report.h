@@ -13,9 +13,9 @@ namespace quire::cli {
 // `tokens_per_second` is how fast the server has been generating lately.
 std::string AsText(const v1::GetStatusResponse& status,
                    std::optional<double> tokens_per_second = {});
-// Every field under its name in the API, with numbers as numbers.
-std::string AsJson(const v1::GetStatusResponse& status);
-std::string AsJsonLine(const v1::GetStatusResponse& status);
+// Every field under its name in the API, with numbers as numbers. An
+// `indent` of 0 gives one line.
+std::string AsJson(const v1::GetStatusResponse& status, int indent = 2);
 
 }  // namespace quire::cli
 

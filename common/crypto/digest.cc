@@ -30,4 +30,10 @@ std::string Digest::Finish() {
                      fmt::join(digest.data(), digest.data() + size, ""));
 }
 
+std::string Sha256(std::string_view bytes) {
+  Digest digest(Digest::Algorithm::kSha256);
+  digest.Add(bytes);
+  return digest.Finish();
+}
+
 }  // namespace quire

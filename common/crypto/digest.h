@@ -25,6 +25,9 @@ class Digest {
   std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
 };
 
+// The SHA-256 of `bytes`, in lower-case hex.
+std::string Sha256(std::string_view bytes);
+
 }  // namespace quire
 
 #endif  // QUIRE_COMMON_CRYPTO_DIGEST_H_

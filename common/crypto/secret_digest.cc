@@ -2,15 +2,11 @@
 
 #include <openssl/crypto.h>
 
-#include "common/crypto/sha256.h"
+#include "common/crypto/digest.h"
 
 namespace quire {
 
-std::string DigestOfSecret(std::string_view secret) {
-  Sha256 digest;
-  digest.Add(secret);
-  return digest.Finish();
-}
+std::string DigestOfSecret(std::string_view secret) { return Sha256(secret); }
 
 bool HasDigest(std::string_view presented, std::string_view digest) {
   const std::string actual = DigestOfSecret(presented);

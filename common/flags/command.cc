@@ -2,7 +2,6 @@
 
 #include <iostream>
 #include <map>
-#include <memory>
 
 #include "CLI/App.hpp"
 #include "CLI/Config.hpp"

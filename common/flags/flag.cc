@@ -11,47 +11,6 @@
 namespace quire {
 namespace {
 
-// `Target` is T or std::optional<T>.
-template <typename T, typename Target>
-Flag MakeNumberFlag(const NumberSpec& spec, Target* target) {
-  constexpr bool kWhole = std::is_integral_v<T>;
-  // Written so that NaN is out of range.
-  const auto in_range = [lowest = spec.lowest,
-                         highest = spec.highest](std::optional<T> value) {
-    return value && static_cast<double>(*value) >= lowest &&
-           static_cast<double>(*value) <= highest;
-  };
-  return {.name = spec.name,
-          .value_name = kWhole ? "N" : "X",
-          .help = spec.help,
-          .expected = fmt::format("a {} from {} to {}",
-                                  kWhole ? "whole number" : "number",
-                                  spec.lowest, spec.highest),
-          .set =
-              [in_range, target](const std::string& text) {
-                const std::optional<T> value = ParseNumber<T>(text);
-                if (!in_range(value)) return false;
-                *target = *value;
-                return true;
-              },
-          .get =
-              [in_range, target] {
-                const std::optional<T> value = *target;
-                return in_range(value) ? fmt::format("{}", *value) : "";
-              }};
-}
-
-Flag CheckedTextFlag(Flag flag, std::function<bool(const std::string&)> valid,
-                     std::string* target) {
-  flag.set = [valid = std::move(valid), target](const std::string& text) {
-    if (!valid(text)) return false;
-    *target = text;
-    return true;
-  };
-  flag.get = [target] { return *target; };
-  return flag;
-}
-
 std::optional<double> BytesInUnit(std::string_view unit) {
   if (unit.empty() || unit == "b") return 1;
   const size_t prefix = std::string_view("kmgt").find(unit.front());
@@ -86,25 +45,41 @@ bool IsAddress(std::string_view text) {
 
 }  // namespace
 
-Flag NumberFlag(const NumberSpec& spec, int* target) {
-  return MakeNumberFlag<int>(spec, target);
+template <typename Target>
+Flag NumberFlag(const NumberSpec& spec, Target* target) {
+  using T = typename decltype(std::optional(*target))::value_type;
+  constexpr bool kWhole = std::is_integral_v<T>;
+  // Written so that NaN is out of range.
+  const auto in_range = [lowest = spec.lowest,
+                         highest = spec.highest](std::optional<T> value) {
+    return value && static_cast<double>(*value) >= lowest &&
+           static_cast<double>(*value) <= highest;
+  };
+  return {.name = spec.name,
+          .value_name = kWhole ? "N" : "X",
+          .help = spec.help,
+          .expected = fmt::format("a {} from {} to {}",
+                                  kWhole ? "whole number" : "number",
+                                  spec.lowest, spec.highest),
+          .set =
+              [in_range, target](const std::string& text) {
+                const std::optional<T> value = ParseNumber<T>(text);
+                if (!in_range(value)) return false;
+                *target = *value;
+                return true;
+              },
+          .get =
+              [in_range, target] {
+                const std::optional<T> value = *target;
+                return in_range(value) ? fmt::format("{}", *value) : "";
+              }};
 }
 
-Flag NumberFlag(const NumberSpec& spec, double* target) {
-  return MakeNumberFlag<double>(spec, target);
-}
-
-Flag NumberFlag(const NumberSpec& spec, std::optional<int>* target) {
-  return MakeNumberFlag<int>(spec, target);
-}
-
-Flag NumberFlag(const NumberSpec& spec, std::optional<int64_t>* target) {
-  return MakeNumberFlag<int64_t>(spec, target);
-}
-
-Flag NumberFlag(const NumberSpec& spec, std::optional<double>* target) {
-  return MakeNumberFlag<double>(spec, target);
-}
+template Flag NumberFlag(const NumberSpec&, int*);
+template Flag NumberFlag(const NumberSpec&, double*);
+template Flag NumberFlag(const NumberSpec&, std::optional<int>*);
+template Flag NumberFlag(const NumberSpec&, std::optional<int64_t>*);
+template Flag NumberFlag(const NumberSpec&, std::optional<double>*);
 
 Flag SwitchFlag(std::string name, std::string help, bool* target) {
   return {.name = std::move(name),
@@ -118,20 +93,31 @@ Flag SwitchFlag(std::string name, std::string help, bool* target) {
           .get = [target] { return std::string(*target ? "true" : ""); }};
 }
 
-Flag TextFlag(std::string name, std::string value_name, std::string help,
-              std::string* target) {
-  return CheckedTextFlag(
-      {.name = std::move(name),
-       .value_name = std::move(value_name),
-       .help = std::move(help),
-       .expected = "some text"},
-      [](const std::string& text) { return !text.empty(); }, target);
+Flag StringFlag(std::string name, std::string value_name, std::string help,
+                std::string* target) {
+  return {.name = std::move(name),
+          .value_name = std::move(value_name),
+          .help = std::move(help),
+          .set =
+              [target](const std::string& text) {
+                *target = text;
+                return true;
+              },
+          .get = [target] { return *target; }};
 }
 
-Flag ListFlag(std::string name, std::string help,
+Flag TextFlag(std::string name, std::string value_name, std::string help,
+              std::string* target) {
+  return Validated(StringFlag(std::move(name), std::move(value_name),
+                              std::move(help), target),
+                   "some text",
+                   [](const std::string& text) { return !text.empty(); });
+}
+
+Flag ListFlag(std::string name, std::string value_name, std::string help,
               std::vector<std::string>* target) {
   return {.name = std::move(name),
-          .value_name = "TEXT",
+          .value_name = std::move(value_name),
           .help = std::move(help),
           .set =
               [target](const std::string& text) {
@@ -145,15 +131,10 @@ Flag ListFlag(std::string name, std::string help,
 Flag ChoiceFlag(std::string name, std::string help,
                 const std::vector<std::string>& choices, std::string* target) {
   const std::string joined = fmt::format("{}", fmt::join(choices, "|"));
-  return CheckedTextFlag(
-      {.name = std::move(name),
-       .value_name = joined,
-       .help = std::move(help),
-       .expected = "one of " + joined},
-      [choices](const std::string& text) {
-        return std::find(choices.begin(), choices.end(), text) != choices.end();
-      },
-      target);
+  return Validated(StringFlag(std::move(name), joined, std::move(help), target),
+                   "one of " + joined, [choices](const std::string& text) {
+                     return std::ranges::count(choices, text) > 0;
+                   });
 }
 
 Flag SizeFlag(std::string name, std::string help, int64_t* target) {
@@ -172,11 +153,9 @@ Flag SizeFlag(std::string name, std::string help, int64_t* target) {
 }
 
 Flag AddressFlag(std::string name, std::string help, std::string* target) {
-  return CheckedTextFlag({.name = std::move(name),
-                          .value_name = "ADDRESS",
-                          .help = std::move(help),
-                          .expected = "HOST:PORT or unix:PATH"},
-                         IsAddress, target);
+  return Validated(
+      StringFlag(std::move(name), "ADDRESS", std::move(help), target),
+      "HOST:PORT or unix:PATH", IsAddress);
 }
 
 std::optional<std::pair<int, int>> ParseRange(std::string_view text, int min,
@@ -187,6 +166,14 @@ std::optional<std::pair<int, int>> ParseRange(std::string_view text, int min,
   if (!first || !last || *first < min || *first > *last || *last > max)
     return std::nullopt;
   return std::pair(*first, *last);
+}
+
+Flag Validated(Flag flag, std::string expected,
+               std::function<bool(const std::string&)> valid) {
+  flag.expected = std::move(expected);
+  flag.set = [valid = std::move(valid), set = std::move(flag.set)](
+                 const std::string& text) { return valid(text) && set(text); };
+  return flag;
 }
 
 }  // namespace quire

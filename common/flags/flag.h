@@ -43,20 +43,20 @@ struct NumberSpec {
   double highest = 0;
 };
 
-Flag NumberFlag(const NumberSpec& spec, int* target);
-Flag NumberFlag(const NumberSpec& spec, double* target);
-Flag NumberFlag(const NumberSpec& spec, std::optional<int>* target);
-Flag NumberFlag(const NumberSpec& spec, std::optional<int64_t>* target);
-Flag NumberFlag(const NumberSpec& spec, std::optional<double>* target);
+// `Target` is int or double, or an optional int, int64_t or double.
+template <typename Target>
+Flag NumberFlag(const NumberSpec& spec, Target* target);
 
 Flag SwitchFlag(std::string name, std::string help, bool* target);
 
-// A flag that takes any non-empty text.
+// Both flags take any text, but only a StringFlag takes an empty one.
+Flag StringFlag(std::string name, std::string value_name, std::string help,
+                std::string* target);
 Flag TextFlag(std::string name, std::string value_name, std::string help,
               std::string* target);
 
 // A flag that may be repeated, and collects its values.
-Flag ListFlag(std::string name, std::string help,
+Flag ListFlag(std::string name, std::string value_name, std::string help,
               std::vector<std::string>* target);
 
 Flag ChoiceFlag(std::string name, std::string help,
@@ -72,6 +72,10 @@ Flag AddressFlag(std::string name, std::string help, std::string* target);
 // Parses "A-B", or "N" as N-N. Returns nothing unless `min` <= A <= B <= `max`.
 std::optional<std::pair<int, int>> ParseRange(std::string_view text, int min,
                                               int max);
+
+// Returns `flag`, changed to refuse a value that is not `valid`.
+Flag Validated(Flag flag, std::string expected,
+               std::function<bool(const std::string&)> valid);
 
 inline Flag Required(Flag flag) {
   flag.required = true;

@@ -38,32 +38,21 @@ Flag WorkerSecretFlag(std::string* file) {
                   "What a worker needs to join [QUIRE_WORKER_SECRET]", file);
 }
 
-// Makes a repeatable flag refuse values that are not `valid`.
-Flag WithValidation(Flag flag, std::string value_name, std::string expected,
-                    bool (*valid)(const std::string&)) {
-  flag.value_name = std::move(value_name);
-  flag.expected = std::move(expected);
-  flag.set = [valid, set = std::move(flag.set)](const std::string& text) {
-    return valid(text) && set(text);
-  };
-  return flag;
-}
-
 Flag CorsOriginFlag(std::vector<std::string>* origins) {
-  return WithValidation(
-      ListFlag("--cors-origin", "Let this origin's pages call; may be repeated",
-               origins),
-      "ORIGIN", "an origin with no path, such as http://localhost:3000, or *",
+  return Validated(
+      ListFlag("--cors-origin", "ORIGIN",
+               "Let this origin's pages call; may be repeated", origins),
+      "an origin with no path, such as http://localhost:3000, or *",
       [](const std::string& text) {
         return text == "*" || ParseOrigin(text).has_value();
       });
 }
 
 Flag AllowedHostFlag(std::vector<std::string>* hosts) {
-  return WithValidation(
-      ListFlag("--allowed-host",
+  return Validated(
+      ListFlag("--allowed-host", "NAME",
                "A name that pages reach it by; may be repeated", hosts),
-      "NAME", "a host's name, such as quire.example.com",
+      "a host's name, such as quire.example.com",
       [](const std::string& text) { return ParseAuthority(text).has_value(); });
 }
 

@@ -108,8 +108,8 @@ struct WorkerCommandLine {
   int local_ranks = 1;  // How many ranks share this host's cores and memory.
   LinkFlags link;
   HealthFlags health;
-  int heartbeat_fd =
-      -1;  // Where a supervisor listens: see common/process/heartbeat.h.
+  // Where a supervisor listens: see common/process/heartbeat.h.
+  int heartbeat_fd = -1;
   LogLevel log_level = LogLevel::kInfo;
   LogFormat log_format = LogFormat::kText;
 };

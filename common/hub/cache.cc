@@ -6,7 +6,6 @@
 
 #include <cerrno>
 #include <cstdio>
-#include <system_error>
 
 #include "common/hub/partial_file.h"
 #include "common/json/reader.h"

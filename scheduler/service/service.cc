@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "common/crypto/sha256.h"
+#include "common/crypto/digest.h"
 #include "common/crypto/tls_identity.h"
 #include "common/escape.h"
 #include "common/files.h"
@@ -260,7 +260,7 @@ class Service {
   // Every scheduler flag that changes answers belongs here. Batches store the
   // digest, so a flag must add nothing to it while it has its default.
   std::string SettingsIdentity(const GenerationDefaults& defaults) const {
-    Sha256 digest;
+    Digest digest(Digest::Algorithm::kSha256);
     digest.Add(chat_template_->identity());
     if (flags_.max_model_len > 0) {
       digest.Add(fmt::format(" --max-model-len {}", flags_.max_model_len));

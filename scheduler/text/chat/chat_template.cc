@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "common/crypto/sha256.h"
+#include "common/crypto/digest.h"
 #include "common/error_details.h"
 #include "common/json/reader.h"
 #include "common/status.h"
@@ -165,7 +165,7 @@ struct ChatTemplate::Parts {
                            scheduler::Compile(files->standard, special_tokens));
     QUIRE_ASSIGN_OR_RETURN(tool_use,
                            scheduler::Compile(files->tool_use, special_tokens));
-    Sha256 digest;
+    Digest digest(Digest::Algorithm::kSha256);
     digest.Add(files->standard->text);
     if (files->tool_use) digest.Add(files->tool_use->text);
     identity = digest.Finish();
