@@ -232,7 +232,10 @@ absl::Status BatchRows::ToBody(Json& line) {
     NoteOnce(fmt::format("Requests for the model {} are answered by {}.",
                          QuotedStart(*model), options_.server.model()));
   }
-  for (const char* label : {"id", "custom_id", "model"}) line.Remove(label);
+  for (const char* label :
+       {"id", "custom_id", "model", "stream", "stream_options"}) {
+    line.Remove(label);
+  }
   if (const std::string* const prompt = PromptTextOf(line)) {
     if (!raw_) raw_ = NeedsRawPrompt(options_.style, options_.server);
     if (*raw_) {

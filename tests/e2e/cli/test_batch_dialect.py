@@ -214,3 +214,10 @@ def test_plain_lines_keep_their_own_rules(batch, server):
     ]
     rows = batch(server, lines, "--ignore-eos", exit_code=4)
     assert [row.get("completion_tokens") for row in rows] == [256, 300, None, None]
+
+
+def test_a_plain_line_may_have_a_column_named_stream(batch, server):
+    line = {"prompt": "A", "seed": 1, "max_tokens": 3}
+    labelled = line | {"stream": "science", "stream_options": ["arts", "science"]}
+    first, second = batch(server, [line, labelled])
+    assert second == first | {"index": 1}
