@@ -93,6 +93,43 @@ TEST_P(StepOperationsTest, AdvanceSlotsAppendsOnlyWhatWasDrawn) {
   EXPECT_EQ(device_.Get(slots.tokens, 3 * kStride), tokens);
 }
 
+// On a GPU, this many sequences take several blocks of threads.
+TEST_P(StepOperationsTest, ALargeBatchComputesTheTokensThatItDrew) {
+  constexpr int kSeqs = 300;
+  Ints indices(kSeqs);
+  std::iota(indices.begin(), indices.end(), 0);
+  std::vector<BatchSequence> host_seqs;
+  std::vector<int64_t> cache_slots;
+  for (const int s : indices) {
+    host_seqs.push_back({kSeqs - 1 - s, s, 1, s});
+    cache_slots.push_back(2 * s + 1);
+  }
+  const SlotsView slots = {device_.Put(Ints(kSeqs)),
+                           device_.Put(Ints(2 * kSeqs, -1)), 2};
+  const int32_t* const counting = device_.Put(indices);
+  const PrepareBatchParams params = {
+      .slots = slots,
+      .num_tokens = kSeqs,
+      .row_seqs = counting,
+      .num_seqs = kSeqs,
+      .seqs = device_.Put(host_seqs),
+      .block_size = 2,
+      .num_groups = 1,
+      .block_tables = counting,
+      .table_stride = 1,
+      .token_ids = device_.Put(Ints(kSeqs)),
+      .positions = device_.Put(Ints(kSeqs)),
+      .cache_slots = device_.Put(std::vector<int64_t>(kSeqs)),
+      .kv_lens = device_.Put(Ints(kSeqs))};
+  device_->AdvanceSlots({slots, kSeqs, params.seqs, counting});
+  device_->PrepareBatch(params);
+
+  EXPECT_EQ(device_.Get(params.token_ids, kSeqs), indices);
+  EXPECT_EQ(device_.Get(params.positions, kSeqs), Ints(kSeqs, 1));
+  EXPECT_EQ(device_.Get(params.kv_lens, kSeqs), Ints(kSeqs, 2));
+  EXPECT_EQ(device_.Get(params.cache_slots, kSeqs), cache_slots);
+}
+
 QUIRE_TEST_EVERY_BACKEND(StepOperationsTest);
 
 }  // namespace
