@@ -96,8 +96,11 @@ void HostBackend::AdvanceSlots(const AdvanceSlotsParams& params) {
 }
 
 void HostBackend::HeadMatmul(const HeadMatmulParams& params) {
-  for (int head = 0; head < params.weights->count; ++head) {
-    Matmul(ProductOfHead(params, head));
+  const auto& [pieces, heads, outputs, inputs] = *params.weights;
+  for (int head = 0; head < heads; ++head) {
+    Matmul({.in = params.in.Cols(params.in.cols / heads * head, inputs),
+            .weights = &pieces[head],
+            .out = params.out.Cols(params.out.cols / heads * head, outputs)});
   }
 }
 
@@ -163,16 +166,6 @@ PackedBatch ShapeOfBatch(std::span<const HostMatrix> parts, int32_t count) {
     shape.outputs += part.rows;
   }
   return shape;
-}
-
-MatmulParams ProductOfHead(const HeadMatmulParams& params, int head) {
-  const PackedBatch& weights = *params.weights;
-  const auto share = [&](const MatrixView& view, int used) {
-    return view.Cols(view.cols / weights.count * head, used);
-  };
-  return {.in = share(params.in, weights.inputs),
-          .weights = &weights.pieces[head],
-          .out = share(params.out, weights.outputs)};
 }
 
 }  // namespace quire::kernels

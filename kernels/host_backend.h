@@ -34,7 +34,7 @@ class HostBackend : public Backend {
   void Scatter(const ScatterParams& params) final;
   void PrepareBatch(const PrepareBatchParams& params) final;
   void AdvanceSlots(const AdvanceSlotsParams& params) final;
-  void HeadMatmul(const HeadMatmulParams& params) override;
+  void HeadMatmul(const HeadMatmulParams& params) final;
   void Rotations(const RotationsParams& params) final;
   void MergeStates(const MergeStatesParams& params) final;
   void GatherRows(const GatherRowsParams& params) final;
@@ -45,9 +45,6 @@ absl::StatusOr<PackedMatrix> StackedShape(std::span<const HostMatrix> parts);
 
 // Returns the sizes of PackBatch()'s result, without its pieces.
 PackedBatch ShapeOfBatch(std::span<const HostMatrix> parts, int32_t count);
-
-// Returns one head's product. The weights must have one piece per head.
-MatmulParams ProductOfHead(const HeadMatmulParams& params, int head);
 
 }  // namespace quire::kernels
 

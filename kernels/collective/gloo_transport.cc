@@ -13,7 +13,6 @@
 #include <csignal>
 #include <exception>
 #include <filesystem>
-#include <utility>
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"

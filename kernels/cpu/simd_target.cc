@@ -25,19 +25,10 @@ bool HasAvxVnni() {
 }  // namespace
 
 std::string_view NameOf(SimdTarget target) {
-  switch (target) {
-    case SimdTarget::kPortable:
-      return "portable";
-    case SimdTarget::kNeon:
-      return "neon";
-    case SimdTarget::kAvx2:
-      return "avx2";
-    case SimdTarget::kAvx512:
-      return "avx512";
-    case SimdTarget::kAvx512Bf16:
-      return "avx512_bf16";
-  }
-  return "";
+  // In the order of SimdTarget.
+  constexpr std::string_view kNames[] = {"portable", "neon", "avx2", "avx512",
+                                         "avx512_bf16"};
+  return kNames[static_cast<int>(target)];
 }
 
 std::vector<SimdTarget> SupportedSimdTargets() {

@@ -107,8 +107,7 @@ absl::Status Communicator::AwaitPeers(RendezvousGroup& group) {
     absl::StatusOr<std::string> offer = settled ? connected : "";
     if (!status.ok()) offer = status;
     QUIRE_ASSIGN_OR_RETURN(const auto offers, group.AllGather(offer));
-    if (std::count(offers.begin(), offers.end(), connected) ==
-        group.num_ranks()) {
+    if (std::ranges::count(offers, connected) == group.num_ranks()) {
       return absl::OkStatus();
     }
   }

@@ -1,6 +1,6 @@
 #include "common/rounding.h"
-#include "kernels/cuda/convert.h"
 #include "kernels/cuda/device.cuh"
+#include "kernels/cuda/operations.h"
 
 namespace quire::kernels::cuda {
 namespace {

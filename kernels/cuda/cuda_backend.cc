@@ -2,7 +2,6 @@
 
 #include <nvtx3/nvToolsExt.h>
 
-#include <algorithm>
 #include <utility>
 
 #include "common/status.h"

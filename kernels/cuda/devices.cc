@@ -53,10 +53,8 @@ absl::StatusOr<std::vector<CudaDevice>> ListDevices() {
          .multiprocessors = found.multiProcessorCount,
          .memory_bytes = static_cast<int64_t>(found.totalGlobalMem)});
   }
-  const auto newest = std::max_element(devices.begin(), devices.end(),
-                                       [](const auto& a, const auto& b) {
-                                         return a.architecture < b.architecture;
-                                       });
+  const auto newest =
+      std::ranges::max_element(devices, {}, &CudaDevice::architecture);
   QUIRE_RETURN_IF_ERROR(CheckNewEnough(*newest, newest - devices.begin()));
   return devices;
 }

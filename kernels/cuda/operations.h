@@ -44,6 +44,18 @@ struct AddBiasParams {
 };
 void AddBias(const AddBiasParams& params, Launcher& launcher);
 
+// Converts an array to a different, 16-bit type.
+struct ConvertParams {
+  const void* from = nullptr;
+  DType from_dtype = DType::kF32;
+  void* to = nullptr;
+  DType to_dtype = DType::kBf16;
+  int32_t count = 0;
+  // Counts the finite values that became infinite.
+  int32_t* overflows = nullptr;
+};
+void Convert(const ConvertParams& params, Launcher& launcher);
+
 inline constexpr int32_t kMaxVocabSize = 1 << 20;
 
 // Returns the workspace size for up to `rows` x `vocab_size` logits.

@@ -83,8 +83,8 @@ absl::Status Context::Append(const QuireAppend& append) {
   QUIRE_ASSIGN_OR_RETURN(const Cache cache, ReadCache(append.cache, *backend_));
   AppendKvParams params{.cache = cache.view};
   Operands operands(*backend_);
-  operands.Input("k", append.k, params.k);
-  operands.Input("v", append.v, params.v);
+  operands.Bind("k", append.k, params.k, Access::kRead);
+  operands.Bind("v", append.v, params.v, Access::kRead);
   QUIRE_RETURN_IF_ERROR(operands.status());
   QUIRE_RETURN_IF_ERROR(CheckAppendKv(params, backend_->attention_rules()));
   if (params.k.rows == 0) return absl::OkStatus();
@@ -104,9 +104,9 @@ absl::Status Context::Merge(const QuireMerge& merge) {
   if (merge.reserved != 0) return InvalidArgument("reserved must be 0");
   MergeStatesParams params{.heads = merge.heads};
   Operands operands(*backend_);
-  operands.Input("a", merge.a, params.a.out);
-  operands.Input("b", merge.b, params.b.out);
-  operands.Output("out", merge.out, params.merged.out);
+  operands.Bind("a", merge.a, params.a.out, Access::kRead);
+  operands.Bind("b", merge.b, params.b.out, Access::kRead);
+  operands.Bind("out", merge.out, params.merged.out, Access::kWrite);
   params.a.lse = operands.Floats("a_lse", merge.a_lse);
   params.b.lse = operands.Floats("b_lse", merge.b_lse);
   params.merged.lse = operands.Floats("lse", merge.lse);

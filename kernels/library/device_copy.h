@@ -2,7 +2,6 @@
 #define QUIRE_KERNELS_LIBRARY_DEVICE_COPY_H_
 
 #include <cstddef>
-#include <cstdint>
 #include <memory>
 #include <span>
 

@@ -28,9 +28,7 @@ struct Axis {
 
 // Each stride must be at least the extent of the axes with smaller strides.
 absl::Status CheckAxes(int64_t row, std::array<Axis, 3> axes) {
-  std::stable_sort(axes.begin(), axes.end(), [](const Axis& a, const Axis& b) {
-    return a.stride < b.stride;
-  });
+  std::ranges::stable_sort(axes, {}, &Axis::stride);
   int64_t covered = row;
   for (const auto& [name, stride, count] : axes) {
     if (count == 1) continue;
@@ -164,7 +162,7 @@ bool Operands::Accept(std::string_view name, const QuireMatrix& matrix,
 }
 
 void Operands::Bind(std::string_view name, const QuireMatrix& matrix,
-                    bool written, MatrixView& view) {
+                    MatrixView& view, Access access) {
   if (Absent(matrix)) return;
   const absl::StatusOr<DType> dtype = ReadDType(name, matrix.dtype);
   status_.Update(dtype.status());
@@ -174,27 +172,17 @@ void Operands::Bind(std::string_view name, const QuireMatrix& matrix,
   if (*dtype == DType::kF32 || backend_.activation_dtype() != DType::kF32) {
     return;
   }
-  copies_.push_back({view, &view, written});
+  copies_.push_back({view, &view, access == Access::kWrite});
   // A matrix of the wrong shape must cause no read or allocation, so until
   // Widen() the view has the copy's shape but no data.
   static float placeholder = 0;
   view = {&placeholder, DType::kF32, matrix.rows, matrix.cols, matrix.cols};
 }
 
-void Operands::Input(std::string_view name, const QuireMatrix& matrix,
-                     MatrixView& view) {
-  Bind(name, matrix, /*written=*/false, view);
-}
-
-void Operands::Output(std::string_view name, const QuireMatrix& matrix,
-                      MatrixView& view) {
-  Bind(name, matrix, /*written=*/true, view);
-}
-
 MatrixView Operands::Floats(std::string_view name, const QuireMatrix& matrix) {
   MatrixView view;
   if (Absent(matrix) || matrix.dtype == QUIRE_F32) {
-    Input(name, matrix, view);
+    Bind(name, matrix, view, Access::kRead);
   } else {
     status_.Update(InvalidArgument("the dtype of {} must be QUIRE_F32", name));
   }

@@ -29,17 +29,17 @@ struct Cache {
 absl::StatusOr<Cache> ReadCache(const QuireKvCache* given,
                                 const Backend& backend);
 
+enum class Access { kRead, kWrite };
+
 // The matrices of one call. Host kernels take only f32, so a 16-bit matrix goes
 // through a widened copy. status() returns the first error.
 class Operands {
  public:
   explicit Operands(const Backend& backend) : backend_(backend) {}
 
-  // These set `view`, which must outlive this object, and read no element.
-  void Input(std::string_view name, const QuireMatrix& matrix,
-             MatrixView& view);
-  void Output(std::string_view name, const QuireMatrix& matrix,
-              MatrixView& view);
+  // Sets `view`, which must outlive this object, and reads no element.
+  void Bind(std::string_view name, const QuireMatrix& matrix, MatrixView& view,
+            Access access);
 
   // Each returns an empty result if `matrix` is absent.
   MatrixView Floats(std::string_view name, const QuireMatrix& matrix);
@@ -63,8 +63,6 @@ class Operands {
 
   // Returns whether `matrix` is well-formed and there was no earlier error.
   bool Accept(std::string_view name, const QuireMatrix& matrix, int item_bytes);
-  void Bind(std::string_view name, const QuireMatrix& matrix, bool written,
-            MatrixView& view);
 
   const Backend& backend_;
   std::vector<Copy> copies_;

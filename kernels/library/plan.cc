@@ -66,10 +66,10 @@ absl::Status Plan::Run(const QuireRun& run) {
   QUIRE_RETURN_IF_ERROR(ReadSettings(run, params));
 
   Operands operands(backend);
-  operands.Input("q", run.q, params.q);
-  operands.Input("k", run.k, params.new_k);
-  operands.Input("v", run.v, params.new_v);
-  operands.Output("out", run.out, params.out);
+  operands.Bind("q", run.q, params.q, Access::kRead);
+  operands.Bind("k", run.k, params.new_k, Access::kRead);
+  operands.Bind("v", run.v, params.new_v, Access::kRead);
+  operands.Bind("out", run.out, params.out, Access::kWrite);
   params.lse = operands.Floats("lse", run.lse);
   params.alibi_slopes =
       operands.PerHead("alibi_slopes", run.alibi_slopes, params.q_heads);

@@ -2,7 +2,6 @@
 
 #include "kernels/library/quire_attention.h"
 
-#include <algorithm>
 #include <array>
 #include <exception>
 #include <memory>

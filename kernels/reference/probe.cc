@@ -1,25 +1,16 @@
 #include "kernels/reference/probe.h"
 
-#include <utility>
-
 #include "common/rounding.h"
 #include "common/status.h"
 
 namespace quire::kernels {
 
-absl::StatusOr<Probe> Probe::Create(Backend& backend, int64_t bytes) {
-  QUIRE_ASSIGN_OR_RETURN(Buffer memory, backend.Allocate(bytes));
-  return Probe(backend, std::move(memory), bytes);
-}
-
-Probe::Probe(Backend& backend, Buffer memory, int64_t bytes)
-    : backend_(&backend), memory_(std::move(memory)), bytes_(bytes) {}
-
 void* Probe::Allocate(int64_t bytes) {
   constexpr int64_t kAlignment = 256;
-  std::byte* const data = memory_.get() + used_bytes_;
-  used_bytes_ += RoundUp(bytes, kAlignment);
-  QUIRE_CHECK(used_bytes_ <= bytes_);
+  bytes = RoundUp(bytes, kAlignment);
+  QUIRE_CHECK(bytes <= std::ssize(unused_));
+  std::byte* const data = unused_.data();
+  unused_ = unused_.subspan(bytes);
   return data;
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <random>
+#include <span>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -14,8 +15,10 @@ namespace quire::kernels {
 // sequence of calls generates the same operands on any back end.
 class Probe {
  public:
-  // The operands together must fit in `bytes`. `backend` must outlive it.
-  static absl::StatusOr<Probe> Create(Backend& backend, int64_t bytes);
+  // The operands together must fit in `memory`, which is `backend`'s. Both must
+  // outlive the probe.
+  Probe(Backend& backend, std::span<std::byte> memory)
+      : backend_(&backend), unused_(memory) {}
 
   Backend* operator->() const { return backend_; }
 
@@ -53,14 +56,10 @@ class Probe {
   absl::StatusOr<std::vector<float>> Results();
 
  private:
-  Probe(Backend& backend, Buffer memory, int64_t bytes);
-
   void Wait() { status_.Update(backend_->Wait()); }
 
   Backend* backend_;
-  Buffer memory_;
-  int64_t bytes_;
-  int64_t used_bytes_ = 0;
+  std::span<std::byte> unused_;
   std::minstd_rand engine_;
   std::vector<float> results_;
   absl::Status status_;

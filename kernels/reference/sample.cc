@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <map>
 #include <span>
 #include <vector>
@@ -34,9 +35,7 @@ Candidates Ranked(std::span<const float> logits) {
   for (TokenId token = 0; token < std::ssize(logits); ++token) {
     if (logits[token] != kImpossible) ranked.push_back({token, logits[token]});
   }
-  std::stable_sort(
-      ranked.begin(), ranked.end(),
-      [](const Candidate& a, const Candidate& b) { return a.logit > b.logit; });
+  std::ranges::stable_sort(ranked, std::greater(), &Candidate::logit);
   return ranked;
 }
 
@@ -91,9 +90,7 @@ void ApplyTopP(float top_p, Candidates& ranked) {
 }
 
 TokenId Draw(const SampleRow& row, Candidates candidates) {
-  std::sort(
-      candidates.begin(), candidates.end(),
-      [](const Candidate& a, const Candidate& b) { return a.token < b.token; });
+  std::ranges::sort(candidates, {}, &Candidate::token);
   const double drawn = DrawnWeight(row, TotalWeight(candidates));
   double running = 0;
   for (const Candidate& candidate : candidates) {

@@ -82,6 +82,16 @@ absl::StatusOr<PackedMatrix> NewWeights(Probe& probe, int rows,
   return probe->Pack({&part, 1});
 }
 
+absl::StatusOr<PackedBatch> NewBatch(Probe& probe, int count, int rows,
+                                     int cols, float scale) {
+  const std::vector<float> values = probe.Values(count * rows * cols, scale);
+  std::vector<HostMatrix> parts(count);
+  for (int i = 0; i < count; ++i) {
+    parts[i] = {&values[i * rows * cols], DType::kF32, rows, cols, cols};
+  }
+  return probe->PackBatch(parts, count);
+}
+
 absl::Status RunScatter(Probe& probe, const OperandLimits&) {
   int32_t* const to = probe.Put<int32_t>({1, 2, 3});
   probe->Scatter(
@@ -182,11 +192,8 @@ absl::Status RunMatmul(Probe& probe, const OperandLimits&) {
 
 absl::Status RunHeadMatmul(Probe& probe, const OperandLimits&) {
   constexpr int kSpare = 8;
-  const std::vector<float> values = probe.Values(2 * kOutputs * kWidth);
-  const HostMatrix heads[] = {
-      {values.data(), DType::kF32, kOutputs, kWidth, kWidth},
-      {&values[kOutputs * kWidth], DType::kF32, kOutputs, kWidth, kWidth}};
-  QUIRE_ASSIGN_OR_RETURN(const PackedBatch weights, probe->PackBatch(heads, 2));
+  QUIRE_ASSIGN_OR_RETURN(const auto weights,
+                         NewBatch(probe, 2, kOutputs, kWidth, 1));
   const MatrixView out = probe.Activations(kRows, 2 * (kOutputs + kSpare));
   probe->HeadMatmul(
       {probe.Activations(kRows, 2 * (kWidth + kSpare)), &weights, out});
@@ -236,22 +243,14 @@ absl::Status RunRoute(Probe& probe, const OperandLimits& shapes) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<PackedBatch> NewExperts(Probe& probe, int rows, int cols) {
-  const std::vector<float> values =
-      probe.Values(kExperts.count * rows * cols, 0.25F);
-  std::vector<HostMatrix> parts(kExperts.count);
-  for (int i = 0; i < kExperts.count; ++i) {
-    parts[i] = {&values[i * rows * cols], DType::kF32, rows, cols, cols};
-  }
-  return probe->PackBatch(parts, kExperts.count);
-}
-
 absl::Status RunExperts(Probe& probe, const OperandLimits& shapes) {
   if (shapes.experts.count == 0) return absl::OkStatus();
-  QUIRE_ASSIGN_OR_RETURN(const auto gate_up,
-                         NewExperts(probe, 2 * kExperts.width, kWidth));
-  QUIRE_ASSIGN_OR_RETURN(const auto down,
-                         NewExperts(probe, kWidth, kExperts.width));
+  QUIRE_ASSIGN_OR_RETURN(
+      const auto gate_up,
+      NewBatch(probe, kExperts.count, 2 * kExperts.width, kWidth, 0.25F));
+  QUIRE_ASSIGN_OR_RETURN(
+      const auto down,
+      NewBatch(probe, kExperts.count, kWidth, kExperts.width, 0.25F));
   for (const int tokens : {kRows, kManyTokens}) {
     std::vector<ExpertChoice> choices;
     for (int token = 0; token < tokens; ++token) {
@@ -528,8 +527,9 @@ absl::StatusOr<std::vector<float>> Run(const KernelCheck& check,
                                        Backend& backend,
                                        const OperandLimits& shapes) {
   // RopeStore's check has two caches.
-  QUIRE_ASSIGN_OR_RETURN(Probe probe,
-                         Probe::Create(backend, 2 * MemoryBytes(shapes)));
+  const size_t bytes = 2 * MemoryBytes(shapes);
+  QUIRE_ASSIGN_OR_RETURN(const Buffer memory, backend.Allocate(bytes));
+  Probe probe(backend, {memory.get(), bytes});
   QUIRE_RETURN_IF_ERROR(check.run(probe, shapes));
   return probe.Results();
 }

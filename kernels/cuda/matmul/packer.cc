@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "common/status.h"
-#include "kernels/cuda/convert.h"
 #include "kernels/cuda/memory.h"
 #include "kernels/cuda/operations.h"
 #include "kernels/cuda/polling.h"
