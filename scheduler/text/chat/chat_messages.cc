@@ -5,7 +5,6 @@
 #include <initializer_list>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "common/json/reader.h"
 #include "common/status.h"
@@ -114,7 +113,9 @@ absl::StatusOr<Json> Normalize(const jinja::Literals& literals,
   }
   // An assistant may give its text as a `refusal`, which no template reads.
   if (const std::string* refusal = message["refusal"].string()) {
-    message.Set("content", JoinTexts(ContentOf(message), *refusal, "\n"));
+    std::string text(ContentOf(message));
+    if (!text.empty() && !refusal->empty()) text += '\n';
+    message.Set("content", text + *refusal);
   }
   std::erase_if(*message.object(),
                 [](const auto& field) { return field.second.is_null(); });
@@ -183,12 +184,6 @@ std::string_view ContentOf(const Json& message) {
   return content != nullptr ? *content : std::string_view();
 }
 
-std::string JoinTexts(std::string_view first, std::string_view second,
-                      std::string_view separator) {
-  if (first.empty() || second.empty()) separator = "";
-  return fmt::format("{}{}{}", first, separator, second);
-}
-
 std::span<Json> CallsOf(Json& message) {
   Json* calls = message.Find("tool_calls");
   return calls != nullptr ? *calls->array() : std::span<Json>();
@@ -197,27 +192,6 @@ std::span<Json> CallsOf(Json& message) {
 Json& FunctionOf(Json& call) {
   return call["function"]["name"].string() != nullptr ? *call.Find("function")
                                                       : call;
-}
-
-bool ParseArguments(Json& function) {
-  const std::string* text = function["arguments"].string();
-  if (text == nullptr) return false;
-  absl::StatusOr<Json> parsed =
-      Json::Parse(text->empty() ? "{}" : *text, "arguments");
-  if (!parsed.ok() || parsed->object() == nullptr) return false;
-  function.Set("arguments", *std::move(parsed));
-  return true;
-}
-
-void WrapTextsInParts(Json::Array& messages) {
-  for (Json& message : messages) {
-    Json* content = message.Find("content");
-    if (content == nullptr || content->string() == nullptr) continue;
-    Json part = Json::Object{{"type", "text"}};
-    part.Set("text", std::move(*content));
-    *content = Json::Array();
-    content->array()->push_back(std::move(part));
-  }
 }
 
 }  // namespace quire::scheduler

@@ -46,10 +46,6 @@ absl::Status CheckTools(const Json& tools);
 
 // Whether `text` is ASCII letters, digits, '_' and '-', as a name would be.
 bool IsWord(std::string_view text);
-// Joins two texts, with no separator if either is empty.
-std::string JoinTexts(std::string_view first, std::string_view second,
-                      std::string_view separator);
-
 // The functions below take normalised messages, or parts of them.
 
 // The message's text and its tool calls. Each is empty if there is none.
@@ -57,12 +53,6 @@ std::string_view ContentOf(const Json& message);
 std::span<Json> CallsOf(Json& message);
 // The object that has the call's name and arguments.
 Json& FunctionOf(Json& call);
-// Turns arguments from JSON text into an object, and returns whether it did.
-// Text that is not an object, such as a call that was cut off, stays text.
-bool ParseArguments(Json& function);
-// Makes each message's text the one part of a list.
-void WrapTextsInParts(Json::Array& messages);
-
 }  // namespace quire::scheduler
 
 #endif  // QUIRE_SCHEDULER_TEXT_CHAT_CHAT_MESSAGES_H_

@@ -54,6 +54,16 @@ bool FillBlank(Form::Blank blank, Json& message) {
   return blank == Form::Blank::kEmpty && (fills || drops_list);
 }
 
+// Turns arguments from JSON text into an object. Text that is not an object,
+// such as a call that was cut off, stays text.
+void ParseArguments(Json& arguments) {
+  const std::string& text = *arguments.string();
+  absl::StatusOr<Json> parsed =
+      Json::Parse(text.empty() ? "{}" : text, "arguments");
+  if (parsed.ok() && parsed->object() != nullptr)
+    arguments = *std::move(parsed);
+}
+
 // Returns the messages in `form`, or nothing if an earlier form gives the same.
 std::optional<Json::Array> InForm(const Conversation& conversation, Form form) {
   Json::Array messages;
@@ -63,9 +73,10 @@ std::optional<Json::Array> InForm(const Conversation& conversation, Form form) {
     Json& message = messages.emplace_back(given.json);
     filled |= FillBlank(form.blank, message);
     for (Json& call : CallsOf(message)) {
-      Json& function = FunctionOf(call);
-      has_text_arguments |= function["arguments"].string() != nullptr;
-      if (!form.arguments_as_text) ParseArguments(function);
+      Json* arguments = FunctionOf(call).Find("arguments");
+      if (arguments == nullptr || arguments->string() == nullptr) continue;
+      has_text_arguments = true;
+      if (!form.arguments_as_text) ParseArguments(*arguments);
     }
   }
   const bool is_new = form.arguments_as_text
@@ -81,11 +92,8 @@ absl::StatusOr<std::string> Render(const ChatRendering& rendering,
     Json& last = messages.back();
     last.Set("content", std::string(ContentOf(last)).append(kEndMark));
   }
-  if (rendering.reads_parts) WrapTextsInParts(messages);
-  const Json list = std::move(messages);
-  std::vector<jinja::Variable> all = {{"messages", &list}};
-  for (const auto& [name, value] : variables) all.push_back({name, &value});
-  absl::StatusOr<std::string> text = rendering.program.Render(all);
+  absl::StatusOr<std::string> text =
+      rendering.compiled.Render(variables, std::move(messages));
   if (!text.ok()) return WithContext(text.status(), "the chat template failed");
   if (!rendering.continue_final_message) return text;
   const size_t mark = text->rfind(Trimmed(kEndMark));
@@ -247,6 +255,22 @@ absl::StatusOr<Attempt> RenderInBestForm(const ChatRendering& rendering,
 }
 
 }  // namespace
+
+absl::StatusOr<std::string> CompiledTemplate::Render(
+    const Json::Object& variables, Json::Array messages) const {
+  for (Json& message : messages) {
+    if (!reads_parts || message["content"].string() == nullptr) continue;
+    Json& content = *message.Find("content");
+    Json part = Json::Object{{"type", "text"}};
+    part.Set("text", std::move(content));
+    content = Json::Array();
+    content.array()->push_back(std::move(part));
+  }
+  const Json list = std::move(messages);
+  std::vector<jinja::Variable> all = {{"messages", &list}};
+  for (const auto& [name, value] : variables) all.push_back({name, &value});
+  return program.Render(all);
+}
 
 absl::StatusOr<GuardedText> RenderConversation(const ChatRendering& rendering,
                                                Conversation conversation) {

@@ -1,29 +1,18 @@
 #include "scheduler/text/chat/chat_template.h"
 
-#include <optional>
 #include <utility>
-#include <vector>
 
 #include "common/crypto/digest.h"
 #include "common/error_details.h"
 #include "common/json/reader.h"
 #include "common/status.h"
 #include "scheduler/text/chat/chat_messages.h"
-#include "scheduler/text/chat/chat_renderer.h"
 #include "scheduler/text/chat/chat_repairs.h"
-#include "scheduler/text/chat/template_files.h"
 #include "scheduler/text/jinja/template.h"
 #include "scheduler/text/unicode.h"
 
 namespace quire::scheduler {
 namespace {
-
-struct Compiled {
-  jinja::Template program;
-  jinja::Literals literals;
-  ToolCallStyle style;
-  bool reads_parts = false;  // As some multimodal models' templates do.
-};
 
 // A model writes calls as its template shows them. Where the template says
 // nothing, Hermes' tags are what a system prompt is likeliest to ask for.
@@ -37,8 +26,8 @@ ToolCallStyle StyleOf(std::string_view source) {
                                       : ToolCallStyle::kHermes;
 }
 
-Json::Object VariablesOf(const Json& special_tokens, const ChatPrompt& input,
-                         bool has_tools) {
+Json::Object VariablesOf(const Json& special_tokens,
+                         const ChatPrompt& input = {}, bool has_tools = false) {
   Json::Object variables = {{"documents", nullptr}};
   for (const Json* object : {&special_tokens, &input.kwargs}) {
     if (object->object() == nullptr) continue;
@@ -59,34 +48,20 @@ Json ProbeMessage(const char* role) {
   return Json::Object{{"role", role}, {"content", "31415926"}};
 }
 
-// Renders `messages`, or returns nothing if the template refuses them.
-std::optional<std::string> TryMessages(const Compiled& compiled,
-                                       const Json& special_tokens,
-                                       Json::Array messages) {
-  if (compiled.reads_parts) WrapTextsInParts(messages);
-  const Json list = std::move(messages);
-  const Json::Object fields = VariablesOf(special_tokens, {}, false);
-  std::vector<jinja::Variable> variables = {{"messages", &list}};
-  for (const auto& [name, value] : fields) variables.push_back({name, &value});
-  absl::StatusOr<std::string> text = compiled.program.Render(variables);
-  return text.ok() ? std::optional(*std::move(text)) : std::nullopt;
-}
-
-absl::StatusOr<std::optional<Compiled>> Compile(
-    const std::optional<TemplateSource>& source, const Json& special_tokens) {
-  if (!source) return std::nullopt;
+absl::StatusOr<CompiledTemplate> CompileSource(const TemplateSource& source,
+                                               const Json& special_tokens) {
   absl::StatusOr<jinja::Template> program =
-      jinja::Template::Compile(source->text);
-  QUIRE_RETURN_IF_ERROR(WithContext(program.status(), source->origin));
-  Compiled compiled = {*program, program->FindLiterals(),
-                       StyleOf(source->text)};
+      jinja::Template::Compile(source.text);
+  QUIRE_RETURN_IF_ERROR(WithContext(program.status(), source.origin));
+  CompiledTemplate compiled = {*program, program->FindLiterals(),
+                               StyleOf(source.text)};
   const Json question = ProbeMessage("user");
   bool ignores_text = false;
   for (const bool reads_parts : {false, true}) {
     compiled.reads_parts = reads_parts;
-    const std::optional<std::string> text =
-        TryMessages(compiled, special_tokens, Json::Array{question});
-    if (!text) continue;
+    const absl::StatusOr<std::string> text =
+        compiled.Render(VariablesOf(special_tokens), Json::Array{question});
+    if (!text.ok()) continue;
     if (text->find(ContentOf(question)) != std::string::npos) return compiled;
     ignores_text = true;
   }
@@ -94,7 +69,7 @@ absl::StatusOr<std::optional<Compiled>> Compile(
     return InvalidArgument(
         "{} does not write a user's text: a chat template must use the content "
         "of `messages`",
-        source->origin);
+        source.origin);
   }
   // The template refuses a lone question, but may accept other conversations.
   compiled.reads_parts = false;
@@ -103,7 +78,7 @@ absl::StatusOr<std::optional<Compiled>> Compile(
 
 // Adds the texts that the template writes. Its literals are not enough, since a
 // template may build a token from a role's name.
-void AddWritten(const Compiled& compiled, const Json& special_tokens,
+void AddWritten(const CompiledTemplate& compiled, const Json& special_tokens,
                 jinja::Literals& written) {
   written.fields.insert(compiled.literals.fields.begin(),
                         compiled.literals.fields.end());
@@ -115,7 +90,7 @@ void AddWritten(const Compiled& compiled, const Json& special_tokens,
           Json::Array{ProbeMessage("user"), ProbeMessage("assistant"),
                       ProbeMessage(role)}}) {
       written.texts.insert(
-          TryMessages(compiled, special_tokens, messages).value_or(""));
+          compiled.Render(VariablesOf(special_tokens), messages).value_or(""));
     }
   }
 }
@@ -153,78 +128,63 @@ std::string_view LastTag(const GuardedText& prompt) {
 
 }  // namespace
 
-struct ChatTemplate::Parts {
-  absl::Status Compile(const absl::StatusOr<TemplateFiles>& files) {
-    QUIRE_RETURN_IF_ERROR(files.status());
-    absent = !files->standard;
-    if (absent) {
-      return InvalidArgument(
-          "the model has no chat template; give one with --chat-template");
-    }
-    QUIRE_ASSIGN_OR_RETURN(standard,
-                           scheduler::Compile(files->standard, special_tokens));
-    QUIRE_ASSIGN_OR_RETURN(tool_use,
-                           scheduler::Compile(files->tool_use, special_tokens));
-    Digest digest(Digest::Algorithm::kSha256);
-    digest.Add(files->standard->text);
-    if (files->tool_use) digest.Add(files->tool_use->text);
-    identity = digest.Finish();
-    return absl::OkStatus();
+absl::Status ChatTemplate::Compile(const TemplateFiles& files) {
+  absent_ = !files.standard;
+  if (absent_) {
+    return InvalidArgument(
+        "the model has no chat template; give one with --chat-template");
   }
-
-  Json special_tokens;
-  std::vector<std::string> listed_control_tokens;
-  absl::Status usable;
-  bool absent = false;
-  std::optional<Compiled> standard;
-  std::optional<Compiled> tool_use;
-  std::string identity;
-};
-
-ChatTemplate::ChatTemplate(std::unique_ptr<const Parts> parts)
-    : parts_(std::move(parts)) {}
-ChatTemplate::~ChatTemplate() = default;
+  Digest digest(Digest::Algorithm::kSha256);
+  QUIRE_ASSIGN_OR_RETURN(standard_,
+                         CompileSource(*files.standard, special_tokens_));
+  digest.Add(files.standard->text);
+  if (files.tool_use) {
+    QUIRE_ASSIGN_OR_RETURN(tool_use_,
+                           CompileSource(*files.tool_use, special_tokens_));
+    digest.Add(files.tool_use->text);
+  }
+  identity_ = digest.Finish();
+  return absl::OkStatus();
+}
 
 absl::StatusOr<std::unique_ptr<const ChatTemplate>> ChatTemplate::Load(
     ModelFiles& files, const TokenizerConfig& config,
     const std::filesystem::path& override_file) {
-  auto parts = std::make_unique<Parts>(
-      Parts{config.named_tokens, config.chat_control_tokens});
+  std::unique_ptr<ChatTemplate> chat(new ChatTemplate());
+  chat->special_tokens_ = config.named_tokens;
+  chat->listed_control_tokens_ = config.chat_control_tokens;
+  const absl::StatusOr<TemplateFiles> found =
+      override_file.empty() ? ReadModelTemplates(files, config)
+                            : ReadTemplateOverride(override_file);
   const absl::Status status =
-      parts->Compile(ReadTemplateFiles(files, config, override_file));
+      found.ok() ? chat->Compile(*found) : found.status();
   if (override_file.empty() && absl::IsInvalidArgument(status)) {
-    parts->usable = WithContext(status, "chat is not available");
+    chat->usable_ = WithContext(status, "chat is not available");
   } else {
     QUIRE_RETURN_IF_ERROR(status);
   }
-  return std::unique_ptr<const ChatTemplate>(
-      new ChatTemplate(std::move(parts)));
+  return chat;
 }
 
 absl::StatusOr<std::unique_ptr<const ChatTemplate>> ChatTemplate::FromSource(
     std::string_view source, const Json& special_tokens) {
-  auto parts = std::make_unique<Parts>(Parts{special_tokens});
-  QUIRE_RETURN_IF_ERROR(parts->Compile(TemplateFiles{
-      .standard = TemplateSource{"the chat template", std::string(source)}}));
-  return std::unique_ptr<const ChatTemplate>(
-      new ChatTemplate(std::move(parts)));
+  std::unique_ptr<ChatTemplate> chat(new ChatTemplate());
+  chat->special_tokens_ = special_tokens;
+  QUIRE_RETURN_IF_ERROR(chat->Compile(
+      {TemplateSource{"the chat template", std::string(source)}}));
+  return chat;
 }
-
-const absl::Status& ChatTemplate::usable() const { return parts_->usable; }
-bool ChatTemplate::absent() const { return parts_->absent; }
 
 ControlTokens ChatTemplate::FindControlTokens(
     const Tokenizer& tokenizer) const {
   jinja::Literals written;
-  written.texts.insert(parts_->listed_control_tokens.begin(),
-                       parts_->listed_control_tokens.end());
-  for (const auto* compiled : {&parts_->standard, &parts_->tool_use}) {
-    if (*compiled) AddWritten(**compiled, parts_->special_tokens, written);
+  written.texts.insert(listed_control_tokens_.begin(),
+                       listed_control_tokens_.end());
+  for (const auto* compiled : {&standard_, &tool_use_}) {
+    if (*compiled) AddWritten(**compiled, special_tokens_, written);
   }
   return {tokenizer, written};
 }
-
-const std::string& ChatTemplate::identity() const { return parts_->identity; }
 
 absl::StatusOr<RenderedChat> ChatTemplate::Render(
     const ChatPrompt& input, const ControlTokens* control) const {
@@ -238,8 +198,8 @@ absl::StatusOr<RenderedChat> ChatTemplate::Render(
   }
   const bool has_tools =
       !input.tools.is_null() && !input.tools.array()->empty();
-  const Compiled& compiled =
-      has_tools && parts_->tool_use ? *parts_->tool_use : *parts_->standard;
+  const CompiledTemplate& compiled =
+      has_tools && tool_use_ ? *tool_use_ : *standard_;
   QUIRE_ASSIGN_OR_RETURN(Conversation conversation,
                          NormalizeMessages(input.messages, compiled.literals));
   const Message& last = conversation.back();
@@ -257,9 +217,8 @@ absl::StatusOr<RenderedChat> ChatTemplate::Render(
   QUIRE_ASSIGN_OR_RETURN(
       chat.prompt,
       RenderConversation(
-          {compiled.program, compiled.reads_parts,
-           VariablesOf(parts_->special_tokens, input, has_tools),
-           parts_->special_tokens, input.continue_final_message, control},
+          {compiled, VariablesOf(special_tokens_, input, has_tools),
+           special_tokens_, input.continue_final_message, control},
           std::move(conversation)));
   chat.format = {
       .tool_calls = has_tools && input.parse_tool_calls ? compiled.style

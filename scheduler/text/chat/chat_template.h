@@ -5,14 +5,18 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "common/hub/model_files.h"
 #include "common/json/tree.h"
 #include "scheduler/text/chat/chat_prompt.h"
+#include "scheduler/text/chat/chat_renderer.h"
 #include "scheduler/text/chat/control_tokens.h"
+#include "scheduler/text/chat/template_files.h"
 #include "scheduler/text/output/output_parser.h"
 #include "scheduler/text/text_range.h"
 #include "scheduler/text/tokenizer/tokenizer.h"
@@ -41,16 +45,14 @@ class ChatTemplate {
   static absl::StatusOr<std::unique_ptr<const ChatTemplate>> FromSource(
       std::string_view source, const Json& special_tokens = {});
 
-  ~ChatTemplate();
-
   // OK, or the InvalidArgument with which Render refuses every conversation.
-  const absl::Status& usable() const;
+  const absl::Status& usable() const { return usable_; }
 
   // A digest of the template's text, or empty if it is not usable.
-  const std::string& identity() const;
+  const std::string& identity() const { return identity_; }
 
   // Whether the model has no template at all, as a base model has none.
-  bool absent() const;
+  bool absent() const { return absent_; }
 
   // The special tokens, and the added ones that the template writes.
   // `tokenizer` must outlive the result.
@@ -64,11 +66,17 @@ class ChatTemplate {
       const ChatPrompt& input, const ControlTokens* control = nullptr) const;
 
  private:
-  struct Parts;
+  ChatTemplate() = default;
 
-  explicit ChatTemplate(std::unique_ptr<const Parts> parts);
+  absl::Status Compile(const TemplateFiles& files);
 
-  std::unique_ptr<const Parts> parts_;
+  Json special_tokens_;
+  std::vector<std::string> listed_control_tokens_;
+  absl::Status usable_;
+  bool absent_ = false;
+  std::optional<CompiledTemplate> standard_;
+  std::optional<CompiledTemplate> tool_use_;
+  std::string identity_;
 };
 
 }  // namespace quire::scheduler

@@ -8,11 +8,9 @@
 #define QUIRE_SCHEDULER_TEXT_CHAT_CONTROL_TOKENS_H_
 
 #include <bitset>
-#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "common/json/tree.h"

@@ -23,11 +23,12 @@ struct TemplateFiles {
   std::optional<TemplateSource> tool_use;  // Preferred when there are tools.
 };
 
-// The templates are those of `override_file`, unless that is empty. A file with
-// the wrong contents is InvalidArgument.
-absl::StatusOr<TemplateFiles> ReadTemplateFiles(
-    ModelFiles& files, const TokenizerConfig& config,
-    const std::filesystem::path& override_file);
+// For both functions, a file with the wrong contents is InvalidArgument.
+absl::StatusOr<TemplateFiles> ReadModelTemplates(ModelFiles& files,
+                                                 const TokenizerConfig& config);
+// Reads the file of --chat-template.
+absl::StatusOr<TemplateFiles> ReadTemplateOverride(
+    const std::filesystem::path& path);
 
 }  // namespace quire::scheduler
 
