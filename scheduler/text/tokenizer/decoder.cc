@@ -1,6 +1,5 @@
 #include "scheduler/text/tokenizer/decoder.h"
 
-#include <optional>
 #include <utility>
 
 #include "common/status.h"

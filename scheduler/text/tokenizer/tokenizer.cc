@@ -1,29 +1,13 @@
 #include "scheduler/text/tokenizer/tokenizer.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "common/status.h"
 #include "common/utf8.h"
 #include "scheduler/text/output/detokenizer.h"
-#include "scheduler/text/tokenizer/bpe.h"
-#include "scheduler/text/tokenizer/normalizer.h"
-#include "scheduler/text/tokenizer/post_processor.h"
-#include "scheduler/text/tokenizer/pre_tokenizer.h"
 
 namespace quire::scheduler {
 namespace {
-
-absl::StatusOr<TokenTexts> DecodeVocabulary(const Bpe& model,
-                                            const Decoder& decoder) {
-  TokenTexts texts;
-  for (TokenId id = 0; id < std::ssize(model.spellings()); ++id) {
-    const std::string& spelling = model.spellings()[id];
-    if (spelling.empty()) continue;
-    QUIRE_RETURN_IF_ERROR(texts.Set(id, spelling, /*special=*/false, decoder));
-  }
-  return texts;
-}
 
 // Normalizes a piece at a time, to learn where the `guarded` ranges end up.
 // The ranges refer to the whole text, in which `input` starts at `offset`.
@@ -57,38 +41,36 @@ absl::StatusOr<GuardedText> NormalizeInPieces(
 
 }  // namespace
 
-// The stages, in the order in which text passes through them.
-struct Tokenizer::Encoder {
-  AddedTokenFinder raw_tokens;
-  Normalizer normalizer;
-  AddedTokenFinder normalized_tokens;
-  PreTokenizer pre_tokenizer;
-  Bpe model;
-  PostProcessor post_processor;
-  bool split_special_tokens = false;
-  std::vector<TokenId> normalized_ids;  // The ids in `normalized_tokens`.
-};
-
-Tokenizer::Tokenizer() = default;
-Tokenizer::~Tokenizer() = default;
-
 absl::StatusOr<std::unique_ptr<const Tokenizer>> Tokenizer::FromJson(
     const JsonReader& json, const TokenizerConfig& config) {
-  const JsonReader stages = config.StagesFor(json);
+  const JsonReader stages =
+      config.tokenizer_class
+          ? JsonReader::OfFile(config.tokenizer_class->stages,
+                               "tokenizer_class")
+          : json;
   QUIRE_ASSIGN_OR_RETURN(Bpe model,
                          Bpe::FromJson(json["model"], stages["model"]));
-  auto encoder = std::make_unique<Encoder>(
-      Encoder{.model = std::move(model),
-              .split_special_tokens = config.split_special_tokens});
-  QUIRE_ASSIGN_OR_RETURN(encoder->normalizer,
+  std::unique_ptr<Tokenizer> tokenizer(new Tokenizer(std::move(model)));
+  QUIRE_RETURN_IF_ERROR(tokenizer->ReadStages(json, stages, config));
+  return tokenizer;
+}
+
+absl::Status Tokenizer::ReadStages(const JsonReader& json,
+                                   const JsonReader& stages,
+                                   const TokenizerConfig& config) {
+  split_special_tokens_ = config.split_special_tokens;
+  QUIRE_ASSIGN_OR_RETURN(normalizer_,
                          Normalizer::FromJson(stages["normalizer"]));
-  const std::optional<JsonReader> first = config.FirstPreTokenizerFor(json);
+  std::optional<JsonReader> first;
+  // Mistral's earlier, smaller vocabularies have no pattern to fix.
+  if (config.fix_mistral_regex && json["model"]["vocab"].size() > 100'000) {
+    first = MistralSplit();
+  }
   QUIRE_ASSIGN_OR_RETURN(
-      encoder->pre_tokenizer,
-      PreTokenizer::FromJson(stages["pre_tokenizer"], first));
+      pre_tokenizer_, PreTokenizer::FromJson(stages["pre_tokenizer"], first));
   if (!config.tokenizer_class ||
       !config.tokenizer_class->adds_bos.has_value()) {
-    QUIRE_ASSIGN_OR_RETURN(encoder->post_processor,
+    QUIRE_ASSIGN_OR_RETURN(post_processor_,
                            PostProcessor::FromJson(json["post_processor"]));
   }
   QUIRE_ASSIGN_OR_RETURN(const Decoder decoder,
@@ -96,43 +78,41 @@ absl::StatusOr<std::unique_ptr<const Tokenizer>> Tokenizer::FromJson(
   QUIRE_ASSIGN_OR_RETURN(std::vector<AddedToken> added,
                          config.AddedTokensFor(json));
 
-  std::unique_ptr<Tokenizer> tokenizer(new Tokenizer());
-  QUIRE_ASSIGN_OR_RETURN(tokenizer->texts_,
-                         DecodeVocabulary(encoder->model, decoder));
-  tokenizer->added_tokens_ =
-      NumberAddedTokens(std::move(added), encoder->model);
-  for (const AddedToken& token : tokenizer->added_tokens_) {
+  for (TokenId id = 0; id < std::ssize(model_.spellings()); ++id) {
+    const std::string& spelling = model_.spellings()[id];
+    if (spelling.empty()) continue;
+    QUIRE_RETURN_IF_ERROR(texts_.Set(id, spelling, /*special=*/false, decoder));
+  }
+  added_tokens_ = NumberAddedTokens(std::move(added), model_);
+  for (const AddedToken& token : added_tokens_) {
     QUIRE_ASSIGN_OR_RETURN(const AddedToken searched,
-                           NormalizeAddedToken(token, encoder->normalizer));
-    (token.normalized ? encoder->normalized_tokens : encoder->raw_tokens)
-        .Add(searched);
-    if (token.normalized) encoder->normalized_ids.push_back(token.id);
+                           NormalizeAddedToken(token, normalizer_));
+    (token.normalized ? normalized_tokens_ : raw_tokens_).Add(searched);
+    if (token.normalized) normalized_ids_.push_back(token.id);
     if (token.content == config.added_before) {
-      encoder->post_processor.before = {token.id};
+      post_processor_.before = {token.id};
     }
     if (token.content == config.added_after) {
-      encoder->post_processor.after = {token.id};
+      post_processor_.after = {token.id};
     }
-    if (token.content == config.eos_token) tokenizer->eos_token_ = token.id;
-    QUIRE_RETURN_IF_ERROR(tokenizer->texts_.Set(token.id, searched.content,
-                                                token.special, decoder));
+    if (token.content == config.eos_token) eos_token_ = token.id;
+    QUIRE_RETURN_IF_ERROR(
+        texts_.Set(token.id, searched.content, token.special, decoder));
   }
-  tokenizer->leading_strip_ = decoder.leading_strip();
-  tokenizer->encoder_ = std::move(encoder);
-  return tokenizer;
+  leading_strip_ = decoder.leading_strip();
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<TokenId>> Tokenizer::Encode(
     std::string_view text, bool add_special_tokens,
     std::span<const TextRange> guarded, const TokenSet& control) const {
   QUIRE_RETURN_IF_ERROR(CheckUtf8(text));
-  const Encoder& stages = *encoder_;
   std::vector<TokenId> tokens;
-  if (add_special_tokens) tokens = stages.post_processor.before;
+  if (add_special_tokens) tokens = post_processor_.before;
 
   const auto veto_in = [&](std::span<const TextRange> ranges) {
-    return [&stages, &control, ranges](const AddedToken& token, size_t offset) {
-      if (token.special && stages.split_special_tokens) return true;
+    return [this, &control, ranges](const AddedToken& token, size_t offset) {
+      if (token.special && split_special_tokens_) return true;
       return control.contains(token.id) &&
              !Overlapping(ranges, {offset, offset + token.content.size()})
                   .empty();
@@ -144,40 +124,40 @@ absl::StatusOr<std::vector<TokenId>> Tokenizer::Encode(
   const TokenSet* avoided = &none;
   Bpe::Scratch scratch;
   const auto merge = [&](Fragment word) {
-    stages.model.Encode(word.text, *avoided, scratch, tokens);
+    model_.Encode(word.text, *avoided, scratch, tokens);
     return absl::OkStatus();
   };
   const auto split_words = [&](Fragment fragment) {
-    return stages.pre_tokenizer.Split(fragment, merge);
+    return pre_tokenizer_.Split(fragment, merge);
   };
   const auto find_normalized_tokens =
       [&](Fragment fragment, std::span<const TextRange> ranges = {}) {
-        return stages.normalized_tokens.Split(fragment, veto_in(ranges), tokens,
-                                              split_words);
+        return normalized_tokens_.Split(fragment, veto_in(ranges), tokens,
+                                        split_words);
       };
   const bool guards_normalized =
-      !guarded.empty() &&
-      std::ranges::any_of(stages.normalized_ids,
-                          [&](TokenId id) { return control.contains(id); });
+      !guarded.empty() && std::ranges::any_of(normalized_ids_, [&](TokenId id) {
+        return control.contains(id);
+      });
   const auto normalize = [&](Fragment fragment) {
     const size_t offset = fragment.text.data() - text.data();
     const std::span<const TextRange> ranges =
         Overlapping(guarded, {offset, offset + fragment.text.size()});
     avoided = ranges.empty() ? &none : &control;
     if (ranges.empty() || !guards_normalized) {
-      return stages.normalizer.Apply(fragment, find_normalized_tokens);
+      return normalizer_.Apply(fragment, find_normalized_tokens);
     }
     QUIRE_ASSIGN_OR_RETURN(
         const GuardedText normal,
-        NormalizeInPieces(stages.normalizer, fragment, offset, ranges));
+        NormalizeInPieces(normalizer_, fragment, offset, ranges));
     return find_normalized_tokens({normal.text, fragment.starts_input},
                                   normal.guarded);
   };
-  QUIRE_RETURN_IF_ERROR(stages.raw_tokens.Split(
-      {text, /*starts_input=*/true}, veto_in(guarded), tokens, normalize));
+  QUIRE_RETURN_IF_ERROR(raw_tokens_.Split({text, /*starts_input=*/true},
+                                          veto_in(guarded), tokens, normalize));
 
   if (add_special_tokens) {
-    const std::vector<TokenId>& after = stages.post_processor.after;
+    const std::vector<TokenId>& after = post_processor_.after;
     tokens.insert(tokens.end(), after.begin(), after.end());
   }
   return tokens;

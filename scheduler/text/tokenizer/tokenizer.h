@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -13,7 +14,11 @@
 #include "common/step/ids.h"
 #include "scheduler/text/text_range.h"
 #include "scheduler/text/tokenizer/added_tokens.h"
+#include "scheduler/text/tokenizer/bpe.h"
 #include "scheduler/text/tokenizer/decoder.h"
+#include "scheduler/text/tokenizer/normalizer.h"
+#include "scheduler/text/tokenizer/post_processor.h"
+#include "scheduler/text/tokenizer/pre_tokenizer.h"
 #include "scheduler/text/tokenizer/token_set.h"
 #include "scheduler/text/tokenizer/token_texts.h"
 #include "scheduler/text/tokenizer/tokenizer_config.h"
@@ -28,8 +33,6 @@ class Tokenizer {
   // `json` is a tokenizer.json. An unknown component is an error that names it.
   static absl::StatusOr<std::unique_ptr<const Tokenizer>> FromJson(
       const JsonReader& json, const TokenizerConfig& config = {});
-
-  ~Tokenizer();
 
   // Fails unless `text` is well-formed UTF-8. Where a token of `control` would
   // overlap one of the `guarded` ranges, its text is spelled with other tokens.
@@ -49,11 +52,22 @@ class Tokenizer {
   LeadingStrip leading_strip() const { return leading_strip_; }
 
  private:
-  struct Encoder;
+  explicit Tokenizer(Bpe model) : model_(std::move(model)) {}
 
-  Tokenizer();
+  // Reads every stage but the model.
+  absl::Status ReadStages(const JsonReader& json, const JsonReader& stages,
+                          const TokenizerConfig& config);
 
-  std::unique_ptr<const Encoder> encoder_;
+  // The stages, in the order in which text passes through them.
+  AddedTokenFinder raw_tokens_;
+  Normalizer normalizer_;
+  AddedTokenFinder normalized_tokens_;
+  PreTokenizer pre_tokenizer_;
+  Bpe model_;
+  PostProcessor post_processor_;
+
+  bool split_special_tokens_ = false;
+  std::vector<TokenId> normalized_ids_;  // The ids in `normalized_tokens_`.
   std::vector<AddedToken> added_tokens_;
   std::optional<TokenId> eos_token_;
   TokenTexts texts_;

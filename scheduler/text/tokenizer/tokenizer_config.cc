@@ -255,22 +255,6 @@ absl::StatusOr<TokenizerConfig> TokenizerConfig::Load(ModelFiles& files) {
   return config;
 }
 
-JsonReader TokenizerConfig::StagesFor(const JsonReader& json) const {
-  if (tokenizer_class) {
-    return JsonReader::OfFile(tokenizer_class->stages, "tokenizer_class");
-  }
-  return json;
-}
-
-std::optional<JsonReader> TokenizerConfig::FirstPreTokenizerFor(
-    const JsonReader& json) const {
-  // Mistral's earlier, smaller vocabularies have no pattern to fix.
-  if (!fix_mistral_regex || json["model"]["vocab"].size() <= 100'000) {
-    return std::nullopt;
-  }
-  return MistralSplit();
-}
-
 absl::StatusOr<std::vector<AddedToken>> TokenizerConfig::AddedTokensFor(
     const JsonReader& json) const {
   std::vector<AddedToken> tokens;

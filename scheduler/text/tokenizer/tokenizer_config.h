@@ -24,14 +24,8 @@ struct TokenizerConfig {
   // config.json. A file that does not parse is an error.
   static absl::StatusOr<TokenizerConfig> Load(ModelFiles& files);
 
-  // In the next three functions, `json` is the parsed `tokenizer_json`.
-
-  // Returns the object that holds "normalizer", "pre_tokenizer", "decoder" and
-  // the options of "model": the tokenizer class's, or else `json` itself.
-  JsonReader StagesFor(const JsonReader& json) const;
-  // Returns the replacement, if any, for the first pre-tokenizer.
-  std::optional<JsonReader> FirstPreTokenizerFor(const JsonReader& json) const;
   // Returns the tokens in the order in which they are added, without ids.
+  // `json` is the parsed `tokenizer_json`.
   absl::StatusOr<std::vector<AddedToken>> AddedTokensFor(
       const JsonReader& json) const;
 
