@@ -1,6 +1,7 @@
 #include "scheduler/text/jinja/comparison.h"
 
 #include <algorithm>
+#include <numeric>
 #include <string_view>
 
 #include "scheduler/text/jinja/dict.h"
@@ -93,6 +94,20 @@ std::partial_ordering Compare(const Value& left, const Value& right) {
   left.RequireDefined();
   right.RequireDefined();
   Fail("'{}' and '{}' have no order", left.type_name(), right.type_name());
+}
+
+Values SortedBy(const Values& items, const Values& keys, bool reverse) {
+  Vector<size_t> order(items.size());
+  std::iota(order.begin(), order.end(), 0);
+  // A merge sort, which stays in bounds even if NaNs spoil the order.
+  std::stable_sort(order.begin(), order.end(), [&](size_t a, size_t b) {
+    if (reverse) std::swap(a, b);
+    return std::is_lt(Compare(keys[a], keys[b]));
+  });
+  Values sorted;
+  sorted.reserve(items.size());
+  for (const size_t index : order) sorted.push_back(items[index]);
+  return sorted;
 }
 
 bool IsHashable(const Value& value) {

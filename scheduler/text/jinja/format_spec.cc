@@ -17,14 +17,6 @@ namespace {
 
 constexpr int64_t kMaxDigits = 500;
 
-// Removes and gives the first character if it is one of `choices`.
-char TakeOneOf(std::string_view& text, std::string_view choices) {
-  if (text.empty() || choices.find(text[0]) == kNotFound) return 0;
-  const char taken = text[0];
-  text.remove_prefix(1);
-  return taken;
-}
-
 // `prefix` is a number's sign and base, which "=" puts the fill after.
 void AppendAligned(std::string_view prefix, std::string_view body, char align,
                    const FormatSpec& spec, Text& out) {
@@ -131,6 +123,13 @@ FormatSpec FormatSpec::Parse(std::string_view text) {
     Fail("the format '{}' is invalid or not supported", whole);
   }
   return spec;
+}
+
+char TakeOneOf(std::string_view& text, std::string_view choices) {
+  if (text.empty() || choices.find(text[0]) == kNotFound) return 0;
+  const char taken = text[0];
+  text.remove_prefix(1);
+  return taken;
 }
 
 int64_t TakeCount(std::string_view& text) {

@@ -25,6 +25,8 @@ struct FormatSpec {
   char type = 0;
 };
 
+// Removes and gives the first character if it is one of `choices`, or else 0.
+char TakeOneOf(std::string_view& text, std::string_view choices);
 // Reads the digits that start `text`, and removes them. -1 if there are none.
 int64_t TakeCount(std::string_view& text);
 

@@ -45,6 +45,10 @@ Value Convert(const Value& value, char conversion) {
   return Value::String(std::move(out));
 }
 
+[[noreturn]] void FailOnFormat(const Value& format) {
+  Fail("the format '{}' is invalid", format.text());
+}
+
 void CheckFormat(const Value& format) {
   if (format.is_markup()) Fail("formatting with markup is not supported");
   Budget::SpendOnCharacters(format.text().size());
@@ -109,9 +113,7 @@ class PercentFormatter {
 
   FormatSpec TakeSpec() {
     FormatSpec spec{.align = '>'};
-    for (; !rest_.empty() && IsOneOf(rest_[0], "-+ #0");
-         rest_.remove_prefix(1)) {
-      const char flag = rest_[0];
+    while (const char flag = TakeOneOf(rest_, "-+ #0")) {
       if (flag == '-') spec.align = '<';
       if (flag == '+' || (flag == ' ' && spec.sign == 0)) spec.sign = flag;
       if (flag == '#') spec.alternate = true;
@@ -123,12 +125,9 @@ class PercentFormatter {
     if (spec.align == '<') spec.zero_fill = false;
     if (spec.zero_fill) spec.align = '=';
     if (Take(rest_, '.')) spec.precision = std::max<int64_t>(TakeSize(), 0);
-    if (!rest_.empty() && IsOneOf(rest_[0], "hlL")) rest_.remove_prefix(1);
-    if (rest_.empty() || !IsOneOf(rest_[0], "sracdiuoxXeEfFgG")) {
-      Fail("the format '{}' is invalid", format_.text());
-    }
-    spec.type = rest_[0];
-    rest_.remove_prefix(1);
+    TakeOneOf(rest_, "hlL");
+    spec.type = TakeOneOf(rest_, "sracdiuoxXeEfFgG");
+    if (spec.type == 0) FailOnFormat(format_);
     return spec;
   }
 
@@ -185,17 +184,13 @@ class BraceFormatter {
         out += brace;
         continue;
       }
-      if (brace == '}' || levels_left == 0) FailOnFormat();
+      if (brace == '}' || levels_left == 0) FailOnFormat(format_);
       AppendField(TakeField(text), levels_left - 1, out);
     }
     return out;
   }
 
  private:
-  [[noreturn]] void FailOnFormat() const {
-    Fail("the format '{}' is invalid", format_.text());
-  }
-
   // Up to the brace that closes it, which is removed too.
   std::string_view TakeField(std::string_view& text) const {
     size_t open = 1;
@@ -206,7 +201,7 @@ class BraceFormatter {
       text.remove_prefix(i + 1);
       return field;
     }
-    FailOnFormat();
+    FailOnFormat(format_);
   }
 
   Value KeyOf(std::string_view name) const {
@@ -219,7 +214,7 @@ class BraceFormatter {
   Value Argument(std::string_view name) {
     const Value key = name.empty() ? Value::Integer(next_++) : KeyOf(name);
     if (!name.empty() && key.is_integer()) numbered_ = true;
-    if (numbered_ && next_ > 0) FailOnFormat();
+    if (numbered_ && next_ > 0) FailOnFormat(format_);
     if (key.is_integer() && key.integer() < std::ssize(positional_)) {
       return positional_[key.integer()];
     }
@@ -238,15 +233,15 @@ class BraceFormatter {
         value = GetAttribute(value, format_.Part(TakeUntil(field, kAfterName)));
       } else if (Take(field, '[')) {
         value = GetItem(value, KeyOf(TakeUntil(field, "]")));
-        if (!Take(field, ']')) FailOnFormat();
+        if (!Take(field, ']')) FailOnFormat(format_);
       }
     }
     if (Take(field, '!')) {
-      if (field.empty() || !IsOneOf(field[0], "sra")) FailOnFormat();
-      value = Convert(value, field[0]);
-      field.remove_prefix(1);
+      const char conversion = TakeOneOf(field, "sra");
+      if (conversion == 0) FailOnFormat(format_);
+      value = Convert(value, conversion);
     }
-    if (!field.empty() && !Take(field, ':')) FailOnFormat();
+    if (!field.empty() && !Take(field, ':')) FailOnFormat(format_);
     AppendWithSpec(value, Expand(field, levels_left), out);
   }
 

@@ -23,16 +23,16 @@ class Interpreter::ForLoop final : public Loop::Source {
     const Value name = Value::Borrowed("loop");
     // As in Jinja, a round that `break` or `continue` cuts short does not
     // count.
-    bool finished_per_round = false;
+    bool any_round_finished = false;
     while (const std::optional<Value> item = loop().Advance()) {
       const Scope::Pointer round = Scope::Inside(scope_, statement_.body);
       Assign(statement_.target, *item, *round);
       round->Set(name, variable());
       const Flow flow = interpreter_.Run(statement_.body, round, out);
       if (flow == Flow::kBreak) break;
-      if (flow == Flow::kOn) finished_per_round = true;
+      if (flow == Flow::kOn) any_round_finished = true;
     }
-    if (finished_per_round) return Flow::kOn;
+    if (any_round_finished) return Flow::kOn;
     return interpreter_.Run(statement_.otherwise,
                             Scope::Inside(scope_, statement_.otherwise), out);
   }

@@ -4,9 +4,9 @@
 
 #include "common/utf8.h"
 #include "scheduler/text/jinja/builtins.h"
+#include "scheduler/text/jinja/comparison.h"
 #include "scheduler/text/jinja/error.h"
 #include "scheduler/text/jinja/printing.h"
-#include "scheduler/text/jinja/sorting.h"
 #include "scheduler/text/jinja/strings.h"
 
 namespace quire::scheduler::jinja {

@@ -1,7 +1,6 @@
 #include "scheduler/text/jinja/lexer.h"
 
 #include <algorithm>
-#include <cctype>
 
 #include "common/utf8.h"
 #include "scheduler/text/jinja/characters.h"

@@ -27,21 +27,12 @@ Value IsConstant(const Invocation& call) {
   return Value::Bool(call.self().SameAs(Value::Bool(kWanted)));
 }
 
-Value Leaves(const Value& number, const Value& divisor, int remainder) {
-  return Value::Bool(Equal(Apply(Operator::kModulo, number, divisor),
-                           Value::Integer(remainder)));
-}
-
-Value IsEven(const Invocation& call) {
-  return Leaves(call.self(), Value::Integer(2), 0);
-}
-
-Value IsOdd(const Invocation& call) {
-  return Leaves(call.self(), Value::Integer(2), 1);
-}
-
-Value IsDivisible(const Invocation& call) {
-  return Leaves(call.self(), call[0], 0);
+// Divides by the argument, or else by 2.
+template <int kRemainder>
+Value HasRemainder(const Invocation& call) {
+  const Value divisor = call.has(0) ? call[0] : Value::Integer(2);
+  return Value::Bool(Equal(Apply(Operator::kModulo, call.self(), divisor),
+                           Value::Integer(kRemainder)));
 }
 
 Value IsDefined(const Invocation& call) {
@@ -67,9 +58,9 @@ Value IsSame(const Invocation& call) {
   return Value::Bool(call.self().SameAs(call[0]));
 }
 
-template <bool (*kTest)(std::string_view)>
-Value HoldsOfText(const Invocation& call) {
-  return Value::Bool(kTest(ToString(call.self()).text()));
+template <Case kCase>
+Value HasCase(const Invocation& call) {
+  return Value::Bool(IsAllOfCase(ToString(call.self()).text(), kCase));
 }
 
 template <const Builtin* (*kFind)(std::string_view)>
@@ -88,11 +79,11 @@ constexpr Builtin kTests[] = {
     {"boolean", "", IsOfKind<Kind::kBool>},
     {"callable", "", IsCallable},
     {"defined", "", IsDefined},
-    {"divisibleby", "num", IsDivisible},
+    {"divisibleby", "num", HasRemainder<0>},
     {"eq", "other", Holds<Operator::kEqual>},
     {"equalto", "other", Holds<Operator::kEqual>},
     {"escaped", "", IsEscaped},
-    {"even", "", IsEven},
+    {"even", "", HasRemainder<0>},
     {"false", "", IsConstant<false>},
     {"filter", "", Names<FindFilter>},
     {"float", "", IsOfKind<Kind::kFloat>},
@@ -104,14 +95,14 @@ constexpr Builtin kTests[] = {
     {"iterable", "", CanIterate},
     {"le", "other", Holds<Operator::kLessOrEqual>},
     {"lessthan", "other", Holds<Operator::kLess>},
-    {"lower", "", HoldsOfText<IsAllLower>},
+    {"lower", "", HasCase<Case::kLower>},
     {"lt", "other", Holds<Operator::kLess>},
     {"mapping", "", IsOfKind<Kind::kDict>},
     {"ne", "other", Holds<Operator::kNotEqual>},
     {"none", "", IsOfKind<Kind::kNone>},
     {"number", "",
      IsOfKind<Kind::kBool, Kind::kInteger, Kind::kBigInteger, Kind::kFloat>},
-    {"odd", "", IsOdd},
+    {"odd", "", HasRemainder<1>},
     {"sameas", "other", IsSame},
     {"sequence", "",
      IsOfKind<Kind::kUndefined, Kind::kString, Kind::kList, Kind::kTuple,
@@ -120,7 +111,7 @@ constexpr Builtin kTests[] = {
     {"test", "", Names<FindTest>},
     {"true", "", IsConstant<true>},
     {"undefined", "", IsOfKind<Kind::kUndefined>},
-    {"upper", "", HoldsOfText<IsAllUpper>},
+    {"upper", "", HasCase<Case::kUpper>},
 };
 
 }  // namespace

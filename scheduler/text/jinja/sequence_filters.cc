@@ -13,7 +13,6 @@
 #include "scheduler/text/jinja/error.h"
 #include "scheduler/text/jinja/operators.h"
 #include "scheduler/text/jinja/printing.h"
-#include "scheduler/text/jinja/sorting.h"
 #include "scheduler/text/jinja/strings.h"
 
 namespace quire::scheduler::jinja {

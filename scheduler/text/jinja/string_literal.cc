@@ -1,6 +1,5 @@
 #include "scheduler/text/jinja/string_literal.h"
 
-#include <algorithm>
 #include <charconv>
 
 #include "common/utf8.h"

@@ -224,12 +224,9 @@ Value IsTitle(const Invocation& call) {
   return Value::Bool(any_cased);
 }
 
-Value IsLower(const Invocation& call) {
-  return Value::Bool(IsAllLower(call.self().text()));
-}
-
-Value IsUpper(const Invocation& call) {
-  return Value::Bool(IsAllUpper(call.self().text()));
+template <Case kCase>
+Value HasCase(const Invocation& call) {
+  return Value::Bool(IsAllOfCase(call.self().text(), kCase));
 }
 
 Value Format(const Invocation& call) {
@@ -261,12 +258,12 @@ constexpr Builtin kMethods[] = {
     {"isdecimal", "", AllAre<IsDecimal>},
     {"isdigit", "", AllAre<IsDigit>},
     {"isidentifier", "", IsIdentifier},
-    {"islower", "", IsLower},
+    {"islower", "", HasCase<Case::kLower>},
     {"isnumeric", "", AllAre<IsNumeric>},
     {"isprintable", "", AllAre<IsPrintable, true>},
     {"isspace", "", AllAre<IsSpace>},
     {"istitle", "", IsTitle},
-    {"isupper", "", IsUpper},
+    {"isupper", "", HasCase<Case::kUpper>},
     {"join", "iterable", Joined},
     {"ljust", "width fillchar?", Padded<Side::kRight>},
     {"lower", "", Recased<Recasing::kLower>},

@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "common/utf8.h"
-#include "scheduler/text/jinja/characters.h"
 #include "scheduler/text/jinja/error.h"
 #include "scheduler/text/jinja/printing.h"
 
@@ -73,17 +72,6 @@ Values SplitAtSeparator(const Value& string, std::string_view separator,
   }
   parts.push_back(string.Part(rest));
   return parts;
-}
-
-bool IsAllOfCase(std::string_view text, Case wanted) {
-  Budget::SpendOnCharacters(text.size());
-  bool found = false;
-  for (size_t offset = 0; offset < text.size();) {
-    const Case own = CaseOf(NextCharacter(text, offset));
-    if (own != Case::kNone && own != wanted) return false;
-    found = found || own == wanted;
-  }
-  return found;
 }
 
 }  // namespace
@@ -210,12 +198,15 @@ Text Pad(std::string_view text, int64_t width, Side side,
   return out;
 }
 
-bool IsAllLower(std::string_view text) {
-  return IsAllOfCase(text, Case::kLower);
-}
-
-bool IsAllUpper(std::string_view text) {
-  return IsAllOfCase(text, Case::kUpper);
+bool IsAllOfCase(std::string_view text, Case wanted) {
+  Budget::SpendOnCharacters(text.size());
+  bool found = false;
+  for (size_t offset = 0; offset < text.size();) {
+    const Case own = CaseOf(NextCharacter(text, offset));
+    if (own != Case::kNone && own != wanted) return false;
+    found = found || own == wanted;
+  }
+  return found;
 }
 
 Value Escape(const Value& value) {

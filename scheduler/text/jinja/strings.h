@@ -7,6 +7,7 @@
 #include <optional>
 #include <string_view>
 
+#include "scheduler/text/jinja/characters.h"
 #include "scheduler/text/jinja/value.h"
 
 namespace quire::scheduler::jinja {
@@ -46,8 +47,7 @@ Text Pad(std::string_view text, int64_t width, Side side,
          std::string_view fill);
 
 // Whether it has a character of that case, and none of another.
-bool IsAllLower(std::string_view text);
-bool IsAllUpper(std::string_view text);
+bool IsAllOfCase(std::string_view text, Case wanted);
 
 // The value as markup: its text with HTML's special characters escaped, unless
 // it is markup already.

@@ -1,6 +1,5 @@
 #include "scheduler/text/jinja/word_wrap.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "common/utf8.h"
