@@ -7,6 +7,7 @@
 
 #include "common/json/reader.h"
 #include "common/status.h"
+#include "common/utf8.h"
 
 namespace quire::worker {
 namespace {
@@ -156,8 +157,8 @@ absl::StatusOr<TensorMap> ReadSafetensorsHeader(Bytes whole,
   }
   const std::string_view text(reinterpret_cast<const char*>(rest.data()),
                               length);
-  // The JSON parser would skip a byte-order mark, and stop at a NUL.
-  if (text.starts_with("\xEF\xBB\xBF") ||
+  // The format allows neither, and the JSON parser would skip the mark.
+  if (text.starts_with(kByteOrderMark) ||
       text.find('\0') != std::string_view::npos) {
     return DataLoss("{} is damaged: its header has a byte-order mark or a NUL",
                     file);

@@ -59,6 +59,9 @@ ModelConfig DescribeLlamaLike(const ConfigReader& json,
 ModelConfig DescribeGemmaLike(const ConfigReader& json, int32_t max_positions,
                               int32_t vocab_size, int32_t period);
 
+// The cache of a sliding layer, which is full if sliding_window is null.
+CacheSpec ReadWindow(const ConfigReader& json);
+
 // Gives `sliding` to the layers that layer_types calls sliding or, without that
 // field, to those whose index `slides`.
 void ReadLayerTypes(const ConfigReader& json, CacheSpec sliding,

@@ -13,6 +13,11 @@ bool IsFull(const std::string& type) {
 
 }  // namespace
 
+CacheSpec ReadWindow(const ConfigReader& json) {
+  if (json.IsNull("sliding_window")) return CacheSpec::Full();
+  return CacheSpec::Window(json.Size("sliding_window", kMaxPositions, 4096));
+}
+
 void ReadLayerTypes(const ConfigReader& json, CacheSpec sliding,
                     const std::function<bool(int32_t)>& slides,
                     ModelConfig& config) {

@@ -6,12 +6,8 @@ ModelConfig DescribeMistral(const ConfigReader& json) {
   LlamaLikeDefaults defaults = {.max_positions = 131072, .mlp_size = 14336};
   if (!json.IsNull("num_key_value_heads")) defaults.kv_heads = 8;
   ModelConfig config = DescribeLlamaLike(json, defaults);
-  const CacheSpec cache =
-      json.IsNull("sliding_window")
-          ? CacheSpec::Full()
-          : CacheSpec::Window(json.Size("sliding_window", kMaxPositions, 4096));
   ReadLayerTypes(
-      json, cache, [](int32_t /*layer*/) { return true; }, config);
+      json, ReadWindow(json), [](int32_t /*layer*/) { return true; }, config);
   return config;
 }
 

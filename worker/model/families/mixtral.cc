@@ -19,9 +19,7 @@ ModelConfig DescribeMixtral(const ConfigReader& json) {
   config.experts.names = {
       .block = "block_sparse_moe", .gate = "w1", .up = "w3", .down = "w2"};
   const CacheSpec cache =
-      json.Has("sliding_window")
-          ? CacheSpec::Window(json.Size("sliding_window", kMaxPositions))
-          : CacheSpec::Full();
+      json.Has("sliding_window") ? ReadWindow(json) : CacheSpec::Full();
   for (LayerConfig& layer : config.layers) {
     layer.cache = cache;
     layer.has_experts = true;

@@ -17,11 +17,8 @@ LlamaLikeDefaults QwenDefaults(const ConfigReader& json) {
 }
 
 CacheSpec ReadQwenWindow(const ConfigReader& json) {
-  const bool slides =
-      json.Flag("use_sliding_window", false) && !json.IsNull("sliding_window");
-  return slides ? CacheSpec::Window(
-                      json.Size("sliding_window", kMaxPositions, 4096))
-                : CacheSpec::Full();
+  return json.Flag("use_sliding_window", false) ? ReadWindow(json)
+                                                : CacheSpec::Full();
 }
 
 void ReadQwenWindows(const ConfigReader& json, ModelConfig& config) {

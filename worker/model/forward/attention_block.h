@@ -51,8 +51,7 @@ class AttentionBlock {
   const Model& model_;
   kernels::Backend& backend_;
   MatrixArena arena_;
-  kernels::MatrixView
-      frequencies_;  // Each row is one RoPE's RopeFrequencies().
+  kernels::MatrixView frequencies_;  // One row of RopeFrequencies() per RoPE.
   int32_t num_tokens_ = 0;
 
   // One row per token.
