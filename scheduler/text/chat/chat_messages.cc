@@ -160,14 +160,15 @@ absl::StatusOr<Conversation> NormalizeMessages(
   Conversation conversation;
   for (size_t i = 0; i < list.size(); ++i) {
     QUIRE_ASSIGN_OR_RETURN(Json json, Normalize(literals, list.At(i)));
-    Message& message = conversation.emplace_back(Message{std::move(json), i});
+    ChatMessage& message =
+        conversation.emplace_back(ChatMessage{std::move(json), i});
     message.trusted =
         IsOneOf(message.role(), {"system", "developer", "assistant"});
   }
   return conversation;
 }
 
-bool Message::IsAllAnswer() const {
+bool ChatMessage::IsAllAnswer() const {
   const std::string* reasoning = json["reasoning_content"].string();
   return reasoning != nullptr && !reasoning->empty() &&
          ContentOf(json).find("<think>") == std::string_view::npos;

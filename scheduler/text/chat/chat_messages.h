@@ -15,7 +15,7 @@
 
 namespace quire::scheduler {
 
-struct Message {
+struct ChatMessage {
   const std::string& role() const { return *json["role"].string(); }
   // Whether the message gives its reasoning in a separate field, so that its
   // content is only the answer.
@@ -31,7 +31,7 @@ struct Message {
   bool call_lost = false;
 };
 
-using Conversation = std::vector<Message>;
+using Conversation = std::vector<ChatMessage>;
 
 // Checks a conversation. Then, as transformers does, drops null fields and
 // gives reasoning under each of its names; and joins text parts with newlines.

@@ -69,7 +69,7 @@ std::optional<Json::Array> InForm(const Conversation& conversation, Form form) {
   Json::Array messages;
   bool filled = false;
   bool has_text_arguments = false;
-  for (const Message& given : conversation) {
+  for (const ChatMessage& given : conversation) {
     Json& message = messages.emplace_back(given.json);
     filled |= FillBlank(form.blank, message);
     for (Json& call : CallsOf(message)) {
@@ -150,7 +150,7 @@ class LossProbe {
       if (number < seen.size()) seen[number] = true;
     });
     for (size_t i = 0; i < conversation.size(); ++i) {
-      Message& message = conversation[i];
+      ChatMessage& message = conversation[i];
       const auto first = seen.begin() + starts_[i];
       const auto end = seen.begin() + starts_[i + 1];
       // A template may take an assistant's thoughts out of its text.
@@ -188,7 +188,7 @@ class LossProbe {
 struct Attempt {
   size_t CountLosses() const {
     size_t count = 0;
-    for (const Message& message : conversation) {
+    for (const ChatMessage& message : conversation) {
       count += size_t{message.text_lost} + size_t{message.call_lost};
     }
     return count;
@@ -234,7 +234,7 @@ absl::StatusOr<Attempt> RenderInForm(const ChatRendering& rendering,
 // Renders in the form that loses the least. The earlier form wins a tie.
 absl::StatusOr<Attempt> RenderInBestForm(const ChatRendering& rendering,
                                          Conversation conversation) {
-  for (Message& message : conversation) {
+  for (ChatMessage& message : conversation) {
     message.text_lost = message.call_lost = false;
   }
   std::optional<Attempt> best;
@@ -291,7 +291,7 @@ absl::StatusOr<GuardedText> RenderConversation(const ChatRendering& rendering,
       best = std::move(attempt);
     }
   }
-  for (const Message& message : best->conversation) {
+  for (const ChatMessage& message : best->conversation) {
     if (!message.text_lost && !message.call_lost) continue;
     return InvalidField(fmt::format("messages[{}]", message.index),
                         "would be lost: the chat template leaves out {}",

@@ -14,14 +14,15 @@
 namespace quire::scheduler {
 namespace {
 
-bool IsInstruction(const Message& message) {
+bool IsInstruction(const ChatMessage& message) {
   return message.role() == "system" || message.role() == "developer";
 }
 
-bool HasCalls(Message& message) { return !CallsOf(message.json).empty(); }
+bool HasCalls(ChatMessage& message) { return !CallsOf(message.json).empty(); }
 
 // A message that stands for a part of `origin`.
-Message PartOf(const Message& origin, std::string_view role, Json content) {
+ChatMessage PartOf(const ChatMessage& origin, std::string_view role,
+                   Json content) {
   return {Json::Object{{"role", role}, {"content", std::move(content)}},
           origin.index, origin.trusted};
 }
@@ -29,15 +30,16 @@ Message PartOf(const Message& origin, std::string_view role, Json content) {
 // Appends each message to the one before it, where `joins` says so.
 bool JoinRuns(
     Conversation& conversation,
-    absl::FunctionRef<bool(const Message& run, const Message& next)> joins) {
+    absl::FunctionRef<bool(const ChatMessage& run, const ChatMessage& next)>
+        joins) {
   Conversation joined;
-  for (Message& message : conversation) {
+  for (ChatMessage& message : conversation) {
     if (joined.empty() || HasCalls(joined.back()) || HasCalls(message) ||
         !joins(joined.back(), message)) {
       joined.push_back(std::move(message));
       continue;
     }
-    Message& run = joined.back();
+    ChatMessage& run = joined.back();
     if (run.json["content"].is_null()) run.json.Set("content", "");
     std::string& text = *run.json.Find("content")->string();
     text.append("\n\n").append(ContentOf(message.json));
@@ -50,16 +52,17 @@ bool JoinRuns(
 }
 
 bool JoinLostInstructions(Conversation& conversation) {
-  return JoinRuns(conversation, [](const Message& run, const Message& next) {
-    return IsInstruction(run) && IsInstruction(next) &&
-           (run.text_lost || next.text_lost);
-  });
+  return JoinRuns(conversation,
+                  [](const ChatMessage& run, const ChatMessage& next) {
+                    return IsInstruction(run) && IsInstruction(next) &&
+                           (run.text_lost || next.text_lost);
+                  });
 }
 
 // For templates that cut an answer at a "</think>" that it only mentions.
 bool GuardLostAnswers(Conversation& conversation) {
   bool changed = false;
-  for (Message& message : conversation) {
+  for (ChatMessage& message : conversation) {
     if (!message.text_lost || !message.IsAllAnswer()) continue;
     changed |= std::exchange(message.trusted, false);
   }
@@ -71,7 +74,7 @@ bool GuardLostAnswers(Conversation& conversation) {
 template <bool kWithUserTurn>
 bool SeparateTextFromCalls(Conversation& conversation) {
   Conversation result;
-  for (Message& message : conversation) {
+  for (ChatMessage& message : conversation) {
     if ((message.text_lost || message.call_lost) && HasCalls(message) &&
         !ContentOf(message.json).empty()) {
       result.push_back(
@@ -115,7 +118,7 @@ std::vector<Conversation> TakeResults(Conversation& conversation, size_t caller,
 bool SeparateCalls(Conversation& conversation) {
   Conversation result;
   for (size_t i = 0; i < conversation.size();) {
-    Message& message = conversation[i];
+    ChatMessage& message = conversation[i];
     size_t end = i + 1;
     if (!message.call_lost || CallsOf(message.json).size() < 2) {
       result.push_back(std::move(message));
@@ -127,7 +130,7 @@ bool SeparateCalls(Conversation& conversation) {
     }
     std::vector<Conversation> results = TakeResults(conversation, i, end);
     Json::Array calls = std::move(*message.json.Find("tool_calls")->array());
-    const Message blank = PartOf(message, message.role(), "");
+    const ChatMessage blank = PartOf(message, message.role(), "");
     for (size_t call = 0; call < calls.size(); ++call) {
       result.push_back(call == 0 ? message : blank);
       result.back().json.Set("tool_calls", Json::Array{calls[call]});
@@ -142,7 +145,7 @@ bool SeparateCalls(Conversation& conversation) {
 
 // Writes the calls in Hermes' style, which is also the default for parsing the
 // model's output.
-bool MoveCallsIntoContent(Message& message) {
+bool MoveCallsIntoContent(ChatMessage& message) {
   if (!HasCalls(message)) return false;
   std::string text(ContentOf(message.json));
   for (Json& call : CallsOf(message.json)) {
@@ -163,7 +166,7 @@ bool MoveCallsIntoContent(Message& message) {
 
 bool WriteLostCallsAsText(Conversation& conversation) {
   bool changed = false;
-  for (Message& message : conversation) {
+  for (ChatMessage& message : conversation) {
     if (message.call_lost) changed |= MoveCallsIntoContent(message);
   }
   return changed;
@@ -173,7 +176,7 @@ bool WriteLostCallsAsText(Conversation& conversation) {
 // user messages are joined, since many templates want roles to alternate.
 bool GiveLostTextToUser(Conversation& conversation) {
   bool changed = false;
-  for (Message& message : conversation) {
+  for (ChatMessage& message : conversation) {
     if (!message.text_lost || message.role() == "assistant") continue;
     if (message.role() == "tool") {
       message.json.Set("content",
@@ -183,18 +186,18 @@ bool GiveLostTextToUser(Conversation& conversation) {
     changed |= message.role() != "user";
     message.json.Set("role", "user");
   }
-  changed |=
-      JoinRuns(conversation, [](const Message& run, const Message& next) {
-        return run.role() == "user" && next.role() == "user" &&
-               (run.text_lost || next.text_lost);
-      });
+  changed |= JoinRuns(conversation,
+                      [](const ChatMessage& run, const ChatMessage& next) {
+                        return run.role() == "user" && next.role() == "user" &&
+                               (run.text_lost || next.text_lost);
+                      });
   return changed;
 }
 
 // For templates that refuse a result whose call has become text.
 bool WriteToolUseAsText(Conversation& conversation) {
   WriteCallsAsText(conversation);
-  for (Message& message : conversation) {
+  for (ChatMessage& message : conversation) {
     message.text_lost |= message.role() == "tool";
   }
   GiveLostTextToUser(conversation);
@@ -215,13 +218,14 @@ constexpr std::array<Repair, 8> kRepairs = {GuardLostAnswers,
 std::span<const Repair> Repairs() { return kRepairs; }
 
 bool JoinInstructions(Conversation& conversation) {
-  return JoinRuns(conversation, [](const Message& run, const Message& next) {
-    return IsInstruction(run) && IsInstruction(next);
-  });
+  return JoinRuns(conversation,
+                  [](const ChatMessage& run, const ChatMessage& next) {
+                    return IsInstruction(run) && IsInstruction(next);
+                  });
 }
 
 void WriteCallsAsText(Conversation& conversation) {
-  for (Message& message : conversation) MoveCallsIntoContent(message);
+  for (ChatMessage& message : conversation) MoveCallsIntoContent(message);
 }
 
 }  // namespace quire::scheduler

@@ -202,7 +202,7 @@ absl::StatusOr<RenderedChat> ChatTemplate::Render(
       has_tools && tool_use_ ? *tool_use_ : *standard_;
   QUIRE_ASSIGN_OR_RETURN(Conversation conversation,
                          NormalizeMessages(input.messages, compiled.literals));
-  const Message& last = conversation.back();
+  const ChatMessage& last = conversation.back();
   if (input.continue_final_message && last.json["content"].is_null()) {
     return InvalidField("continue_final_message",
                         "is set, but the last message has no content");
