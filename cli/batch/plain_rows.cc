@@ -13,8 +13,8 @@ namespace {
 
 // Empty for a value that is not a list.
 const Json::Array& ElementsOf(const Json& list) {
-  static const auto* const kEmpty = new Json::Array();
-  return list.array() != nullptr ? *list.array() : *kEmpty;
+  static const auto* const empty = new Json::Array();
+  return list.array() != nullptr ? *list.array() : *empty;
 }
 
 double NumberOrZero(const Json& value) {
