@@ -9,6 +9,7 @@
 #include "common/log.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "proto/step_codec.h"
 #include "worker/model/checkpoint/checkpoint.h"
 #include "worker/model/checkpoint/kv_scales.h"
 #include "worker/model/checkpoint/weights_hasher.h"
@@ -16,6 +17,8 @@
 
 namespace quire::worker {
 namespace {
+
+namespace pb = worker_protocol;
 
 // A longer step delays the streams that share it; a shorter one leaves the
 // device's arithmetic idle.
@@ -30,29 +33,36 @@ constexpr int32_t kMaxGraphRows = 512;
 constexpr int64_t kDriverAllowance = int64_t{512} << 20;
 constexpr int64_t kNcclAllowance = int64_t{1536} << 20;
 
+ModelVersion Decode(const pb::ModelVersion& model) {
+  ModelVersion version = {model.repository(), model.revision(), model.commit()};
+  for (const auto& file : model.files())
+    version.file_hashes[file.name()] = file.hash();
+  return version;
+}
+
 absl::StatusOr<ModelConfig> ReadConfig(ModelFiles& files) {
   QUIRE_ASSIGN_OR_RETURN(const auto path, files.Require(kModelConfigFile));
   QUIRE_ASSIGN_OR_RETURN(const JsonReader json, JsonReader::Load(path));
   return ResolveModelConfig(json);
 }
 
-absl::Status CheckSettings(const Welcome& welcome, const ModelConfig& config) {
+absl::Status CheckSettings(const StepLimits& limits,
+                           const ModelConfig& config) {
   // Far above real use; it keeps sizes in range.
   constexpr int32_t kMax = 1 << 20;
   for (const auto& [flag, value] :
-       {std::pair("--block-size", welcome.limits.block_size),
-        std::pair("--max-seqs", welcome.limits.max_seqs),
-        std::pair("--max-batch-tokens", welcome.limits.max_batch_tokens)}) {
+       {std::pair("--block-size", limits.block_size),
+        std::pair("--max-seqs", limits.max_seqs),
+        std::pair("--max-batch-tokens", limits.max_batch_tokens)}) {
     if (value < 1 || value > kMax) {
       return InvalidArgument("{} must be from 1 to {}, not {}", flag, kMax,
                              value);
     }
   }
-  if (welcome.limits.max_model_len < 0 ||
-      welcome.limits.max_model_len > config.max_positions) {
+  if (limits.max_model_len < 0 || limits.max_model_len > config.max_positions) {
     return InvalidArgument(
         "--max-model-len is {}, but the model's own context is {} tokens",
-        welcome.limits.max_model_len, config.max_positions);
+        limits.max_model_len, config.max_positions);
   }
   return absl::OkStatus();
 }
@@ -74,35 +84,34 @@ absl::Status ModelHost::CheckOwnConfig() const {
   return ReadConfig(*files).status();
 }
 
-absl::StatusOr<Loaded> ModelHost::Load(Welcome welcome) {
-  if (welcome.limits.max_batch_tokens == 0) {
-    welcome.limits.max_batch_tokens =
-        device_.cuda ? kCudaBatchTokens : kCpuBatchTokens;
+absl::StatusOr<pb::Loaded> ModelHost::Load(const pb::Welcome& welcome) {
+  const ModelVersion served = Decode(welcome.model());
+  StepLimits limits = DecodeLimits(welcome.limits());
+  if (limits.max_batch_tokens == 0) {
+    limits.max_batch_tokens = device_.cuda ? kCudaBatchTokens : kCpuBatchTokens;
   }
   if (!HoldsShardFor(welcome)) {
     model_.reset();
     prepared_for_.reset();
-    QUIRE_ASSIGN_OR_RETURN(source_,
-                           ModelSource::Open(model_flags_, welcome.model));
+    QUIRE_ASSIGN_OR_RETURN(source_, ModelSource::Open(model_flags_, served));
   }
-  QUIRE_RETURN_IF_ERROR(source_->CheckConfig(welcome.model));
+  QUIRE_RETURN_IF_ERROR(source_->CheckConfig(served));
   // Once weights have served with the scheduler's tokenizer and template, their
   // hash is proof enough, and those files may be edited for the next start.
-  if (welcome.weights_hash.empty()) {
-    QUIRE_RETURN_IF_ERROR(source_->CheckOtherFiles(welcome.model));
+  if (welcome.weights_hash().empty()) {
+    QUIRE_RETURN_IF_ERROR(source_->CheckOtherFiles(served));
   }
   if (!model_) {
     QUIRE_ASSIGN_OR_RETURN(config_, ReadConfig(source_->files()));
   }
-  QUIRE_RETURN_IF_ERROR(CheckSettings(welcome, config_));
-  if (!model_) QUIRE_RETURN_IF_ERROR(LoadShard(welcome.num_ranks));
+  QUIRE_RETURN_IF_ERROR(CheckSettings(limits, config_));
+  if (!model_) QUIRE_RETURN_IF_ERROR(LoadShard(welcome.num_ranks()));
   // A GPU that has faulted stays so until the process ends.
   QUIRE_RETURN_IF_ERROR(backend_->Wait());
-  options_ = OptionsFor(welcome);
-  welcome.weights_hash = weights_hash_;  // So that all epochs compare equal.
-  if (device_.cuda && prepared_for_ != welcome) {
+  options_ = OptionsFor(limits);
+  if (device_.cuda && prepared_for_ != limits) {
     QUIRE_RETURN_IF_ERROR(PrepareGpu());
-    prepared_for_ = welcome;
+    prepared_for_ = limits;
   }
   return Describe();
 }
@@ -117,9 +126,9 @@ absl::StatusOr<std::unique_ptr<kernels::Collective>> ModelHost::ConnectNccl(
 }
 
 absl::StatusOr<std::unique_ptr<StepRunner>> ModelHost::Start(
-    const StartEpoch& start, kernels::Collective& collective) {
-  options_.epoch = start.epoch;
-  options_.limits.num_blocks = start.num_blocks;
+    const pb::StartEpoch& start, kernels::Collective& collective) {
+  options_.epoch = start.epoch();
+  options_.limits.num_blocks = start.num_blocks();
   QUIRE_ASSIGN_OR_RETURN(
       auto runner,
       StepRunner::Create(options_, *model_, *backend_, collective));
@@ -127,13 +136,13 @@ absl::StatusOr<std::unique_ptr<StepRunner>> ModelHost::Start(
   return runner;
 }
 
-bool ModelHost::HoldsShardFor(const Welcome& welcome) {
-  if (!model_ || model_->shard.num_ranks != welcome.num_ranks) return false;
-  if (!welcome.weights_hash.empty()) {
-    return welcome.weights_hash == weights_hash_;
+bool ModelHost::HoldsShardFor(const pb::Welcome& welcome) {
+  if (!model_ || model_->shard.num_ranks != welcome.num_ranks()) return false;
+  if (!welcome.weights_hash().empty()) {
+    return welcome.weights_hash() == weights_hash_;
   }
   // A new scheduler has read the files as they are now.
-  return source_->IsFor(welcome.model) &&
+  return source_->IsFor(Decode(welcome.model())) &&
          source_->CheckUnchanged(weights_hash_, device_.threads).ok();
 }
 
@@ -174,27 +183,25 @@ absl::Status ModelHost::LoadShard(int32_t num_ranks) {
   return absl::OkStatus();
 }
 
-EpochOptions ModelHost::OptionsFor(const Welcome& welcome) const {
-  EpochOptions options = {
-      .limits = welcome.limits,
-      .kv = KvLayout::Of(config_.layers,
-                         {.dtype = types_.kv,
-                          .block_size = welcome.limits.block_size,
-                          .kv_heads = model_->shard.kv_heads.count,
-                          .head_dim = config_.head_dim,
-                          .latent_dim = config_.latent.dim}),
-      .product_dtype = types_.product};
-  StepLimits& limits = options.limits;
+EpochOptions ModelHost::OptionsFor(StepLimits limits) const {
+  const auto kv =
+      KvLayout::Of(config_.layers, {.dtype = types_.kv,
+                                    .block_size = limits.block_size,
+                                    .kv_heads = model_->shard.kv_heads.count,
+                                    .head_dim = config_.head_dim,
+                                    .latent_dim = config_.latent.dim});
   limits.vocab_size = config_.vocab_size;
   if (limits.max_model_len == 0) limits.max_model_len = config_.max_positions;
   limits.max_drafts = 0;  // No worker has a source of drafts.
-  limits.cache_groups = options.kv.Specs();
+  limits.cache_groups = kv.Specs();
   limits.short_rope_length = ShortRopeLength(config_);
+  EpochOptions options = {
+      .limits = limits, .kv = kv, .product_dtype = types_.product};
   if (device_.cuda) {
-    const int32_t rows = std::min(welcome.limits.max_seqs, kMaxGraphRows);
+    const int32_t rows = std::min(limits.max_seqs, kMaxGraphRows);
     options.logit_rows = std::max(options.logit_rows, rows);
     if (device_.cuda_graphs) options.graph_rows = rows;
-    options.warm_up_largest_step = welcome.num_ranks > 1;
+    options.warm_up_largest_step = model_->shard.num_ranks > 1;
   }
   return options;
 }
@@ -247,21 +254,23 @@ std::string ModelHost::DeviceKind() const {
   return "cuda" + description.substr(description.find(' '));
 }
 
-Loaded ModelHost::Describe() const {
+pb::Loaded ModelHost::Describe() const {
   // A rank has its GPU to itself, but shares the host's memory.
   const int64_t default_percent = device_.cuda ? 95 : 50;
-  return {.limits = options_.limits,
-          .number_types = fmt::format(
-              "{}dtype {}, kv {}", device_.int8 ? "quantize int8, " : "",
-              NameOf(types_.product), NameOf(types_.kv)),
-          .device_kind = DeviceKind(),
-          .weights_hash = weights_hash_,
-          .device = backend_->Describe(),
-          .weight_bytes = model_->weights.bytes,
-          .kv_bytes_per_block = options_.kv.BlockBytes(),
-          .kv_bytes_limit = kv_bytes_limit_,
-          .kv_bytes_default = kv_bytes_limit_ * default_percent / 100,
-          .free_memory_bytes = FreeMemoryBytes()};
+  pb::Loaded loaded;
+  EncodeLimits(options_.limits, loaded.mutable_limits());
+  loaded.set_number_types(
+      fmt::format("{}dtype {}, kv {}", device_.int8 ? "quantize int8, " : "",
+                  NameOf(types_.product), NameOf(types_.kv)));
+  loaded.set_device_kind(DeviceKind());
+  loaded.set_weights_hash(weights_hash_);
+  loaded.set_device(backend_->Describe());
+  loaded.set_weight_bytes(model_->weights.bytes);
+  loaded.set_kv_bytes_per_block(options_.kv.BlockBytes());
+  loaded.set_kv_bytes_limit(kv_bytes_limit_);
+  loaded.set_kv_bytes_default(kv_bytes_limit_ * default_percent / 100);
+  loaded.set_free_memory_bytes(FreeMemoryBytes());
+  return loaded;
 }
 
 }  // namespace quire::worker

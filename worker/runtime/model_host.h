@@ -8,9 +8,9 @@
 
 #include "absl/status/statusor.h"
 #include "common/flags/service_flags.h"
+#include "quire/worker_protocol/worker.pb.h"
 #include "worker/model/forward/decoder.h"
 #include "worker/runtime/device.h"
-#include "worker/runtime/messages.h"
 #include "worker/runtime/model_source.h"
 #include "worker/runtime/step_runner.h"
 
@@ -31,14 +31,16 @@ class ModelHost {
 
   // Checks a scheduler's settings and model, then loads the weights, unless the
   // right ones are there for this number of ranks. No runner may be alive.
-  absl::StatusOr<Loaded> Load(Welcome welcome);
+  absl::StatusOr<worker_protocol::Loaded> Load(
+      const worker_protocol::Welcome& welcome);
 
   // These are for the settings of the last Load(). Every rank calls them
   // together.
   absl::StatusOr<std::unique_ptr<kernels::Collective>> ConnectNccl(
       const kernels::Rendezvous& rendezvous);
   absl::StatusOr<std::unique_ptr<StepRunner>> Start(
-      const StartEpoch& start, kernels::Collective& collective);
+      const worker_protocol::StartEpoch& start,
+      kernels::Collective& collective);
 
   // What the device has free, or 0 if it does not say. After Load().
   int64_t FreeMemoryBytes() const { return backend_->FreeBytes().value_or(0); }
@@ -51,13 +53,13 @@ class ModelHost {
         rank_(flags.rank),
         local_ranks_(flags.local_ranks) {}
 
-  bool HoldsShardFor(const Welcome& welcome);
+  bool HoldsShardFor(const worker_protocol::Welcome& welcome);
   absl::Status LoadShard(int32_t num_ranks);
-  EpochOptions OptionsFor(const Welcome& welcome) const;
+  EpochOptions OptionsFor(StepLimits limits) const;
   int64_t GatherElements() const;
   absl::Status PrepareGpu();
   std::string DeviceKind() const;
-  Loaded Describe() const;
+  worker_protocol::Loaded Describe() const;
 
   const ModelFlags model_flags_;
   const int rank_;
@@ -73,7 +75,7 @@ class ModelHost {
   std::optional<Model> model_;
   int64_t kv_bytes_limit_ = 0;
   EpochOptions options_;
-  std::optional<Welcome> prepared_for_;  // What PrepareGpu() last passed.
+  std::optional<StepLimits> prepared_for_;  // What PrepareGpu() last passed.
 };
 
 }  // namespace quire::worker

@@ -23,7 +23,7 @@ namespace {
 namespace wire = worker_protocol;
 
 using Offers = std::vector<std::string>;
-using Message = std::variant<Welcome, StartEpoch, Offers, StepPlan>;
+using Message = std::variant<wire::Welcome, wire::StartEpoch, Offers, StepPlan>;
 
 // The scheduler runs only a few messages ahead.
 constexpr size_t kMaxQueued = 1024;
@@ -78,47 +78,15 @@ grpc::ClientContext* WithSecret(grpc::ClientContext* context,
   return context;
 }
 
-ModelVersion Decode(const wire::ModelVersion& model) {
-  ModelVersion version = {model.repository(), model.revision(), model.commit()};
-  for (const auto& file : model.files()) {
-    version.file_hashes[file.name()] = file.hash();
-  }
-  return version;
-}
-
 absl::StatusOr<Message> Decode(const wire::SchedulerMessage& message) {
   if (message.has_plan()) return DecodePlan(message.plan());
-  if (message.has_welcome()) {
-    const wire::Welcome& welcome = message.welcome();
-    return Welcome{.num_ranks = welcome.num_ranks(),
-                   .limits = DecodeLimits(welcome.limits()),
-                   .step_timeout_seconds = welcome.step_timeout_seconds(),
-                   .silence_seconds = welcome.silence_seconds(),
-                   .model = Decode(welcome.model()),
-                   .weights_hash = welcome.weights_hash()};
-  }
-  if (message.has_start_epoch()) {
-    return StartEpoch{.epoch = message.start_epoch().epoch(),
-                      .num_blocks = message.start_epoch().num_blocks()};
-  }
+  if (message.has_welcome()) return message.welcome();
+  if (message.has_start_epoch()) return message.start_epoch();
   if (message.has_offers()) {
     const auto& offers = message.offers().data();
     return Offers(offers.begin(), offers.end());
   }
   return Internal("the scheduler sent a message of an unknown kind");
-}
-
-void Encode(const Loaded& loaded, wire::Loaded* out) {
-  EncodeLimits(loaded.limits, out->mutable_limits());
-  out->set_number_types(loaded.number_types);
-  out->set_device_kind(loaded.device_kind);
-  out->set_weights_hash(loaded.weights_hash);
-  out->set_device(loaded.device);
-  out->set_weight_bytes(loaded.weight_bytes);
-  out->set_kv_bytes_per_block(loaded.kv_bytes_per_block);
-  out->set_kv_bytes_limit(loaded.kv_bytes_limit);
-  out->set_kv_bytes_default(loaded.kv_bytes_default);
-  out->set_free_memory_bytes(loaded.free_memory_bytes);
 }
 
 // An error may quote a file's bytes, and protobuf refuses a string that is not
@@ -144,19 +112,21 @@ class GrpcLink final : public SchedulerLink {
     reader_.join();
   }
 
-  absl::StatusOr<Welcome> ReportJoin(const Join& join) override {
+  absl::StatusOr<wire::Welcome> ReportJoin(int32_t rank,
+                                           uint64_t identity) override {
     wire::Join* out = outgoing_.mutable_join();
     out->set_protocol_version(kWorkerProtocolVersion);
-    out->set_rank(join.rank);
-    out->set_identity(join.identity);
+    out->set_rank(rank);
+    out->set_identity(identity);
     Send();
-    return Receive<Welcome>("Welcome");
+    return Receive<wire::Welcome>("Welcome");
   }
 
-  absl::StatusOr<StartEpoch> ReportLoaded(const Loaded& loaded) override {
-    Encode(loaded, outgoing_.mutable_loaded());
+  absl::StatusOr<wire::StartEpoch> ReportLoaded(
+      const wire::Loaded& loaded) override {
+    *outgoing_.mutable_loaded() = loaded;
     Send();
-    return Receive<StartEpoch>("StartEpoch");
+    return Receive<wire::StartEpoch>("StartEpoch");
   }
 
   absl::StatusOr<Offers> Exchange(const std::string& offer) override {

@@ -9,7 +9,7 @@
 #include "absl/status/statusor.h"
 #include "common/flags/service_flags.h"
 #include "common/step/plan.h"
-#include "worker/runtime/messages.h"
+#include "quire/worker_protocol/worker.pb.h"
 #include "worker/runtime/watchdog.h"
 
 namespace quire::worker {
@@ -33,8 +33,10 @@ class SchedulerLink : public StreamControl {
   // If nobody answers, ReportJoin fails.
   static std::shared_ptr<SchedulerLink> Dial(const LinkOptions& options);
 
-  virtual absl::StatusOr<Welcome> ReportJoin(const Join& join) = 0;
-  virtual absl::StatusOr<StartEpoch> ReportLoaded(const Loaded& loaded) = 0;
+  virtual absl::StatusOr<worker_protocol::Welcome> ReportJoin(
+      int32_t rank, uint64_t identity) = 0;
+  virtual absl::StatusOr<worker_protocol::StartEpoch> ReportLoaded(
+      const worker_protocol::Loaded& loaded) = 0;
   // One round of a kernels::Rendezvous.
   virtual absl::StatusOr<std::vector<std::string>> Exchange(
       const std::string& offer) = 0;

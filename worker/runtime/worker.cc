@@ -71,7 +71,6 @@ class Worker {
          Watchdog* watchdog)
       : flags_(flags),
         link_options_(std::move(link_options)),
-        join_{flags.rank, NewIdentity()},
         host_(ModelHost::Create(flags)),
         watchdog_(*watchdog) {}
 
@@ -85,17 +84,17 @@ class Worker {
   // Returns the worker's exit status, or nothing if it is time to dial again.
   std::optional<absl::Status> ServeOneStream() {
     const auto link = SchedulerLink::Dial(link_options_);
-    const auto welcome = link->ReportJoin(join_);
+    const auto welcome = link->ReportJoin(flags_.rank, identity_);
     absl::Status failure = welcome.status();
     bool fatal = false;
     if (welcome.ok()) {
       config_checked_ = true;
-      watchdog_.SetTimeouts(welcome->step_timeout_seconds,
-                            welcome->silence_seconds);
+      watchdog_.SetTimeouts(welcome->step_timeout_seconds(),
+                            welcome->silence_seconds());
       const auto loaded =
           host_.ok() ? (*host_)->Load(*welcome) : host_.status();
-      failure =
-          loaded.ok() ? ServeEpoch(link, *welcome, *loaded) : loaded.status();
+      failure = loaded.ok() ? ServeEpoch(link, welcome->num_ranks(), *loaded)
+                            : loaded.status();
       fatal = !loaded.ok() || WouldRecur(failure);
     }
 
@@ -132,13 +131,14 @@ class Worker {
 
   // Returns why the epoch ended, which is never OK.
   absl::Status ServeEpoch(const std::shared_ptr<SchedulerLink>& link,
-                          const Welcome& welcome, const Loaded& loaded) {
+                          int num_ranks,
+                          const worker_protocol::Loaded& loaded) {
     watchdog_.Reach(WorkerStage::kLoaded);
-    QUIRE_ASSIGN_OR_RETURN(const StartEpoch start, link->ReportLoaded(loaded));
+    QUIRE_ASSIGN_OR_RETURN(const auto start, link->ReportLoaded(loaded));
     watchdog_.EnterEpoch(link);
     const absl::Cleanup exit_epoch = [this] { watchdog_.ExitEpoch(); };
     QUIRE_ASSIGN_OR_RETURN(const std::shared_ptr<kernels::Collective> group,
-                           Connect(*link, welcome.num_ranks));
+                           Connect(*link, num_ranks));
     // A peer that is lost leaves this rank blocked in the collective.
     link->OnEnd([group] { group->Abort(); });
     QUIRE_ASSIGN_OR_RETURN(const auto runner, (*host_)->Start(start, *group));
@@ -204,7 +204,7 @@ class Worker {
 
   const WorkerCommandLine& flags_;
   const LinkOptions link_options_;
-  const Join join_;
+  const uint64_t identity_ = NewIdentity();
   // An error here is kept until it has been reported to the scheduler.
   const absl::StatusOr<std::unique_ptr<ModelHost>> host_;
   Watchdog& watchdog_;

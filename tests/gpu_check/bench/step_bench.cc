@@ -9,6 +9,7 @@
 
 #include "common/rounding.h"
 #include "common/status.h"
+#include "proto/step_codec.h"
 #include "tests/gpu_check/bench/commands.h"
 #include "tests/gpu_check/bench/timing.h"
 #include "worker/runtime/model_host.h"
@@ -146,10 +147,9 @@ class Driver {
 };
 
 // The least that serves all the commands, so that the model is set up once.
-absl::StatusOr<worker::Welcome> SettingsFor(std::span<const Command> commands) {
-  worker::Welcome settings = {.num_ranks = 1,
-                              .limits = {.block_size = kBlockSize}};
-  StepLimits& limits = settings.limits;
+absl::StatusOr<worker_protocol::Welcome> SettingsFor(
+    std::span<const Command> commands) {
+  StepLimits limits = {.block_size = kBlockSize};
   for (const Command& command : commands) {
     const Shape shape(command);
     if (command.name != "step" || !command.Takes(2, 4) || shape.slots() == 0) {
@@ -163,21 +163,21 @@ absl::StatusOr<worker::Welcome> SettingsFor(std::span<const Command> commands) {
         std::max({limits.max_batch_tokens, shape.decodes + shape.new_tokens,
                   std::min(longest, kMaxFillTokens)});
   }
+  worker_protocol::Welcome settings;
+  settings.set_num_ranks(1);
+  EncodeLimits(limits, settings.mutable_limits());
   return settings;
 }
 
-absl::StatusOr<double> TimeStep(const Shape& shape,
-                                const worker::Loaded& loaded,
+absl::StatusOr<double> TimeStep(const Shape& shape, const StepLimits& limits,
                                 worker::ModelHost& host) {
   const SlotId last = shape.slots() - 1;
+  worker_protocol::StartEpoch start;
+  start.set_num_blocks(shape.FirstBlock(last) + shape.Blocks(last));
   QUIRE_ASSIGN_OR_RETURN(const auto alone,
                          kernels::ConnectCpuCollective({}, {}));
-  QUIRE_ASSIGN_OR_RETURN(
-      const auto runner,
-      host.Start({.num_blocks = shape.FirstBlock(last) + shape.Blocks(last)},
-                 *alone));
-  Driver driver(shape, loaded.limits.vocab_size, loaded.limits.max_batch_tokens,
-                *runner);
+  QUIRE_ASSIGN_OR_RETURN(const auto runner, host.Start(start, *alone));
+  Driver driver(shape, limits.vocab_size, limits.max_batch_tokens, *runner);
   QUIRE_RETURN_IF_ERROR(driver.FillCaches());
   return MedianSeconds(
       shape.timing, [&] { return driver.LaunchStep(); },
@@ -188,14 +188,15 @@ absl::StatusOr<double> TimeStep(const Shape& shape,
 absl::StatusOr<int> Run(std::span<char* const> words) {
   if (words.empty()) return InvalidArgument("{}", kUsage);
   const std::vector<Command> commands = ParseCommands(words.subspan(1));
-  QUIRE_ASSIGN_OR_RETURN(const worker::Welcome settings, SettingsFor(commands));
+  QUIRE_ASSIGN_OR_RETURN(const auto settings, SettingsFor(commands));
   QUIRE_ASSIGN_OR_RETURN(
       const auto host,
       worker::ModelHost::Create(
           {.model = {.model = words.front()}, .worker = {.device = "cuda"}}));
-  QUIRE_ASSIGN_OR_RETURN(const worker::Loaded loaded, host->Load(settings));
+  QUIRE_ASSIGN_OR_RETURN(const auto loaded, host->Load(settings));
   return RunCommands(commands, [&](const Command& command) {
-    return AsJson(TimeStep(Shape(command), loaded, *host));
+    return AsJson(
+        TimeStep(Shape(command), DecodeLimits(loaded.limits()), *host));
   });
 }
 
