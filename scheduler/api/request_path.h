@@ -13,11 +13,11 @@
 
 #include "absl/status/statusor.h"
 #include "common/mutex.h"
+#include "common/task_queue.h"
 #include "scheduler/api/generation.h"
 #include "scheduler/api/ignored_fields.h"
 #include "scheduler/api/prompt_encoder.h"
 #include "scheduler/api/sampling_options.h"
-#include "scheduler/api/task_queue.h"
 #include "scheduler/engine/engine.h"
 #include "scheduler/text/tokenizer/tokenizer.h"
 

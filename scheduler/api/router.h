@@ -13,9 +13,9 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "common/task_queue.h"
 #include "scheduler/api/exchange.h"
 #include "scheduler/api/request_path.h"
-#include "scheduler/api/task_queue.h"
 
 namespace quire::scheduler {
 

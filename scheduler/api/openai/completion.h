@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "common/task_queue.h"
 #include "scheduler/api/exchange.h"
 #include "scheduler/api/openai/requests.h"
 #include "scheduler/api/request_path.h"
-#include "scheduler/api/task_queue.h"
 
 namespace quire::scheduler::openai {
 

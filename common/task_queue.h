@@ -1,5 +1,5 @@
-#ifndef QUIRE_SCHEDULER_API_TASK_QUEUE_H_
-#define QUIRE_SCHEDULER_API_TASK_QUEUE_H_
+#ifndef QUIRE_COMMON_TASK_QUEUE_H_
+#define QUIRE_COMMON_TASK_QUEUE_H_
 
 #include <cstddef>
 #include <deque>
@@ -9,7 +9,7 @@
 #include "absl/status/status.h"
 #include "common/mutex.h"
 
-namespace quire::scheduler {
+namespace quire {
 
 // The error for work that is refused or dropped because of shutdown.
 absl::Status ShuttingDown();
@@ -48,6 +48,6 @@ class TaskQueue {
   std::thread thread_;
 };
 
-}  // namespace quire::scheduler
+}  // namespace quire
 
-#endif  // QUIRE_SCHEDULER_API_TASK_QUEUE_H_
+#endif  // QUIRE_COMMON_TASK_QUEUE_H_

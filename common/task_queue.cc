@@ -1,11 +1,11 @@
-#include "scheduler/api/task_queue.h"
+#include "common/task_queue.h"
 
 #include <utility>
 
 #include "common/error_details.h"
 #include "common/status.h"
 
-namespace quire::scheduler {
+namespace quire {
 
 absl::Status ShuttingDown() {
   return Unavailable("the server is shutting down");
@@ -53,4 +53,4 @@ void TaskQueue::Run() {
   }
 }
 
-}  // namespace quire::scheduler
+}  // namespace quire
