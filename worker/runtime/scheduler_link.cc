@@ -10,12 +10,12 @@
 #include "common/files.h"
 #include "common/mutex.h"
 #include "common/status.h"
+#include "common/task_queue.h"
 #include "common/text.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/security/credentials.h"
 #include "proto/step_codec.h"
 #include "quire/worker_protocol/worker.grpc.pb.h"
-#include "worker/runtime/background_task.h"
 
 namespace quire::worker {
 namespace {
@@ -163,12 +163,12 @@ class GrpcLink final : public SchedulerLink {
     return Receive<StepPlan>("Plan");
   }
 
-  void ReportResult(const StepResult& result) override {
-    result_sender_.Wait();
-    // Clearing the last result, not the message, keeps its allocations.
-    outgoing_.mutable_result()->Clear();
-    EncodeResult(result, outgoing_.mutable_result());
-    result_sender_.Start();
+  void ReportResult(StepResult result) override {
+    // It is sent even while the queue closes, since it precedes any Failure.
+    result_sender_.Post(0, [this, result = std::move(result)](const auto&) {
+      EncodeResult(result, result_message_.mutable_result());
+      Send(result_message_);
+    });
   }
 
   void OnEnd(std::function<void()> callback) override {
@@ -178,7 +178,7 @@ class GrpcLink final : public SchedulerLink {
   }
 
   Ending Close(const absl::Status& failure) override {
-    result_sender_.Wait();
+    result_sender_.Close();
     const bool open = !HasEnded();
     if (open) {
       outgoing_.mutable_failure()->set_message(AsciiOnly(MessageOf(failure)));
@@ -274,7 +274,8 @@ class GrpcLink final : public SchedulerLink {
   std::function<void()> on_end_ ABSL_GUARDED_BY(mutex_);
 
   // A write takes several thread switches, which the next step need not await.
-  BackgroundTask result_sender_{[this] { Send(); }};
+  wire::WorkerMessage result_message_;  // Reused, to keep its allocations.
+  TaskQueue result_sender_{/*max_bytes=*/0};
   std::thread reader_;
 };
 

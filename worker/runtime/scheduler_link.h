@@ -48,7 +48,7 @@ class SchedulerLink : public StreamControl {
   virtual bool HasPlan() = 0;
   virtual absl::StatusOr<StepPlan> NextPlan() = 0;
   // Returns before the result is written.
-  virtual void ReportResult(const StepResult& result) = 0;
+  virtual void ReportResult(StepResult result) = 0;
 
   // Calls `callback` when the stream ends, on the reading thread; or now, if it
   // has ended. The link keeps it until it is destroyed.

@@ -161,14 +161,14 @@ class Worker {
   absl::Status RunSteps(SchedulerLink& link, StepRunner& runner) {
     Clock::time_point next_memory_report = Clock::now() + kMemoryPeriod;
     while (true) {
-      QUIRE_ASSIGN_OR_RETURN(const auto result, runner.TakeResult());
+      QUIRE_ASSIGN_OR_RETURN(auto result, runner.TakeResult());
       const bool has_room = runner.in_flight() < StepRunner::kMaxInFlight;
       if (result) {
         watchdog_.SetStepping(runner.in_flight() > 0);
         if (const uint64_t count = runner.TakeSaturatedKv(); count > 0) {
           link.ReportSaturatedKv(count);
         }
-        if (flags_.rank == 0) link.ReportResult(*result);
+        if (flags_.rank == 0) link.ReportResult(*std::move(result));
         if (Clock::now() < next_memory_report) continue;
         next_memory_report = Clock::now() + kMemoryPeriod;
         link.ReportFreeMemory((*host_)->FreeMemoryBytes());
