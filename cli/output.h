@@ -7,8 +7,10 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "absl/status/status.h"
+#include "fmt/core.h"
 
 namespace quire::cli {
 
@@ -35,6 +37,14 @@ void PrintProgress(const std::string& text);
 
 // Returns 0 for OK; otherwise prints the error and returns kExitFailure.
 int ExitCodeOf(const absl::Status& status);
+
+// Formats a line of a report: a label, and a value in the second column.
+template <typename... Args>
+std::string Row(std::string_view label, fmt::format_string<Args...> format,
+                Args&&... args) {
+  return fmt::format("{:<21}{}\n", label,
+                     fmt::format(format, std::forward<Args>(args)...));
+}
 
 }  // namespace quire::cli
 

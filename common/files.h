@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "absl/status/statusor.h"
@@ -36,6 +37,20 @@ bool IsFile(const std::filesystem::path& path);
 
 // Creates a folder and any missing parent folders.
 absl::Status MakeFolders(const std::filesystem::path& path);
+
+// The rest work on an open file, which their errors call `name`.
+
+absl::StatusOr<std::string> ReadToEnd(int fd, std::string_view name);
+
+// A failure may leave some of the bytes written.
+absl::Status WriteAll(int fd, std::string_view bytes, std::string_view name);
+
+// Locks the file until it is closed or the process ends. Fails only if another
+// process holds the lock, so that a file system without locks is still usable.
+absl::Status LockForWriting(int fd, std::string_view name);
+
+// Whether `path` names the file that `fd` has open, following links.
+bool IsSameFile(int fd, const std::string& path);
 
 }  // namespace quire
 

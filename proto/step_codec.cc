@@ -1,7 +1,6 @@
 #include "proto/step_codec.h"
 
 #include <algorithm>
-#include <utility>
 #include <vector>
 
 #include "common/status.h"

@@ -10,7 +10,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "common/crypto/digest.h"
-#include "common/open_file.h"
+#include "common/files.h"
 #include "common/status.h"
 
 namespace quire::cli {

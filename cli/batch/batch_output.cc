@@ -1,7 +1,5 @@
 #include "cli/batch/batch_output.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <filesystem>
 #include <string_view>

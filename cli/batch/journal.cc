@@ -9,8 +9,8 @@
 #include <unordered_set>
 
 #include "common/crypto/digest.h"
+#include "common/files.h"
 #include "common/json/tree.h"
-#include "common/open_file.h"
 #include "common/status.h"
 #include "common/text.h"
 

@@ -9,7 +9,7 @@
 #include <tuple>
 
 #include "cli/output.h"
-#include "common/open_file.h"
+#include "common/files.h"
 #include "common/status.h"
 
 namespace quire::cli {

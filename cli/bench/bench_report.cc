@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "cli/report_format.h"
+#include "cli/output.h"
 #include "common/json/tree.h"
 #include "fmt/core.h"
 

@@ -10,7 +10,7 @@
 #include <iterator>
 #include <utility>
 
-#include "common/crypto/worker_secret.h"
+#include "common/crypto/secret.h"
 #include "common/log.h"
 #include "common/status.h"
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <string_view>
 
-#include "cli/report_format.h"
+#include "cli/output.h"
 #include "common/json/tree.h"
 #include "common/text.h"
 #include "fmt/core.h"

@@ -1,9 +1,11 @@
 #include "common/crypto/secret.h"
 
+#include <openssl/crypto.h>
+
 #include <algorithm>
 #include <cstdlib>
-#include <string_view>
 
+#include "common/crypto/digest.h"
 #include "common/files.h"
 #include "common/status.h"
 #include "common/text.h"
@@ -51,6 +53,12 @@ absl::StatusOr<std::string> ReadSecret(const SecretSources& sources) {
   const char* variable = std::getenv(sources.variable.c_str());
   if (variable == nullptr) return std::string();
   return ValidateSecret(variable, sources.variable);
+}
+
+bool HasDigest(std::string_view presented, std::string_view digest) {
+  const std::string actual = Sha256(presented);
+  return actual.size() == digest.size() &&
+         CRYPTO_memcmp(actual.data(), digest.data(), digest.size()) == 0;
 }
 
 }  // namespace quire

@@ -2,6 +2,7 @@
 #define QUIRE_COMMON_CRYPTO_SECRET_H_
 
 #include <string>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 
@@ -21,6 +22,21 @@ struct SecretSources {
 // that an HTTP header could not carry. Errors name the source and never quote
 // it.
 absl::StatusOr<std::string> ReadSecret(const SecretSources& sources);
+
+inline constexpr char kWorkerSecretVariable[] = "QUIRE_WORKER_SECRET";
+
+// Reads the secret that a worker presents to join: from `file`, the value of
+// --worker-secret-file, or else from the environment. Empty if neither has it.
+inline absl::StatusOr<std::string> ReadWorkerSecret(const std::string& file) {
+  return ReadSecret({.flag = "--worker-secret",
+                     .file = file,
+                     .variable = kWorkerSecretVariable});
+}
+
+// A server stores only a secret's Sha256(). Returns whether `presented` is the
+// secret with that digest. The comparison takes constant time, so it reveals
+// nothing about the secret, not even its length.
+bool HasDigest(std::string_view presented, std::string_view digest);
 
 }  // namespace quire
 

@@ -1,7 +1,7 @@
 #include "scheduler/api/api_key.h"
 
+#include "common/crypto/digest.h"
 #include "common/crypto/secret.h"
-#include "common/crypto/secret_digest.h"
 #include "common/error_details.h"
 #include "common/status.h"
 #include "common/text.h"
@@ -16,7 +16,7 @@ absl::StatusOr<ApiKey> ApiKey::Load(const std::string& key,
                                      .file = key_file,
                                      .variable = "QUIRE_API_KEY"}));
   ApiKey loaded;
-  if (!secret.empty()) loaded.digest_ = DigestOfSecret(secret);
+  if (!secret.empty()) loaded.digest_ = Sha256(secret);
   return loaded;
 }
 

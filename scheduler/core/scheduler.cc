@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "common/status.h"
+#include "scheduler/core/step_planner.h"
 
 namespace quire::scheduler {
 

@@ -26,7 +26,6 @@
 #include "scheduler/core/sequence_queues.h"
 #include "scheduler/core/sessions.h"
 #include "scheduler/core/stats.h"
-#include "scheduler/core/step_planner.h"
 
 namespace quire::scheduler {
 

@@ -1,7 +1,6 @@
 #include "scheduler/engine/engine_loop.h"
 
 #include <algorithm>
-#include <memory>
 #include <utility>
 #include <vector>
 

@@ -6,8 +6,8 @@
 #include <filesystem>
 #include <system_error>
 
-#include "common/crypto/secret_digest.h"
-#include "common/crypto/worker_secret.h"
+#include "common/crypto/digest.h"
+#include "common/crypto/secret.h"
 #include "common/status.h"
 
 namespace quire::scheduler {
@@ -40,7 +40,7 @@ absl::StatusOr<WorkerAuth> WorkerAuth::Load(const std::string& secret_file,
                          ReadWorkerSecret(secret_file));
   WorkerAuth auth;
   if (!secret.empty()) {
-    auth.digest_ = DigestOfSecret(secret);
+    auth.digest_ = Sha256(secret);
   } else if (!IsPrivateSocket(address)) {
     return FailedPrecondition(
         "anyone who reaches --worker-listen {} could join as a worker: give "

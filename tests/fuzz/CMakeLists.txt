@@ -36,7 +36,7 @@ target_link_libraries(fuzz_protocol PUBLIC protobuf::libprotobuf)
 
 set(patterns
   common/escape.cc common/files.cc common/process/host_limits.cc common/json/*.cc
-  common/crypto/digest.cc common/open_file.cc
+  common/crypto/digest.cc
   common/error_details.cc common/status.cc common/text.cc common/utf8.cc
   kernels/dtype.cc kernels/host_backend.cc
   proto/step_codec.cc

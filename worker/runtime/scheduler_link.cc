@@ -6,7 +6,7 @@
 #include <utility>
 #include <variant>
 
-#include "common/crypto/worker_secret.h"
+#include "common/crypto/secret.h"
 #include "common/files.h"
 #include "common/mutex.h"
 #include "common/status.h"

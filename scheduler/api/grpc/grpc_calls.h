@@ -15,7 +15,6 @@
 #include <string>
 #include <utility>
 
-#include "absl/status/statusor.h"
 #include "common/mutex.h"
 #include "common/status.h"
 #include "grpcpp/server_context.h"

@@ -6,8 +6,8 @@
 #include <filesystem>
 #include <system_error>
 
+#include "common/files.h"
 #include "common/log.h"
-#include "common/open_file.h"
 #include "common/status.h"
 #include "scheduler/engine/metrics/timeline.h"
 
