@@ -5,40 +5,26 @@
 
 #include <cstdint>
 #include <span>
-#include <string>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "common/flags/service_flags.h"
 #include "common/step/limits.h"
+#include "quire/worker_protocol/worker.pb.h"
 
 namespace quire::scheduler {
 
-// What all ranks must have in common.
-struct RankSettings {
-  StepLimits limits;  // With no blocks yet.
-  std::string number_types;
-  std::string device_kind;
-
-  bool operator==(const RankSettings&) const = default;
-};
-
 // What a rank says of itself once it has loaded.
-struct RankReport {
-  RankSettings settings;
-  int64_t kv_bytes_per_block = 0;
-  int64_t kv_bytes_limit = 0;
-  int64_t kv_bytes_default = 0;
-};
+using RankReport = worker_protocol::Loaded;
 
 // Returns an error if a size that must be positive is not. The other functions
 // here take only reports that have passed.
 absl::Status CheckReport(const RankReport& report);
 
-// Returns an error unless `rank` can serve `settings` with a pool of
+// Returns an error unless `rank` agrees with `other`, and has memory for
 // `num_blocks`.
 absl::Status CheckFit(int rank, const RankReport& report,
-                      const RankSettings& settings, int64_t num_blocks);
+                      const RankReport& other, int64_t num_blocks);
 
 // The pool has `num_blocks`, else what `kv_memory` holds on every rank, else
 // what every rank's default holds. An error names the flag to change.

@@ -44,15 +44,6 @@ WorkerLink::Message WelcomeFor(const EngineOptions& options,
   return message;
 }
 
-RankReport ReportOf(const pb::Loaded& loaded) {
-  return {.settings = {.limits = DecodeLimits(loaded.limits()),
-                       .number_types = loaded.number_types(),
-                       .device_kind = loaded.device_kind()},
-          .kv_bytes_per_block = loaded.kv_bytes_per_block(),
-          .kv_bytes_limit = loaded.kv_bytes_limit(),
-          .kv_bytes_default = loaded.kv_bytes_default()};
-}
-
 absl::Status CheckJoin(const pb::Join& join, const EngineOptions& options) {
   if (join.protocol_version() != kWorkerProtocolVersion) {
     return FailedPrecondition(
@@ -127,7 +118,8 @@ void WorkerGroup::AssignRanks() {
       std::optional<RankClaims::Claimant> first = claims_[rank].TakeFirst();
       if (!first) continue;
       member = {.link = std::move(first->link), .identity = first->identity};
-      member.link->Send(WelcomeFor(options_, weights_hash_));
+      member.link->Send(
+          WelcomeFor(options_, served_ ? served_->weights_hash() : ""));
       ranks_[rank].connected = true;
       LogMissingRanks(rank);
     }
@@ -192,15 +184,12 @@ absl::Status WorkerGroup::HandleMember(int rank,
 }
 
 absl::Status WorkerGroup::OnLoaded(int rank, const pb::Loaded& loaded) {
-  RankReport report = ReportOf(loaded);
-  QUIRE_RETURN_IF_ERROR(CheckReport(report));
+  QUIRE_RETURN_IF_ERROR(CheckReport(loaded));
   QUIRE_RETURN_IF_ERROR(CheckWeights(loaded.weights_hash()));
-  if (settings_) {
-    QUIRE_RETURN_IF_ERROR(
-        CheckFit(rank, report, *settings_, limits_.num_blocks));
+  if (served_) {
+    QUIRE_RETURN_IF_ERROR(CheckFit(rank, loaded, *served_, limits_.num_blocks));
   }
-  members_[rank].report = std::move(report);
-  members_[rank].weights_hash = loaded.weights_hash();
+  members_[rank].report = loaded;
   ranks_[rank] = {
       .connected = true,
       .device = fmt::format("{}, {}", loaded.device(), loaded.number_types()),
@@ -215,26 +204,26 @@ absl::Status WorkerGroup::OnLoaded(int rank, const pb::Loaded& loaded) {
 }
 
 absl::Status WorkerGroup::CheckWeights(const std::string& hash) const {
-  if (settings_ && hash != weights_hash_) {
+  if (served_ && hash != served_->weights_hash()) {
     return FailedPrecondition(
         "its weights differ from those that this server started with (hash "
         "{:.32}, not {}): put the model's files back, or restart the server "
         "to serve the new ones",
-        hash, weights_hash_);
+        hash, served_->weights_hash());
   }
   for (int rank = 0; rank < std::ssize(members_); ++rank) {
     const Member& other = members_[rank];
-    if (!other.report || other.weights_hash == hash) continue;
+    if (!other.report || other.report->weights_hash() == hash) continue;
     return FailedPrecondition(
         "its weights differ from those that rank {} has loaded (hash {:.32}, "
         "not {:.32}): give every rank the same model",
-        rank, hash, other.weights_hash);
+        rank, hash, other.report->weights_hash());
   }
   return absl::OkStatus();
 }
 
 std::string WorkerGroup::model_identity() const {
-  std::string listing = weights_hash_ + "\n";
+  std::string listing = served_->weights_hash() + "\n";
   for (const auto& [name, hash] : options_.model.file_hashes) {
     listing += fmt::format("{} {}\n", hash, name);
   }
@@ -267,7 +256,7 @@ Time WorkerGroup::ReleaseTime() const {
 }
 
 void WorkerGroup::StartEpoch() {
-  if (!settings_) {
+  if (!served_) {
     std::vector<RankReport> reports;
     reports.reserve(members_.size());
     for (const Member& member : members_) reports.push_back(*member.report);
@@ -311,8 +300,7 @@ void WorkerGroup::OnReady(int rank, const std::string& collective) {
   phase_ = Phase::kServing;
   deadline_ = kNever;
   collective_ = collective;
-  settings_ = members_[0].report->settings;
-  weights_hash_ = members_[0].weights_hash;
+  served_ = members_[0].report;
   LogInfo(
       "epoch {}: ranks {}, collective {}, KV pool of {} blocks of {} tokens",
       epoch_, members_.size(), collective_, limits_.num_blocks,

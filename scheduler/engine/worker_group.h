@@ -64,7 +64,7 @@ class WorkerGroup {
   std::string model_identity() const;
   const std::string& collective() const { return collective_; }
   std::string number_types() const {
-    return settings_ ? settings_->number_types : "";
+    return served_ ? served_->number_types() : "";
   }
   const std::vector<RankStatus>& ranks() const { return ranks_; }
 
@@ -76,7 +76,6 @@ class WorkerGroup {
     std::shared_ptr<WorkerLink> link;
     uint64_t identity = 0;
     std::optional<RankReport> report;
-    std::string weights_hash;  // Comes with the report.
     std::optional<std::string> offer;
     bool ready = false;
     bool leaving = false;
@@ -119,9 +118,9 @@ class WorkerGroup {
   Time leaving_since_ = kNever;  // When this epoch's first rank asked to leave.
   std::string collective_;
   StepLimits limits_;
-  // Set on first serving. From then on, workers must fit these and `limits_`.
-  std::optional<RankSettings> settings_;
-  std::string weights_hash_;
+  // Rank 0's report when the group first served. Later workers must fit it and
+  // `limits_`.
+  std::optional<RankReport> served_;
 };
 
 }  // namespace quire::scheduler

@@ -1,5 +1,6 @@
 #include "scheduler/engine/engine.h"
 
+#include <array>
 #include <cstdlib>
 #include <filesystem>
 #include <future>
@@ -26,13 +27,18 @@ void ExpectTurnedAway(FakeRank* rank, std::string_view words) {
 }
 
 absl::StatusOr<StepLimits> LimitsFor(const SchedulerFlags& flags) {
-  const RankSettings settings{
-      {.vocab_size = 100,
-       .max_model_len = 1000,
-       .cache_groups = {CacheSpec::Full(), CacheSpec::Window(64)}},
-      "kv f32"};
-  const RankReport reports[] = {{settings, 100, 9000, 5000},
-                                {settings, 200, 8000, 6000}};
+  std::vector<RankReport> reports;
+  for (const auto& [per_block, limit, by_default] :
+       {std::array{100, 9000, 5000}, {200, 8000, 6000}}) {
+    RankReport& report = reports.emplace_back();
+    EncodeLimits({.vocab_size = 100,
+                  .max_model_len = 1000,
+                  .cache_groups = {CacheSpec::Full(), CacheSpec::Window(64)}},
+                 report.mutable_limits());
+    report.set_kv_bytes_per_block(per_block);
+    report.set_kv_bytes_limit(limit);
+    report.set_kv_bytes_default(by_default);
+  }
   return ChooseLimits(flags, reports);
 }
 
