@@ -9,8 +9,6 @@
 #ifndef QUIRE_KERNELS_ATTENTION_CHECK_H_
 #define QUIRE_KERNELS_ATTENTION_CHECK_H_
 
-#include <cstdint>
-
 #include "absl/status/status.h"
 #include "kernels/attention_params.h"
 

@@ -21,9 +21,9 @@
 #ifndef QUIRE_KERNELS_ATTENTION_PARAMS_H_
 #define QUIRE_KERNELS_ATTENTION_PARAMS_H_
 
+#include <cmath>
 #include <cstdint>
 
-#include "kernels/dtype.h"
 #include "kernels/kv_cache.h"
 #include "kernels/views.h"
 
@@ -93,7 +93,9 @@ constexpr int RopeDim(const KvShape& shape) {
 }
 
 // Returns theta^(-2 pair / dim) / scale.
-double RopeFrequency(const FusedRope& rope, int dim, int pair);
+inline double RopeFrequency(const FusedRope& rope, int dim, int pair) {
+  return std::pow(double{rope.theta}, -2.0 * pair / dim) / rope.scale;
+}
 
 // Stores new tokens in the cache, unchanged except for rounding to its type.
 struct AppendKvParams {

@@ -31,6 +31,8 @@ struct KvShape {
            SizeOf(dtype);
   }
 
+  bool operator==(const KvShape&) const = default;
+
   DType dtype = DType::kF32;
   int32_t block_size = 0;
   int32_t kv_heads = 0;

@@ -11,6 +11,7 @@
 
 namespace quire {
 
+inline constexpr int kMaxStepsInFlight = 2;
 inline constexpr int32_t kNoLongRope = 0;
 
 // The sizes that every step stays within. The scheduler proposes them from its

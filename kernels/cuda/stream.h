@@ -7,10 +7,10 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
-#include "kernels/backend.h"
 #include "kernels/cuda/handle.h"
 #include "kernels/cuda/launcher.h"
 #include "kernels/cuda_module.h"
+#include "kernels/device.h"
 
 namespace quire::kernels::cuda {
 

@@ -131,8 +131,7 @@ absl::Status Context::Prepare(uint64_t batch_id, const OperandLimits& sizes,
 }
 
 absl::Status Context::Reserve(const OperandLimits& sizes) {
-  if (sizes.q_heads != reserved_.q_heads ||
-      !SameShape(sizes.kv, reserved_.kv)) {
+  if (sizes.q_heads != reserved_.q_heads || sizes.kv != reserved_.kv) {
     reserved_ = {};
   }
   if (sizes.tokens <= reserved_.tokens && sizes.seqs <= reserved_.seqs &&

@@ -215,7 +215,7 @@ AttentionParams HostBatch::Params(const int32_t* words) const {
 
 absl::Status HostBatch::CheckFits(const KvShape& shape,
                                   int32_t num_blocks) const {
-  if (!SameShape(shape, limits_.kv)) {
+  if (shape != limits_.kv) {
     return InvalidArgument("the cache's shape is not the one that was planned");
   }
   if (largest_block_ < num_blocks) return absl::OkStatus();

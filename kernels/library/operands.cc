@@ -102,12 +102,6 @@ absl::StatusOr<KvShape> ReadShape(const QuireKvShape& shape,
   return read;
 }
 
-bool SameShape(const KvShape& a, const KvShape& b) {
-  return a.dtype == b.dtype && a.block_size == b.block_size &&
-         a.kv_heads == b.kv_heads && a.head_dim == b.head_dim &&
-         a.latent_dim == b.latent_dim;
-}
-
 absl::StatusOr<Cache> ReadCache(const QuireKvCache* given,
                                 const Backend& backend) {
   QUIRE_ASSIGN_OR_RETURN(const auto cache, ReadVersioned("cache", given));

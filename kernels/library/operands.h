@@ -17,8 +17,6 @@ absl::StatusOr<DType> ReadDType(std::string_view name, int32_t dtype);
 absl::StatusOr<KvShape> ReadShape(const QuireKvShape& shape,
                                   const Backend& backend);
 
-bool SameShape(const KvShape& a, const KvShape& b);
-
 struct Cache {
   KvCacheView view;
   int32_t num_blocks = 0;

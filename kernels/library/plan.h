@@ -5,7 +5,6 @@
 #include <optional>
 
 #include "absl/status/status.h"
-#include "common/mutex.h"
 #include "kernels/library/context.h"
 #include "kernels/library/device_copy.h"
 #include "kernels/library/host_batch.h"

@@ -1,5 +1,3 @@
-#include "kernels/reference/attention.h"
-
 #include <algorithm>
 #include <cmath>
 #include <complex>
@@ -8,6 +6,7 @@
 #include <vector>
 
 #include "kernels/kv_range.h"
+#include "kernels/reference/operations.h"
 
 namespace quire::kernels {
 namespace {

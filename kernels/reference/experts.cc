@@ -1,9 +1,9 @@
-#include "kernels/reference/experts.h"
-
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <vector>
+
+#include "kernels/reference/operations.h"
 
 namespace quire::kernels {
 namespace {

@@ -6,9 +6,7 @@
 
 #include "common/status.h"
 #include "kernels/host_backend.h"
-#include "kernels/reference/attention.h"
-#include "kernels/reference/experts.h"
-#include "kernels/reference/sample.h"
+#include "kernels/reference/operations.h"
 
 namespace quire::kernels {
 namespace {

@@ -1,5 +1,3 @@
-#include "kernels/reference/sample.h"
-
 #include <algorithm>
 #include <cmath>
 #include <functional>
@@ -7,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "kernels/reference/operations.h"
 #include "kernels/sample_rules.h"
 
 namespace quire::kernels {

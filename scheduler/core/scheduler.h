@@ -29,8 +29,6 @@
 
 namespace quire::scheduler {
 
-inline constexpr int kMaxStepsInFlight = 2;
-
 // Not thread-safe.
 class Scheduler {
  public:

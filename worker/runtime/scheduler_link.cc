@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "common/crypto/secret.h"
+#include "common/escape.h"
 #include "common/files.h"
 #include "common/mutex.h"
 #include "common/status.h"
@@ -87,16 +88,6 @@ absl::StatusOr<Message> Decode(const wire::SchedulerMessage& message) {
     return Offers(offers.begin(), offers.end());
   }
   return Internal("the scheduler sent a message of an unknown kind");
-}
-
-// An error may quote a file's bytes, and protobuf refuses a string that is not
-// UTF-8.
-std::string AsciiOnly(std::string_view text) {
-  std::string ascii(text);
-  for (char& c : ascii) {
-    if (static_cast<unsigned char>(c) >= 0x80) c = '?';
-  }
-  return ascii;
 }
 
 class GrpcLink final : public SchedulerLink {
@@ -181,7 +172,8 @@ class GrpcLink final : public SchedulerLink {
     result_sender_.Close();
     const bool open = !HasEnded();
     if (open) {
-      outgoing_.mutable_failure()->set_message(AsciiOnly(MessageOf(failure)));
+      // An error may quote a file's bytes, and protobuf takes only UTF-8.
+      outgoing_.mutable_failure()->set_message(WellFormed(MessageOf(failure)));
       Send();
       if (!WaitForEnd(kFailureTimeout)) context_.TryCancel();
     }

@@ -170,13 +170,13 @@ absl::Status StepRunner::RunDummyStep(const StepShape& shape) {
 }
 
 absl::Status StepRunner::Launch(const StepPlan& plan) {
-  QUIRE_CHECK(in_flight() < kMaxInFlight);
+  QUIRE_CHECK(in_flight() < kMaxStepsInFlight);
   if (plan.epoch != epoch_ || plan.step != launched_) {
     return InvalidArgument(
         "expected step {} of epoch {}, and got step {} of epoch {}", launched_,
         epoch_, plan.step, plan.epoch);
   }
-  InFlightStep& step = in_flight_[launched_++ % kMaxInFlight];
+  InFlightStep& step = in_flight_[launched_++ % kMaxStepsInFlight];
   step.launched = Clock::now();
   backend_.BeginRange("step");
   absl::Status status = Submit(plan, step);
@@ -248,7 +248,7 @@ absl::Status StepRunner::Draw() {
 
 absl::StatusOr<std::optional<StepResult>> StepRunner::TakeResult() {
   if (in_flight() == 0) return std::nullopt;
-  const InFlightStep& step = in_flight_[taken_ % kMaxInFlight];
+  const InFlightStep& step = in_flight_[taken_ % kMaxStepsInFlight];
   QUIRE_ASSIGN_OR_RETURN(const bool finished, step.end->Query());
   if (!finished) return std::nullopt;
 

@@ -45,8 +45,6 @@ kernels::OperandLimits OperandLimitsOf(const EpochOptions& options,
 // epoch.
 class StepRunner {
  public:
-  static constexpr int kMaxInFlight = 2;
-
   // Ends with warm-up steps, so every rank calls it together. The references
   // must outlive the runner.
   static absl::StatusOr<std::unique_ptr<StepRunner>> Create(
@@ -62,7 +60,7 @@ class StepRunner {
   ~StepRunner();
 
   // Hands a step to the back end, behind any that has not finished. Fewer than
-  // kMaxInFlight must be in flight. A plan that is out of order or out of
+  // kMaxStepsInFlight must be in flight. A plan that is out of order or out of
   // bounds is refused before it touches memory.
   absl::Status Launch(const StepPlan& plan);
 
@@ -123,7 +121,7 @@ class StepRunner {
   kernels::Buffer outputs_;  // SampledOutputs.
   std::map<int32_t, std::unique_ptr<kernels::Graph>> graphs_;  // By rows.
 
-  std::array<InFlightStep, kMaxInFlight> in_flight_;  // A ring.
+  std::array<InFlightStep, kMaxStepsInFlight> in_flight_;  // A ring.
   uint64_t launched_ = 0;
   uint64_t taken_ = 0;
   int64_t graph_steps_ = 0;

@@ -162,7 +162,7 @@ class Worker {
     Clock::time_point next_memory_report = Clock::now() + kMemoryPeriod;
     while (true) {
       QUIRE_ASSIGN_OR_RETURN(auto result, runner.TakeResult());
-      const bool has_room = runner.in_flight() < StepRunner::kMaxInFlight;
+      const bool has_room = runner.in_flight() < kMaxStepsInFlight;
       if (result) {
         watchdog_.SetStepping(runner.in_flight() > 0);
         if (const uint64_t count = runner.TakeSaturatedKv(); count > 0) {

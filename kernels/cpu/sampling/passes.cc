@@ -1,8 +1,6 @@
 #include "kernels/cpu/sampling/passes.h"
 
 #include <algorithm>
-#include <array>
-#include <cstdint>
 #include <limits>
 
 #include "kernels/sample_rules.h"

@@ -133,7 +133,7 @@ class Driver {
   }
 
   absl::Status Launch(StepPlan& plan) {
-    QUIRE_RETURN_IF_ERROR(WaitUntilInFlight(StepRunner::kMaxInFlight - 1));
+    QUIRE_RETURN_IF_ERROR(WaitUntilInFlight(kMaxStepsInFlight - 1));
     plan.step = step_++;
     return runner_.Launch(plan);
   }
