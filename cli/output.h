@@ -40,8 +40,8 @@ int ExitCodeOf(const absl::Status& status);
 
 // Formats a line of a report: a label, and a value in the second column.
 template <typename... Args>
-std::string Row(std::string_view label, fmt::format_string<Args...> format,
-                Args&&... args) {
+std::string ReportLine(std::string_view label,
+                       fmt::format_string<Args...> format, Args&&... args) {
   return fmt::format("{:<21}{}\n", label,
                      fmt::format(format, std::forward<Args>(args)...));
 }

@@ -12,8 +12,8 @@ namespace {
 std::string LatencyRow(std::string_view label,
                        const std::optional<Percentiles>& seconds) {
   if (!seconds) return "";
-  return Row(label, "p50 {:.1f} ms, p90 {:.1f} ms, p99 {:.1f} ms",
-             seconds->p50 * 1e3, seconds->p90 * 1e3, seconds->p99 * 1e3);
+  return ReportLine(label, "p50 {:.1f} ms, p90 {:.1f} ms, p99 {:.1f} ms",
+                    seconds->p50 * 1e3, seconds->p90 * 1e3, seconds->p99 * 1e3);
 }
 
 Json Milliseconds(const std::optional<Percentiles>& seconds) {
@@ -33,29 +33,30 @@ Json OrNull(const std::optional<T>& value) {
 std::string AsText(const BenchReport& report) {
   const LoadOptions& load = report.load;
   const LoadResult& result = report.result;
-  std::string text = Row("Model", "{}", report.model);
-  text += Row("Load", "{}{} tokens in, {} out, {}",
-              load.shared_prefix > 0
-                  ? fmt::format("{} shared + ", load.shared_prefix)
-                  : "",
-              ToString(load.input_tokens), ToString(load.output_tokens),
-              load.rate ? fmt::format("{} requests a second", *load.rate)
-                        : fmt::format("{} at a time", load.concurrency));
-  text += Row("Requests", "{} completed, {} failed, in {:.2f} s",
-              result.completed, result.failed, result.wall_seconds);
-  text += Row("Tokens", "{} in{}, {} out", result.input_tokens,
-              result.cached_tokens
-                  ? fmt::format(" ({} cached)", *result.cached_tokens)
-                  : "",
-              result.output_tokens);
-  text += Row("Output throughput", "{:.1f} tokens/s",
-              result.output_tokens_per_second());
-  text += Row("Total throughput", "{:.1f} tokens/s",
-              result.total_tokens_per_second());
+  std::string text = ReportLine("Model", "{}", report.model);
+  text += ReportLine("Load", "{}{} tokens in, {} out, {}",
+                     load.shared_prefix > 0
+                         ? fmt::format("{} shared + ", load.shared_prefix)
+                         : "",
+                     ToString(load.input_tokens), ToString(load.output_tokens),
+                     load.rate ? fmt::format("{} requests a second", *load.rate)
+                               : fmt::format("{} at a time", load.concurrency));
+  text += ReportLine("Requests", "{} completed, {} failed, in {:.2f} s",
+                     result.completed, result.failed, result.wall_seconds);
+  text += ReportLine("Tokens", "{} in{}, {} out", result.input_tokens,
+                     result.cached_tokens
+                         ? fmt::format(" ({} cached)", *result.cached_tokens)
+                         : "",
+                     result.output_tokens);
+  text += ReportLine("Output throughput", "{:.1f} tokens/s",
+                     result.output_tokens_per_second());
+  text += ReportLine("Total throughput", "{:.1f} tokens/s",
+                     result.total_tokens_per_second());
   text += LatencyRow("Time to first token", result.time_to_first_token);
   text += LatencyRow("Inter-token time", result.inter_token_time);
   if (report.worker_idle_share) {
-    text += Row("Workers idle", "{:.2f}%", *report.worker_idle_share * 100);
+    text +=
+        ReportLine("Workers idle", "{:.2f}%", *report.worker_idle_share * 100);
   }
   return text;
 }

@@ -49,11 +49,11 @@ Json ToJson(const google::protobuf::Message& message) {
 
 std::string RankRow(const v1::GetStatusResponse::Rank& rank, int64_t blocks) {
   const std::string label = fmt::format("Rank {}", rank.rank());
-  if (!rank.connected()) return Row(label, "not connected");
-  if (rank.device().empty()) return Row(label, "loading");
-  return Row(label, "{}; weights {}, KV pool {}", rank.device(),
-             FormatBytes(rank.weight_bytes()),
-             FormatBytes(rank.kv_bytes_per_block() * blocks));
+  if (!rank.connected()) return ReportLine(label, "not connected");
+  if (rank.device().empty()) return ReportLine(label, "loading");
+  return ReportLine(label, "{}; weights {}, KV pool {}", rank.device(),
+                    FormatBytes(rank.weight_bytes()),
+                    FormatBytes(rank.kv_bytes_per_block() * blocks));
 }
 
 // Draws each block state with its own mark, in proportion to its count. A state
@@ -81,11 +81,12 @@ std::string KvBar(const v1::GetStatusResponse::KvBlocks& blocks) {
 
 std::string KvRows(const v1::GetStatusResponse::KvBlocks& blocks) {
   if (blocks.total() == 0) return "";
-  return Row("KV blocks", "{}, of {} tokens each", blocks.total(),
-             blocks.block_size()) +
-         Row("", "[{}]", KvBar(blocks)) +
-         Row("", "# {} active  = {} pinned  + {} cached  . {} free",
-             blocks.active(), blocks.pinned(), blocks.cached(), blocks.free());
+  return ReportLine("KV blocks", "{}, of {} tokens each", blocks.total(),
+                    blocks.block_size()) +
+         ReportLine("", "[{}]", KvBar(blocks)) +
+         ReportLine("", "# {} active  = {} pinned  + {} cached  . {} free",
+                    blocks.active(), blocks.pinned(), blocks.cached(),
+                    blocks.free());
 }
 
 }  // namespace
@@ -94,39 +95,40 @@ std::string AsText(const v1::GetStatusResponse& status,
                    std::optional<double> tokens_per_second) {
   const v1::GetStatusResponse::KvBlocks& blocks = status.kv_blocks();
   const v1::GetStatusResponse::Totals& totals = status.totals();
-  std::string text = Row("Server", "Quire {}, {}", status.version(),
-                         status.ready() ? "ready" : "not ready");
-  text += Row("Model", "{}", status.model());
+  std::string text = ReportLine("Server", "Quire {}, {}", status.version(),
+                                status.ready() ? "ready" : "not ready");
+  text += ReportLine("Model", "{}", status.model());
   if (!status.model_identity().empty()) {
-    text += Row("Identity", "{}", status.model_identity());
+    text += ReportLine("Identity", "{}", status.model_identity());
   }
   if (!status.http_address().empty()) {
-    text += Row("HTTP", "{}", status.http_address());
+    text += ReportLine("HTTP", "{}", status.http_address());
   }
   if (status.max_model_len() > 0) {
-    text += Row("Context", "{} tokens", status.max_model_len());
+    text += ReportLine("Context", "{} tokens", status.max_model_len());
   }
   for (const v1::GetStatusResponse::Rank& rank : status.ranks()) {
     text += RankRow(rank, blocks.total());
   }
   if (status.ranks_size() > 1 && !status.collective().empty()) {
-    text += Row("Collective", "{}", status.collective());
+    text += ReportLine("Collective", "{}", status.collective());
   }
   text += KvRows(blocks);
-  text += Row("Sessions", "{}", status.sessions());
-  text += Row("Sequences", "{} running, {} waiting", status.running_sequences(),
-              status.waiting_sequences());
-  text += Row("Ended", "{} finished, {} cancelled, {} failed",
-              totals.finished_sequences(), totals.cancelled_sequences(),
-              totals.failed_sequences());
-  text += Row("Tokens", "{} prompt ({} cached), {} generated",
-              totals.prompt_tokens(), totals.cached_tokens(),
-              totals.generated_tokens());
+  text += ReportLine("Sessions", "{}", status.sessions());
+  text += ReportLine("Sequences", "{} running, {} waiting",
+                     status.running_sequences(), status.waiting_sequences());
+  text += ReportLine("Ended", "{} finished, {} cancelled, {} failed",
+                     totals.finished_sequences(), totals.cancelled_sequences(),
+                     totals.failed_sequences());
+  text += ReportLine("Tokens", "{} prompt ({} cached), {} generated",
+                     totals.prompt_tokens(), totals.cached_tokens(),
+                     totals.generated_tokens());
   if (tokens_per_second) {
-    text += Row("Generating", "{:.1f} tokens/s", *tokens_per_second);
+    text += ReportLine("Generating", "{:.1f} tokens/s", *tokens_per_second);
   }
-  return text + Row("Steps", "{}, with {} preemptions and {} recoveries",
-                    totals.steps(), totals.preemptions(), totals.recoveries());
+  return text + ReportLine("Steps", "{}, with {} preemptions and {} recoveries",
+                           totals.steps(), totals.preemptions(),
+                           totals.recoveries());
 }
 
 std::string AsJson(const v1::GetStatusResponse& status, int indent) {
