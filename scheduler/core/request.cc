@@ -22,19 +22,19 @@ absl::Status CheckRequest(const TokenRequest& request,
   if (length == 0) {
     return WithField(InvalidArgument("the prompt has no tokens"), "prompt");
   }
-  if (const int32_t most = limits.max_length(); length >= most) {
+  if (const int32_t max_length = limits.max_length(); length >= max_length) {
     const std::string place =
         length >= limits.max_model_len
             ? fmt::format("context of {} tokens (max_model_len)",
                           limits.max_model_len)
             : fmt::format("KV pool of {} tokens (--kv-memory, --num-blocks)",
-                          most);
+                          max_length);
     // The first words are OpenAI's, because clients such as LiteLLM match them.
     return WithReason(
         InvalidArgument(
             "This model's maximum context length is {} tokens. However, the "
             "prompt has {} tokens, which leaves no room for output in the {}.",
-            most, length, place),
+            max_length, length, place),
         reason::kPromptTooLong);
   }
   for (const TokenId token : request.prompt) {

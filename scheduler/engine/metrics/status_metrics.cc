@@ -116,7 +116,7 @@ void AddGatewayMetrics(const EngineStatus& status,
   page.Gauge("vllm:cache_config_info", "The KV pool's size, in labels.");
   if (limits.num_blocks == 0) return;
   // Gateways multiply the two for the capacity in tokens, and a token takes
-  // room in every layer group.
+  // room in every cache group.
   const int32_t blocks = limits.num_blocks / limits.num_groups();
   page.Add(1, {{"block_size", std::to_string(limits.block_size)},
                {"num_gpu_blocks", std::to_string(blocks)}});

@@ -83,9 +83,9 @@ class Driver {
       plan.chunks.push_back({slot, 1});
     }
     if (shape_.new_tokens > 0) {
-      // Seated afresh, as after a hit in the prefix cache.
-      Seat(shape_.decodes, shape_.cached + shape_.new_tokens, shape_.cached,
-           plan);
+      // Started afresh, as after a hit in the prefix cache.
+      Start(shape_.decodes, shape_.cached + shape_.new_tokens, shape_.cached,
+            plan);
       plan.chunks.push_back({shape_.decodes, shape_.new_tokens});
     }
     return Launch(plan);
@@ -103,7 +103,7 @@ class Driver {
   }
 
  private:
-  void Seat(SlotId slot, int length, int computed, StepPlan& plan) {
+  void Start(SlotId slot, int length, int computed, StepPlan& plan) {
     SlotStart& start = plan.starts.emplace_back();
     start = {.slot = slot,
              .generation = ++generation_,
@@ -122,7 +122,7 @@ class Driver {
   absl::Status Prefill(SlotId slot, int length) {
     for (int done = 0; done < length; done += max_batch_tokens_) {
       StepPlan plan;
-      if (done == 0) Seat(slot, length, 0, plan);
+      if (done == 0) Start(slot, length, 0, plan);
       const int count = std::min(max_batch_tokens_, length - done);
       plan.chunks = {
           {slot, count,

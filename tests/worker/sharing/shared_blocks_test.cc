@@ -57,7 +57,7 @@ class Driver {
   }
 
   // It shares the other slot's blocks for its `computed_tokens`.
-  void Seat(const SlotStart& start) {
+  void Start(const SlotStart& start) {
     plan_.starts.push_back(start);
     sequences_[start.slot] = {.length = start.prompt_length,
                               .computed = start.computed_tokens};
@@ -229,7 +229,7 @@ class SharedBlocksTest : public kernels::BackendTest {
     Rank rank;
     ASSERT_NO_FATAL_FAILURE(Start(32, prefix, rank));
     Driver alone(rank);
-    alone.Seat(start);
+    alone.Start(start);
     while (alone.Step(start.prompt_length, /*gives_up=*/false)) {
     }
     const std::vector<SlotResult>& expected = alone.answers(start.slot);
@@ -250,11 +250,11 @@ class SharedBlocksTest : public kernels::BackendTest {
     Rank rank;
     ASSERT_NO_FATAL_FAILURE(Start(block_size, prefix, rank));
     Driver driver(rank);
-    driver.Seat(Branch(0, prefix));
+    driver.Start(Branch(0, prefix));
     driver.Step(prefix, /*gives_up=*/true);
     SlotStart hit = Branch(1, prefix);
     hit.computed_tokens = prefix;
-    driver.Seat(hit);
+    driver.Start(hit);
     while (driver.Step(kChunk, /*gives_up=*/true)) {
     }
     EXPECT_GE(driver.blocks_given_up(), 2);
