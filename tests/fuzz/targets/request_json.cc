@@ -31,11 +31,13 @@ bool WorkerTakes(const SamplingParams& sampling) {
                            .max_model_len = 1,
                            .max_seqs = 1,
                            .max_batch_tokens = 1,
-                           .block_size = 1});
+                           .block_size = 1,
+                           .num_blocks = 1});
   return slots
       .Begin({.starts = {{.tokens = {0},
                           .prompt_length = 1,
                           .sampling = sampling}},
+              .block_edits = {{.block = 0}},
               .chunks = {{.num_tokens = 1}}})
       .ok();
 }
