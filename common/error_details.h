@@ -20,6 +20,8 @@ namespace reason {
 inline constexpr std::string_view kInvalidApiKey = "INVALID_API_KEY";
 inline constexpr std::string_view kModelNotFound = "MODEL_NOT_FOUND";
 inline constexpr std::string_view kPromptTooLong = "CONTEXT_LENGTH_EXCEEDED";
+// The request needs more memory than the server gives to any.
+inline constexpr std::string_view kRequestTooLarge = "REQUEST_TOO_LARGE";
 // The server is full for now. A RESOURCE_EXHAUSTED without this reason, such as
 // gRPC's own for a message that is too large, would only fail again.
 inline constexpr std::string_view kOverloaded = "RATE_LIMIT_EXCEEDED";

@@ -3,10 +3,12 @@
 
 #include <cstddef>
 #include <deque>
-#include <functional>
 #include <thread>
+#include <utility>
 
+#include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
+#include "common/client_id.h"
 #include "common/mutex.h"
 
 namespace quire {
@@ -19,14 +21,15 @@ class TaskQueue {
  public:
   // A task is called exactly once: with OK to do its work, or with the error
   // that it should report instead.
-  using Task = std::function<void(const absl::Status&)>;
+  using Task = absl::AnyInvocable<void(const absl::Status&)>;
 
-  // `max_bytes` limits the sum of the waiting tasks' `bytes`.
-  explicit TaskQueue(size_t max_bytes);
+  TaskQueue();
   ~TaskQueue() { Close(); }
 
-  // If the queue is full or closed, calls `task` at once with an error.
-  void Post(size_t bytes, Task task);
+  // `bytes` measures the task's work. If the queue is closed, calls `task` at
+  // once with an error.
+  void Post(const ClientId& client, size_t bytes, Task task);
+  void Post(Task task) { Post({}, 0, std::move(task)); }
 
   // Gives the waiting tasks an error, and waits for the thread. Idempotent, but
   // only one thread may call it.
@@ -34,6 +37,7 @@ class TaskQueue {
 
  private:
   struct Entry {
+    ClientId client;
     size_t bytes;
     Task task;
   };
@@ -43,7 +47,6 @@ class TaskQueue {
   Mutex mutex_;
   CondVar changed_;
   std::deque<Entry> entries_ ABSL_GUARDED_BY(mutex_);
-  size_t free_bytes_ ABSL_GUARDED_BY(mutex_);
   bool closed_ ABSL_GUARDED_BY(mutex_) = false;
   std::thread thread_;
 };

@@ -10,7 +10,7 @@ readonly BUILD_PACKAGES=(
   protobuf-compiler-grpc libfmt-dev libspdlog-dev nlohmann-json3-dev
   libcli11-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev' libssl-dev libhwy-dev
   libpcre2-dev libutf8proc-dev libgloo-dev prometheus-cpp-dev libedit-dev
-  libxxhash-dev
+  libxxhash-dev libnghttp2-dev zlib1g-dev
   'libboost1.81-dev|libboost1.83-dev'
 )
 # What configuring the tests and the GPU emulator needs as well.

@@ -46,7 +46,8 @@ struct SchedulerFlags {
   std::string generation_config;  // A file. Empty for the model's own.
   bool trust_chat_text = false;
   std::string trace;                      // A file. Empty for no trace.
-  int max_connections = 16384;            // HTTP connections only.
+  int64_t client_memory = 0;              // 0 to follow the free memory.
+  int max_connections = 16384;            // HTTP and gRPC together.
   double max_connection_age_seconds = 0;  // gRPC only; 0 for no limit.
   // If both are empty, QUIRE_API_KEY is read. If that is unset too, clients
   // need no key.

@@ -68,6 +68,7 @@ bool Exchange::overflowed() const {
 }
 
 void Exchange::Detach(const absl::Status& why) {
+  caller_->Leave();
   MutexLock lock(mutex_);
   wake_ = nullptr;
   detached_.Update(why);

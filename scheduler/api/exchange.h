@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,6 +14,7 @@
 
 #include "absl/status/status.h"
 #include "common/mutex.h"
+#include "scheduler/api/caller.h"
 #include "scheduler/api/generation.h"
 
 namespace quire::scheduler {
@@ -50,13 +52,20 @@ class Exchange {
   // For a transport that streams. `wake` is called, under a lock, when there is
   // output to Take. A stream overflows if it is sent more while
   // `max_unsent_bytes` wait, and the transport must then drop the client.
-  Exchange(std::function<void()> wake, size_t max_unsent_bytes)
-      : max_unsent_bytes_(max_unsent_bytes), wake_(std::move(wake)) {}
+  Exchange(std::shared_ptr<Caller> caller, std::function<void()> wake,
+           size_t max_unsent_bytes)
+      : caller_(std::move(caller)),
+        max_unsent_bytes_(max_unsent_bytes),
+        wake_(std::move(wake)) {}
 
   // For a transport that carries only whole responses, which `deliver` gets.
-  explicit Exchange(std::function<void(Response)> deliver)
-      : deliver_(std::move(deliver)), wake_([] {}) {}
+  Exchange(std::shared_ptr<Caller> caller,
+           std::function<void(Response)> deliver)
+      : caller_(std::move(caller)),
+        deliver_(std::move(deliver)),
+        wake_([] {}) {}
 
+  const std::shared_ptr<Caller>& caller() const { return caller_; }
   bool can_stream() const { return deliver_ == nullptr; }
 
   // These two add to the response, whatever it turns out to be.
@@ -84,6 +93,7 @@ class Exchange {
   void Start(Response response, bool streamed);
   void Wake() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
+  const std::shared_ptr<Caller> caller_;
   const size_t max_unsent_bytes_ = 0;
   const std::function<void(Response)> deliver_;
   mutable Mutex mutex_;

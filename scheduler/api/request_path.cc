@@ -17,7 +17,6 @@ namespace {
 
 // Encoding an input of this size delays others by some tens of milliseconds.
 constexpr size_t kShortInputBytes = size_t{128} << 10;
-constexpr size_t kMaxWaitingInputBytes = size_t{256} << 20;
 // Roughly the memory that an open call uses in addition to its input.
 constexpr size_t kCallBytes = size_t{4} << 10;
 constexpr size_t kMaxDecodedBytes = size_t{64} << 20;
@@ -57,8 +56,11 @@ size_t InputBytes(const GenerationRequest& request) {
 }  // namespace
 
 struct RequestPath::Generation {
-  Generation(RequestId request, std::string public_id, Metrics* metrics)
-      : id(request), record(std::move(public_id), metrics) {}
+  Generation(RequestId request, std::shared_ptr<Caller> from,
+             std::string public_id, Metrics* metrics)
+      : id(request),
+        caller(std::move(from)),
+        record(std::move(public_id), metrics) {}
 
   // Runs on the output thread, so that `on_accepted` precedes the first piece.
   void NotifyAccepted() {
@@ -66,6 +68,7 @@ struct RequestPath::Generation {
   }
 
   const RequestId id;
+  const std::shared_ptr<Caller> caller;
   RequestRecord record;
   Callback<Reply> on_reply;
   bool stream = false;
@@ -81,17 +84,15 @@ RequestPath::RequestPath(Engine& engine, const Tokenizer& tokenizer,
     : engine_(engine),
       tokenizer_(tokenizer),
       options_(std::move(options)),
-      encoder_(tokenizer, options_.chat_template, options_.trust_chat_text),
-      short_inputs_(kMaxWaitingInputBytes),
-      long_inputs_(kMaxWaitingInputBytes),
-      outputs_(/*max_bytes=*/0) {}
+      encoder_(tokenizer, options_.chat_template, options_.trust_chat_text) {}
 
-RequestId RequestPath::Generate(GenerationRequest request,
+RequestId RequestPath::Generate(std::shared_ptr<Caller> caller,
+                                GenerationRequest request,
                                 Callback<Reply> on_reply,
                                 std::function<void(Acceptance)> on_accepted) {
   const RequestId id = next_id_++;
-  const auto generation =
-      std::make_shared<Generation>(id, request.public_id, options_.metrics);
+  const auto generation = std::make_shared<Generation>(
+      id, std::move(caller), request.public_id, options_.metrics);
   generation->on_reply = std::move(on_reply);
   generation->on_accepted = std::move(on_accepted);
   generation->stream = request.stream;
@@ -103,12 +104,13 @@ RequestId RequestPath::Generate(GenerationRequest request,
     return id;
   }
   const size_t bytes = InputBytes(request);
-  PostInput(bytes, [this, id, request = std::move(request)](
-                       const absl::Status& queued) mutable {
-    const absl::Status status =
-        queued.ok() ? Admit(id, std::move(request)) : queued;
-    if (!status.ok()) Finish(id, status);
-  });
+  PostInput(generation->caller, bytes,
+            [this, id,
+             request = std::move(request)](const absl::Status& queued) mutable {
+              const absl::Status status =
+                  queued.ok() ? Admit(id, std::move(request)) : queued;
+              if (!status.ok()) Finish(id, status);
+            });
   return id;
 }
 
@@ -121,28 +123,31 @@ void RequestPath::CountRefusal(std::string public_id,
   RequestRecord(std::move(public_id), options_.metrics).End(reason);
 }
 
-void RequestPath::Tokenize(Prompt prompt,
+void RequestPath::Tokenize(const std::shared_ptr<Caller>& caller, Prompt prompt,
                            std::optional<bool> add_special_tokens,
                            Callback<std::vector<TokenId>> done) {
   const size_t bytes = InputBytes(prompt);
-  PostInput(
-      bytes, [this, add_special_tokens, prompt = std::move(prompt),
-              done = std::move(done)](const absl::Status& queued) mutable {
-        if (!queued.ok()) return done(queued);
-        auto encoded = encoder_.Encode(std::move(prompt), add_special_tokens);
-        if (!encoded.ok()) return done(encoded.status());
-        done(std::move(encoded->ids));
-      });
+  PostInput(caller, bytes,
+            [this, add_special_tokens, prompt = std::move(prompt),
+             done = std::move(done)](const absl::Status& queued) mutable {
+              if (!queued.ok()) return done(queued);
+              auto encoded =
+                  encoder_.Encode(std::move(prompt), add_special_tokens);
+              if (!encoded.ok()) return done(encoded.status());
+              done(std::move(encoded->ids));
+            });
 }
 
-void RequestPath::Detokenize(std::vector<TokenId> tokens,
+void RequestPath::Detokenize(const std::shared_ptr<Caller>& caller,
+                             std::vector<TokenId> tokens,
                              bool skip_special_tokens,
                              Callback<std::string> done) {
   const size_t bytes = tokens.size() * sizeof(TokenId);
-  PostInput(bytes, [this, skip_special_tokens, tokens = std::move(tokens),
-                    done = std::move(done)](const absl::Status& queued) {
-    done(queued.ok() ? Decode(tokens, skip_special_tokens) : queued);
-  });
+  PostInput(caller, bytes,
+            [this, skip_special_tokens, tokens = std::move(tokens),
+             done = std::move(done)](const absl::Status& queued) {
+              done(queued.ok() ? Decode(tokens, skip_special_tokens) : queued);
+            });
 }
 
 TokenSpelling RequestPath::Spell(TokenId token) const {
@@ -155,7 +160,8 @@ TokenSpelling RequestPath::Spell(TokenId token) const {
   return spelling;
 }
 
-void RequestPath::ReleaseSession(const std::string& session_id,
+void RequestPath::ReleaseSession(const Caller& /*caller*/,
+                                 const std::string& session_id,
                                  std::function<void(absl::Status)> done) {
   const absl::Status valid =
       session_id.empty()
@@ -183,10 +189,10 @@ size_t RequestPath::open_requests() const {
 
 void RequestPath::Deliver(std::vector<ChoiceOutput> outputs) {
   // Output is never refused: the engine's own bounds limit it.
-  outputs_.Post(/*bytes=*/0, [this, outputs = std::move(outputs)](
-                                 const absl::Status& queued) mutable {
-    if (queued.ok()) Dispatch(outputs);
-  });
+  outputs_.Post(
+      [this, outputs = std::move(outputs)](const absl::Status& queued) mutable {
+        if (queued.ok()) Dispatch(outputs);
+      });
 }
 
 void RequestPath::Shutdown() {
@@ -241,11 +247,19 @@ absl::Status RequestPath::Open(const std::shared_ptr<Generation>& generation) {
   return absl::OkStatus();
 }
 
-void RequestPath::PostInput(size_t bytes, TaskQueue::Task task) {
+void RequestPath::PostInput(const std::shared_ptr<Caller>& caller, size_t bytes,
+                            TaskQueue::Task task) {
+  MemoryLease memory(caller);
+  const absl::Status fits = memory.Resize(kCallBytes + bytes, "the input");
+  if (!fits.ok()) return task(fits);
   TaskQueue& queue = bytes <= kShortInputBytes ? short_inputs_ : long_inputs_;
-  // A tree of many tiny values can outgrow the limit. It then waits alone.
-  queue.Post(std::min(kCallBytes + bytes, kMaxWaitingInputBytes),
-             std::move(task));
+  queue.Post(caller->client(), kCallBytes + bytes,
+             [memory = std::move(memory),
+              task = std::move(task)](const absl::Status& queued) mutable {
+               task(queued.ok() && memory.caller()->has_left()
+                        ? absl::CancelledError()
+                        : queued);
+             });
 }
 
 absl::Status RequestPath::Admit(RequestId id, GenerationRequest request) {
@@ -263,6 +277,7 @@ absl::Status RequestPath::Admit(RequestId id, GenerationRequest request) {
       EncodedPrompt prompt,
       encoder_.Encode(std::move(request.prompt), request.add_special_tokens));
   resolved.id = id;
+  resolved.client = generation->caller->client();
   resolved.prompt = std::move(prompt.ids);
   resolved.priority = request.priority;
   resolved.cache_salt = std::move(request.cache_salt);
@@ -305,7 +320,7 @@ absl::Status RequestPath::Submit(const Generation& generation,
     QUIRE_RETURN_IF_ERROR(engine_.Submit(std::move(request)));
   }
   if (notify) {
-    outputs_.Post(/*bytes=*/0, [this, id](const absl::Status& queued) {
+    outputs_.Post([this, id](const absl::Status& queued) {
       if (const auto open = Find(id); open && queued.ok())
         open->NotifyAccepted();
     });

@@ -14,6 +14,7 @@
 #include "absl/status/statusor.h"
 #include "common/mutex.h"
 #include "common/task_queue.h"
+#include "scheduler/api/caller.h"
 #include "scheduler/api/generation.h"
 #include "scheduler/api/ignored_fields.h"
 #include "scheduler/api/prompt_encoder.h"
@@ -67,7 +68,8 @@ class RequestPath {
   // - RESOURCE_EXHAUSTED if the server is overloaded;
   // - UNAVAILABLE if the server is loading, draining or without its workers.
   // The callbacks of one request never overlap.
-  RequestId Generate(GenerationRequest request, Callback<Reply> on_reply,
+  RequestId Generate(std::shared_ptr<Caller> caller, GenerationRequest request,
+                     Callback<Reply> on_reply,
                      std::function<void(Acceptance)> on_accepted = {});
 
   // Drops a request, if it has not ended. A piece on its way may still arrive.
@@ -82,9 +84,11 @@ class RequestPath {
   IgnoredFields& ignored_fields() { return ignored_fields_; }
 
   // Gives the ids that Generate would use, even if they exceed the context.
-  void Tokenize(Prompt prompt, std::optional<bool> add_special_tokens,
+  void Tokenize(const std::shared_ptr<Caller>& caller, Prompt prompt,
+                std::optional<bool> add_special_tokens,
                 Callback<std::vector<TokenId>> done);
-  void Detokenize(std::vector<TokenId> tokens, bool skip_special_tokens,
+  void Detokenize(const std::shared_ptr<Caller>& caller,
+                  std::vector<TokenId> tokens, bool skip_special_tokens,
                   Callback<std::string> done);
 
   // Returns one token's text, cheaply enough for any thread. A special token
@@ -92,7 +96,7 @@ class RequestPath {
   TokenSpelling Spell(TokenId token) const;
 
   // Gives NOT_FOUND if there is no such session. `done` may run on any thread.
-  void ReleaseSession(const std::string& session_id,
+  void ReleaseSession(const Caller& caller, const std::string& session_id,
                       std::function<void(absl::Status)> done);
 
   // The engine's status, but not `ready` while the server is draining.
@@ -116,7 +120,8 @@ class RequestPath {
 
   absl::Status Open(const std::shared_ptr<Generation>& generation);
   absl::Status CheckExtensions(const GenerationRequest& request) const;
-  void PostInput(size_t bytes, TaskQueue::Task task);
+  void PostInput(const std::shared_ptr<Caller>& caller, size_t bytes,
+                 TaskQueue::Task task);
   absl::Status Admit(RequestId id, GenerationRequest request);
   absl::Status Submit(const Generation& generation, TokenRequest request);
   absl::StatusOr<std::string> Decode(const std::vector<TokenId>& tokens,

@@ -5,13 +5,11 @@ namespace {
 
 // A body up to this size takes about a millisecond to parse.
 constexpr size_t kSmallBodyBytes = size_t{64} << 10;
-constexpr size_t kMaxWaitingBodyBytes = size_t{256} << 20;
 
 }  // namespace
 
 Router::Router(RequestPath& path)
-    : path_(path),
-      bulk_work_(std::make_shared<TaskQueue>(kMaxWaitingBodyBytes)) {}
+    : path_(path), bulk_work_(std::make_shared<TaskQueue>()) {}
 
 const Route* Router::Find(std::string_view path) const {
   for (const Route& route : routes_) {
@@ -29,12 +27,14 @@ void Router::Dispatch(const Route& route, RouteCall call) const {
   if (bytes <= kSmallBodyBytes || route.method != "POST") {
     return route.answer(call);
   }
-  bulk_work_->Post(bytes, [this, &route,
-                           call = std::move(call)](const absl::Status& queued) {
-    if (call.exchange->abandoned()) return;
-    if (queued.ok()) return route.answer(call);
-    call.exchange->Respond(Refuse(route, call.request_id, queued));
-  });
+  const ClientId client = call.exchange->caller()->client();
+  bulk_work_->Post(
+      client, bytes,
+      [this, &route, call = std::move(call)](const absl::Status& queued) {
+        if (call.exchange->abandoned()) return;
+        if (queued.ok()) return route.answer(call);
+        call.exchange->Respond(Refuse(route, call.request_id, queued));
+      });
 }
 
 Response Router::Refuse(const Route& route, const std::string& request_id,

@@ -24,6 +24,7 @@ struct RouteCall {
   std::string resource_id;  // The rest of the path, if the route takes an id.
   std::string request_id;
   std::string body;
+  MemoryLease body_memory;  // Counts `body` and `defaults`.
   // A JSON object of values for the fields that `body` leaves unset, or empty.
   std::string defaults;
   std::shared_ptr<Exchange> exchange;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "common/client_id.h"
 #include "common/step/ids.h"
 #include "common/step/limits.h"
 #include "common/step/plan.h"
@@ -36,6 +37,8 @@ struct TokenRequest {
   std::string cache_salt;
   // If not empty, the session that pins choice 0's blocks when it finishes.
   std::string session_id;
+  // Whose share it counts against. Tenants share no block and no session.
+  ClientId client;
 };
 
 enum class Ending {

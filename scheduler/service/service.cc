@@ -17,9 +17,10 @@
 #include "common/hub/watched_files.h"
 #include "common/json/reader.h"
 #include "common/log.h"
+#include "common/process/host_limits.h"
 #include "common/status.h"
 #include "proto/support/library_logs.h"
-#include "scheduler/api/api_key.h"
+#include "scheduler/api/api_keys.h"
 #include "scheduler/api/grpc/grpc_server.h"
 #include "scheduler/api/http/routing_handler.h"
 #include "scheduler/api/http/transport.h"
@@ -117,11 +118,11 @@ class Service {
 
  private:
   absl::Status LoadAccess() {
-    QUIRE_ASSIGN_OR_RETURN(api_key_,
-                           ApiKey::Load(flags_.api_key, flags_.api_key_file));
+    QUIRE_ASSIGN_OR_RETURN(api_keys_,
+                           ApiKeys::Load(flags_.api_key, flags_.api_key_file));
     QUIRE_ASSIGN_OR_RETURN(tls_,
                            TlsIdentity::Load(flags_.tls_cert, flags_.tls_key));
-    if (!api_key_.required() && !IsLoopback(flags_.host)) {
+    if (!api_keys_.required() && !IsLoopback(flags_.host)) {
       LogWarning(
           "--host is {} and there is no --api-key: anyone who can reach this "
           "machine can use the model",
@@ -213,7 +214,7 @@ class Service {
     const OriginPolicy origins(
         {.cors_origins = flags_.cors_origins,
          .allowed_hosts = flags_.allowed_hosts,
-         .check_host = !api_key_.required() && ResolvesToLoopback(flags_.host),
+         .check_host = !api_keys_.required() && ResolvesToLoopback(flags_.host),
          .tls = tls_.has_value()});
     if (!IsUnixSocket(flags_.host)) {
       QUIRE_ASSIGN_OR_RETURN(
@@ -222,7 +223,7 @@ class Service {
               {.host = flags_.host, .port = flags_.http_port, .tls = tls_},
               {.max_connections = static_cast<size_t>(flags_.max_connections),
                .stall_timeout = stall_timeout},
-              http_handler_.emplace(*router_, api_key_, origins)));
+              http_handler_.emplace(*router_, api_keys_, origins), budget_));
     }
     const GrpcServerOptions grpc = {
         .host = flags_.host,
@@ -235,12 +236,13 @@ class Service {
                       chat_template_->absent()
                           ? ""
                           : WellFormed(MessageOf(chat_template_->usable()))},
-        .api_key = api_key_,
+        .api_keys = api_keys_,
         .origins = origins,
         .tls = tls_,
         .max_connection_age_seconds = flags_.max_connection_age_seconds,
         .stall_timeout = stall_timeout};
-    QUIRE_ASSIGN_OR_RETURN(grpc_, GrpcServer::Start(grpc, *path_, *router_));
+    QUIRE_ASSIGN_OR_RETURN(grpc_,
+                           GrpcServer::Start(grpc, *path_, *router_, budget_));
     if (http_) LogInfo("listening for HTTP clients on {}", http_->address());
     LogInfo("listening for clients on {} and for workers on {}",
             grpc_->address(), engine_->worker_address());
@@ -320,8 +322,10 @@ class Service {
   // Each member may use those above it, which outlive it.
   Lifecycle lifecycle_;
   std::jthread waker_;
-  ApiKey api_key_;
+  ApiKeys api_keys_;
   std::optional<TlsIdentity> tls_;
+  MemoryBudget budget_{flags_.client_memory > 0 ? flags_.client_memory
+                                                : AvailableMemoryBytes() / 2};
   Metrics metrics_;
   std::unique_ptr<Trace> trace_;
   std::unique_ptr<Engine> engine_;

@@ -156,7 +156,7 @@ class GrpcLink final : public SchedulerLink {
 
   void ReportResult(StepResult result) override {
     // It is sent even while the queue closes, since it precedes any Failure.
-    result_sender_.Post(0, [this, result = std::move(result)](const auto&) {
+    result_sender_.Post([this, result = std::move(result)](const auto&) {
       EncodeResult(result, result_message_.mutable_result());
       Send(result_message_);
     });
@@ -267,7 +267,7 @@ class GrpcLink final : public SchedulerLink {
 
   // A write takes several thread switches, which the next step need not await.
   wire::WorkerMessage result_message_;  // Reused, to keep its allocations.
-  TaskQueue result_sender_{/*max_bytes=*/0};
+  TaskQueue result_sender_;
   std::thread reader_;
 };
 

@@ -76,11 +76,13 @@ using RawInference = Inference::WithRawCallbackMethod_Generate<
 class InferenceService final : public RawInference {
  public:
   InferenceService(RequestPath& path, const Router& router,
-                   StallWatchdog& watchdog, const GrpcServerOptions& options)
+                   MemoryBudget& budget, StallWatchdog& watchdog,
+                   const GrpcServerOptions& options)
       : path_(path),
         router_(router),
+        budget_(budget),
         watchdog_(watchdog),
-        api_key_(options.api_key),
+        api_keys_(options.api_keys),
         origins_(options.origins),
         facts_(options.facts) {}
 
@@ -116,7 +118,8 @@ class InferenceService final : public RawInference {
     const auto call = UnaryCall::Start(context, watchdog_, response);
     if (auto parsed = Read(*context, *request, ParseTokenizeRequest);
         parsed.ok()) {
-      path_.Tokenize(std::move(parsed->prompt), parsed->add_special_tokens,
+      path_.Tokenize(CallerOf(*context), std::move(parsed->prompt),
+                     parsed->add_special_tokens,
                      Answering(call, SerializeTokens));
     } else {
       call->Fail(parsed.status());
@@ -130,7 +133,8 @@ class InferenceService final : public RawInference {
     const auto call = UnaryCall::Start(context, watchdog_, response);
     if (auto parsed = Read(*context, *request, ParseDetokenizeRequest);
         parsed.ok()) {
-      path_.Detokenize(std::move(parsed->tokens), parsed->skip_special_tokens,
+      path_.Detokenize(CallerOf(*context), std::move(parsed->tokens),
+                       parsed->skip_special_tokens,
                        Answering(call, SerializeText));
     } else {
       call->Fail(parsed.status());
@@ -145,10 +149,11 @@ class InferenceService final : public RawInference {
     const auto call = UnaryCall::Start(context, watchdog_, response);
     if (auto id = Read(*context, *request, ParseReleaseSessionRequest);
         id.ok()) {
-      path_.ReleaseSession(*id, [call](const absl::Status& status) {
-        // The response has no fields, and so no bytes.
-        call->Answer(status.ok() ? Serialized(std::string()) : status);
-      });
+      path_.ReleaseSession(
+          *CallerOf(*context), *id, [call](const absl::Status& status) {
+            // The response has no fields, and so no bytes.
+            call->Answer(status.ok() ? Serialized(std::string()) : status);
+          });
     } else {
       call->Fail(id.status());
     }
@@ -187,6 +192,7 @@ class InferenceService final : public RawInference {
     }
     // The call owns the exchange, so the exchange must not own the call.
     const auto exchange = std::make_shared<Exchange>(
+        CallerOf(*context),
         [weak_call = std::weak_ptr(call), id](Response answer) {
           if (const auto open = weak_call.lock()) {
             open->Answer(SerializeResponse(std::move(answer), id));
@@ -217,7 +223,17 @@ class InferenceService final : public RawInference {
     if (const auto origin = MetadataOf(context, "origin")) {
       QUIRE_RETURN_IF_ERROR(origins_.Check(*origin, /*host=*/""));
     }
-    return api_key_.Check(MetadataOf(context, "authorization").value_or(""));
+    return TenantOf(context).status();
+  }
+
+  absl::StatusOr<TenantId> TenantOf(const Context& context) const {
+    return api_keys_.Check(MetadataOf(context, "authorization").value_or(""));
+  }
+
+  std::shared_ptr<Caller> CallerOf(const Context& context) const {
+    return std::make_shared<Caller>(
+        budget_, ClientId{TenantOf(context).value_or(0),
+                          std::hash<std::string>()(context.peer())});
   }
 
   // Parses a request, but only once its sender has been authenticated.
@@ -260,16 +276,17 @@ class InferenceService final : public RawInference {
     call.set_on_done([this] { --open_generations_; });
     parsed->stream = stream;
     parsed->public_id = public_id;
-    const RequestId id =
-        path_.Generate(*std::move(parsed), std::move(on_reply));
+    const RequestId id = path_.Generate(CallerOf(context), *std::move(parsed),
+                                        std::move(on_reply));
     call.set_on_cancel(
         [this, id](const absl::Status& why) { path_.Cancel(id, why); });
   }
 
   RequestPath& path_;
   const Router& router_;
+  MemoryBudget& budget_;
   StallWatchdog& watchdog_;
-  const ApiKey api_key_;
+  const ApiKeys api_keys_;
   const OriginPolicy origins_;
   const ServerFacts facts_;
   std::atomic<int> open_generations_ = 0;
@@ -350,9 +367,9 @@ void LimitConnectionAge(double seconds, grpc::ServerBuilder& builder) {
 class GrpcServerImpl final : public GrpcServer {
  public:
   GrpcServerImpl(const GrpcServerOptions& options, RequestPath& path,
-                 const Router& router)
+                 const Router& router, MemoryBudget& budget)
       : watchdog_(options.stall_timeout),
-        inference_(path, router, watchdog_, options),
+        inference_(path, router, budget, watchdog_, options),
         health_(watchdog_) {}
 
   ~GrpcServerImpl() override {
@@ -414,8 +431,9 @@ class GrpcServerImpl final : public GrpcServer {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(
-    const GrpcServerOptions& options, RequestPath& path, const Router& router) {
-  auto server = std::make_unique<GrpcServerImpl>(options, path, router);
+    const GrpcServerOptions& options, RequestPath& path, const Router& router,
+    MemoryBudget& budget) {
+  auto server = std::make_unique<GrpcServerImpl>(options, path, router, budget);
   QUIRE_RETURN_IF_ERROR(server->Listen(options));
   return server;
 }

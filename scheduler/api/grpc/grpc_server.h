@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "common/crypto/tls_identity.h"
-#include "scheduler/api/api_key.h"
+#include "scheduler/api/api_keys.h"
 #include "scheduler/api/grpc/grpc_messages.h"
 #include "scheduler/api/origin_policy.h"
 #include "scheduler/api/request_path.h"
@@ -20,7 +20,7 @@ struct GrpcServerOptions {
   std::string host = "127.0.0.1";
   int port = 0;  // 0 picks a free port.
   ServerFacts facts;
-  ApiKey api_key;  // Health and reflection need none.
+  ApiKeys api_keys;  // Health and reflection need none.
   OriginPolicy origins;
   std::optional<TlsIdentity> tls;
   // When to ask a client to reconnect; its open calls go on. 0 for never.
@@ -33,11 +33,11 @@ struct GrpcServerOptions {
 // threads. Thread-safe.
 class GrpcServer {
  public:
-  // Starts as NOT_SERVING. A port in use is an error. `path` and `router` must
-  // outlive the server.
+  // Starts as NOT_SERVING. A port in use is an error. `path`, `router` and
+  // `budget` must outlive the server.
   static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(
-      const GrpcServerOptions& options, RequestPath& path,
-      const Router& router);
+      const GrpcServerOptions& options, RequestPath& path, const Router& router,
+      MemoryBudget& budget);
 
   // Gives open calls a moment to end, and cancels the rest.
   virtual ~GrpcServer() = default;

@@ -25,7 +25,7 @@ void Release(std::string& bytes) { std::string().swap(bytes); }
 
 }  // namespace
 
-void Connection::Start(std::unique_ptr<Socket> socket, Connections& all) {
+void Connection::Start(std::unique_ptr<net::Socket> socket, Connections& all) {
   MutexLock lock(all.mutex);
   const bool is_extra =
       all.open.size() - all.extra >= all.limits.max_connections;
@@ -39,7 +39,7 @@ void Connection::Start(std::unique_ptr<Socket> socket, Connections& all) {
   connection->Advance();
 }
 
-Connection::Connection(std::unique_ptr<Socket> socket, Connections& all,
+Connection::Connection(std::unique_ptr<net::Socket> socket, Connections& all,
                        bool is_extra)
     : socket_(std::move(socket)), all_(all), is_extra_(is_extra) {}
 
@@ -244,6 +244,8 @@ std::shared_ptr<Exchange> Connection::StartResponse(const Request& head,
                                                     bool request_is_whole) {
   // `head` may belong to the reader, which is released below.
   const std::string headers = all_.handler.HeadersFor(head);
+  auto caller = std::make_shared<Caller>(all_.budget,
+                                         ClientId{head.tenant, socket_->id()});
   state_ = State::kResponding;
   framing_ = reader_->framing();
   if (!request_is_whole || is_extra_) framing_.keep_alive = false;
@@ -255,6 +257,7 @@ std::shared_ptr<Exchange> Connection::StartResponse(const Request& head,
   }
   // Capturing `this` is safe, because Close detaches the exchange.
   exchange_ = std::make_shared<Exchange>(
+      std::move(caller),
       [this] {
         socket_->Post([self = shared_from_this()] { self->Advance(); });
       },

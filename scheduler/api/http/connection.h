@@ -11,9 +11,9 @@
 
 #include "common/mutex.h"
 #include "scheduler/api/exchange.h"
-#include "scheduler/api/http/network.h"
 #include "scheduler/api/http/request.h"
 #include "scheduler/api/http/wire_format.h"
+#include "scheduler/api/net/network.h"
 
 namespace quire::scheduler::http {
 
@@ -26,7 +26,7 @@ class Handler {
   virtual std::string HeadersFor(const Request& /*head*/) const { return ""; }
 
   // May answer a request before its body is read.
-  virtual std::optional<Response> Screen(const Request& head) = 0;
+  virtual std::optional<Response> Screen(Request& head) = 0;
 
   virtual void Handle(Request request, std::shared_ptr<Exchange> exchange) = 0;
 };
@@ -61,6 +61,7 @@ class Connection;
 struct Connections {
   const ConnectionLimits limits;
   Handler& handler;
+  MemoryBudget& budget;
   std::atomic<bool> draining = false;
   std::atomic<int> open_requests = 0;
   std::atomic<size_t> arriving_bytes = 0;
@@ -76,9 +77,10 @@ struct Connections {
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
   // Serves `socket` until it closes.
-  static void Start(std::unique_ptr<Socket> socket, Connections& all);
+  static void Start(std::unique_ptr<net::Socket> socket, Connections& all);
 
-  Connection(std::unique_ptr<Socket> socket, Connections& all, bool is_extra);
+  Connection(std::unique_ptr<net::Socket> socket, Connections& all,
+             bool is_extra);
 
   // Abandons any response. Idempotent.
   void Close();
@@ -112,7 +114,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void SetTimer(ConnectionLimits::Duration delay, void (Connection::*action)());
   void Resume(bool& awaiting);
 
-  const std::unique_ptr<Socket> socket_;
+  const std::unique_ptr<net::Socket> socket_;
   Connections& all_;
   const bool is_extra_;
   State state_ = State::kIdle;

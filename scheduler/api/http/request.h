@@ -4,6 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "common/client_id.h"
+
 namespace quire::scheduler::http {
 
 struct Request {
@@ -17,6 +19,7 @@ struct Request {
   bool has_requested_method = false;
   std::string requested_headers;
   std::string body;
+  TenantId tenant = 0;  // Set by Handler::Screen.
   // Whether the connection was accepted beyond --max-connections.
   bool over_connection_limit = false;
 };

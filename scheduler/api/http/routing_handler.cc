@@ -46,7 +46,7 @@ std::string RoutingHandler::HeadersFor(const Request& head) const {
                      CorsHeaders(head, origins_));
 }
 
-std::optional<Response> RoutingHandler::Screen(const Request& head) {
+std::optional<Response> RoutingHandler::Screen(Request& head) {
   const std::string_view path = PathOf(head.target);
   const Route* const route = router_.Find(path);
   const auto refuse = [&](const absl::Status& error) {
@@ -76,7 +76,9 @@ std::optional<Response> RoutingHandler::Screen(const Request& head) {
   }
   if (route->kind == Route::Kind::kProbe) return std::nullopt;
 
-  absl::Status status = api_key_.Check(head.authorization);
+  const absl::StatusOr<TenantId> tenant = api_keys_.Check(head.authorization);
+  head.tenant = tenant.value_or(0);
+  absl::Status status = tenant.status();
   if (head.over_connection_limit) {
     status.Update(
         Unavailable("the server has too many connections (--max-connections)"));

@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "scheduler/api/api_key.h"
+#include "scheduler/api/api_keys.h"
 #include "scheduler/api/http/connection.h"
 #include "scheduler/api/origin_policy.h"
 #include "scheduler/api/router.h"
@@ -18,18 +18,18 @@ namespace quire::scheduler::http {
 class RoutingHandler final : public Handler {
  public:
   // `router` must outlive the handler.
-  RoutingHandler(const Router& router, ApiKey api_key, OriginPolicy origins)
+  RoutingHandler(const Router& router, ApiKeys api_keys, OriginPolicy origins)
       : router_(router),
-        api_key_(std::move(api_key)),
+        api_keys_(std::move(api_keys)),
         origins_(std::move(origins)) {}
 
   std::string HeadersFor(const Request& head) const override;
-  std::optional<Response> Screen(const Request& head) override;
+  std::optional<Response> Screen(Request& head) override;
   void Handle(Request request, std::shared_ptr<Exchange> exchange) override;
 
  private:
   const Router& router_;
-  const ApiKey api_key_;
+  const ApiKeys api_keys_;
   const OriginPolicy origins_;
 };
 

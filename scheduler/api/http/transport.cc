@@ -36,15 +36,17 @@ void FitOpenFileLimit(ConnectionLimits& limits) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Transport>> Transport::Start(
-    const ListenOptions& listen, ConnectionLimits limits, Handler& handler) {
+    const net::ListenOptions& listen, ConnectionLimits limits, Handler& handler,
+    MemoryBudget& budget) {
   FitOpenFileLimit(limits);
-  std::unique_ptr<Transport> transport(new Transport(limits, handler));
+  std::unique_ptr<Transport> transport(new Transport(limits, handler, budget));
   Connections& connections = transport->connections_;
   QUIRE_ASSIGN_OR_RETURN(
       transport->listener_,
-      Listener::Start(listen, [&connections](std::unique_ptr<Socket> socket) {
-        Connection::Start(std::move(socket), connections);
-      }));
+      net::Listener::Start(listen,
+                           [&connections](std::unique_ptr<net::Socket> socket) {
+                             Connection::Start(std::move(socket), connections);
+                           }));
   return transport;
 }
 

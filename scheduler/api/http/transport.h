@@ -6,16 +6,17 @@
 
 #include "absl/status/statusor.h"
 #include "scheduler/api/http/connection.h"
-#include "scheduler/api/http/network.h"
+#include "scheduler/api/net/network.h"
 
 namespace quire::scheduler::http {
 
 // An HTTP/1.1 server that knows nothing of routes. Thread-safe.
 class Transport {
  public:
-  // `handler` must outlive the transport.
+  // `handler` and `budget` must outlive the transport.
   static absl::StatusOr<std::unique_ptr<Transport>> Start(
-      const ListenOptions& listen, ConnectionLimits limits, Handler& handler);
+      const net::ListenOptions& listen, ConnectionLimits limits,
+      Handler& handler, MemoryBudget& budget);
 
   // Gives open requests a moment to end, and abandons the rest.
   ~Transport();
@@ -28,11 +29,12 @@ class Transport {
   const std::string& address() const { return listener_->address(); }
 
  private:
-  Transport(const ConnectionLimits& limits, Handler& handler)
-      : connections_{.limits = limits, .handler = handler} {}
+  Transport(const ConnectionLimits& limits, Handler& handler,
+            MemoryBudget& budget)
+      : connections_{.limits = limits, .handler = handler, .budget = budget} {}
 
   Connections connections_;
-  std::unique_ptr<Listener> listener_;
+  std::unique_ptr<net::Listener> listener_;
 };
 
 }  // namespace quire::scheduler::http

@@ -112,7 +112,7 @@ class Completion : public std::enable_shared_from_this<Completion> {
       GenerationRequest one = request.settings;
       one.prompt = std::move(request.prompts[prompt]);
       const RequestId id = path_.Generate(
-          std::move(one),
+          exchange_->caller(), std::move(one),
           [self, prompt](absl::StatusOr<Reply> piece) {
             // Cancel here, and not in OnReply: the bulk thread may be busy with
             // this very loop.
@@ -138,7 +138,9 @@ class Completion : public std::enable_shared_from_this<Completion> {
       if (!queued.ok()) return self->Fail(queued);
       (*self.*handle)(prompt, std::move(event));
     };
-    if (bulk_work_) return bulk_work_->Post(/*bytes=*/0, std::move(task));
+    if (bulk_work_)
+      return bulk_work_->Post(exchange_->caller()->client(), /*bytes=*/0,
+                              std::move(task));
     task(absl::OkStatus());
   }
 

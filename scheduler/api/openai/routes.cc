@@ -64,7 +64,8 @@ class Handlers {
     TokenizeRequest request = ReadTokenize(body);
     if (!CheckBody(body, call)) return;
     path_.Tokenize(
-        std::move(request.prompt), request.add_special_tokens,
+        call.exchange->caller(), std::move(request.prompt),
+        request.add_special_tokens,
         [exchange = call.exchange, aliases = body.aliases(),
          context_length = path_.GetStatus().limits.max_length()](
             const absl::StatusOr<std::vector<TokenId>>& tokens) {
@@ -84,7 +85,8 @@ class Handlers {
     DetokenizeRequest request = ReadDetokenize(body);
     if (!CheckBody(body, call)) return;
     path_.Detokenize(
-        std::move(request.tokens), request.skip_special_tokens,
+        call.exchange->caller(), std::move(request.tokens),
+        request.skip_special_tokens,
         [exchange = call.exchange](const absl::StatusOr<std::string>& text) {
           constexpr FieldAlias kTokens[] = {{"tokens", "token_ids"}};
           if (!text.ok()) {
@@ -113,8 +115,9 @@ class Handlers {
 
   void ReleaseSession(const RouteCall& call) const {
     path_.ReleaseSession(
-        call.resource_id, [exchange = call.exchange,
-                           id = call.resource_id](const absl::Status& status) {
+        *call.exchange->caller(), call.resource_id,
+        [exchange = call.exchange,
+         id = call.resource_id](const absl::Status& status) {
           if (!status.ok()) return exchange->Respond(ErrorResponse(status));
           RespondWithObject(*exchange, [&](JsonWriter& json) {
             json.Key("id").String(id).Key("object").String("session");

@@ -96,7 +96,7 @@ class Process:
         self._command = [str(word) for word in command]
         self._folder = tempfile.TemporaryDirectory(prefix="quire-")
         self._outputs = Path(self._folder.name)
-        self._ended = False
+        self.has_been_awaited = False
         # Reports must go to stderr, whatever the caller's environment says.
         reports = {f"{name}_OPTIONS": "print_stacktrace=1" for name in ("ASAN", "UBSAN")}
         reports["LSAN_OPTIONS"] = f"suppressions={_SUPPORT}/lsan.supp:print_suppressions=0"
@@ -119,7 +119,7 @@ class Process:
         try:
             if error is not None:
                 error.add_note(self._describe())
-            elif not self._ended:
+            elif not self.has_been_awaited:
                 self.signal(signal.SIGTERM)
                 self.wait()
         finally:
@@ -182,7 +182,7 @@ class Process:
         """Requires this exit code, no orphan, and no sanitizer or emulator fault anywhere."""
         self._child.wait(timeout=5 * PATIENCE_SECONDS)
         wait_until(lambda: not self.members(), "orphans to end", seconds=30)
-        self._ended = True
+        self.has_been_awaited = True
         assert not _FAULT_REPORT.search(self.stderr), self._describe()
         assert self._child.returncode == exit_code, self._describe()
 

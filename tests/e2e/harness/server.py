@@ -40,6 +40,7 @@ class Server:
 
     def __init__(self, process: Process, address: str, channel: grpc.Channel) -> None:
         self.process = process
+        self.worker_process = process  # Another, if the services were started apart.
         self.address = address
         self.channel = channel
         self.stub = api.services.InferenceStub(channel)
@@ -51,7 +52,9 @@ class Server:
 
     def over(self, channel: grpc.Channel) -> "Server":
         """A second client of the same server."""
-        return Server(self.process, self.address, channel)
+        other = Server(self.process, self.address, channel)
+        other.worker_process = self.worker_process
+        return other
 
     def generate(self, request: Any) -> Any:
         return api.answer(self.submit(request).result())
@@ -114,7 +117,7 @@ class Server:
 
     def paused(self) -> contextlib.AbstractContextManager[None]:
         """Freezes a worker, so that a test can arrange the scheduler's state without a race."""
-        return frozen(self.process.members("quire-worker")[0])
+        return frozen(self.worker_process.members("quire-worker")[0])
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-#include "scheduler/api/api_key.h"
+#include "scheduler/api/api_keys.h"
 #include "scheduler/api/listen_address.h"
 #include "tests/support/status_matchers.h"
 #include "tests/support/temp_folder.h"
@@ -7,23 +7,23 @@ namespace quire::scheduler {
 namespace {
 
 TEST(ApiKeyTest, TakesTheSchemeInAnyCaseAndTheKeyExactly) {
-  ASSERT_OK_AND_ASSIGN(const ApiKey key, ApiKey::Load("Key"));
+  ASSERT_OK_AND_ASSIGN(const ApiKeys key, ApiKeys::Load("Key"));
   EXPECT_OK(key.Check("Bearer Key"));
   EXPECT_OK(key.Check("bearer  Key"));
   for (const char* wrong : {"", "Key", "Bearer", "Bearer key", "BearerKey"}) {
-    EXPECT_TRUE(absl::IsUnauthenticated(key.Check(wrong))) << wrong;
+    EXPECT_TRUE(absl::IsUnauthenticated(key.Check(wrong).status())) << wrong;
   }
-  EXPECT_OK(ApiKey().Check("Bearer anything"));
+  EXPECT_OK(ApiKeys().Check("Bearer anything"));
 }
 
 TEST(ApiKeyTest, ReadsAFileAsEditorsSaveIt) {
   const TempFolder folder;
   const auto load = [&folder](std::string_view bytes) {
-    return ApiKey::Load("", folder.Write("key", bytes));
+    return ApiKeys::Load("", folder.Write("key", bytes));
   };
   EXPECT_OK(load("\xEF\xBB\xBFKey\r\n").value().Check("Bearer Key"));
   EXPECT_TRUE(FailsWith(load("one\ntwo\n"), "key must be one line"));
-  EXPECT_TRUE(FailsWith(ApiKey::Load("Key", "file"), "not both"));
+  EXPECT_TRUE(FailsWith(ApiKeys::Load("Key", "file"), "not both"));
 }
 
 TEST(ListenAddressTest, KnowsLoopback) {

@@ -87,6 +87,12 @@ struct ScriptedEngine : Engine {
 class QuietTest : public testing::Test {
  protected:
   static void SetUpTestSuite() { InitLogging("test", LogLevel::kError); }
+
+  std::shared_ptr<Caller> NewCaller(ClientId client = {}) {
+    return std::make_shared<Caller>(budget_, client);
+  }
+
+  MemoryBudget budget_{int64_t{1} << 30};
 };
 
 class ApiFixture : public QuietTest {

@@ -62,7 +62,7 @@ class ChatTest : public QuietTest {
                      Ending ending = Ending::kStopToken,
                      std::vector<size_t> cuts = {}) {
     const RequestId id = path_.Generate(
-        {.prompt = std::move(chat), .stream = true},
+        NewCaller(), {.prompt = std::move(chat), .stream = true},
         [this](absl::StatusOr<Reply> piece) { pieces_.Put(std::move(piece)); });
     prompt_ = engine_.submitted.Take().prompt;
     cuts.push_back(output.size());
@@ -142,7 +142,8 @@ TEST_F(ChatTest, GoesOnWithReasoningThatThePromptOpened) {
 TEST_F(ChatTest, TakesTextPartsAndNamesOthers) {
   const auto tokenize = [this](std::string_view part) {
     Mailbox<absl::StatusOr<Ids>> ids;
-    path_.Tokenize(ChatPrompt{JsonOf(fmt::format(
+    path_.Tokenize(NewCaller(),
+                   ChatPrompt{JsonOf(fmt::format(
                        R"([{{"role": "user", "content": [{}]}}])", part))},
                    std::nullopt,
                    [&ids](auto result) { ids.Put(std::move(result)); });

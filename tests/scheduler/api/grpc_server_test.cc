@@ -22,7 +22,7 @@ class GrpcServerTest : public ApiFixture {
   };
 
   void Serve(const GrpcServerOptions& options = {}) {
-    server_ = GrpcServer::Start(options, path_, router_).value();
+    server_ = GrpcServer::Start(options, path_, router_, budget_).value();
     grpc::ChannelArguments arguments;
     // A fixed window, so that a client that does not read soon stalls.
     arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
@@ -119,7 +119,7 @@ TEST_F(GrpcServerTest, StreamsToolCallsAndReasoning) {
                                  .value();
   RequestPath path(engine_, *tokenizer_,
                    {.chat_template = chat_template.get()});
-  const auto server = GrpcServer::Start({}, path, router_).value();
+  const auto server = GrpcServer::Start({}, path, router_, budget_).value();
   const auto stub = v1::Inference::NewStub(grpc::CreateChannel(
       server->address(), grpc::InsecureChannelCredentials()));
   v1::GenerateRequest request;
@@ -229,8 +229,8 @@ TEST_F(GrpcServerTest, APortInUseIsAnError) {
   Serve();
   const std::string& address = server_->address();
   const int port = std::stoi(address.substr(address.rfind(':') + 1));
-  EXPECT_TRUE(
-      FailsWith(GrpcServer::Start({.port = port}, path_, router_), address));
+  EXPECT_TRUE(FailsWith(
+      GrpcServer::Start({.port = port}, path_, router_, budget_), address));
 }
 
 }  // namespace

@@ -128,7 +128,7 @@ class RequestPathTest : public ApiFixture {
 
   RequestId Send(GenerationRequest request) {
     return path_.Generate(
-        std::move(request),
+        NewCaller(), std::move(request),
         [this](absl::StatusOr<Reply> piece) { pieces_.Put(std::move(piece)); });
   }
 
@@ -139,7 +139,7 @@ class RequestPathTest : public ApiFixture {
 
   absl::StatusOr<std::string> Detokenize(Ids tokens) {
     Mailbox<absl::StatusOr<std::string>> text;
-    path_.Detokenize(std::move(tokens), false,
+    path_.Detokenize(NewCaller(), std::move(tokens), false,
                      [&text](auto result) { text.Put(std::move(result)); });
     return text.Take();
   }
@@ -147,7 +147,7 @@ class RequestPathTest : public ApiFixture {
   // Keeps the thread for inputs of this size busy until the result goes.
   std::promise<void> Occupy(size_t input_bytes) {
     std::promise<void> release;
-    path_.Tokenize(std::string(input_bytes, 'a'), true,
+    path_.Tokenize(NewCaller(), std::string(input_bytes, 'a'), true,
                    [released = release.get_future().share()](const auto&) {
                      released.wait();
                    });
@@ -331,7 +331,7 @@ TEST_F(RequestPathTest, AnnouncesAcceptanceWithoutWaitingForAToken) {
   Mailbox<Acceptance> accepted;
   const auto send = [&](GenerationRequest request) {
     return path_.Generate(
-        std::move(request),
+        NewCaller(), std::move(request),
         [this](absl::StatusOr<Reply> piece) { pieces_.Put(std::move(piece)); },
         [&accepted](Acceptance news) { accepted.Put(std::move(news)); });
   };
@@ -362,7 +362,8 @@ TEST_F(RequestPathTest, ReleasesOnlyASessionThatExists) {
   Mailbox<absl::Status> results;
   for (const char* id : {"pinned", "other", ""}) {
     path_.ReleaseSession(
-        id, [&results](const absl::Status& status) { results.Put(status); });
+        *NewCaller(), id,
+        [&results](const absl::Status& status) { results.Put(status); });
   }
   EXPECT_OK(results.Take());
   EXPECT_TRUE(absl::IsNotFound(results.Take()));
@@ -391,13 +392,13 @@ TEST_F(RequestPathTest, RefusesOverloadWithinTheCall) {
   const auto record = [this](absl::StatusOr<Reply> piece) {
     pieces_.Put(std::move(piece));
   };
-  const RequestId first = path.Generate({"first"}, record);
+  const RequestId first = path.Generate(NewCaller(), {"first"}, record);
   EXPECT_EQ(engine_.submitted.Take().id, first);
-  path.Generate({"second"}, record);
+  path.Generate(NewCaller(), {"second"}, record);
   ASSERT_FALSE(pieces_.empty());
   EXPECT_TRUE(absl::IsResourceExhausted(pieces_.Take().status()));
   path.Cancel(first);
-  const RequestId third = path.Generate({"third"}, record);
+  const RequestId third = path.Generate(NewCaller(), {"third"}, record);
   EXPECT_EQ(engine_.submitted.Take().id, third);
 }
 
@@ -435,20 +436,6 @@ TEST_F(RequestPathTest, CountsEveryEndingOnce) {
   }
   EXPECT_NE(page.find("first_token_seconds_count 2\n"), std::string::npos);
   EXPECT_NE(page.find("inter_token_seconds_count 2\n"), std::string::npos);
-}
-
-TEST(TaskQueueTest, RefusesWhatExceedsItsBound) {
-  Mailbox<absl::Status> results;
-  TaskQueue queue(/*max_bytes=*/10);
-  const auto record = [&results](const absl::Status& status) {
-    results.Put(status);
-  };
-  queue.Post(11, record);
-  EXPECT_TRUE(absl::IsResourceExhausted(results.Take()));
-  for (int i = 0; i < 2; ++i) {
-    queue.Post(10, record);
-    EXPECT_OK(results.Take());
-  }
 }
 
 }  // namespace

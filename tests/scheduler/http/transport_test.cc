@@ -82,7 +82,7 @@ class Client {
 class TransportTest : public testing::Test, private Handler {
  protected:
   void Start(const ConnectionLimits& limits) {
-    ASSERT_OK_AND_ASSIGN(server, Transport::Start({}, limits, *this));
+    ASSERT_OK_AND_ASSIGN(server, Transport::Start({}, limits, *this, budget_));
   }
 
   Client Connect(std::string_view bytes) {
@@ -102,11 +102,12 @@ class TransportTest : public testing::Test, private Handler {
 
   void TearDown() override { server.reset(); }
 
+  MemoryBudget budget_{int64_t{1} << 30};
   std::atomic<bool> abandoned = false;
   std::unique_ptr<Transport> server;
 
  private:
-  std::optional<Response> Screen(const Request& /*head*/) override {
+  std::optional<Response> Screen(Request& /*head*/) override {
     return std::nullopt;
   }
 

@@ -1,4 +1,4 @@
-#include "scheduler/api/http/tls.h"
+#include "scheduler/api/net/tls.h"
 
 #include <string>
 
@@ -7,7 +7,7 @@
 #include "openssl/pem.h"
 #include "openssl/ssl.h"
 
-namespace quire::scheduler::http {
+namespace quire::scheduler::net {
 namespace {
 
 // The first cause of this thread's last OpenSSL failure.
@@ -114,4 +114,4 @@ TlsSession::Transfer TlsSession::ToTransfer(int result, size_t bytes) const {
   }
 }
 
-}  // namespace quire::scheduler::http
+}  // namespace quire::scheduler::net

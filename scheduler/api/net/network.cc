@@ -1,9 +1,10 @@
-#include "scheduler/api/http/network.h"
+#include "scheduler/api/net/network.h"
 
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <thread>
 #include <tuple>
@@ -16,10 +17,10 @@
 #include "boost/asio/steady_timer.hpp"
 #include "common/log.h"
 #include "common/status.h"
-#include "scheduler/api/http/tls.h"
 #include "scheduler/api/listen_address.h"
+#include "scheduler/api/net/tls.h"
 
-namespace quire::scheduler::http {
+namespace quire::scheduler::net {
 namespace {
 
 namespace asio = boost::asio;
@@ -52,6 +53,8 @@ class AsioSocket final : public Socket {
                &kMaxUnsentKernelBytes, sizeof(kMaxUnsentKernelBytes));
     if (tls) tls_.emplace(tls, socket_.native_handle());
   }
+
+  ConnectionId id() const override { return id_; }
 
   std::optional<size_t> Read(std::span<char> buffer) override {
     if (tls_) return RecordDirection(tls_->Read(buffer), read_awaits_);
@@ -128,6 +131,9 @@ class AsioSocket final : public Socket {
                        });
   }
 
+  static inline std::atomic<ConnectionId> next_id_ = 1;
+
+  const ConnectionId id_ = next_id_++;
   const Executor loop_;
   TcpSocket socket_;
   Timer timer_;
@@ -257,4 +263,4 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(
   }
 }
 
-}  // namespace quire::scheduler::http
+}  // namespace quire::scheduler::net

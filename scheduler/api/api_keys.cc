@@ -1,4 +1,4 @@
-#include "scheduler/api/api_key.h"
+#include "scheduler/api/api_keys.h"
 
 #include "common/crypto/digest.h"
 #include "common/crypto/secret.h"
@@ -8,20 +8,20 @@
 
 namespace quire::scheduler {
 
-absl::StatusOr<ApiKey> ApiKey::Load(const std::string& key,
-                                    const std::string& key_file) {
+absl::StatusOr<ApiKeys> ApiKeys::Load(const std::string& key,
+                                      const std::string& key_file) {
   QUIRE_ASSIGN_OR_RETURN(const std::string secret,
                          ReadSecret({.flag = "--api-key",
                                      .value = key,
                                      .file = key_file,
                                      .variable = "QUIRE_API_KEY"}));
-  ApiKey loaded;
+  ApiKeys loaded;
   if (!secret.empty()) loaded.digest_ = Sha256(secret);
   return loaded;
 }
 
-absl::Status ApiKey::Check(std::string_view authorization) const {
-  if (!required()) return absl::OkStatus();
+absl::StatusOr<TenantId> ApiKeys::Check(std::string_view authorization) const {
+  if (!required()) return TenantId{0};
   constexpr std::string_view kScheme = "bearer ";
   if (Lowercase(authorization.substr(0, kScheme.size())) != kScheme) {
     return WithReason(
@@ -33,7 +33,7 @@ absl::Status ApiKey::Check(std::string_view authorization) const {
     return WithReason(absl::UnauthenticatedError("the API key is wrong"),
                       reason::kInvalidApiKey);
   }
-  return absl::OkStatus();
+  return TenantId{0};
 }
 
 }  // namespace quire::scheduler

@@ -1,8 +1,8 @@
 // TCP and TLS sockets on a few event loops. Asio's and OpenSSL's heavy headers
 // stay behind this one.
 
-#ifndef QUIRE_SCHEDULER_API_HTTP_NETWORK_H_
-#define QUIRE_SCHEDULER_API_HTTP_NETWORK_H_
+#ifndef QUIRE_SCHEDULER_API_NET_NETWORK_H_
+#define QUIRE_SCHEDULER_API_NET_NETWORK_H_
 
 #include <chrono>
 #include <cstddef>
@@ -14,9 +14,10 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "common/client_id.h"
 #include "common/crypto/tls_identity.h"
 
-namespace quire::scheduler::http {
+namespace quire::scheduler::net {
 
 // One client's connection, in plaintext or TLS. A socket reports readiness
 // instead of filling a buffer, so an idle connection needs no buffer.
@@ -28,6 +29,8 @@ class Socket {
   using Callback = std::function<void()>;
 
   virtual ~Socket() = default;
+
+  virtual ConnectionId id() const = 0;
 
   // Read and Write never block. They return the number of bytes moved, 0 if
   // they would block, or nothing once the connection has ended or failed.
@@ -77,6 +80,6 @@ class Listener {
   virtual const std::string& address() const = 0;
 };
 
-}  // namespace quire::scheduler::http
+}  // namespace quire::scheduler::net
 
-#endif  // QUIRE_SCHEDULER_API_HTTP_NETWORK_H_
+#endif  // QUIRE_SCHEDULER_API_NET_NETWORK_H_

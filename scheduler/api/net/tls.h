@@ -1,5 +1,5 @@
-#ifndef QUIRE_SCHEDULER_API_HTTP_TLS_H_
-#define QUIRE_SCHEDULER_API_HTTP_TLS_H_
+#ifndef QUIRE_SCHEDULER_API_NET_TLS_H_
+#define QUIRE_SCHEDULER_API_NET_TLS_H_
 
 #include <cstddef>
 #include <memory>
@@ -11,7 +11,7 @@
 #include "common/crypto/tls_identity.h"
 #include "openssl/types.h"
 
-namespace quire::scheduler::http {
+namespace quire::scheduler::net {
 
 // A server's certificate and settings. Thread-safe.
 using TlsContext = std::shared_ptr<SSL_CTX>;
@@ -42,6 +42,6 @@ class TlsSession {
   std::unique_ptr<SSL, void (*)(SSL*)> ssl_;  // Null if memory ran out.
 };
 
-}  // namespace quire::scheduler::http
+}  // namespace quire::scheduler::net
 
-#endif  // QUIRE_SCHEDULER_API_HTTP_TLS_H_
+#endif  // QUIRE_SCHEDULER_API_NET_TLS_H_

@@ -1,0 +1,97 @@
+#include "scheduler/api/memory_budget.h"
+
+#include <algorithm>
+
+namespace quire::scheduler {
+namespace {
+
+struct Holdings {
+  int64_t all = 0;
+  int64_t tenant = 0;
+  int64_t connection = 0;
+  int64_t request = 0;
+};
+
+// Solves held + growth = 7 * (parent_room - growth) for the growth.
+int64_t RoomWithin(int64_t parent_room, int64_t held) {
+  return parent_room - parent_room / 8 - held / 8;
+}
+
+// How many more bytes a request may take.
+int64_t Room(int64_t limit, const Holdings& held) {
+  const auto under = [&held](int64_t total) {
+    const int64_t tenant = RoomWithin(total - held.all, held.tenant);
+    return RoomWithin(RoomWithin(tenant, held.connection), held.request);
+  };
+  const int64_t while_small =
+      std::min(under(limit), MemoryBudget::kSmallRequestBytes - held.request);
+  return std::max(while_small, under(limit - limit / 8));
+}
+
+template <typename Map>
+int64_t HeldBy(const Map& holders, const typename Map::key_type& holder) {
+  const auto found = holders.find(holder);
+  return found == holders.end() ? 0 : found->second;
+}
+
+template <typename Map>
+void AddTo(Map& holders, const typename Map::key_type& holder, int64_t bytes) {
+  const auto entry = holders.try_emplace(holder).first;
+  entry->second += bytes;
+  if (entry->second == 0) holders.erase(entry);
+}
+
+}  // namespace
+
+void MemoryBudget::SetLimit(int64_t limit) {
+  const MutexLock lock(mutex_);
+  limit_ = limit;
+}
+
+int64_t MemoryBudget::limit() const {
+  const MutexLock lock(mutex_);
+  return limit_;
+}
+
+int64_t MemoryBudget::used() const {
+  const MutexLock lock(mutex_);
+  return used_;
+}
+
+int64_t MemoryBudget::max_request_bytes() const { return Room(limit(), {}); }
+
+MemoryBudget::Verdict MemoryBudget::Take(Account& account, int64_t bytes) {
+  const MutexLock lock(mutex_);
+  const Verdict verdict = Judge(account, bytes);
+  if (verdict == Verdict::kFits) Add(account, bytes);
+  return verdict;
+}
+
+void MemoryBudget::Force(Account& account, int64_t bytes) {
+  const MutexLock lock(mutex_);
+  Add(account, bytes);
+}
+
+MemoryBudget::Verdict MemoryBudget::Check(const Account& account,
+                                          int64_t bytes) const {
+  const MutexLock lock(mutex_);
+  return Judge(account, bytes);
+}
+
+MemoryBudget::Verdict MemoryBudget::Judge(const Account& account,
+                                          int64_t bytes) const {
+  const int64_t own = account.bytes;
+  if (bytes > Room(limit_, {own, own, own, own})) return Verdict::kNever;
+  const Holdings held = {used_, HeldBy(by_tenant_, account.client.tenant),
+                         HeldBy(by_connection_, account.client), own};
+  return bytes > Room(limit_, held) ? Verdict::kNotNow : Verdict::kFits;
+}
+
+void MemoryBudget::Add(Account& account, int64_t bytes) {
+  used_ += bytes;
+  account.bytes += bytes;
+  AddTo(by_tenant_, account.client.tenant, bytes);
+  AddTo(by_connection_, account.client, bytes);
+}
+
+}  // namespace quire::scheduler
