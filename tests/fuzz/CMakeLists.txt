@@ -36,13 +36,15 @@ target_link_libraries(fuzz_protocol PUBLIC protobuf::libprotobuf)
 
 set(patterns
   common/escape.cc common/files.cc common/process/host_limits.cc common/json/*.cc
-  common/crypto/digest.cc
+  common/crypto/digest.cc common/step/*.cc
   common/error_details.cc common/status.cc common/text.cc common/utf8.cc
   kernels/dtype.cc kernels/host_backend.cc
   proto/step_codec.cc
   scheduler/api/openai/body_fields.cc scheduler/api/openai/requests.cc
   scheduler/api/openai/request_fields.cc
   scheduler/api/prompt_encoder.cc scheduler/api/sampling_options.cc
+  scheduler/api/caller.cc scheduler/api/memory_budget.cc
+  scheduler/core/*.cc
   scheduler/text/*.cc scheduler/text/*/*.cc
   worker/model/model_config.cc worker/model/families/*.cc
   worker/model/checkpoint/safetensors_header.cc

@@ -1,6 +1,7 @@
 """The inputs that fuzzing starts from: most are derived from the other tests' data."""
 
 import json
+import random
 import struct
 import subprocess
 from collections.abc import Iterator
@@ -172,3 +173,9 @@ def step_plans() -> Iterator[bytes]:
     ]
     for plans in epochs:
         yield b"\xfe\xed".join(map(_plan, plans))
+
+
+def step_results() -> Iterator[bytes]:
+    """Any bytes are a script."""
+    for seed in range(20):
+        yield random.Random(seed).randbytes(300)

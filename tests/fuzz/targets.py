@@ -70,5 +70,6 @@ TARGETS = {
             ("scheduler/text/output/output_parser.cc", "scheduler/text/output/tool_call_reader.cc"),
         ),
         Target(seeds.step_plans, 5000, 1024),
+        Target(seeds.step_results, 1000, 512),
     ]
 }
