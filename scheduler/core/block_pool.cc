@@ -16,7 +16,7 @@ BlockPool::BlockPool(int32_t num_blocks) {
   counts_[static_cast<int>(BlockState::kFree)] = num_blocks;
 }
 
-BlockId BlockPool::Allocate() {
+BlockId BlockPool::Allocate(TenantIndex tenant) {
   QUIRE_CHECK(num_available() > 0);
   BlockId id = oldest_;
   if (!freed_.empty()) {
@@ -28,8 +28,9 @@ BlockId BlockPool::Allocate() {
   } else {
     Unlink(id);
   }
-  Recount(state(id), BlockState::kActive);
-  blocks_[id] = {.references = 1};
+  if (tenant >= std::ssize(tenant_counts_)) tenant_counts_.resize(tenant + 1);
+  Recount(tenant, state(id), BlockState::kActive);
+  blocks_[id] = {.tenant = tenant, .references = 1};
   return id;
 }
 
@@ -48,15 +49,20 @@ void BlockPool::Hold(BlockId id, int32_t Block::*holders, int32_t change) {
   num_with_pins_ += has_pins(id);
 
   const BlockState after = block.state();
-  Recount(before, after);
+  Recount(block.tenant, before, after);
   if (before == BlockState::kCached) Unlink(id);
   if (after == BlockState::kCached) LinkAsNewest(id);
   if (after == BlockState::kFree) freed_.push_back(id);
 }
 
-void BlockPool::Recount(BlockState from, BlockState to) {
+void BlockPool::Recount(TenantIndex tenant, BlockState from, BlockState to) {
   --counts_[static_cast<int>(from)];
   ++counts_[static_cast<int>(to)];
+  const auto held = [](BlockState state) {
+    return state == BlockState::kActive || state == BlockState::kPinned;
+  };
+  tenant_counts_[tenant][static_cast<int>(from)] -= held(from);
+  tenant_counts_[tenant][static_cast<int>(to)] += held(to);
 }
 
 void BlockPool::LinkAsNewest(BlockId id) {

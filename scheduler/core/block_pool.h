@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/step/ids.h"
+#include "scheduler/core/tenants.h"
 
 namespace quire::scheduler {
 
@@ -27,7 +28,7 @@ class BlockPool {
   // block freed last goes first, then the lowest id never used: a worker's KV
   // memory becomes resident only when touched. Failing those, it evicts the
   // block that has been cached longest.
-  BlockId Allocate();
+  BlockId Allocate(TenantIndex tenant);
 
   // Makes an active block cached, not free, once its last holder releases it.
   void MarkReusable(BlockId block);
@@ -43,10 +44,17 @@ class BlockPool {
     return block < std::ssize(blocks_) ? blocks_[block].state()
                                        : BlockState::kFree;
   }
+  int32_t references(BlockId block) const { return blocks_[block].references; }
   bool has_pins(BlockId block) const { return blocks_[block].pins > 0; }
 
   int32_t count(BlockState state) const {
     return counts_[static_cast<int>(state)];
+  }
+  // For active and pinned blocks only.
+  int32_t count(BlockState state, TenantIndex tenant) const {
+    return tenant < std::ssize(tenant_counts_)
+               ? tenant_counts_[tenant][static_cast<int>(state)]
+               : 0;
   }
   int32_t num_available() const {
     return count(BlockState::kFree) + count(BlockState::kCached);
@@ -58,6 +66,7 @@ class BlockPool {
   struct Block {
     BlockState state() const;
 
+    TenantIndex tenant = 0;
     int32_t references = 0;
     int32_t pins = 0;
     bool reusable = false;
@@ -67,11 +76,12 @@ class BlockPool {
   };
 
   void Hold(BlockId id, int32_t Block::*holders, int32_t change);
-  void Recount(BlockState from, BlockState to);
+  void Recount(TenantIndex tenant, BlockState from, BlockState to);
   void LinkAsNewest(BlockId id);
   void Unlink(BlockId id);
 
   std::array<int32_t, 4> counts_ = {};  // By state.
+  std::vector<std::array<int32_t, 4>> tenant_counts_;
   int32_t num_with_pins_ = 0;
   std::vector<Block> blocks_;  // The blocks that have ever been used.
   std::vector<BlockId> freed_;

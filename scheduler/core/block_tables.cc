@@ -9,6 +9,14 @@
 #include "common/status.h"
 
 namespace quire::scheduler {
+namespace {
+
+PrefixTree::Root RootOf(const Sequence& sequence) {
+  return {sequence.tenant(), sequence.request().cache_salt,
+          sequence.needs_long_rope()};
+}
+
+}  // namespace
 
 BlockTables::BlockTables(const SchedulerConfig& config)
     : limits_(config.limits),
@@ -52,8 +60,7 @@ CacheHit BlockTables::Lookup(const Sequence& sequence) const {
   CacheHit hit;
   // Prompt logprobs come only from computing the prompt.
   if (sequence.wants_prompt_logprobs()) return hit;
-  Node* node =
-      tree_.FindRoot(sequence.request().cache_salt, sequence.needs_long_rope());
+  Node* node = tree_.FindRoot(RootOf(sequence));
   // By group, the index from which no block is missing.
   absl::InlinedVector<int32_t, 8> whole_from(num_groups(), 0);
   const int32_t max_count = (sequence.length() - 1) / limits_.block_size;
@@ -122,8 +129,7 @@ void BlockTables::Start(const Sequence& sequence, const CacheHit& hit) {
   if (hit.node != nullptr) {
     PrefixTree::Retain(hit.node);
   } else {
-    slot.shared = tree_.AcquireRoot(sequence.request().cache_salt,
-                                    sequence.needs_long_rope());
+    slot.shared = tree_.AcquireRoot(RootOf(sequence));
   }
   ShareFullBlocks(sequence);
 }
@@ -144,7 +150,7 @@ void BlockTables::Grow(const Sequence& sequence,
   slot.reserved = sequence.progress().computed().upper;
   for (; slot.capacity < slot.reserved; slot.capacity += limits_.block_size) {
     for (int32_t group = 0; group < num_groups(); ++group) {
-      const BlockId block = pool_.Allocate();
+      const BlockId block = pool_.Allocate(sequence.tenant());
       num_evicted_ += tree_.Detach(block);
       std::vector<BlockId>& blocks = slot.tables[group].blocks;
       blocks.push_back(kNoBlock);
@@ -260,6 +266,10 @@ void BlockTables::Report(SchedulerStats* stats) const {
     // A block that is not full is never shared, so none is counted twice.
     stats->active_fill = 1 - static_cast<double>(num_unfilled_) * num_groups() /
                                  stats->active_blocks / limits_.block_size;
+  }
+  for (TenantIndex i = 0; i < std::ssize(stats->tenants); ++i) {
+    stats->tenants[i].active_blocks = pool_.count(BlockState::kActive, i);
+    stats->tenants[i].pinned_blocks = pool_.count(BlockState::kPinned, i);
   }
   stats->totals.evicted_blocks = num_evicted_;
 }

@@ -11,9 +11,11 @@
 namespace quire::scheduler {
 namespace {
 
-std::vector<TokenId> RootKey(std::string_view salt, bool long_rope) {
-  std::vector<TokenId> key = {salt.begin(), salt.end()};
-  key.push_back(long_rope ? 1 : 0);
+// Only the salt varies in length, so no salt can stand in for the rest.
+std::vector<TokenId> RootKey(const PrefixTree::Root& root) {
+  std::vector<TokenId> key = {root.salt.begin(), root.salt.end()};
+  key.push_back(root.tenant);
+  key.push_back(root.long_rope ? 1 : 0);
   return key;
 }
 
@@ -32,9 +34,8 @@ bool PrefixTree::KeyEqual::operator()(const Key& a, const Key& b) const {
                                             b.tokens.begin(), b.tokens.end());
 }
 
-PrefixTree::Node* PrefixTree::FindRoot(std::string_view salt,
-                                       bool long_rope) const {
-  return Find(nullptr, RootKey(salt, long_rope));
+PrefixTree::Node* PrefixTree::FindRoot(const Root& root) const {
+  return Find(nullptr, RootKey(root));
 }
 
 PrefixTree::Node* PrefixTree::Find(Node* parent,
@@ -43,9 +44,8 @@ PrefixTree::Node* PrefixTree::Find(Node* parent,
   return found == nodes_.end() ? nullptr : found->get();
 }
 
-PrefixTree::Node* PrefixTree::AcquireRoot(std::string_view salt,
-                                          bool long_rope) {
-  return Acquire(nullptr, RootKey(salt, long_rope));
+PrefixTree::Node* PrefixTree::AcquireRoot(const Root& root) {
+  return Acquire(nullptr, RootKey(root));
 }
 
 PrefixTree::Node* PrefixTree::Acquire(Node* parent,

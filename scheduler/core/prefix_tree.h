@@ -12,13 +12,15 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/container/inlined_vector.h"
 #include "common/step/ids.h"
+#include "scheduler/core/tenants.h"
 
 namespace quire::scheduler {
 
-// Which blocks hold the KV of which prefixes. A root stands for a salt and a
-// set of LongRoPE's factors, and each node below it for one more block's worth
-// of tokens. A node is found by its parent and the tokens themselves, so a
-// collision of hashes cannot give a false hit. Not thread-safe.
+// Which blocks hold the KV of which prefixes. A root stands for a tenant, a
+// salt and a set of LongRoPE's factors, and each node below it for one more
+// block's worth of tokens. A node is found by its parent and the tokens
+// themselves, so a collision of hashes cannot give a false hit. Not
+// thread-safe.
 class PrefixTree {
  public:
   struct Node {
@@ -33,14 +35,20 @@ class PrefixTree {
     int32_t writers = 0;
   };
 
+  struct Root {
+    TenantIndex tenant = 0;
+    std::string_view salt;
+    bool long_rope = false;
+  };
+
   explicit PrefixTree(int32_t num_groups) : num_groups_(num_groups) {}
 
   // These return null if there is no such node.
-  Node* FindRoot(std::string_view salt, bool long_rope) const;
+  Node* FindRoot(const Root& root) const;
   Node* Find(Node* parent, std::span<const TokenId> tokens) const;
 
   // These add the node if need be, and give a reference for Release to drop.
-  Node* AcquireRoot(std::string_view salt, bool long_rope);
+  Node* AcquireRoot(const Root& root);
   Node* Acquire(Node* parent, std::span<const TokenId> tokens);
   static void Retain(Node* node) { ++node->references; }
   void Release(Node* node);

@@ -14,12 +14,17 @@ Scheduler::Scheduler(const SchedulerConfig& config,
     : config_(config),
       blocks_(config),
       sessions_(config, &blocks_.pool()),
-      queues_(config.limits.max_seqs, std::move(policy), &blocks_),
+      queues_(config.limits.max_seqs, std::move(policy), &blocks_, &tenants_),
       unanswered_(config.limits.max_seqs) {}
 
 void Scheduler::SetTime(double now) {
   now_ = now;
   sessions_.Expire(now);
+}
+
+bool Scheduler::ReleaseSession(const std::string& session_id, TenantId tenant) {
+  const std::optional<TenantIndex> index = tenants_.Find(tenant);
+  return index && sessions_.Release(*index, session_id);
 }
 
 void Scheduler::Add(TokenRequest request) {
@@ -30,6 +35,7 @@ void Scheduler::Add(TokenRequest request) {
   added.num_unfinished = request.num_choices;
   added.choices.resize(request.num_choices);
   RequestState& state = added.state;
+  state.tenant = tenants_.FindOrAdd(request.client.tenant);
   state.arrival_time = now_;
   state.max_length =
       std::min<int64_t>(std::ssize(request.prompt) + request.max_tokens,
@@ -38,7 +44,8 @@ void Scheduler::Add(TokenRequest request) {
   state.owes_prompt_logprobs = request.sampling.prompt_logprobs != kNoLogprobs;
   state.submitted = std::move(request);
   if (!state.submitted.session_id.empty()) {
-    added.session = sessions_.Enter(state.submitted.session_id, now_);
+    added.session =
+        sessions_.Enter(state.tenant, state.submitted.session_id, now_);
   }
   for (int32_t choice = 0; choice < added.num_unfinished; ++choice) {
     queues_.Enqueue(
@@ -65,6 +72,18 @@ void Scheduler::FailAll(const absl::Status& error) {
   while (!requests_.empty()) {
     FinishRequest(&requests_.begin()->second, Ending::kFailed, error);
   }
+}
+
+bool Scheduler::Fail(RequestId request, const absl::Status& error) {
+  const auto found = requests_.find(request);
+  if (found == requests_.end() || found->second.state.started) return false;
+  FinishRequest(&found->second, Ending::kFailed, error);
+  return true;
+}
+
+void Scheduler::SetPaused(RequestId request, bool paused) {
+  const auto found = requests_.find(request);
+  if (found != requests_.end()) found->second.state.paused = paused;
 }
 
 void Scheduler::StartEpoch(uint64_t epoch) {
@@ -106,7 +125,7 @@ void Scheduler::BlameSequencesInFlight() {
 std::optional<StepPlan> Scheduler::Plan() {
   if (!in_epoch_ || in_flight_.size() >= kMaxStepsInFlight) return std::nullopt;
   StepPlan plan = StepPlanner({config_, queues_, blocks_, sessions_, totals_,
-                               now_, !in_flight_.empty()})
+                               tenants_, now_, !in_flight_.empty()})
                       .Plan();
   if (plan.chunks.empty()) return std::nullopt;
   plan.epoch = epoch_;
@@ -192,13 +211,17 @@ void Scheduler::CommitSlot(const Chunk& chunk, Sequence* sequence,
   }
   sequence->TakePromptLogprobs(result);
   if (result->tokens.empty()) return;
+  TenantStats& tenant = tenants_[sequence->tenant()];
   if (sequence->num_generated() == 0 && sequence->choice() == 0) {
     totals_.prompt_tokens += sequence->length();
+    tenant.prompt_tokens += sequence->length();
   }
   ChoiceOutput* output = NewOutput(*sequence);
   const Ending ending = sequence->TakeTokens(chunk, result, output);
   totals_.generated_tokens += std::ssize(output->tokens);
   totals_.cached_tokens += output->cached_tokens;
+  tenant.generated_tokens += std::ssize(output->tokens);
+  tenant.cached_tokens += output->cached_tokens;
   if (ending != Ending::kNone) {
     Finish(sequence, ending, output);
   } else if (sequence->outgrew_short_rope()) {
@@ -274,7 +297,11 @@ SchedulerStats Scheduler::stats() const {
       .waiting_requests =
           static_cast<int32_t>(requests_.size()) - running_requests,
       .sessions = sessions_.size(),
-      .totals = totals_};
+      .totals = totals_,
+      .tenants = tenants_.stats()};
+  for (TenantIndex i = 0; i < std::ssize(stats.tenants); ++i) {
+    stats.tenants[i].sessions = sessions_.size(i);
+  }
   blocks_.Report(&stats);
   return stats;
 }

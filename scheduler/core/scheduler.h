@@ -26,6 +26,7 @@
 #include "scheduler/core/sequence_queues.h"
 #include "scheduler/core/sessions.h"
 #include "scheduler/core/stats.h"
+#include "scheduler/core/tenants.h"
 
 namespace quire::scheduler {
 
@@ -40,9 +41,7 @@ class Scheduler {
   // When the next session expires, if there is one.
   std::optional<double> NextExpiry() const { return sessions_.NextExpiry(); }
   // Unpins a session's blocks. Returns whether there was such a session.
-  bool ReleaseSession(const std::string& session_id) {
-    return sessions_.Release(session_id);
-  }
+  bool ReleaseSession(const std::string& session_id, TenantId tenant = 0);
 
   // Queues the choices of a request that has passed CheckRequest.
   void Add(TokenRequest request);
@@ -51,6 +50,12 @@ class Scheduler {
   void Cancel(RequestId request);
   void Stop(RequestId request, int32_t choice);
   void FailAll(const absl::Status& error);
+  // Fails a request unless one of its choices has ever had a slot. Returns
+  // whether it did.
+  bool Fail(RequestId request, const absl::Status& error);
+  // A paused request is in no new plan. It keeps its slots and blocks only
+  // while nobody else needs them.
+  void SetPaused(RequestId request, bool paused);
 
   // Steps are planned only within an epoch. Its end forgets the steps in flight
   // and requeues the running sequences. All KV is lost, cached and pinned
@@ -114,6 +119,7 @@ class Scheduler {
                      const absl::Status& error);
 
   const SchedulerConfig config_;
+  Tenants tenants_;
   BlockTables blocks_;
   Sessions sessions_;
   SequenceQueues queues_;

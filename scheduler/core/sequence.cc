@@ -49,6 +49,7 @@ SlotStart Sequence::AssignSlot(SlotId slot, int32_t num_cached, double now) {
   prefilling_ = true;
   long_rope_ = needs_long_rope();
   ++request_->num_running;
+  request_->started = true;
   if (!queue_seconds_) {
     queue_seconds_ = now - arrival_time();
     num_cached_ = num_cached;

@@ -13,6 +13,7 @@
 #include "common/step/progress.h"
 #include "scheduler/core/admission_estimate.h"
 #include "scheduler/core/request.h"
+#include "scheduler/core/tenants.h"
 
 namespace quire::scheduler {
 
@@ -25,10 +26,13 @@ inline constexpr int kCrashesToFail = 4;
 // What the choices of a request have in common.
 struct RequestState {
   TokenRequest submitted;  // With sorted `stop_tokens`.
+  TenantIndex tenant = 0;
   double arrival_time = 0;
   int32_t max_length = 0;
   int32_t short_rope_length = kNoLongRope;  // As in StepLimits.
   int32_t num_running = 0;
+  bool started = false;  // Whether any choice has ever had a slot.
+  bool paused = false;
   // Whether choice 0 has yet to deliver the prompt's logprobs.
   bool owes_prompt_logprobs = false;
 };
@@ -42,6 +46,8 @@ class Sequence {
 
   const TokenRequest& request() const { return request_->submitted; }
   bool request_runs() const { return request_->num_running > 0; }
+  TenantIndex tenant() const { return request_->tenant; }
+  bool paused() const { return request_->paused; }
   int32_t choice() const { return choice_; }
   // Lower for older sequences; no two share one.
   uint64_t arrival() const { return arrival_; }

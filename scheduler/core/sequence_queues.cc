@@ -7,9 +7,10 @@ namespace quire::scheduler {
 
 SequenceQueues::SequenceQueues(int32_t num_slots,
                                std::unique_ptr<Policy> policy,
-                               BlockTables* blocks)
+                               BlockTables* blocks, Tenants* tenants)
     : policy_(std::move(policy)),
       blocks_(*blocks),
+      tenants_(*tenants),
       waiting_(AdmissionOrder{policy_.get()}),
       slots_(num_slots) {
   for (SlotId slot = num_slots - 1; slot >= 0; --slot) {
@@ -19,6 +20,7 @@ SequenceQueues::SequenceQueues(int32_t num_slots,
 
 void SequenceQueues::Enqueue(Sequence* sequence) {
   waiting_.insert(waiting_.end(), sequence);
+  ++tenants_[sequence->tenant()].waiting_sequences;
 }
 
 SlotStart SequenceQueues::Admit(Sequence* sequence, const CacheHit& hit,
@@ -26,6 +28,8 @@ SlotStart SequenceQueues::Admit(Sequence* sequence, const CacheHit& hit,
   waiting_.erase(sequence);
   running_.push_back(sequence);
   ++num_admissions_;
+  --tenants_[sequence->tenant()].waiting_sequences;
+  ++tenants_[sequence->tenant()].running_sequences;
   const SlotId slot = free_slots_.back();
   free_slots_.pop_back();
   slots_[slot].sequence = sequence;
@@ -38,14 +42,14 @@ SlotStart SequenceQueues::Admit(Sequence* sequence, const CacheHit& hit,
 
 void SequenceQueues::Requeue(Sequence* sequence) {
   Remove(sequence);
-  waiting_.insert(sequence);
+  Enqueue(sequence);
 }
 
 void SequenceQueues::RequeueLast() {
   Sequence* sequence = running_.back();
   running_.pop_back();
   FreeSlot(sequence);
-  waiting_.insert(sequence);
+  Enqueue(sequence);
 }
 
 void SequenceQueues::RequeueAll() {
@@ -58,6 +62,7 @@ void SequenceQueues::Remove(Sequence* sequence) {
     FreeSlot(sequence);
   } else {
     waiting_.erase(sequence);
+    --tenants_[sequence->tenant()].waiting_sequences;
   }
 }
 
@@ -81,6 +86,7 @@ void SequenceQueues::FreeSlot(Sequence* sequence) {
   ++slots_[slot].generation;
   free_slots_.push_back(slot);
   sequence->ReleaseSlot();
+  --tenants_[sequence->tenant()].running_sequences;
   num_running_requests_ -= !sequence->request_runs();
 }
 

@@ -28,9 +28,9 @@ class SequenceQueues {
   };
   using Queue = std::set<Sequence*, AdmissionOrder>;
 
-  // `blocks` must outlive it.
+  // `blocks` and `tenants` must outlive it.
   SequenceQueues(int32_t num_slots, std::unique_ptr<Policy> policy,
-                 BlockTables* blocks);
+                 BlockTables* blocks, Tenants* tenants);
 
   void Enqueue(Sequence* sequence);
   // Moves a waiting sequence to the end of `running()`. A slot must be free.
@@ -71,6 +71,7 @@ class SequenceQueues {
 
   const std::unique_ptr<Policy> policy_;
   BlockTables& blocks_;
+  Tenants& tenants_;
   Queue waiting_;
   std::vector<Sequence*> running_;
   std::vector<Slot> slots_;

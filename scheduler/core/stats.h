@@ -2,6 +2,9 @@
 #define QUIRE_SCHEDULER_CORE_STATS_H_
 
 #include <cstdint>
+#include <vector>
+
+#include "common/client_id.h"
 
 namespace quire::scheduler {
 
@@ -28,6 +31,20 @@ struct Totals {
   double worker_idle_seconds = 0;
 };
 
+// One tenant's part of the figures of the same names.
+struct TenantStats {
+  TenantId tenant = 0;
+  int32_t running_sequences = 0;
+  int32_t waiting_sequences = 0;
+  int32_t active_blocks = 0;
+  int32_t pinned_blocks = 0;
+  int32_t sessions = 0;
+  int64_t prompt_tokens = 0;
+  int64_t cached_tokens = 0;
+  int64_t generated_tokens = 0;
+  int64_t preemptions = 0;
+};
+
 struct SchedulerStats {
   int32_t running_sequences = 0;
   int32_t waiting_sequences = 0;
@@ -43,6 +60,8 @@ struct SchedulerStats {
   double active_fill = 0;
   int32_t sessions = 0;
   Totals totals;
+  // Every tenant that has sent a request, in the order of their first.
+  std::vector<TenantStats> tenants;
 };
 
 }  // namespace quire::scheduler

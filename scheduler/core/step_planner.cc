@@ -40,7 +40,7 @@ bool StepPlanner::PlanRunning() {
   // By index, because preemption shortens `running`.
   for (size_t i = 0; i < running.size() && budget_ > 0; ++i) {
     Sequence* sequence = running[i];
-    if (sequence->fully_planned()) continue;
+    if (sequence->fully_planned() || sequence->paused()) continue;
     const int32_t wanted = Allowance(sequence->progress().remaining());
     const int32_t num_tokens = MakeRoom(*sequence, wanted, may_preempt);
     if (num_tokens > 0) AddChunk(sequence, num_tokens);
@@ -61,6 +61,7 @@ void StepPlanner::PlanAdmissions() {
   // A skipped sequence still uses up a spare slot, which bounds the search.
   for (; has_candidate(); --spare_slots) {
     Sequence* sequence = *next++;
+    if (sequence->paused()) continue;
     const AdmissionEstimate& estimate = sequence->estimate();
     if (sequence->awaits_prompt_logprobs() || TrailsLeader(estimate)) continue;
     // Any sequence fits when it is alone, since sessions can then be unpinned.
@@ -154,6 +155,7 @@ int32_t StepPlanner::MakeRoom(const Sequence& sequence, int32_t wanted,
     const int32_t room = state_.blocks.Room(sequence, wanted);
     if (room == wanted) return room;
     if (may_preempt && running.back() != &sequence) {
+      ++state_.tenants[running.back()->tenant()].preemptions;
       state_.queues.RequeueLast();
       ++state_.totals.preemptions;
     } else if (room > 0 || running.size() > 1 ||

@@ -27,6 +27,7 @@ class StepPlanner {
     BlockTables& blocks;
     Sessions& sessions;
     Totals& totals;
+    Tenants& tenants;
     double now;
     bool steps_in_flight;
   };

@@ -36,8 +36,9 @@ function(plant_bug name file right wrong)
 endfunction()
 
 if(NOT QUIRE_SANITIZE)
-  plant_bug(ignores_salt prefix_tree.cc "{salt.begin(), salt.end()}" "{}")
-  plant_bug(mixes_rope_factors prefix_tree.cc "long_rope ? 1 : 0" "0")
+  plant_bug(ignores_salt prefix_tree.cc "{root.salt.begin(), root.salt.end()}"
+            "{}")
+  plant_bug(mixes_rope_factors prefix_tree.cc "root.long_rope ? 1 : 0" "0")
   plant_bug(switches_rope_early scheduler.cc "limits.short_rope_length;"
             "limits.short_rope_length * 9 / 10;")
   plant_bug(shares_early block_tables.cc

@@ -25,16 +25,16 @@ void StepUntilPreemption(Rig* rig) {
 
 TEST(BlockPoolTest, HandsOutRecentlyFreedThenLowestIds) {
   BlockPool pool(kNoLimit);
-  for (BlockId id = 0; id < 4; ++id) EXPECT_EQ(pool.Allocate(), id);
+  for (BlockId id = 0; id < 4; ++id) EXPECT_EQ(pool.Allocate(0), id);
   pool.Release(0);
   pool.Release(2);
   EXPECT_EQ(pool.count(BlockState::kFree), kNoLimit - 2);
-  for (const BlockId id : {2, 0, 4}) EXPECT_EQ(pool.Allocate(), id);
+  for (const BlockId id : {2, 0, 4}) EXPECT_EQ(pool.Allocate(0), id);
 }
 
 TEST(BlockPoolTest, FreesABlockWithItsLastReference) {
   BlockPool pool(1);
-  const BlockId block = pool.Allocate();
+  const BlockId block = pool.Allocate(0);
   pool.Retain(block);
   pool.Release(block);
   EXPECT_EQ(pool.count(BlockState::kFree), 0);
