@@ -2,7 +2,7 @@
 #define QUIRE_COMMON_TASK_QUEUE_H_
 
 #include <cstddef>
-#include <deque>
+#include <memory>
 #include <thread>
 #include <utility>
 
@@ -16,7 +16,9 @@ namespace quire {
 // The error for work that is refused or dropped because of shutdown.
 absl::Status ShuttingDown();
 
-// Runs tasks in order on a thread of its own. Thread-safe.
+// Runs tasks on a thread of its own. A connection's tasks run in order. While
+// several clients have tasks waiting, tenants get equal numbers of bytes done,
+// and so do the connections within a tenant. Thread-safe.
 class TaskQueue {
  public:
   // A task is called exactly once: with OK to do its work, or with the error
@@ -24,7 +26,7 @@ class TaskQueue {
   using Task = absl::AnyInvocable<void(const absl::Status&)>;
 
   TaskQueue();
-  ~TaskQueue() { Close(); }
+  ~TaskQueue();
 
   // `bytes` measures the task's work. If the queue is closed, calls `task` at
   // once with an error.
@@ -36,17 +38,13 @@ class TaskQueue {
   void Close();
 
  private:
-  struct Entry {
-    ClientId client;
-    size_t bytes;
-    Task task;
-  };
+  class Backlog;
 
   void Run();
 
   Mutex mutex_;
   CondVar changed_;
-  std::deque<Entry> entries_ ABSL_GUARDED_BY(mutex_);
+  const std::unique_ptr<Backlog> backlog_ ABSL_PT_GUARDED_BY(mutex_);
   bool closed_ ABSL_GUARDED_BY(mutex_) = false;
   std::thread thread_;
 };
