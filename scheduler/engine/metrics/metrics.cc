@@ -7,12 +7,31 @@
 namespace quire::scheduler {
 namespace {
 
-// In the order of Outcome.
-constexpr std::array kOutcomeNames = {
-    "stop",    "length",          "cancelled",  "deadline_exceeded",
-    "invalid", "unauthenticated", "overloaded", "unavailable",
-    "failed"};
-static_assert(kOutcomeNames.size() == kNumOutcomes);
+void AddFrontEndMetrics(const FrontEndStatus& status, Page& page) {
+  const auto add_protocols = [&](int64_t ConnectionCounts::*count) {
+    page.Add(status.http.*count, {{"protocol", "http"}})
+        .Add(status.grpc.*count, {{"protocol", "grpc"}});
+  };
+  page.Gauge("quire_client_memory_bytes", "Memory that is held for clients.")
+      .Add(status.client_memory_bytes);
+  page.Gauge("quire_client_memory_limit_bytes",
+             "The budget of memory for clients.")
+      .Add(status.client_memory_limit_bytes);
+  page.Gauge("quire_requests_paused",
+             "Requests that wait for their client to read.")
+      .Add(status.paused_requests);
+  page.Gauge("quire_client_connections", "Open client connections.");
+  add_protocols(&ConnectionCounts::open);
+  page.Counter("quire_client_connections_evicted_total",
+               "Client connections that were closed to make room.");
+  add_protocols(&ConnectionCounts::evicted);
+  page.Counter("quire_client_connections_refused_total",
+               "Client connections for which there was no room.");
+  add_protocols(&ConnectionCounts::refused);
+  page.Counter("quire_log_lines_dropped_total",
+               "The scheduler's log lines that stderr did not take in time.")
+      .Add(status.dropped_log_lines);
+}
 
 }  // namespace
 
@@ -28,34 +47,6 @@ Histogram Metrics::RequestTimes() {
           2.5,   5,     7.5,  10,    20,   40,  80,   160, 320,  640};
 }
 
-Outcome OutcomeOf(const absl::Status& error) {
-  switch (error.code()) {
-    case absl::StatusCode::kCancelled:
-      return Outcome::kCancelled;
-    case absl::StatusCode::kDeadlineExceeded:
-      return Outcome::kDeadlineExceeded;
-    case absl::StatusCode::kInvalidArgument:
-    case absl::StatusCode::kOutOfRange:
-    case absl::StatusCode::kFailedPrecondition:
-    case absl::StatusCode::kNotFound:
-    case absl::StatusCode::kUnimplemented:
-      return Outcome::kInvalid;
-    case absl::StatusCode::kUnauthenticated:
-    case absl::StatusCode::kPermissionDenied:
-      return Outcome::kUnauthenticated;
-    case absl::StatusCode::kResourceExhausted:
-      return Outcome::kOverloaded;
-    case absl::StatusCode::kUnavailable:
-      return Outcome::kUnavailable;
-    default:
-      return Outcome::kFailed;
-  }
-}
-
-std::string_view NameOf(Outcome outcome) {
-  return kOutcomeNames[static_cast<size_t>(outcome)];
-}
-
 Metrics::Metrics(std::string_view model_name)
     : model_name_(WellFormed(model_name)) {}
 
@@ -67,19 +58,24 @@ void Metrics::RecordStep(const StepRecord& step) {
   batch_sequences_.Observe(step.num_sequences);
 }
 
-void Metrics::RecordOutcome(Outcome outcome, double seconds) {
+void Metrics::RecordOutcome(Outcome outcome, double seconds, TenantId tenant) {
   if (outcome == Outcome::kStop || outcome == Outcome::kLength) {
     request_time_.Observe(seconds);
   }
   outcomes_[static_cast<size_t>(outcome)].Increment();
+  tenants_.RecordOutcome(tenant, outcome);
 }
 
-std::string Metrics::Scrape(const EngineStatus& status) const {
+std::string Metrics::Scrape(const EngineStatus& status,
+                            const FrontEndStatus& front_end) const {
   Page page;
   AddStatusMetrics(status, model_name_, page);
+  AddFrontEndMetrics(front_end, page);
+  tenants_.AddTo(page);
   page.Counter("quire_requests_total", "Requests that have ended, by reason.");
-  for (size_t i = 0; i < kOutcomeNames.size(); ++i) {
-    page.Add(outcomes_[i].Value(), {{"reason", kOutcomeNames[i]}});
+  for (size_t i = 0; i < kNumOutcomes; ++i) {
+    page.Add(outcomes_[i].Value(),
+             {{"reason", std::string(NameOf(static_cast<Outcome>(i)))}});
   }
   page.AddHistogram("quire_queue_time_seconds",
                     "A request's wait to be admitted.", queue_time_);

@@ -4,42 +4,41 @@
 #define QUIRE_SCHEDULER_ENGINE_METRICS_METRICS_H_
 
 #include <array>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
-#include "absl/status/status.h"
+#include "common/client_id.h"
 #include "prometheus/counter.h"
 #include "scheduler/engine/engine.h"
 #include "scheduler/engine/metrics/histogram.h"
+#include "scheduler/engine/metrics/outcome.h"
+#include "scheduler/engine/metrics/tenant_metrics.h"
 
 namespace quire::scheduler {
 
 inline constexpr std::string_view kScrapeContentType =
     "text/plain; version=0.0.4; charset=utf-8";
 
-// How a generation request ended.
-enum class Outcome {
-  kStop,
-  kLength,  // At least one choice reached a length limit.
-  kCancelled,
-  kDeadlineExceeded,
-  kInvalid,
-  kUnauthenticated,
-  kOverloaded,
-  kUnavailable,
-  kFailed,
+// The client connections of one protocol.
+struct ConnectionCounts {
+  int64_t open = 0;
+  int64_t evicted = 0;  // Closed to make room for another.
+  int64_t refused = 0;
 };
-inline constexpr size_t kNumOutcomes =
-    static_cast<size_t>(Outcome::kFailed) + 1;
 
-// Returns the outcome of a request that ended with `error`.
-Outcome OutcomeOf(const absl::Status& error);
+// What the parts in front of the engine report at a scrape.
+struct FrontEndStatus {
+  int64_t client_memory_bytes = 0;
+  int64_t client_memory_limit_bytes = 0;
+  int64_t paused_requests = 0;
+  ConnectionCounts http;
+  ConnectionCounts grpc;
+  int64_t dropped_log_lines = 0;
+};
 
-// Returns the value of the `reason` label, such as "stop" or "length".
-std::string_view NameOf(Outcome outcome);
-
-// The server's metrics. Thread-safe and lock-free, so that recording never
-// waits for a scrape.
+// The server's metrics. Thread-safe. Recording a step or a token takes no
+// lock, and so never waits for a scrape.
 class Metrics {
  public:
   explicit Metrics(std::string_view model_name);
@@ -56,12 +55,14 @@ class Metrics {
   void RecordTokenGap(double seconds) { token_gap_.Observe(seconds); }
 
   // Call this once per request, refused or not. `seconds` since its arrival
-  // count towards the request time only for kStop and kLength.
-  void RecordOutcome(Outcome outcome, double seconds);
+  // count towards the request time only for kStop and kLength. `tenant` is 0
+  // if the request showed no valid key.
+  void RecordOutcome(Outcome outcome, double seconds, TenantId tenant = 0);
 
   // Returns the metrics in Prometheus' text format. Gauges and the engine's
   // totals all come from `status`, so they agree with each other.
-  std::string Scrape(const EngineStatus& status) const;
+  std::string Scrape(const EngineStatus& status,
+                     const FrontEndStatus& front_end = {}) const;
 
  private:
   static Histogram StepTimes();
@@ -69,6 +70,7 @@ class Metrics {
 
   const std::string model_name_;
   std::array<prometheus::Counter, kNumOutcomes> outcomes_;
+  TenantMetrics tenants_;
   Histogram queue_time_ = RequestTimes();
   Histogram first_token_ = RequestTimes();
   Histogram request_time_ = RequestTimes();

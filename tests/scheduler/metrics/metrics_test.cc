@@ -155,6 +155,39 @@ TEST(MetricsTest, EachRecordGoesToItsOwnSeries) {
   }
 }
 
+TEST(MetricsTest, ReportsTheFrontEnd) {
+  const auto series =
+      Series(Metrics("m").Scrape({}, {.client_memory_bytes = 1,
+                                      .client_memory_limit_bytes = 2,
+                                      .paused_requests = 3,
+                                      .http = {4, 5, 6},
+                                      .grpc = {7, 8, 9},
+                                      .dropped_log_lines = 10}));
+  const std::map<std::string, double> expected = {
+      {"quire_client_memory_bytes", 1},
+      {"quire_client_memory_limit_bytes", 2},
+      {"quire_requests_paused", 3},
+      {R"(quire_client_connections{protocol="http"})", 4},
+      {R"(quire_client_connections_evicted_total{protocol="http"})", 5},
+      {R"(quire_client_connections_refused_total{protocol="grpc"})", 9},
+      {"quire_log_lines_dropped_total", 10}};
+  EXPECT_THAT(series, testing::IsSupersetOf(expected));
+}
+
+TEST(MetricsTest, OnlyAKeysTenantHasSeries) {
+  Metrics metrics("m");
+  metrics.RecordOutcome(Outcome::kStop, 1);
+  EXPECT_THAT(metrics.Scrape({}), Not(HasSubstr("tenant=")));
+  metrics.RecordOutcome(Outcome::kStop, 1, 0xAB);
+  const std::map<std::string, double> expected = {
+      {R"(quire_requests_total{reason="stop"})", 2},
+      {R"(quire_tenant_requests_total{tenant="00000000000000ab",reason="stop"})",
+       1},
+      {R"(quire_tenant_requests_total{tenant="00000000000000ab",reason="failed"})",
+       0}};
+  EXPECT_THAT(Series(metrics.Scrape({})), testing::IsSupersetOf(expected));
+}
+
 TEST(MetricsTest, LosesNothingWhileScraped) {
   constexpr int kThreads = 4;
   constexpr int kEach = 50'000;

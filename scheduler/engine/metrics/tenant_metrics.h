@@ -1,0 +1,38 @@
+#ifndef QUIRE_SCHEDULER_ENGINE_METRICS_TENANT_METRICS_H_
+#define QUIRE_SCHEDULER_ENGINE_METRICS_TENANT_METRICS_H_
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "common/client_id.h"
+#include "common/mutex.h"
+#include "scheduler/engine/metrics/outcome.h"
+
+namespace quire::scheduler {
+
+class Page;
+
+// How metrics and logs name a tenant.
+std::string TenantLabel(TenantId tenant);
+
+// The series that have a `tenant` label. A tenant has none until its first
+// request, so unused keys cost nothing. Tenant 0, that of a server without
+// keys, never has any. Thread-safe.
+class TenantMetrics {
+ public:
+  void RecordOutcome(TenantId tenant, Outcome outcome);
+
+  void AddTo(Page& page) const;
+
+ private:
+  using Outcomes = std::map<TenantId, std::array<int64_t, kNumOutcomes>>;
+
+  mutable Mutex mutex_;
+  Outcomes outcomes_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace quire::scheduler
+
+#endif  // QUIRE_SCHEDULER_ENGINE_METRICS_TENANT_METRICS_H_
