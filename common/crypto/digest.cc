@@ -36,4 +36,17 @@ std::string Sha256(std::string_view bytes) {
   return digest.Finish();
 }
 
+uint64_t Pbkdf2(std::string_view password, std::string_view salt,
+                int iterations) {
+  std::array<unsigned char, sizeof(uint64_t)> bytes;
+  QUIRE_CHECK(
+      PKCS5_PBKDF2_HMAC(password.data(), static_cast<int>(password.size()),
+                        reinterpret_cast<const unsigned char*>(salt.data()),
+                        static_cast<int>(salt.size()), iterations, EVP_sha256(),
+                        bytes.size(), bytes.data()) == 1);
+  uint64_t number = 0;
+  for (const unsigned char byte : bytes) number = number << 8 | byte;
+  return number;
+}
+
 }  // namespace quire

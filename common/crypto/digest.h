@@ -1,6 +1,7 @@
 #ifndef QUIRE_COMMON_CRYPTO_DIGEST_H_
 #define QUIRE_COMMON_CRYPTO_DIGEST_H_
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -27,6 +28,10 @@ class Digest {
 
 // The SHA-256 of `bytes`, in lower-case hex.
 std::string Sha256(std::string_view bytes);
+
+// The first 8 bytes of PBKDF2 with HMAC-SHA-256, as a big-endian number.
+uint64_t Pbkdf2(std::string_view password, std::string_view salt,
+                int iterations);
 
 }  // namespace quire
 

@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
@@ -22,6 +23,19 @@ struct SecretSources {
 // that an HTTP header could not carry. Errors name the source and never quote
 // it.
 absl::StatusOr<std::string> ReadSecret(const SecretSources& sources);
+
+struct ListedSecret {
+  int line = 1;
+  std::string secret;
+};
+
+// As ReadSecret, but the file may list a secret on each line, and none is
+// returned if no source has one. Blank lines are skipped, and so are comments,
+// which begin with "#" and a space. Unless the file has only one line, a secret
+// must not begin with "#" or hold a space, since it may have been meant as a
+// comment. Errors name the line.
+absl::StatusOr<std::vector<ListedSecret>> ReadSecrets(
+    const SecretSources& sources);
 
 inline constexpr char kWorkerSecretVariable[] = "QUIRE_WORKER_SECRET";
 

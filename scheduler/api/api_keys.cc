@@ -1,22 +1,63 @@
 #include "scheduler/api/api_keys.h"
 
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
 #include "common/crypto/digest.h"
 #include "common/crypto/secret.h"
 #include "common/error_details.h"
+#include "common/log.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "scheduler/api/public_ids.h"
+#include "scheduler/engine/metrics/tenant_metrics.h"
 
 namespace quire::scheduler {
+namespace {
+
+// Anyone who reads /metrics can test guesses against a tenant, so it is a slow
+// hash. Changing either constant would change every tenant's label.
+TenantId TenantOf(std::string_view key) {
+  constexpr std::string_view kSalt = "quire tenant";
+  constexpr int kIterations = 2048;
+  return std::max<TenantId>(Pbkdf2(key, kSalt, kIterations), 1);
+}
+
+}  // namespace
+
+struct ApiKeys::Table {
+  // A lookup's time depends on the digests. With a secret salt, nobody can tell
+  // which keys would have those digests.
+  std::string DigestOf(std::string_view key) const {
+    Digest digest(Digest::Algorithm::kSha256);
+    digest.Add(salt);
+    digest.Add(key);
+    return digest.Finish();
+  }
+
+  const std::string salt = RandomId() + RandomId();
+  std::unordered_map<std::string, TenantId> tenants;  // By digest.
+};
 
 absl::StatusOr<ApiKeys> ApiKeys::Load(const std::string& key,
                                       const std::string& key_file) {
-  QUIRE_ASSIGN_OR_RETURN(const std::string secret,
-                         ReadSecret({.flag = "--api-key",
-                                     .value = key,
-                                     .file = key_file,
-                                     .variable = "QUIRE_API_KEY"}));
+  QUIRE_ASSIGN_OR_RETURN(const std::vector<ListedSecret> keys,
+                         ReadSecrets({.flag = "--api-key",
+                                      .value = key,
+                                      .file = key_file,
+                                      .variable = "QUIRE_API_KEY"}));
   ApiKeys loaded;
-  if (!secret.empty()) loaded.digest_ = Sha256(secret);
+  if (keys.empty()) return loaded;
+  auto table = std::make_shared<Table>();
+  for (const ListedSecret& listed : keys) {
+    const TenantId tenant = TenantOf(listed.secret);
+    table->tenants.emplace(table->DigestOf(listed.secret), tenant);
+    LogLine(LogLevel::kInfo, "API key",
+            {{"line", listed.line}, {"tenant", TenantLabel(tenant)}});
+  }
+  loaded.table_ = std::move(table);
   return loaded;
 }
 
@@ -29,11 +70,13 @@ absl::StatusOr<TenantId> ApiKeys::Check(std::string_view authorization) const {
             "this server needs an API key: send 'authorization: Bearer KEY'"),
         reason::kInvalidApiKey);
   }
-  if (!HasDigest(Trimmed(authorization.substr(kScheme.size())), digest_)) {
+  const auto found = table_->tenants.find(
+      table_->DigestOf(Trimmed(authorization.substr(kScheme.size()))));
+  if (found == table_->tenants.end()) {
     return WithReason(absl::UnauthenticatedError("the API key is wrong"),
                       reason::kInvalidApiKey);
   }
-  return TenantId{0};
+  return found->second;
 }
 
 }  // namespace quire::scheduler
