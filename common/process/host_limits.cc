@@ -189,6 +189,25 @@ int64_t AvailableMemoryBytes(const fs::path& root) {
   return bytes;
 }
 
+std::optional<ProcessMemory> OwnMemory() {
+  const std::string status = ReadOrEmpty("/proc/self/status");
+  if (status.empty()) return std::nullopt;
+  const auto bytes = [&status](std::string_view key) {
+    return ParseAmount(FieldOf(status, key)).value_or(0) * 1024;
+  };
+  return ProcessMemory{bytes("RssAnon:"), bytes("VmData:"), bytes("VmSize:")};
+}
+
+int64_t RoomUnderResourceLimits(const ProcessMemory& memory) {
+  const auto limit_of = [](int resource) {
+    rlimit limit{.rlim_cur = RLIM_INFINITY};
+    getrlimit(resource, &limit);
+    return static_cast<int64_t>(std::min<rlim_t>(limit.rlim_cur, kUnlimited));
+  };
+  return std::min(limit_of(RLIMIT_DATA) - memory.data,
+                  limit_of(RLIMIT_AS) - memory.mapped);
+}
+
 void RaiseOpenFileLimit() {
   rlimit limit{};
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 
 namespace quire {
 
@@ -16,6 +17,19 @@ int UsableCores(const std::filesystem::path& root = "/");
 
 // How many more bytes could be used now, counting reclaimable file cache.
 int64_t AvailableMemoryBytes(const std::filesystem::path& root = "/");
+
+// What a process has, in bytes.
+struct ProcessMemory {
+  int64_t anonymous = 0;  // Resident, and backed by no file.
+  int64_t data = 0;       // What RLIMIT_DATA counts.
+  int64_t mapped = 0;     // What RLIMIT_AS counts.
+};
+
+// Returns nothing if /proc cannot be read.
+std::optional<ProcessMemory> OwnMemory();
+
+// How many more bytes those two limits allow a process that has `memory`.
+int64_t RoomUnderResourceLimits(const ProcessMemory& memory);
 
 // Lets this process have as many descriptors as its hard limit allows.
 void RaiseOpenFileLimit();

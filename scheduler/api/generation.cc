@@ -47,6 +47,8 @@ void Reply::Append(Reply next) {
   }
   AppendTokens(next.prompt, prompt);
   usage = next.usage;
+  memory_bytes += next.memory_bytes;
+  memory = std::move(next.memory);
 }
 
 }  // namespace quire::scheduler

@@ -3,7 +3,9 @@
 #ifndef QUIRE_SCHEDULER_API_GENERATION_H_
 #define QUIRE_SCHEDULER_API_GENERATION_H_
 
+#include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -16,6 +18,10 @@
 #include "scheduler/text/chat/chat_prompt.h"
 
 namespace quire::scheduler {
+
+class MemoryLease;
+
+inline constexpr int32_t kMaxChoices = 128;
 
 // The sampling fields as the client sent them, unchecked. inference.proto gives
 // their meanings.
@@ -138,6 +144,12 @@ struct Reply {
   // the first piece has it.
   ScoredTokens prompt;
   std::optional<Usage> usage;  // In the last piece, and only there.
+
+  // Roughly what its new tokens take, here and encoded.
+  size_t memory_bytes = 0;
+  // In the last piece: counts the reply against the budget, with the room to
+  // encode it. Keep it until that is done.
+  std::shared_ptr<const MemoryLease> memory;
 };
 
 }  // namespace quire::scheduler

@@ -5,6 +5,8 @@
 namespace quire::scheduler {
 namespace {
 
+constexpr int64_t kLightBytes = int64_t{1} << 20;
+
 struct Holdings {
   int64_t all = 0;
   int64_t tenant = 0;
@@ -12,20 +14,20 @@ struct Holdings {
   int64_t request = 0;
 };
 
-// Solves held + growth = 7 * (parent_room - growth) for the growth.
-int64_t RoomWithin(int64_t parent_room, int64_t held) {
-  return parent_room - parent_room / 8 - held / 8;
+// Solves held + growth = (parts - 1) * (parent_room - growth) for the growth.
+int64_t RoomWithin(int64_t parent_room, int64_t held, int64_t parts = 8) {
+  return parent_room - parent_room / parts - held / parts;
 }
 
 // How many more bytes a request may take.
 int64_t Room(int64_t limit, const Holdings& held) {
-  const auto under = [&held](int64_t total) {
-    const int64_t tenant = RoomWithin(total - held.all, held.tenant);
+  const auto with_tenant_parts = [&](int64_t parts) {
+    const int64_t tenant = RoomWithin(limit - held.all, held.tenant, parts);
     return RoomWithin(RoomWithin(tenant, held.connection), held.request);
   };
-  const int64_t while_small =
-      std::min(under(limit), MemoryBudget::kSmallRequestBytes - held.request);
-  return std::max(while_small, under(limit - limit / 8));
+  const int64_t while_light =
+      std::min(with_tenant_parts(8), kLightBytes - held.connection);
+  return std::max(while_light, with_tenant_parts(4));
 }
 
 template <typename Map>

@@ -17,7 +17,8 @@ namespace quire::scheduler {
 // a switch's packet buffer: a tenant may hold seven times what it leaves free,
 // and so may a connection within its tenant and a request within its
 // connection. The more one holds, the sooner it is refused, and a newcomer
-// finds room. An eighth of the limit is for small requests only.
+// finds room. Past three times what a tenant leaves free, only those of its
+// connections that hold under a megabyte get more.
 class MemoryBudget {
  public:
   // What one request holds. Only the budget touches `bytes`.
@@ -27,9 +28,6 @@ class MemoryBudget {
   };
 
   enum class Verdict { kFits, kNotNow, kNever };
-
-  // A request up to this size may use the part that is kept for small ones.
-  static constexpr int64_t kSmallRequestBytes = int64_t{1} << 20;
 
   explicit MemoryBudget(int64_t limit) : limit_(limit) {}
 

@@ -9,6 +9,7 @@
 #include "common/utf8.h"
 #include "scheduler/api/public_ids.h"
 #include "scheduler/api/reply_builder.h"
+#include "scheduler/api/reply_memory.h"
 #include "scheduler/api/request_record.h"
 #include "scheduler/api/text_offsets.h"
 
@@ -20,6 +21,7 @@ constexpr size_t kShortInputBytes = size_t{128} << 10;
 // Roughly the memory that an open call uses in addition to its input.
 constexpr size_t kCallBytes = size_t{4} << 10;
 constexpr size_t kMaxDecodedBytes = size_t{64} << 20;
+constexpr size_t kMaxUndispatchedBytes = size_t{4} << 20;
 constexpr size_t kMaxSaltBytes = 1024;
 constexpr size_t kMaxSessionIdBytes = 256;
 
@@ -53,6 +55,16 @@ size_t InputBytes(const GenerationRequest& request) {
          options.stop_token_ids.size() * sizeof(TokenId);
 }
 
+size_t OutputBytes(const std::vector<ChoiceOutput>& outputs) {
+  size_t bytes = outputs.size() * sizeof(ChoiceOutput);
+  for (const ChoiceOutput& output : outputs) {
+    for (const PositionLogprobs& position : output.logprobs) {
+      bytes += sizeof(position) + position.top.size() * sizeof(TokenLogprob);
+    }
+  }
+  return bytes;
+}
+
 }  // namespace
 
 struct RequestPath::Generation {
@@ -67,6 +79,12 @@ struct RequestPath::Generation {
     if (on_accepted) std::exchange(on_accepted, {})(std::move(acceptance));
   }
 
+  Reply TakePiece() {
+    Reply piece = builder->Take();
+    memory->Attach(piece);
+    return piece;
+  }
+
   const RequestId id;
   const std::shared_ptr<Caller> caller;
   RequestRecord record;
@@ -76,6 +94,7 @@ struct RequestPath::Generation {
   std::function<void(Acceptance)> on_accepted;
   Acceptance acceptance;
   std::optional<ReplyBuilder> builder;
+  std::optional<ReplyMemory> memory;
   bool has_output = false;
 };
 
@@ -112,6 +131,15 @@ RequestId RequestPath::Generate(std::shared_ptr<Caller> caller,
               if (!status.ok()) Finish(id, status);
             });
   return id;
+}
+
+absl::Status RequestPath::CheckList(const std::shared_ptr<Caller>& caller,
+                                    const GenerationRequest& settings,
+                                    size_t num_prompts) const {
+  const std::optional<StepLimits> limits = engine_.GetLimits();
+  if (!limits) return absl::OkStatus();
+  return ReplyMemory::CheckList(caller, settings, num_prompts,
+                                limits->max_length());
 }
 
 void RequestPath::Cancel(RequestId id, const absl::Status& why) {
@@ -188,11 +216,22 @@ size_t RequestPath::open_requests() const {
 }
 
 void RequestPath::Deliver(std::vector<ChoiceOutput> outputs) {
-  // Output is never refused: the engine's own bounds limit it.
-  outputs_.Post(
-      [this, outputs = std::move(outputs)](const absl::Status& queued) mutable {
-        if (queued.ok()) Dispatch(outputs);
-      });
+  const size_t bytes = OutputBytes(outputs);
+  {
+    // Only a tiny model outruns the output thread, and it must then wait.
+    const MutexLock lock(backlog_mutex_);
+    while (backlog_bytes_ > kMaxUndispatchedBytes) {
+      backlog_shrank_.Wait(backlog_mutex_);
+    }
+    backlog_bytes_ += bytes;
+  }
+  outputs_.Post([this, bytes, outputs = std::move(outputs)](
+                    const absl::Status& queued) mutable {
+    if (queued.ok()) Dispatch(outputs);
+    const MutexLock lock(backlog_mutex_);
+    backlog_bytes_ -= bytes;
+    backlog_shrank_.NotifyOne();
+  });
 }
 
 void RequestPath::Shutdown() {
@@ -286,6 +325,10 @@ absl::Status RequestPath::Admit(RequestId id, GenerationRequest request) {
   generation->record.SetRequest(resolved);
   // The engine checks again, but by then an overlong prompt has been copied.
   QUIRE_RETURN_IF_ERROR(CheckRequest(resolved, *limits));
+  QUIRE_RETURN_IF_ERROR(
+      generation->memory.emplace(generation->caller, tokenizer_.texts())
+          .Reserve(request, resolved, prompt.text.size(),
+                   limits->max_length()));
 
   generation->builder.emplace(tokenizer_, request.sampling, resolved,
                               prompt.format, options_.defaults.stop_strings);
@@ -360,10 +403,13 @@ void RequestPath::Dispatch(std::vector<ChoiceOutput>& outputs) {
     generation->NotifyAccepted();
     ReplyBuilder& builder = *generation->builder;
     if (builder.HasFinished(output.choice)) continue;
-    if (output.ending == Ending::kFailed) {
+    const absl::Status status = output.ending == Ending::kFailed
+                                    ? output.error
+                                    : generation->memory->Add(output);
+    if (!status.ok()) {
       generation->has_output = false;
       engine_.Cancel(id);
-      Finish(id, output.error);
+      Finish(id, status);
       continue;
     }
     builder.Add(output);
@@ -377,11 +423,10 @@ void RequestPath::Dispatch(std::vector<ChoiceOutput>& outputs) {
   }
   for (const auto& generation : with_output) {
     if (!std::exchange(generation->has_output, false)) continue;
-    ReplyBuilder& builder = *generation->builder;
-    if (builder.done()) {
-      Finish(generation->id, builder.Take());
+    if (generation->builder->done()) {
+      Finish(generation->id, generation->TakePiece());
     } else if (generation->stream) {
-      generation->on_reply(builder.Take());
+      generation->on_reply(generation->TakePiece());
     }
   }
 }

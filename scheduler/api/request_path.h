@@ -43,11 +43,11 @@ struct RequestPathOptions {
 // What every protocol does with a request: validate, render, tokenize, submit,
 // turn the engine's tokens into text, and count and log how it ended.
 //
-// Thread-safe. No method but Shutdown waits: the work is done on three threads
-// of its own, one for output, one for short inputs and one for long ones, so a
-// huge prompt delays only other huge prompts. Callbacks run on those threads,
-// or within the call if it is refused, with no lock held. Callbacks must not
-// block.
+// Thread-safe. Only Deliver and Shutdown wait: the work is done on three
+// threads of its own, one for output, one for short inputs and one for long
+// ones, so a huge prompt delays only other huge prompts. Callbacks run on those
+// threads, or within the call if it is refused, with no lock held. Callbacks
+// must not block.
 class RequestPath {
  public:
   template <typename T>
@@ -71,6 +71,12 @@ class RequestPath {
   RequestId Generate(std::shared_ptr<Caller> caller, GenerationRequest request,
                      Callback<Reply> on_reply,
                      std::function<void(Acceptance)> on_accepted = {});
+
+  // INVALID_ARGUMENT if one call could never have the memory for this many
+  // prompts. Generate sees them singly, and might say to retry.
+  absl::Status CheckList(const std::shared_ptr<Caller>& caller,
+                         const GenerationRequest& settings,
+                         size_t num_prompts) const;
 
   // Drops a request, if it has not ended. A piece on its way may still arrive.
   // `why` is what the log and the metrics record.
@@ -109,6 +115,7 @@ class RequestPath {
   size_t open_requests() const;
 
   // Queues the engine's outputs for the output thread. Pass it as `on_outputs`.
+  // It waits if that thread is megabytes behind.
   void Deliver(std::vector<ChoiceOutput> outputs);
 
   // Fails open and later requests with UNAVAILABLE. Idempotent, but only one
@@ -148,6 +155,10 @@ class RequestPath {
   mutable Mutex mutex_;
   std::unordered_map<RequestId, std::shared_ptr<Generation>> open_
       ABSL_GUARDED_BY(mutex_);
+
+  Mutex backlog_mutex_;
+  CondVar backlog_shrank_;
+  size_t backlog_bytes_ ABSL_GUARDED_BY(backlog_mutex_) = 0;  // In `outputs_`.
 
   TaskQueue short_inputs_;
   TaskQueue long_inputs_;

@@ -16,7 +16,6 @@
 namespace quire::scheduler {
 namespace {
 
-constexpr int32_t kMaxChoices = 128;
 constexpr size_t kMaxStopStrings = 64;
 constexpr size_t kMaxStopStringBytes = 1024;
 constexpr size_t kMaxStopTokenIds = 1024;

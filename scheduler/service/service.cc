@@ -33,6 +33,7 @@
 #include "scheduler/engine/metrics/trace.h"
 #include "scheduler/service/callback_waker.h"
 #include "scheduler/service/lifecycle.h"
+#include "scheduler/service/memory_follower.h"
 #include "scheduler/text/chat/chat_template.h"
 #include "scheduler/text/tokenizer/tokenizer.h"
 
@@ -84,17 +85,15 @@ class Service {
     }
     // Start the engine first, so that workers load while the tokenizer does.
     QUIRE_RETURN_IF_ERROR(StartEngine(version));
-    QUIRE_ASSIGN_OR_RETURN(
-        const JsonReader json,
-        JsonReader::ParseFromPython(text_config.tokenizer_json,
-                                    text_config.tokenizer_path));
-    QUIRE_ASSIGN_OR_RETURN(tokenizer_, Tokenizer::FromJson(json, text_config));
+    QUIRE_RETURN_IF_ERROR(LoadTokenizer(text_config));
     // A fine-tuned model may name its end token only in the tokenizer's files.
     if (const auto eos = tokenizer_->eos_token()) {
       defaults.eos_tokens.push_back(*eos);
     }
     QUIRE_RETURN_IF_ERROR(files->CheckUnchanged(version));
     StartPath(std::move(defaults));
+    memory_follower_ =
+        StartMemoryFollower(budget_, /*follow=*/flags_.client_memory == 0);
     QUIRE_RETURN_IF_ERROR(StartServers());
     if (trace_) trace_->Start();
     return absl::OkStatus();
@@ -128,6 +127,14 @@ class Service {
           "machine can use the model",
           flags_.host);
     }
+    return absl::OkStatus();
+  }
+
+  absl::Status LoadTokenizer(const TokenizerConfig& config) {
+    QUIRE_ASSIGN_OR_RETURN(const JsonReader json,
+                           JsonReader::ParseFromPython(config.tokenizer_json,
+                                                       config.tokenizer_path));
+    QUIRE_ASSIGN_OR_RETURN(tokenizer_, Tokenizer::FromJson(json, config));
     return absl::OkStatus();
   }
 
@@ -324,8 +331,10 @@ class Service {
   std::jthread waker_;
   ApiKeys api_keys_;
   std::optional<TlsIdentity> tls_;
-  MemoryBudget budget_{flags_.client_memory > 0 ? flags_.client_memory
-                                                : AvailableMemoryBytes() / 2};
+  MemoryBudget budget_{flags_.client_memory > 0
+                           ? flags_.client_memory
+                           : DefaultClientMemory(AvailableMemoryBytes())};
+  std::jthread memory_follower_;
   Metrics metrics_;
   std::unique_ptr<Trace> trace_;
   std::unique_ptr<Engine> engine_;

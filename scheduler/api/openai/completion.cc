@@ -1,6 +1,5 @@
 #include "scheduler/api/openai/completion.h"
 
-#include <algorithm>
 #include <cstdint>
 #include <utility>
 
@@ -12,14 +11,6 @@
 
 namespace quire::scheduler::openai {
 namespace {
-
-// Every choice repeats its prompt, so a little work could make a vast reply.
-constexpr int64_t kMaxEchoedEntries = int64_t{8} << 20;
-// The total for all replies that are not yet written. Small replies are exempt.
-constexpr int64_t kMaxTotalEchoedEntries = 2 * kMaxEchoedEntries;
-constexpr int64_t kSmallEchoEntries = int64_t{64} << 10;
-// A token may stand for any amount of text, so echoed text counts too.
-constexpr int64_t kTextBytesPerToken = 16;
 
 // The requests of one completion, which end together. Thread-safe.
 class RequestGroup {
@@ -54,15 +45,6 @@ class RequestGroup {
   absl::Status cancelled_ ABSL_GUARDED_BY(mutex_);  // OK until cancelled.
 };
 
-// Every choice echoes each prompt token, with any alternatives to it.
-int64_t EchoedEntriesPerToken(const CompletionRequest& request) {
-  const ReplyFormat& format = request.format;
-  const SamplingOptions& sampling = request.settings.sampling;
-  if (!format.echo && !format.token_ids) return 0;
-  return int64_t{sampling.n.value_or(1)} *
-         (int64_t{sampling.prompt_logprobs.value_or(0)} + 1);
-}
-
 // Whether a server with more KV memory might have given a longer answer.
 bool IsCutShortByPool(const std::vector<Reply>& replies,
                       const EngineStatus& engine) {
@@ -89,8 +71,6 @@ class Completion : public std::enable_shared_from_this<Completion> {
         exchange_(std::move(exchange)),
         aliases_(std::move(aliases)),
         stream_(request.format.stream),
-        echoed_per_token_(EchoedEntriesPerToken(request)),
-        all_echoed_entries_(context.echoed_entries),
         bulk_work_(request.format.echo || (request.format.logprobs && !stream_)
                        ? context.bulk_work
                        : nullptr),
@@ -100,12 +80,8 @@ class Completion : public std::enable_shared_from_this<Completion> {
         unaccepted_(held_.size()),
         unfinished_(held_.size()) {}
 
-  ~Completion() { *all_echoed_entries_ -= echoed_entries_; }
-
   void Start(CompletionRequest request) {
     const auto self = shared_from_this();
-    // The exchange holds `self`, and so the echo stays counted, until the reply
-    // has been written.
     exchange_->OnAbandoned(
         [self](const absl::Status& why) { self->requests_.Cancel(why); });
     for (size_t prompt = 0; prompt < request.prompts.size(); ++prompt) {
@@ -117,10 +93,12 @@ class Completion : public std::enable_shared_from_this<Completion> {
             // Cancel here, and not in OnReply: the bulk thread may be busy with
             // this very loop.
             if (!piece.ok()) self->requests_.Cancel();
-            self->Run(&Completion::OnReply, prompt, std::move(piece));
+            const size_t bytes = piece.ok() ? piece->memory_bytes : 0;
+            self->Run(&Completion::OnReply, prompt, std::move(piece), bytes);
           },
           [self, prompt](Acceptance acceptance) {
-            self->Run(&Completion::OnAccepted, prompt, std::move(acceptance));
+            self->Run(&Completion::OnAccepted, prompt, std::move(acceptance),
+                      /*bytes=*/0);
           });
       if (!requests_.Add(id)) return;
     }
@@ -128,9 +106,10 @@ class Completion : public std::enable_shared_from_this<Completion> {
 
  private:
   // Calls `handle` under the lock, here or on the bulk thread, keeping order.
+  // An event of `bytes` that waits there is as good as unsent.
   template <typename Event>
   void Run(void (Completion::*handle)(size_t, Event), size_t prompt,
-           Event event) {
+           Event event, size_t bytes) {
     auto task = [self = shared_from_this(), handle, prompt,
                  event = std::move(event)](const absl::Status& queued) mutable {
       const MutexLock lock(self->mutex_);
@@ -138,17 +117,20 @@ class Completion : public std::enable_shared_from_this<Completion> {
       if (!queued.ok()) return self->Fail(queued);
       (*self.*handle)(prompt, std::move(event));
     };
-    if (bulk_work_)
-      return bulk_work_->Post(exchange_->caller()->client(), /*bytes=*/0,
-                              std::move(task));
-    task(absl::OkStatus());
+    if (!bulk_work_) return task(absl::OkStatus());
+    const std::shared_ptr<Caller>& caller = exchange_->caller();
+    const size_t unsent = stream_ ? bytes : 0;
+    caller->AddUnsent(unsent);
+    bulk_work_->Post(caller->client(), bytes,
+                     [caller, unsent, task = std::move(task)](
+                         const absl::Status& queued) mutable {
+                       task(queued);
+                       caller->RemoveUnsent(unsent);
+                     });
   }
 
   void OnAccepted(size_t prompt, Acceptance acceptance)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    if (const absl::Status fits = CountEcho(acceptance); !fits.ok()) {
-      return Fail(fits);
-    }
     writer_.Accept(prompt, std::move(acceptance));
     if (--unaccepted_ > 0 || !stream_) return;
     exchange_->StartStream(
@@ -162,35 +144,12 @@ class Completion : public std::enable_shared_from_this<Completion> {
     if (!events.empty()) exchange_->Send(events, /*is_last=*/false);
   }
 
-  absl::Status CountEcho(const Acceptance& acceptance)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    const int64_t entries =
-        echoed_per_token_ *
-        std::max(std::ssize(acceptance.prompt_ids),
-                 std::ssize(acceptance.prompt_text) / kTextBytesPerToken);
-    if (echoed_entries_ + entries > kMaxEchoedEntries) {
-      return InvalidField(
-          "prompt",
-          "tokens and their logprobs would be repeated over {} times in "
-          "the reply: lower n or logprobs, or send fewer prompts",
-          kMaxEchoedEntries);
-    }
-    echoed_entries_ += entries;
-    const int64_t total = *all_echoed_entries_ += entries;
-    if (echoed_entries_ <= kSmallEchoEntries ||
-        total <= kMaxTotalEchoedEntries) {
-      return absl::OkStatus();
-    }
-    return Overloaded(
-        "open replies would repeat over {} prompt tokens and logprobs between "
-        "them; retry later",
-        kMaxTotalEchoedEntries);
-  }
-
   void OnReply(size_t prompt, absl::StatusOr<Reply> piece)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (!piece.ok()) return Fail(WithPromptIndex(prompt, piece.status()));
     if (piece->usage) --unfinished_;
+    // The writer keeps a prompt and its scores until it has written all.
+    if (piece->memory) memory_.push_back(std::move(piece->memory));
     if (is_streaming()) {
       std::string events;
       writer_.WritePiece(prompt, *std::move(piece), events);
@@ -204,6 +163,7 @@ class Completion : public std::enable_shared_from_this<Completion> {
     response.body = writer_.WriteWhole(std::move(held_));
     response.usage = writer_.usage();
     exchange_->Respond(std::move(response));
+    memory_.clear();
   }
 
   // An error about one prompt of a list should say which.
@@ -238,8 +198,6 @@ class Completion : public std::enable_shared_from_this<Completion> {
   const std::shared_ptr<Exchange> exchange_;
   const std::vector<FieldAlias> aliases_;
   const bool stream_;
-  const int64_t echoed_per_token_;
-  const std::shared_ptr<std::atomic<int64_t>> all_echoed_entries_;
   const std::shared_ptr<TaskQueue> bulk_work_;  // Null if replies are small.
   // The group has its own lock, so that cancelling never waits for a large
   // reply to be written.
@@ -249,9 +207,10 @@ class Completion : public std::enable_shared_from_this<Completion> {
   ReplyWriter writer_ ABSL_GUARDED_BY(mutex_);
   // For each prompt, the output that cannot be written yet.
   std::vector<Reply> held_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::shared_ptr<const MemoryLease>> memory_
+      ABSL_GUARDED_BY(mutex_);
   size_t unaccepted_ ABSL_GUARDED_BY(mutex_);
   size_t unfinished_ ABSL_GUARDED_BY(mutex_);
-  int64_t echoed_entries_ ABSL_GUARDED_BY(mutex_) = 0;
   bool failed_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
@@ -260,6 +219,14 @@ class Completion : public std::enable_shared_from_this<Completion> {
 void StartCompletion(const CompletionContext& context,
                      CompletionRequest request, std::vector<FieldAlias> aliases,
                      std::shared_ptr<Exchange> exchange) {
+  if (request.prompts.size() > 1) {
+    const absl::Status fits = context.path.CheckList(
+        exchange->caller(), request.settings, request.prompts.size());
+    if (!fits.ok()) {
+      context.path.CountRefusal(request.settings.public_id, fits);
+      return exchange->Respond(ErrorResponse(fits, aliases));
+    }
+  }
   const auto completion = std::make_shared<Completion>(
       context, request, std::move(aliases), std::move(exchange));
   completion->Start(std::move(request));

@@ -1,8 +1,6 @@
 #ifndef QUIRE_SCHEDULER_API_OPENAI_COMPLETION_H_
 #define QUIRE_SCHEDULER_API_OPENAI_COMPLETION_H_
 
-#include <atomic>
-#include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
@@ -19,9 +17,6 @@ struct CompletionContext {
   std::string model;
   // For work that would delay other clients if it ran on a shared thread.
   std::shared_ptr<TaskQueue> bulk_work;
-  // The prompt tokens and logprobs that all open replies echo, in total.
-  std::shared_ptr<std::atomic<int64_t>> echoed_entries =
-      std::make_shared<std::atomic<int64_t>>(0);
 };
 
 // Generates from each of the request's prompts, and answers `exchange`. Nothing

@@ -86,6 +86,7 @@ std::string ReplyWriter::WriteWhole(std::vector<Reply> replies) {
   }
   WriteUsage(usage_, /*with_details=*/true, json.CloseArray());
   json.CloseObject();
+  prompts_.clear();
   return body;
 }
 

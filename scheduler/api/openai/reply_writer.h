@@ -30,7 +30,7 @@ class ReplyWriter {
   // Every prompt must be accepted before anything is written.
   void Accept(size_t prompt, Acceptance acceptance);
 
-  // Writes the body from one whole reply per prompt.
+  // Writes the body from one whole reply per prompt, and frees the prompts.
   std::string WriteWhole(std::vector<Reply> replies);
   // A stream uses these two instead. A piece becomes one event per choice.
   void WritePiece(size_t prompt, Reply piece, std::string& events);

@@ -213,24 +213,6 @@ def test_2000_open_streams_take_little_memory_and_no_threads(programs, endless_m
         assert status_number(scheduler, "VmHWM") < 100 * 1024
 
 
-def test_large_echoes_share_a_limit_and_give_their_room_back(server):
-    address = server.http_address
-    # 3,000 * 128 * 21 entries, which is just under half of the limit of 2**24.
-    vast = post(SHORT | STREAM | {"prompt": [5] * 3000, "echo": True, "n": 128, "logprobs": 20})
-
-    def status_of(request):
-        with Connection(address, request) as connection:
-            return connection.read_head().status
-
-    with server.paused(), Connection(address, vast) as first:
-        with Connection(address, vast) as second:
-            assert [first.read_head().status, second.read_head().status] == [200, 200]
-            with Connection(address, vast) as third:
-                assert "prompt tokens and logprobs" in third.read().error(429)["message"]
-            assert status_of(post(SHORT | STREAM | {"echo": True})) == 200
-        wait_until(lambda: status_of(vast) == 200, "the room to come back")
-
-
 def test_beyond_max_connections_only_probes_are_answered(programs, endless_model):
     with programs.serve(endless_model, "--max-connections", 1) as server:
         address = server.http_address

@@ -290,7 +290,7 @@ def test_an_overlong_streamed_prompt_gets_400(client):
 
 def test_an_echo_that_would_be_vast_is_refused(client):
     with pytest.raises(openai.BadRequestError, match="lower n or logprobs"):
-        complete(client, [5] * 4000, echo=True, logprobs=20, n=128)
+        complete(client, [5] * 8000, echo=True, logprobs=20, n=128)
 
 
 def test_an_echo_of_few_tokens_is_refused_if_their_text_is_vast(programs, models, tmp_path):
