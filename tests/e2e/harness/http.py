@@ -2,6 +2,7 @@
 
 import json
 import socket
+import ssl
 import struct
 from dataclasses import dataclass
 from typing import Any
@@ -66,9 +67,13 @@ class Response:
 
 
 class Connection:
-    def __init__(self, address: str, first_bytes: bytes = b"") -> None:
+    def __init__(
+        self, address: str, first_bytes: bytes = b"", tls: ssl.SSLContext | None = None
+    ) -> None:
         host, _, port = address.rpartition(":")
         self._socket = socket.create_connection((host.strip("[]"), int(port)), PATIENCE_SECONDS)
+        if tls:
+            self._socket = tls.wrap_socket(self._socket, server_hostname=host.strip("[]"))
         self._input = self._socket.makefile("rb")
         self.send(first_bytes)
 

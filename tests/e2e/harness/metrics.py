@@ -1,9 +1,10 @@
 """Reads /metrics."""
 
 import re
+import ssl
 from typing import Any
 
-from tests.e2e.harness.http import ask
+from tests.e2e.harness.http import Connection
 
 BLOCK_STATES = ("free", "cached", "pinned", "active")
 
@@ -11,8 +12,9 @@ BLOCK_STATES = ("free", "cached", "pinned", "active")
 class Scrape:
     """One answer of /metrics. Calling it sums the series that have these labels."""
 
-    def __init__(self, address: str) -> None:
-        response = ask(address, "GET", "/metrics")
+    def __init__(self, address: str, tls: ssl.SSLContext | None = None) -> None:
+        with Connection(address, tls=tls) as connection:
+            response = connection.ask("GET", "/metrics")
         assert response.status == 200
         assert response.headers["content-type"].startswith("text/plain; version=0.0.4")
         self.text = response.body.decode()

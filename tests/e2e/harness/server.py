@@ -22,7 +22,9 @@ _CALL_SECONDS = 5 * PATIENCE_SECONDS
 _WORKER_SECRET = {"QUIRE_WORKER_SECRET": "known only to these tests"}
 
 
-def open_channel(address: str, **options: int) -> grpc.Channel:
+def open_channel(
+    address: str, credentials: grpc.ChannelCredentials | None = None, **options: int
+) -> grpc.Channel:
     """A connection of its own. `options` are gRPC's, without their prefix."""
     defaults = {
         "enable_http_proxy": 0,
@@ -32,7 +34,9 @@ def open_channel(address: str, **options: int) -> grpc.Channel:
         "max_reconnect_backoff_ms": 100,
     }
     named = [(f"grpc.{name}", value) for name, value in (defaults | options).items()]
-    return grpc.insecure_channel(address, named)
+    if credentials is None:
+        return grpc.insecure_channel(address, named)
+    return grpc.secure_channel(address, credentials, named)
 
 
 class Server:
