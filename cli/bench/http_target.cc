@@ -18,6 +18,7 @@ namespace quire::cli {
 namespace {
 
 constexpr long kConnectSeconds = 30;
+constexpr long kKeepaliveSeconds = 5;
 constexpr size_t kMaxBodyBytes = 1 << 20;  // For replies that are not streams.
 
 std::string UrlOf(std::string_view server, std::string_view resource) {
@@ -58,6 +59,10 @@ class Transfer {
     curl_easy_setopt(handle(), CURLOPT_PROXY, "");
     curl_easy_setopt(handle(), CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(handle(), CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
+    // HTTP/1.1 has no ping, but TCP's own probes find a host that has vanished.
+    curl_easy_setopt(handle(), CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(handle(), CURLOPT_TCP_KEEPIDLE, kKeepaliveSeconds);
+    curl_easy_setopt(handle(), CURLOPT_TCP_KEEPINTVL, kKeepaliveSeconds);
     curl_easy_setopt(handle(), CURLOPT_ERRORBUFFER, detail_.data());
     curl_easy_setopt(handle(), CURLOPT_WRITEFUNCTION, OnBody);
     curl_easy_setopt(handle(), CURLOPT_WRITEDATA, this);

@@ -17,6 +17,10 @@ namespace quire::cli {
 namespace {
 
 constexpr std::chrono::seconds kShortCallTimeout{10};
+// A server that is only slow still answers pings. One that is frozen, or whose
+// host has vanished, is lost after the sum of these.
+constexpr int kPingIntervalMillis = 5'000;
+constexpr int kPingTimeoutMillis = 20'000;
 
 std::shared_ptr<grpc::Channel> Dial(const std::string& address,
                                     const Access& access) {
@@ -29,6 +33,9 @@ std::shared_ptr<grpc::Channel> Dial(const std::string& address,
   // Never close an idle connection: a private server's socket file may have
   // been cleaned from /tmp, so reconnecting could fail.
   arguments.SetInt(GRPC_ARG_CLIENT_IDLE_TIMEOUT_MS, INT_MAX);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kPingIntervalMillis);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMillis);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   return grpc::CreateCustomChannel(
       address,
       access.tls ? grpc::SslCredentials({.pem_root_certs = access.authorities})
@@ -81,12 +88,14 @@ struct GrpcClient::Connection {
   }
 
   template <typename Request, typename Response>
-  absl::StatusOr<Response> ShortCall(
+  absl::StatusOr<Response> Call(
       grpc::Status (v1::Inference::Stub::*method)(grpc::ClientContext*,
                                                   const Request&, Response*),
-      const Request& request, const std::stop_token& stop) const {
+      const Request& request, const std::stop_token& stop,
+      std::optional<std::chrono::seconds> timeout = kShortCallTimeout) const {
     grpc::ClientContext context;
-    context.set_deadline(std::chrono::system_clock::now() + kShortCallTimeout);
+    if (timeout)
+      context.set_deadline(std::chrono::system_clock::now() + *timeout);
     const std::stop_callback on_stop(stop, [&context] { context.TryCancel(); });
     Response response;
     QUIRE_RETURN_IF_ERROR(
@@ -99,6 +108,9 @@ struct GrpcClient::Connection {
     const std::string message = status.error_message();
     auto code = static_cast<absl::StatusCode>(status.error_code());
     if (code == absl::StatusCode::kUnavailable) {
+      if (Mentions(message, "keepalive") || Mentions(message, "ping timeout")) {
+        return Unavailable("the server at {} has stopped answering", address);
+      }
       return Unavailable("no server is available at {}: {}{}", address, message,
                          ConnectionHint(message));
     }
@@ -269,20 +281,21 @@ GrpcClient::GrpcClient(const std::string& address, const Access& access)
 
 absl::StatusOr<v1::GetStatusResponse> GrpcClient::GetStatus(
     const std::stop_token& stop) const {
-  return connection_->ShortCall(&v1::Inference::Stub::GetStatus,
-                                v1::GetStatusRequest(), stop);
+  return connection_->Call(&v1::Inference::Stub::GetStatus,
+                           v1::GetStatusRequest(), stop);
 }
 
 absl::StatusOr<v1::TokenizeResponse> GrpcClient::Tokenize(
     const v1::TokenizeRequest& request, const std::stop_token& stop) const {
-  return connection_->ShortCall(&v1::Inference::Stub::Tokenize, request, stop);
+  // It may queue behind other clients' prompts for any length of time.
+  return connection_->Call(&v1::Inference::Stub::Tokenize, request, stop,
+                           /*timeout=*/std::nullopt);
 }
 
 absl::Status GrpcClient::ReleaseSession(const std::string& session_id) const {
   v1::ReleaseSessionRequest request;
   request.set_session_id(session_id);
-  return connection_
-      ->ShortCall(&v1::Inference::Stub::ReleaseSession, request, {})
+  return connection_->Call(&v1::Inference::Stub::ReleaseSession, request, {})
       .status();
 }
 
