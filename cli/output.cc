@@ -9,6 +9,8 @@
 
 #include "common/escape.h"
 #include "common/flags/command.h"
+#include "common/log.h"
+#include "common/process/background_writer.h"
 #include "common/status.h"
 
 namespace quire::cli {
@@ -35,6 +37,7 @@ absl::Status WriteStdout(std::string_view text) {
 }
 
 void WriteStderr(const std::string& text) {
+  FlushLog();
   EraseBar();
   std::fputs(text.c_str(), stderr);
 }
@@ -57,6 +60,15 @@ absl::Status PrintResult(std::string_view text) {
                             : WriteStdout(text);
 }
 
+void PrintInBackground(std::string_view text) {
+  constexpr size_t kBufferBytes = 64 << 10;
+  static BackgroundWriter& writer =
+      BackgroundWriter::Start(STDOUT_FILENO, kBufferBytes);
+  FlushLog();
+  writer.Write(StdoutIsTerminal() ? ForTerminal(text) : std::string(text));
+  writer.Flush();
+}
+
 absl::Status PrintScreen(std::string_view text) {
   if (!StdoutIsTerminal()) return WriteStdout(fmt::format("{}\n", text));
   return WriteStdout("\x1b[H\x1b[J" + ForTerminal(text));
@@ -76,9 +88,13 @@ void PrintProgress(const std::string& text) {
   if (text.starts_with('\r')) bar_is_shown = true;
 }
 
+std::string ErrorLine(const absl::Status& error) {
+  return fmt::format("quire: error: {}\n", ForTerminal(MessageOf(error)));
+}
+
 int ExitCodeOf(const absl::Status& status) {
   if (status.ok()) return 0;
-  PrintNote(fmt::format("quire: error: {}", MessageOf(status)));
+  WriteStderr(ErrorLine(status));
   return kExitFailure;
 }
 

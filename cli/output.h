@@ -22,6 +22,10 @@ std::string ForTerminal(std::string_view text);
 // terminal. Fails if the pipe is closed or the disk is full.
 absl::Status PrintResult(std::string_view text);
 
+// As PrintResult, but does not wait for a reader that has stopped, and ignores
+// failure.
+void PrintInBackground(std::string_view text);
+
 // As PrintResult, but clears a terminal's screen first.
 absl::Status PrintScreen(std::string_view text);
 
@@ -34,6 +38,9 @@ void PrintAside(std::string_view text);
 // Writes a ProgressBar's text to stderr. A bar is erased when anything else is
 // printed.
 void PrintProgress(const std::string& text);
+
+// A command's last line, with its newline.
+std::string ErrorLine(const absl::Status& error);
 
 // Returns 0 for OK; otherwise prints the error and returns kExitFailure.
 int ExitCodeOf(const absl::Status& status);

@@ -4,6 +4,7 @@
 #ifndef QUIRE_COMMON_LOG_H_
 #define QUIRE_COMMON_LOG_H_
 
+#include <cstdint>
 #include <initializer_list>
 #include <string>
 #include <string_view>
@@ -40,6 +41,21 @@ struct LogField {
 void InitLogging(const std::string& process_name,
                  LogLevel lowest = LogLevel::kInfo,
                  LogFormat format = LogFormat::kText);
+
+// From now on a thread of its own writes the lines, so logging never waits for
+// stderr. If stderr is not read, lines are dropped, and a later line says how
+// many. The log is flushed when the process exits, aborts or crashes. Call it
+// once, after InitLogging and before starting threads.
+void LogInBackground();
+
+// Waits until the lines so far are written, unless stderr is not being read.
+// Call it before _Exit. A signal handler may call it.
+void FlushLog();
+
+uint64_t DroppedLogLines();
+
+// Writes text as it is, such as a progress bar, in its turn among the lines.
+void WriteToLog(std::string_view text);
 
 // `line` and the values may hold any bytes: what could break a line or steer a
 // terminal is escaped.

@@ -15,6 +15,7 @@ int main(int argc, char** argv) {
   }
   quire::InitLogging("scheduler", command_line.log_level,
                      command_line.log_format);
+  quire::LogInBackground();
   // The usual limit is 1,024, and gRPC 1.51 stops accepting connections for
   // good once it has run out.
   quire::RaiseOpenFileLimit();

@@ -31,6 +31,11 @@ sigset_t StopSignals() {
   return signals;
 }
 
+[[noreturn]] void ExitAtOnce(int code) {
+  FlushLog();
+  std::_Exit(code);
+}
+
 // A worker holds nothing that needs saving: the scheduler has every token. So
 // the worker can exit at once, even in the middle of a download or a step. Only
 // after the first SIGTERM does a serving worker wait for the scheduler to
@@ -46,7 +51,7 @@ void HandleStopSignals(const std::stop_token& stop, Watchdog* watchdog) {
     if (signal == SIGTERM && first && now < *first + kDuplicateSignalWindow) {
       continue;
     }
-    if (signal == SIGINT || first || !watchdog->Leave()) std::_Exit(0);
+    if (signal == SIGINT || first || !watchdog->Leave()) ExitAtOnce(0);
     first = now;
     LogInfo("serving until the scheduler releases this rank");
   }
@@ -54,7 +59,7 @@ void HandleStopSignals(const std::stop_token& stop, Watchdog* watchdog) {
 
 absl::Status Serve(const WorkerCommandLine& flags) {
   Watchdog watchdog(flags.rank, flags.heartbeat_fd,
-                    [] { std::_Exit(kExitFailure); });
+                    [] { ExitAtOnce(kExitFailure); });
   const std::jthread signal_handler(HandleStopSignals, &watchdog);
   QUIRE_ASSIGN_OR_RETURN(
       const auto probes,
@@ -74,6 +79,7 @@ int Main(int argc, char** argv) {
   if (const auto code = ParseCommandLine(argc, argv, &flags)) return *code;
   InitLogging(fmt::format("worker {}", flags.rank), flags.log_level,
               flags.log_format);
+  LogInBackground();
   const absl::Status status = Serve(flags);
   if (status.ok()) return 0;
   LogLine(LogLevel::kError, MessageOf(status));

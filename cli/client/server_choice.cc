@@ -80,6 +80,7 @@ int RunOnPrivateServer(const ServerFlags& flags, const Access& access,
                        const ClientJob& job,
                        const std::function<void()>& on_interrupt) {
   InitLogging("quire", flags.log_level, flags.log_format);
+  LogInBackground();
   const absl::Status model = CheckModel(flags.model);
   if (!model.ok()) return ExitCodeOf(model);
   const auto started = LocalServer::Start(flags, OwnFolder());

@@ -48,8 +48,7 @@ absl::Status Serve(const ServerFlags& flags) {
                          server->WaitUntilReady());
   if (address) {
     // A server is of use even if nobody reads its stdout.
-    PrintResult(ReadyMessage(flags, *address, server->http_address()))
-        .IgnoreError();
+    PrintInBackground(ReadyMessage(flags, *address, server->http_address()));
     QUIRE_RETURN_IF_ERROR(server->Watch());
   }
   return server->Stop();
@@ -80,10 +79,15 @@ absl::Status SuperviseWorkers(WorkerCommandLine line, RankRange ranks) {
   return status;
 }
 
-// As ExitCodeOf, but with JSON logs the final error is a JSON line too.
+// As ExitCodeOf, but through the log, so that exit never waits for stderr. With
+// JSON logs the final error is a JSON line too.
 int ExitCodeIn(LogFormat format, const absl::Status& status) {
-  if (status.ok() || format == LogFormat::kText) return ExitCodeOf(status);
-  LogError("{}", MessageOf(status));
+  if (status.ok()) return 0;
+  if (format == LogFormat::kText) {
+    WriteToLog(ErrorLine(status));
+  } else {
+    LogError("{}", MessageOf(status));
+  }
   return kExitFailure;
 }
 
@@ -102,6 +106,7 @@ int RunServe(const Arguments& arguments) {
        FlagsOf(&flags.worker)}};
   if (const auto exit_code = Parse(command, arguments)) return *exit_code;
   InitLogging("quire", flags.log_level, flags.log_format);
+  LogInBackground();
   ExitOnStopSignals();
   return ExitCodeIn(flags.log_format, Serve(flags));
 }
@@ -122,6 +127,7 @@ int RunWorkers(const Arguments& arguments) {
        FlagsOf(&line.health)}};
   if (const auto exit_code = Parse(command, arguments)) return *exit_code;
   InitLogging("quire", line.log_level, line.log_format);
+  LogInBackground();
   ExitOnStopSignals();
   return ExitCodeIn(line.log_format, SuperviseWorkers(line, ranks));
 }

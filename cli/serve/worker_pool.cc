@@ -34,8 +34,6 @@ constexpr seconds kMaxBackoff(10);
 // A failed start is retried because, for example, a dead process's GPU memory
 // may take a moment to be freed.
 constexpr int kMaxFailedStarts = 4;
-// If the whole host was paused, a late heartbeat arrives within this time.
-constexpr milliseconds kLateHeartbeatGrace(500);
 constexpr seconds kDismissalGrace(2);
 
 }  // namespace
@@ -122,7 +120,8 @@ absl::Status WorkerPool::Spawn(Rank* rank) {
   QUIRE_RETURN_IF_ERROR(supervisor_.Start(rank->spec));
   rank->state = State::kRunning;
   rank->started = Clock::now();
-  rank->deadline = rank->started + kMaxHeartbeatGap;
+  rank->deadline = rank->started + kHeartbeatPeriod;
+  rank->patience = kMaxHeartbeatGap;
   return absl::OkStatus();
 }
 
@@ -131,9 +130,9 @@ void WorkerPool::ApplyHeartbeats() {
     const int index = heartbeat.rank - first_rank_;
     if (index < 0 || index >= std::ssize(ranks_)) continue;
     Rank& rank = ranks_[index];
-    if (rank.state != State::kRunning && rank.state != State::kLate) continue;
-    rank.state = State::kRunning;
-    rank.deadline = Clock::now() + heartbeat.timeout;
+    if (rank.state != State::kRunning) continue;
+    rank.deadline = Clock::now() + kHeartbeatPeriod;
+    rank.patience = heartbeat.timeout;
     rank.stage = heartbeat.stage;
     rank.has_served |= heartbeat.stage == WorkerStage::kServing;
   }
@@ -141,10 +140,10 @@ void WorkerPool::ApplyHeartbeats() {
 
 void WorkerPool::OnDeadline(Rank* rank) {
   rank->deadline = kNever;
-  if (rank->state == State::kRunning) {
-    rank->state = State::kLate;
-    rank->deadline = Clock::now() + kLateHeartbeatGrace;
-  } else if (rank->state == State::kLate) {
+  if (rank->state == State::kRunning && rank->patience > seconds(0)) {
+    rank->patience -= kHeartbeatPeriod;
+    rank->deadline = Clock::now() + kHeartbeatPeriod;
+  } else if (rank->state == State::kRunning) {
     LogWarning("{} is frozen; killing it", rank->spec.name);
     supervisor_.Signal(rank->spec.name, SIGKILL);
     rank->state = State::kKilled;

@@ -57,15 +57,17 @@ class WorkerPool {
   bool ready() const { return ready_; }
 
  private:
-  // Each time its deadline passes, a rank moves one state on, as far as
-  // kKilled. A heartbeat takes kLate back to kRunning. When the process exits,
-  // the rank goes to kBackingOff, or to kGone if it will not be replaced.
-  enum class State { kBackingOff, kRunning, kLate, kKilled, kGone };
+  // A rank goes from kBackingOff to kRunning, and to kKilled if its heartbeats
+  // stop. When the process exits, the rank goes to kBackingOff, or to kGone if
+  // it will not be replaced.
+  enum class State { kBackingOff, kRunning, kKilled, kGone };
 
   struct Rank {
     ChildSpec spec;
     State state = State::kBackingOff;
-    Clock::time_point deadline;
+    Clock::time_point deadline;  // Of the next start, or the next check.
+    Clock::duration patience{
+        0};  // What is left of its last heartbeat's timeout.
     Clock::time_point started;
     WorkerStage stage = WorkerStage::kStarting;  // Of the latest process.
     bool has_served = false;  // True if any of its processes did.

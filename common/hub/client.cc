@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <cstdio>
 #include <thread>
 #include <utility>
 
@@ -130,7 +129,7 @@ class HubClient::Transfer {
 
  private:
   void Show(const std::string& text) const {
-    if (show_progress_) std::fputs(text.c_str(), stderr);
+    if (show_progress_) WriteToLog(text);
   }
 
   // A server may ignore the range and send everything.

@@ -20,9 +20,10 @@ constexpr std::array<std::string_view, 4> kStages = {"starting", "loaded",
 }  // namespace
 
 void SendHeartbeat(int fd, const Heartbeat& heartbeat) {
-  const std::string line = fmt::format(
-      "{} {} {}\n", heartbeat.rank,
-      kStages[static_cast<size_t>(heartbeat.stage)], heartbeat.timeout.count());
+  const std::string line =
+      fmt::format("{} {} {} {}\n", heartbeat.rank,
+                  kStages[static_cast<size_t>(heartbeat.stage)],
+                  heartbeat.timeout.count(), heartbeat.model);
   // A write this short is atomic on a pipe, so ranks' lines never interleave.
   [[maybe_unused]] const ssize_t written = write(fd, line.data(), line.size());
 }
@@ -36,14 +37,15 @@ std::vector<Heartbeat> ReadHeartbeats(int fd) {
   std::vector<Heartbeat> heartbeats;
   for (const std::string_view line : SplitAt(text, "\n")) {
     const std::vector<std::string_view> words = SplitAt(line, " ");
-    if (words.size() != 3) continue;
+    if (words.size() < 3) continue;
     const auto rank = ParseNumber<int>(words[0]);
     const auto* stage = std::find(kStages.begin(), kStages.end(), words[1]);
     const auto millis = ParseNumber<int>(words[2]);
     if (!rank || stage == kStages.end() || !millis) continue;
     heartbeats.push_back({*rank,
                           static_cast<WorkerStage>(stage - kStages.begin()),
-                          std::chrono::milliseconds(*millis)});
+                          std::chrono::milliseconds(*millis),
+                          std::string(words.size() > 3 ? words[3] : "")});
   }
   return heartbeats;
 }

@@ -14,7 +14,7 @@ from openai.types import completion_create_params
 from openai.types.chat import completion_create_params as chat_create_params
 
 from tests.e2e.harness import api, http
-from tests.e2e.harness.process import PATIENCE_SECONDS
+from tests.e2e.harness.process import PATIENCE_SECONDS, wait_until
 from tests.support import tiny_tokenizer
 
 TEXT, CHAT = "/v1/completions", "/v1/chat/completions"
@@ -183,12 +183,18 @@ def test_a_length_of_minus_one_is_no_limit(programs, server, tmp_path, name):
     assert plain_row["text"] == whole_context[0]["text"]
 
 
+def assert_logged(server, text, times):
+    """A line may reach stderr after the reply has reached its client."""
+    wait_until(lambda: server.process.stderr.count(text) >= times, f"{text!r} in the log")
+    assert server.process.stderr.count(text) == times
+
+
 def test_other_fields_are_named_in_a_header_and_once_in_the_log(server):
     fields = {"temprature": 0, "tools": [], "stream_options": {"odd": 1}, "absent": None}
     for extra in ({}, {"stream": True}, {"top_p": 2}):
         headers = ask(server, **fields, **extra).headers
         assert headers["x-ignored-fields"] == "temprature, tools, stream_options.odd"
-    assert server.process.stderr.count("field=temprature") == 1
+    assert_logged(server, "field=temprature", 1)
     for path, body in (("/tokenize", {"prompt": "a"}), ("/detokenize", {"tokens": [9]})):
         response = http.ask(server.http_address, "POST", path, body | {"seed": 1})
         assert (response.status, response.headers["x-ignored-fields"]) == (200, "seed")
@@ -203,7 +209,7 @@ def test_the_header_and_the_log_stay_small_and_unforged(programs, models):
             names = {f"{batch}_{index}": 1 for index in range(5000)}
             header = ask(server, **names).headers["x-ignored-fields"]
             assert (len(header) < 1100, header[-3:]) == (True, "...")
-        assert server.process.stderr.count("ignoring a field") == 256
+        assert_logged(server, "ignoring a field", 256)
 
 
 def test_tokenize_takes_llama_cpps_options_or_names_them(server):
@@ -219,7 +225,7 @@ def test_unknown_protobuf_fields_are_named_too(server):
     call = server.submit(request)
     assert call.result().choices
     assert dict(call.trailing_metadata())["x-ignored-fields"] == "127, sampling.126"
-    assert "field=sampling.126" in server.process.stderr
+    server.process.wait_for_log(r"field=sampling\.126")
 
 
 @pytest.mark.parametrize(
@@ -300,12 +306,12 @@ def test_a_clients_request_id_is_kept(server):
     missing = http.ask(server.http_address, "GET", "/nowhere", **headers)
     for response in (whole, stream, refused, missing):
         assert response.headers["x-request-id"] == "trace-7/a"
-    assert server.process.stderr.count("request_id=trace-7/a") == 3
+    assert_logged(server, "request_id=trace-7/a", 3)
 
     metadata = [("x-request-id", "trace-8")]
     call = server.stub.Generate.future(api.greedy("hi", 1), PATIENCE_SECONDS, metadata)
     assert call.result().request_id == dict(call.trailing_metadata())["x-request-id"] == "trace-8"
-    assert "request_id=trace-8" in server.process.stderr
+    server.process.wait_for_log("request_id=trace-8")
 
     odd = ask(server, headers={"x_request_id": "ž\t" + "x" * 5000})
     assert odd.headers["x-request-id"] == "%C5%BE%09" + "x" * 509

@@ -159,7 +159,7 @@ def test_a_replacement_displaces_a_frozen_rank_that_nobody_kills(programs, model
             call = server.submit(request)
             with programs.start(*command):
                 assert call.result().choices == undisturbed.choices
-                assert "it is silent, and another worker waits" in server.process.stderr
+                server.process.wait_for_log("it is silent, and another worker waits")
             first.signal(signal.SIGCONT)
 
 
