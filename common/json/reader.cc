@@ -56,7 +56,9 @@ template <>
 constexpr std::string_view kTypeName<double> = "a number";
 
 std::string Describe(const Json& value, bool quote_strings) {
-  if (value.array() != nullptr) return "a list";
+  if (value.array() != nullptr || value.packed_list() != nullptr) {
+    return "a list";
+  }
   if (value.object() != nullptr) return "an object";
   const std::string* text = value.string();
   if (text == nullptr) return value.Dump().substr(0, kMaxQuotedBytes);

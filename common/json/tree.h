@@ -8,6 +8,7 @@
 #include <concepts>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -17,6 +18,8 @@
 #include "absl/status/statusor.h"
 
 namespace quire {
+
+class MemoryCharge;
 
 // A JSON value, which owns its children: a copy is deep. Copying, printing and
 // destroying recurse, so code that builds a tree from input must bound its
@@ -33,6 +36,11 @@ class Json {
   struct BigInteger {
     std::string digits;
   };
+  // A list of small integers, such as token ids, in a tenth of an Array's
+  // memory. Parse makes one only where it is asked to.
+  struct PackedList {
+    std::vector<int32_t> integers;
+  };
 
   static constexpr int kMaxDepth = 64;
 
@@ -43,6 +51,12 @@ class Json {
   static absl::StatusOr<Json> Parse(std::string_view text,
                                     std::string_view source,
                                     int max_depth = kMaxDepth);
+  // Parses a client's text. The tree's memory is added to `charge` before any
+  // of it is allocated. Within the root's `packed_fields`, a list of integers
+  // of up to nine characters becomes a PackedList.
+  static absl::StatusOr<Json> Parse(
+      std::string_view text, std::string_view source, MemoryCharge& charge,
+      std::span<const std::string_view> packed_fields = {});
 
   Json();
   Json(const Json& other);
@@ -60,6 +74,7 @@ class Json {
       : value_(static_cast<int64_t>(value)) {}
   Json(double value);
   Json(BigInteger value);
+  Json(PackedList value);
   Json(const char* value);
   Json(std::string_view value);
   Json(std::string value);
@@ -76,6 +91,10 @@ class Json {
   const BigInteger* big_integer() const {
     return std::get_if<BigInteger>(&value_);
   }
+  const PackedList* packed_list() const {
+    return std::get_if<PackedList>(&value_);
+  }
+  PackedList* packed_list() { return std::get_if<PackedList>(&value_); }
   const std::string* string() const {
     return std::get_if<std::string>(&value_);
   }
@@ -109,7 +128,7 @@ class Json {
 
  private:
   std::variant<std::monostate, bool, int64_t, double, BigInteger, std::string,
-               Array, Object>
+               Array, Object, PackedList>
       value_;
 };
 

@@ -1,7 +1,11 @@
+#include <bit>
 #include <cmath>
+#include <random>
 #include <string>
 
 #include "common/json/tree.h"
+#include "nlohmann/json.hpp"
+#include "tests/support/limited_meter.h"
 #include "tests/support/status_matchers.h"
 
 namespace quire {
@@ -31,6 +35,76 @@ TEST(JsonTreeTest, RefusesBadTextByName) {
       FailsWith(Json::Parse("[[{}]]", "x", /*max_depth=*/2), "depth is 2"));
   EXPECT_TRUE(
       FailsWith(Json::Parse(std::string(1 << 20, '['), "x"), "depth is 64"));
+}
+
+TEST(JsonTreeTest, AgreesWithAnotherParserOnDamagedTexts) {
+  const std::string original =
+      R"( {"a":[1,-0,12.5e-3,1E+2,1e-999,9e307,0.1,true,false,null,[ ],{ }],)"
+      R"("é\\":"\"\u00e9\ud83d\ude00\/\b\f\n\r\t\u0000\\\\","a2":{"":[[3]]}} )";
+  const std::string_view alphabet = "\"\\[]{},:-+.eE019ud8c \n\x01\xC3\xA9";
+  std::mt19937 random(1);
+  int accepted = 0;
+  for (int i = 0; i < 20'000; ++i) {
+    std::string text = original;
+    for (int edit = 0; edit < i % 3 + 1; ++edit) {
+      text.replace(random() % text.size(), random() % 3, random() % 2,
+                   alphabet[random() % alphabet.size()]);
+    }
+    if (i % 7 == 0) text.resize(random() % text.size());
+    const absl::StatusOr<Json> ours = Json::Parse(text, "x");
+    ASSERT_EQ(ours.ok(), nlohmann::json::accept(text)) << text;
+    if (!ours.ok()) continue;
+    ++accepted;
+    ASSERT_EQ(nlohmann::ordered_json::parse(ours->Dump()),
+              nlohmann::ordered_json::parse(text))
+        << text;
+  }
+  EXPECT_GT(accepted, 2'000);
+}
+
+TEST(JsonTreeTest, ReadsEveryRealExactly) {
+  std::mt19937_64 random(1);
+  for (int i = 0; i < 20'000; ++i) {
+    const auto real = std::bit_cast<double>(random() >> (i % 2 * 20));
+    if (!std::isfinite(real)) continue;
+    ASSERT_EQ(*Json::Parse(fmt::format("{:.17e}", real), "x")->real(), real);
+  }
+  EXPECT_TRUE(FailsWith(Json::Parse("-1e309", "x"), "too large"));
+}
+
+TEST(JsonTreeTest, ChargesForEveryShapeBeforeBuildingIt) {
+  for (const std::string_view element :
+       {"0", "[]", "[[[[0]]]]", R"({"a":0,"b":{"":0}})", "1.5",
+        R"("a string that is not short\n")",
+        "123456789012345678901234567890"}) {
+    std::string text = "[";
+    for (int i = 0; i < 1000; ++i) text.append(element) += ',';
+    text.back() = ']';
+    LimitedMeter roomy;
+    MemoryCharge charge(roomy);
+    const size_t bytes = Json::Parse(text, "x", charge).value().MemoryBytes();
+    EXPECT_GE(roomy.peak() + sizeof(Json), bytes) << element;
+    EXPECT_LE(roomy.peak(), bytes + bytes / 4) << element;
+    LimitedMeter tight(bytes / 2);
+    MemoryCharge refused(tight);
+    EXPECT_TRUE(FailsWith(Json::Parse(text, "x", refused), "over the limit"));
+  }
+}
+
+TEST(JsonTreeTest, PacksSmallIntegersOnlyWhereAsked) {
+  WorkMeter meter;
+  MemoryCharge charge(meter);
+  constexpr std::string_view kPacked[] = {"ids"};
+  const std::string text =
+      R"({"a":[1],"ids":[[7,-8],[1,2.0],[4294967296],[[1],2],[]],"b":{"ids":[1]}})";
+  const Json json = Json::Parse(text, "x", charge, kPacked).value();
+  EXPECT_EQ(json.Dump(), text);
+  const Json::Array& lists = *json["ids"].array();
+  EXPECT_EQ(lists[0].packed_list()->integers, (std::vector{7, -8}));
+  for (size_t i = 1; i < lists.size(); ++i)
+    EXPECT_NE(lists[i].array(), nullptr);
+  EXPECT_NE(json["a"].array(), nullptr);
+  EXPECT_NE(json["b"]["ids"].array(), nullptr);
 }
 
 // Anything quadratic in this would run past the test's time limit.

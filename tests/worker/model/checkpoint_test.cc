@@ -78,7 +78,7 @@ TEST_F(CheckpointTest, RefusesMalformedHeadersByFileAndField) {
       {file(entry({})).substr(0, 20), "cut off in its header"},
       {SafetensorsBytes("{", ""), "not valid JSON"},
       {"1234567", "cut off"},
-      {SafetensorsBytes("{\"\xff", ""), R"(last read: '"?')"},
+      {SafetensorsBytes("{\"\xff", ""), "column 3: invalid UTF-8"},
       {SafetensorsBytes("{\"" + std::string(1000, 'w') + "\":3}", ""),
        ": " + std::string(200, 'w') + ".dtype is missing"},
       {file(entry({{"shape",
