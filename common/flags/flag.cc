@@ -35,8 +35,9 @@ std::optional<int64_t> ParseSize(std::string_view text) {
 }
 
 bool IsAddress(std::string_view text) {
-  constexpr std::string_view kUnix = "unix:";
-  if (text.starts_with(kUnix)) return text.size() > kUnix.size();
+  for (const std::string_view scheme : {"unix:", "unix-abstract:"}) {
+    if (text.starts_with(scheme)) return text.size() > scheme.size();
+  }
   const size_t colon = text.rfind(':');
   return colon != std::string_view::npos && colon > 0 &&
          text.find("://") == std::string_view::npos &&

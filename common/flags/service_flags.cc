@@ -38,6 +38,12 @@ Flag WorkerSecretFlag(std::string* file) {
                   "What a worker needs to join [QUIRE_WORKER_SECRET]", file);
 }
 
+Flag HeartbeatFlag(int* fd) {
+  return NumberFlag(
+      {"--pulse-fd", "Report to a supervisor on this descriptor", 0, kMaxInt},
+      fd);
+}
+
 Flag CorsOriginFlag(std::vector<std::string>* origins) {
   return Validated(
       ListFlag("--cors-origin", "ORIGIN",
@@ -73,6 +79,7 @@ Command CommandOf(SchedulerCommandLine* line) {
           {"--ready-fd", "When ready, write the addresses to this descriptor",
            0, kMaxInt},
           &line->ready_fd),
+      HeartbeatFlag(&line->heartbeat_fd),
       LogLevelFlag(&line->log_level),
       LogFormatFlag(&line->log_format)};
   return {"quire-scheduler",
@@ -90,9 +97,7 @@ Command CommandOf(WorkerCommandLine* line) {
                  &line->rank),
       NumberFlag({"--local-ranks", "Ranks that share this host", 1, kMaxRanks},
                  &line->local_ranks),
-      NumberFlag({"--pulse-fd", "Report to a supervisor on this descriptor", 0,
-                  kMaxInt},
-                 &line->heartbeat_fd),
+      HeartbeatFlag(&line->heartbeat_fd),
       LogLevelFlag(&line->log_level),
       LogFormatFlag(&line->log_format)};
   return {

@@ -97,6 +97,8 @@ struct SchedulerCommandLine {
   // When first ready, the scheduler writes "GRPC_ADDRESS HTTP_ADDRESS\n" to
   // this descriptor and closes it.
   int ready_fd = -1;
+  // Where a supervisor listens: see common/process/heartbeat.h.
+  int heartbeat_fd = -1;
   LogLevel log_level = LogLevel::kInfo;
   LogFormat log_format = LogFormat::kText;
 };

@@ -4,6 +4,7 @@
 #include <future>
 #include <memory>
 
+#include "common/process/thread_watch.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/generic/generic_stub.h"
 
@@ -33,7 +34,9 @@ std::jthread StartCallbackWaker() {
     const std::stop_callback on_stop(token, [&stop] { stop.set_value(); });
     // A channel with no credentials fails every call on the spot.
     grpc::GenericStub stub(grpc::CreateChannel("", nullptr));
+    WatchedThread watched("gRPC callbacks");
     while (stopped.wait_for(kPeriod) == std::future_status::timeout) {
+      watched.Beat();
       MakeCall(&stub);
     }
   });

@@ -50,12 +50,12 @@ void Lifecycle::Fail(absl::Status failure) {
   eventfd_write(changed_.get(), 1);
 }
 
-Lifecycle::Phase Lifecycle::Wait(
-    std::optional<std::chrono::milliseconds> timeout) {
+Lifecycle::Phase Lifecycle::Wait(std::chrono::milliseconds timeout) {
+  if (!main_thread_) main_thread_.emplace("main");
+  main_thread_->Beat();
   std::array<pollfd, 2> sources = {
       {{signals_.get(), POLLIN, 0}, {changed_.get(), POLLIN, 0}}};
-  poll(sources.data(), sources.size(),
-       timeout ? static_cast<int>(timeout->count()) : -1);
+  poll(sources.data(), sources.size(), static_cast<int>(timeout.count()));
   eventfd_t count = 0;
   eventfd_read(changed_.get(), &count);
   ReadSignals();

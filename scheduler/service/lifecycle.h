@@ -7,6 +7,7 @@
 #include "absl/status/status.h"
 #include "common/files.h"
 #include "common/mutex.h"
+#include "common/process/thread_watch.h"
 
 namespace quire::scheduler {
 
@@ -32,8 +33,9 @@ class Lifecycle {
   void SetWorkersReady(bool ready);
   void Fail(absl::Status failure);
 
-  // Returns when the phase may have changed, or after `timeout`.
-  Phase Wait(std::optional<std::chrono::milliseconds> timeout = std::nullopt);
+  // Returns when the phase may have changed, or after `timeout`. From the
+  // first call on, the main thread is watched, and must keep calling.
+  Phase Wait(std::chrono::milliseconds timeout = kHeartbeatPeriod);
 
   absl::Status failure() const;
 
@@ -46,6 +48,7 @@ class Lifecycle {
   FileDescriptor changed_;
   std::optional<Clock::time_point> draining_since_;
   bool interrupted_ = false;
+  std::optional<WatchedThread> main_thread_;
 
   mutable Mutex mutex_;
   bool workers_ready_ ABSL_GUARDED_BY(mutex_) = false;

@@ -31,9 +31,11 @@
 #include "scheduler/engine/engine.h"
 #include "scheduler/engine/metrics/metrics.h"
 #include "scheduler/engine/metrics/trace.h"
+#include "scheduler/engine/worker_server.h"
 #include "scheduler/service/callback_waker.h"
 #include "scheduler/service/lifecycle.h"
 #include "scheduler/service/memory_follower.h"
+#include "scheduler/service/watchdog.h"
 #include "scheduler/text/chat/chat_template.h"
 #include "scheduler/text/tokenizer/tokenizer.h"
 
@@ -57,6 +59,7 @@ class Service {
   // The engine and the request path call each other, so both must be stopped
   // before either is destroyed.
   ~Service() {
+    watchdog_.Stop();
     SetServing(false);
     if (engine_) engine_->Shutdown();
     if (path_) path_->Shutdown();
@@ -106,8 +109,10 @@ class Service {
       const Phase phase = lifecycle_.Wait();
       if (phase == Phase::kDraining) Drain();
       if (phase >= Phase::kDraining) return lifecycle_.failure();
-      if (phase == Phase::kServing && !std::exchange(has_served, true))
+      if (phase == Phase::kServing && !std::exchange(has_served, true)) {
+        watchdog_.SetModelIdentity(engine_->GetStatus().model_identity);
         WarnOfSmallPool();
+      }
       SetServing(phase == Phase::kServing);
       if (phase == Phase::kServing && ready_fd.valid()) {
         AnnounceReady(std::exchange(ready_fd, FileDescriptor()));
@@ -197,7 +202,11 @@ class Service {
                     },
                     openai::ErrorResponse});
     };
-    add("/health", [] { return Response{.body = R"({"status":"alive"})"}; });
+    add("/health", [this] {
+      const absl::Status health = watchdog_.health();
+      return health.ok() ? Response{.body = R"({"status":"alive"})"}
+                         : openai::ErrorResponse(health);
+    });
     add("/ready", [this] {
       return serving_ && path_->GetStatus().ready
                  ? Response{.body = R"({"status":"ready"})"}
@@ -284,8 +293,8 @@ class Service {
   std::string HttpAddress() const { return http_ ? http_->address() : ""; }
 
   void SetServing(bool serving) {
-    if (grpc_) grpc_->SetServing(serving);
-    serving_ = serving;
+    if (serving_.exchange(serving) != serving && grpc_)
+      grpc_->SetServing(serving);
   }
 
   void AnnounceReady(const FileDescriptor& ready_fd) const {
@@ -328,6 +337,7 @@ class Service {
   std::atomic<bool> serving_ = false;  // For /ready.
   // Each member may use those above it, which outlive it.
   Lifecycle lifecycle_;
+  Watchdog watchdog_{SilenceSeconds(flags_), command_line_.heartbeat_fd};
   std::jthread waker_;
   ApiKeys api_keys_;
   std::optional<TlsIdentity> tls_;
