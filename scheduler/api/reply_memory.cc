@@ -47,11 +47,9 @@ size_t LogprobsBytes(std::optional<int32_t> alternatives) {
 // or a long queue would hold memory that it does not use.
 size_t LikelyOutputBytes(const GenerationRequest& request, int32_t max_tokens) {
   const SamplingOptions& options = request.sampling;
-  const int32_t likely =
-      request.stream ? kUnpausedTokens
-      : options.ignore_eos
-          ? max_tokens
-          : std::max(kLikelyTokens, options.min_tokens.value_or(0));
+  int32_t likely = std::max(kLikelyTokens, options.min_tokens.value_or(0));
+  if (options.ignore_eos) likely = options.max_tokens.value_or(likely);
+  if (request.stream) likely = kUnpausedTokens;
   return static_cast<size_t>(std::max(std::min(likely, max_tokens), 0)) *
          LogprobsBytes(options.logprobs);
 }
