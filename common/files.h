@@ -24,6 +24,8 @@ class FileDescriptor {
 
   int get() const { return fd_; }
   bool valid() const { return fd_ >= 0; }
+  // Leaves the descriptor to another owner.
+  int Release() { return std::exchange(fd_, -1); }
 
  private:
   int fd_;

@@ -17,6 +17,7 @@ void Exchange::Start(Response response, bool streamed) {
   if (!wake_ || std::exchange(started_, true)) return;
   response.headers += std::exchange(headers_, {});
   response.ignored_fields = std::exchange(ignored_fields_, {});
+  if (!deliver_) caller_->AddUnsent(response.body.size());
   output_ = {
       .start = std::move(response), .streamed = streamed, .ended = !streamed};
   Wake();
@@ -26,11 +27,8 @@ void Exchange::Start(Response response, bool streamed) {
 
 void Exchange::Send(std::string_view bytes, bool is_last) {
   const MutexLock lock(mutex_);
-  if (!wake_ || output_.ended || overflowed_) return;
-  if (output_.stream_bytes.size() >= max_unsent_bytes_) {
-    overflowed_ = true;
-    return wake_();
-  }
+  if (!wake_ || output_.ended) return;
+  caller_->AddUnsent(bytes.size());
   output_.stream_bytes += bytes;
   output_.ended = is_last;
   Wake();
@@ -62,11 +60,6 @@ Exchange::Output Exchange::Take() {
           .ended = output_.ended};
 }
 
-bool Exchange::overflowed() const {
-  const MutexLock lock(mutex_);
-  return overflowed_;
-}
-
 void Exchange::Detach(const absl::Status& why) {
   caller_->Leave();
   MutexLock lock(mutex_);
@@ -75,6 +68,7 @@ void Exchange::Detach(const absl::Status& why) {
   const Stop stop = std::exchange(on_abandoned_, nullptr);
   const bool ended = output_.ended;
   lock.Unlock();
+  if (!deliver_) caller_->RemoveUnsent(Take().bytes());
   if (stop && !ended) stop(why);
 }
 

@@ -47,16 +47,17 @@ class Exchange {
     bool streamed = false;
     std::string stream_bytes;
     bool ended = false;
+
+    size_t bytes() const {
+      return stream_bytes.size() + (start ? start->body.size() : 0);
+    }
   };
 
   // For a transport that streams. `wake` is called, under a lock, when there is
-  // output to Take. A stream overflows if it is sent more while
-  // `max_unsent_bytes` wait, and the transport must then drop the client.
-  Exchange(std::shared_ptr<Caller> caller, std::function<void()> wake,
-           size_t max_unsent_bytes)
-      : caller_(std::move(caller)),
-        max_unsent_bytes_(max_unsent_bytes),
-        wake_(std::move(wake)) {}
+  // output to Take. The exchange counts each body and stream byte with
+  // Caller::AddUnsent. The transport removes from that count what it has taken.
+  Exchange(std::shared_ptr<Caller> caller, std::function<void()> wake)
+      : caller_(std::move(caller)), wake_(std::move(wake)) {}
 
   // For a transport that carries only whole responses, which `deliver` gets.
   Exchange(std::shared_ptr<Caller> caller,
@@ -84,7 +85,6 @@ class Exchange {
 
   // The remaining methods are for the transport.
   Output Take();
-  bool overflowed() const;
   // Call this when the response has been written, or the client has gone.
   // `wake` is not called afterwards.
   void Detach(const absl::Status& why = absl::CancelledError());
@@ -94,7 +94,6 @@ class Exchange {
   void Wake() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::shared_ptr<Caller> caller_;
-  const size_t max_unsent_bytes_ = 0;
   const std::function<void(Response)> deliver_;
   mutable Mutex mutex_;
   std::function<void()> wake_ ABSL_GUARDED_BY(mutex_);  // Null once detached.
@@ -105,7 +104,6 @@ class Exchange {
   Output output_ ABSL_GUARDED_BY(mutex_);
   bool started_ ABSL_GUARDED_BY(mutex_) = false;
   bool woken_ ABSL_GUARDED_BY(mutex_) = false;  // Since the last Take.
-  bool overflowed_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace quire::scheduler

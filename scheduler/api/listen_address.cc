@@ -7,11 +7,14 @@
 #include <array>
 #include <memory>
 
+#include "common/listening_socket.h"
 #include "fmt/core.h"
 
 namespace quire::scheduler {
 
-bool IsUnixSocket(const std::string& host) { return host.starts_with("unix:"); }
+bool IsUnixSocket(const std::string& host) {
+  return ListeningSocket::IsUnix(host);
+}
 
 std::string JoinHostPort(const std::string& host, int port) {
   if (IsUnixSocket(host)) return host;

@@ -5,7 +5,7 @@
 
 namespace quire::scheduler {
 
-// Whether `host` is unix:PATH.
+// Whether `host` is unix:PATH, or another form that ListeningSocket takes.
 bool IsUnixSocket(const std::string& host);
 
 // HOST:PORT, with brackets around an IPv6 address. A Unix socket has no port.

@@ -237,9 +237,9 @@ class Service {
           http_,
           http::Transport::Start(
               {.host = flags_.host, .port = flags_.http_port, .tls = tls_},
-              {.max_connections = static_cast<size_t>(flags_.max_connections),
-               .stall_timeout = stall_timeout},
-              http_handler_.emplace(*router_, api_keys_, origins), budget_));
+              {.stall_timeout = stall_timeout},
+              http_handler_.emplace(*router_, api_keys_, origins), gate_,
+              budget_));
     }
     const GrpcServerOptions grpc = {
         .host = flags_.host,
@@ -345,6 +345,9 @@ class Service {
                            ? flags_.client_memory
                            : DefaultClientMemory(AvailableMemoryBytes())};
   std::jthread memory_follower_;
+  net::Gate gate_{
+      budget_,
+      {.max_connections = static_cast<size_t>(flags_.max_connections)}};
   Metrics metrics_;
   std::unique_ptr<Trace> trace_;
   std::unique_ptr<Engine> engine_;

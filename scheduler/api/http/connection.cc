@@ -1,11 +1,12 @@
 #include "scheduler/api/http/connection.h"
 
+#include <algorithm>
 #include <array>
 #include <string_view>
 #include <utility>
 
-#include "common/error_details.h"
 #include "common/log.h"
+#include "common/status.h"
 #include "common/text.h"
 #include "fmt/core.h"
 #include "scheduler/api/openai/errors.h"
@@ -18,30 +19,39 @@ constexpr size_t kReadBytes = size_t{32} << 10;
 constexpr int kStepsPerTurn = 16;
 // The most input that is buffered while an earlier request is being answered.
 constexpr size_t kMaxPipelinedBytes = size_t{128} << 10;
-constexpr size_t kSmallBodyBytes = size_t{64} << 10;
+constexpr size_t kMaxDroppedBytes = size_t{64} << 10;
+// A connection's fixed cost covers this much, so that ordinary requests need
+// not tell the gate.
+constexpr size_t kUncountedBytes = size_t{2} << 10;
+constexpr std::string_view kBody = "the request's body";
 
 // Unlike clear(), this gives the memory back.
 void Release(std::string& bytes) { std::string().swap(bytes); }
 
+bool KeepsBody(const Request& head) {
+  return head.tenant && head.method == "POST";
+}
+
 }  // namespace
 
+Response Handler::Refuse(const Request& /*head*/,
+                         const absl::Status& error) const {
+  return openai::ErrorResponse(error);
+}
+
 void Connection::Start(std::unique_ptr<net::Socket> socket, Connections& all) {
-  MutexLock lock(all.mutex);
-  const bool is_extra =
-      all.open.size() - all.extra >= all.limits.max_connections;
-  if (is_extra && all.extra >= all.limits.max_extra_connections) return;
-  const auto connection =
-      std::make_shared<Connection>(std::move(socket), all, is_extra);
-  all.open.insert(connection);
-  all.extra += is_extra ? 1 : 0;
-  lock.Unlock();
-  connection->AwaitRequest();
+  const auto connection = std::make_shared<Connection>(std::move(socket), all);
+  {
+    const MutexLock lock(all.mutex);
+    all.open.insert(connection);
+  }
+  connection->socket_->OnEvicted([connection] { connection->Close(); });
+  connection->AwaitRequest(all.limits.first_request_timeout);
   connection->Advance();
 }
 
-Connection::Connection(std::unique_ptr<net::Socket> socket, Connections& all,
-                       bool is_extra)
-    : socket_(std::move(socket)), all_(all), is_extra_(is_extra) {}
+Connection::Connection(std::unique_ptr<net::Socket> socket, Connections& all)
+    : socket_(std::move(socket)), all_(all) {}
 
 void Connection::CutOff() {
   LogWarning("cut off an HTTP client that stopped reading");
@@ -54,32 +64,36 @@ void Connection::Close() {
   if (last == State::kReading || last == State::kResponding) {
     --all_.open_requests;
   }
-  ReleaseRequest();
-  if (exchange_) std::exchange(exchange_, nullptr)->Detach();
+  reader_.reset();
+  caller_.reset();
+  output_ = {};
+  if (exchange_) {
+    exchange_->Detach();
+    CountWritten();
+    exchange_.reset();
+  }
   {
-    // Free the connection's place first, in case the client reconnects at once.
     const MutexLock lock(all_.mutex);
     all_.open.erase(shared_from_this());
-    all_.extra -= is_extra_ ? 1 : 0;
   }
   socket_->Close();
 }
 
 void Connection::Advance() {
-  for (int step = 0; step < kStepsPerTurn; ++step) {
-    if (exchange_ && exchange_->overflowed()) Close();
+  bool has_more = true;
+  for (int step = 0; has_more && step < kStepsPerTurn; ++step) {
     if (state_ == State::kClosed) return;
     // Reading comes last: it goes on during a response only to see the client
     // leave.
-    if (!Write() && !TakeOutput() && !Parse() && !Read()) return;
+    has_more = Write() || TakeOutput() || Parse() || Read();
   }
-  socket_->Post([self = shared_from_this()] { self->Advance(); });
+  CountHeldBytes();
+  if (has_more) socket_->Post([self = shared_from_this()] { self->Advance(); });
 }
 
 bool Connection::Write() {
   if (output_.empty() || awaiting_write_) return false;
-  const std::optional<size_t> bytes =
-      socket_->Write(std::string_view(output_).substr(written_));
+  const std::optional<size_t> bytes = socket_->Write(output_.front());
   if (!bytes) {
     Close();
     return true;
@@ -95,11 +109,8 @@ bool Connection::Write() {
     }
     return false;
   }
-  written_ += *bytes;
-  if (written_ == output_.size()) {
-    Release(output_);
-    written_ = 0;
-  }
+  output_.Consume(*bytes);
+  CountWritten();
   return true;
 }
 
@@ -109,16 +120,21 @@ bool Connection::TakeOutput() {
     FinishResponse();
     return true;
   }
-  const Exchange::Output taken = exchange_->Take();
+  Exchange::Output taken = exchange_->Take();
+  unsent_ += taken.bytes();
   if (taken.start) {
     if (all_.draining || (taken.streamed && framing_.http_1_0)) {
       framing_.keep_alive = false;
     }
-    (taken.streamed ? WriteStreamHead : WriteResponse)(*taken.start, framing_,
-                                                       output_);
+    if (taken.streamed) {
+      WriteStreamHead(*taken.start, framing_, output_);
+    } else {
+      WriteResponse(*std::move(taken.start), framing_, output_);
+    }
   }
   if (taken.streamed) {
-    WriteStreamBytes(taken.stream_bytes, taken.ended, framing_, output_);
+    WriteStreamBytes(std::move(taken.stream_bytes), taken.ended, framing_,
+                     output_);
   }
   output_is_last_ = taken.ended;
   return taken.ended || !output_.empty();
@@ -131,18 +147,22 @@ bool Connection::Parse() {
     // Some clients send an empty line after a body.
     input_.erase(0, input_.find_first_not_of("\r\n"));
     has_new_input_ = !input_.empty();
-    if (!has_new_input_) return false;
+    if (!has_new_input_) {
+      Release(input_);
+      return false;
+    }
     StartRequest();
   }
+  if (caller_ && !ReserveBody()) return true;
   std::string_view rest = input_;
   const RequestReader::Progress progress = reader_->Read(rest);
   input_.erase(0, input_.size() - rest.size());
-  if (input_.empty()) Release(input_);
+  if (input_.size() < input_.capacity() / 4) input_.shrink_to_fit();
+  if (caller_ && !DropBody()) return true;
 
   switch (progress) {
     case RequestReader::Progress::kNeedsMore:
       has_new_input_ = false;
-      CountArrivingBody();
       break;
     case RequestReader::Progress::kHead:
       ScreenHead();
@@ -189,10 +209,9 @@ bool Connection::Read() {
   return true;
 }
 
-void Connection::AwaitRequest() {
+void Connection::AwaitRequest(ConnectionLimits::Duration timeout) {
   state_ = State::kIdle;
-  SetTimer(is_extra_ ? all_.limits.linger_timeout : all_.limits.idle_timeout,
-           &Connection::Close);
+  SetTimer(timeout, &Connection::Close);
 }
 
 void Connection::StartRequest() {
@@ -201,35 +220,75 @@ void Connection::StartRequest() {
   reader_ = RequestReader::Create(all_.limits.max_head_bytes,
                                   all_.limits.max_body_bytes);
   period_bytes_ = input_.size();
+  dropped_bytes_ = 0;
   SetTimer(all_.limits.arrival_period, &Connection::CheckArrival);
 }
 
 void Connection::ScreenHead() {
   Request& head = reader_->request();
-  head.over_connection_limit = is_extra_;
   if (std::optional<Response> refusal = all_.handler.Screen(head)) {
-    StartResponse(head, !reader_->has_body())->Respond(*std::move(refusal));
-  } else if (reader_->has_body() && reader_->expects_continue()) {
-    output_ += kContinue;
+    return StartResponse(head, !reader_->has_body())
+        ->Respond(*std::move(refusal));
+  }
+  MakeCaller();
+  absl::Status room =
+      head.tenant ? socket_->Admit(*head.tenant) : absl::OkStatus();
+  if (KeepsBody(head)) {
+    // The body's last growth holds the half that it copies, too.
+    const size_t bytes = reader_->body_bytes().value_or(0);
+    room.Update(head.body_memory.CheckFits(bytes + bytes / 2, kBody));
+  }
+  if (!room.ok()) return RefuseUnread(all_.handler.Refuse(head, room));
+  if (reader_->has_body() && reader_->expects_continue()) {
+    output_.Append(std::string(kContinue));
   }
 }
 
-void Connection::CountArrivingBody() {
-  const size_t bytes = reader_->request().body.size();
-  // Probes need no key, so their bodies must not take the room of others.
-  if (bytes > kSmallBodyBytes && reader_->request().method != "POST") {
-    return RefuseUnread(openai::ErrorResponse(
-        413, fmt::format("only a POST may have a body of over {}",
-                         FormatBytes(kSmallBodyBytes))));
+void Connection::MakeCaller() {
+  Request& head = reader_->request();
+  caller_ = std::make_shared<Caller>(
+      all_.budget, ClientId{head.tenant.value_or(0), socket_->id()});
+  head.body_memory = MemoryLease(caller_);
+}
+
+bool Connection::ReserveBody() {
+  Request& request = reader_->request();
+  const std::optional<size_t> announced = reader_->body_bytes();
+  const size_t most = announced.value_or(all_.limits.max_body_bytes);
+  const size_t needed = std::min(request.body.size() + input_.size(), most);
+  MemoryLease& lease = request.body_memory;
+  if (!KeepsBody(request) || needed <= lease.bytes()) return true;
+
+  // Sizes double on the way to `most`, which keeps the copying linear.
+  size_t bytes = most;
+  while (bytes / 2 >= needed) bytes /= 2;
+  // A body goes on only while all of it would fit. Otherwise the starts of
+  // large ones would fill the room that is kept for small ones.
+  const absl::Status room = lease.Resize(
+      std::max(lease.bytes() + bytes, announced.value_or(0)), kBody);
+  if (!room.ok()) {
+    RefuseUnread(all_.handler.Refuse(request, room));
+    return false;
   }
-  const size_t growth = bytes - std::exchange(arriving_bytes_, bytes);
-  const size_t total = all_.arriving_bytes.fetch_add(growth) + growth;
-  if (bytes <= kSmallBodyBytes || total <= all_.limits.max_arriving_bytes) {
-    return;
-  }
+  // Reserving in place would round the capacity up.
+  std::string larger;
+  larger.reserve(bytes);
+  larger.append(request.body).swap(request.body);
+  Release(larger);
+  lease.Force(bytes);
+  return true;
+}
+
+bool Connection::DropBody() {
+  Request& request = reader_->request();
+  if (KeepsBody(request)) return true;
+  dropped_bytes_ += request.body.size();
+  Release(request.body);
+  if (dropped_bytes_ <= kMaxDroppedBytes) return true;
   RefuseUnread(openai::ErrorResponse(
-      Overloaded("over {} of request bodies are arriving at once",
-                 FormatBytes(all_.limits.max_arriving_bytes))));
+      413, fmt::format("only a POST may have a body of over {}",
+                       FormatBytes(kMaxDroppedBytes))));
+  return false;
 }
 
 void Connection::CheckArrival() {
@@ -244,24 +303,21 @@ std::shared_ptr<Exchange> Connection::StartResponse(const Request& head,
                                                     bool request_is_whole) {
   // `head` may belong to the reader, which is released below.
   const std::string headers = all_.handler.HeadersFor(head);
-  auto caller = std::make_shared<Caller>(all_.budget,
-                                         ClientId{head.tenant, socket_->id()});
+  if (!caller_) MakeCaller();
   state_ = State::kResponding;
   framing_ = reader_->framing();
-  if (!request_is_whole || is_extra_) framing_.keep_alive = false;
-  ReleaseRequest();
+  if (!request_is_whole) framing_.keep_alive = false;
+  reader_.reset();
   if (awaiting_write_) {
     SetTimer(all_.limits.stall_timeout, &Connection::CutOff);
   } else {
     socket_->CancelTimer();
   }
   // Capturing `this` is safe, because Close detaches the exchange.
-  exchange_ = std::make_shared<Exchange>(
-      std::move(caller),
-      [this] {
+  exchange_ =
+      std::make_shared<Exchange>(std::exchange(caller_, nullptr), [this] {
         socket_->Post([self = shared_from_this()] { self->Advance(); });
-      },
-      all_.limits.max_unsent_bytes);
+      });
   exchange_->AddHeaders(headers);
   return exchange_;
 }
@@ -274,16 +330,25 @@ void Connection::RefuseUnread(Response refusal) {
 void Connection::FinishResponse() {
   std::exchange(exchange_, nullptr)->Detach();
   --all_.open_requests;
-  if (framing_.keep_alive) return AwaitRequest();
+  socket_->SetBusy(false);
+  if (framing_.keep_alive) return AwaitRequest(all_.limits.idle_timeout);
   state_ = State::kLingering;
   Release(input_);
   socket_->EndWriting();
   SetTimer(all_.limits.linger_timeout, &Connection::Close);
 }
 
-void Connection::ReleaseRequest() {
-  reader_.reset();
-  all_.arriving_bytes -= std::exchange(arriving_bytes_, 0);
+void Connection::CountWritten() {
+  const size_t held = output_.held_bytes();
+  if (held >= unsent_) return;
+  exchange_->caller()->RemoveUnsent(std::exchange(unsent_, held) - held);
+}
+
+void Connection::CountHeldBytes() {
+  size_t bytes = input_.capacity() + (reader_ ? reader_->head_bytes() : 0);
+  // Nothing refuses a probe's output, so the limit on strangers must bound it.
+  if (!socket_->admitted()) bytes += output_.held_bytes();
+  socket_->SetHeldBytes(bytes <= kUncountedBytes ? 0 : bytes);
 }
 
 void Connection::SetTimer(ConnectionLimits::Duration delay,

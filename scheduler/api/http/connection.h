@@ -28,21 +28,19 @@ class Handler {
   // May answer a request before its body is read.
   virtual std::optional<Response> Screen(Request& head) = 0;
 
+  // The response to a request that passed Screen, and for which the server has
+  // no room.
+  virtual Response Refuse(const Request& head, const absl::Status& error) const;
+
   virtual void Handle(Request request, std::shared_ptr<Exchange> exchange) = 0;
 };
 
 struct ConnectionLimits {
   using Duration = std::chrono::milliseconds;
 
-  size_t max_connections = 16384;
-  // This many further connections get one answer each, so that probes still
-  // work. Any beyond them are closed at once.
-  size_t max_extra_connections = 1024;
   size_t max_head_bytes = size_t{64} << 10;
   size_t max_body_bytes = size_t{16} << 20;
-  // The total of all bodies that are still arriving. Small bodies are exempt.
-  size_t max_arriving_bytes = size_t{512} << 20;
-  size_t max_unsent_bytes = size_t{64} << 20;  // Per stream.
+  Duration first_request_timeout = net::kStrangerTimeout;
   // Longer than proxies keep an idle connection, so that they close it first.
   Duration idle_timeout = std::chrono::seconds(620);
   // In each such period a request must end, or grow by `min_arrival_bytes`.
@@ -64,12 +62,9 @@ struct Connections {
   MemoryBudget& budget;
   std::atomic<bool> draining = false;
   std::atomic<int> open_requests = 0;
-  std::atomic<size_t> arriving_bytes = 0;
 
   Mutex mutex;
   std::unordered_set<std::shared_ptr<Connection>> open ABSL_GUARDED_BY(mutex);
-  // How many of `open` were accepted beyond `max_connections`.
-  size_t extra ABSL_GUARDED_BY(mutex) = 0;
 };
 
 // Reads one client's requests and writes their responses, one at a time. Only
@@ -79,8 +74,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // Serves `socket` until it closes.
   static void Start(std::unique_ptr<net::Socket> socket, Connections& all);
 
-  Connection(std::unique_ptr<net::Socket> socket, Connections& all,
-             bool is_extra);
+  Connection(std::unique_ptr<net::Socket> socket, Connections& all);
 
   // Abandons any response. Idempotent.
   void Close();
@@ -96,10 +90,14 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool Parse();
   bool Read();
 
-  void AwaitRequest();
+  void AwaitRequest(ConnectionLimits::Duration timeout);
   void StartRequest();
   void ScreenHead();
-  void CountArrivingBody();
+  void MakeCaller();
+  // Makes room for the input in the request's body, or refuses the request.
+  bool ReserveBody();
+  // Counts what has come of a body that nobody reads, or refuses the request.
+  bool DropBody();
   void CheckArrival();
   // Ends the reading of a request. The connection stays open for another only
   // if this request was read to its end.
@@ -107,7 +105,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
                                           bool request_is_whole);
   void RefuseUnread(Response refusal);
   void FinishResponse();
-  void ReleaseRequest();
+  // Tells the caller of the output that has been freed.
+  void CountWritten();
+  // Tells the gate of the memory that no caller counts.
+  void CountHeldBytes();
   // Closes the connection of a client that has stopped reading.
   void CutOff();
 
@@ -116,7 +117,6 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   const std::unique_ptr<net::Socket> socket_;
   Connections& all_;
-  const bool is_extra_;
   State state_ = State::kIdle;
 
   std::string input_;           // Read, and not yet parsed.
@@ -124,13 +124,15 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool awaiting_read_ = false;
   std::unique_ptr<RequestReader> reader_;  // While reading.
   size_t period_bytes_ = 0;                // Read in this arrival period.
-  size_t arriving_bytes_ = 0;  // This connection's share of the total.
+  size_t dropped_bytes_ = 0;               // Of this request's body.
+  // From the end of a request's head until its response starts.
+  std::shared_ptr<Caller> caller_;
 
   std::shared_ptr<Exchange> exchange_;  // Until all of its output is written.
   Framing framing_;
-  std::string output_;
+  OutputQueue output_;
   bool output_is_last_ = false;  // Whether `output_` ends the response.
-  size_t written_ = 0;           // How much of `output_` has been sent.
+  size_t unsent_ = 0;            // How much of `output_` the caller counts.
   bool awaiting_write_ = false;
 };
 

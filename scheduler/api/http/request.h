@@ -5,6 +5,7 @@
 #include <string>
 
 #include "common/client_id.h"
+#include "scheduler/api/caller.h"
 
 namespace quire::scheduler::http {
 
@@ -19,9 +20,10 @@ struct Request {
   bool has_requested_method = false;
   std::string requested_headers;
   std::string body;
-  TenantId tenant = 0;  // Set by Handler::Screen.
-  // Whether the connection was accepted beyond --max-connections.
-  bool over_connection_limit = false;
+  MemoryLease body_memory;
+  // Handler::Screen sets this, unless the request needs no key. One without a
+  // tenant does not admit its connection, and its body is dropped.
+  std::optional<TenantId> tenant;
 };
 
 }  // namespace quire::scheduler::http

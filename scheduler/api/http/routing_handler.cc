@@ -49,14 +49,9 @@ std::string RoutingHandler::HeadersFor(const Request& head) const {
 std::optional<Response> RoutingHandler::Screen(Request& head) {
   const std::string_view path = PathOf(head.target);
   const Route* const route = router_.Find(path);
-  const auto refuse = [&](const absl::Status& error) {
-    return route != nullptr && head.method == route->method
-               ? router_.Refuse(*route, head.id, error)
-               : ErrorResponse(error);
-  };
   if (head.origin) {
     const absl::Status allowed = origins_.Check(*head.origin, head.host);
-    if (!allowed.ok()) return refuse(allowed);
+    if (!allowed.ok()) return Refuse(head, allowed);
     // A preflight passes for any path, so that the page can read the 404.
     if (IsPreflight(head)) return PreflightResponse(head);
   }
@@ -77,14 +72,17 @@ std::optional<Response> RoutingHandler::Screen(Request& head) {
   if (route->kind == Route::Kind::kProbe) return std::nullopt;
 
   const absl::StatusOr<TenantId> tenant = api_keys_.Check(head.authorization);
-  head.tenant = tenant.value_or(0);
-  absl::Status status = tenant.status();
-  if (head.over_connection_limit) {
-    status.Update(
-        Unavailable("the server has too many connections (--max-connections)"));
-  }
-  if (status.ok()) return std::nullopt;
-  return refuse(status);
+  if (!tenant.ok()) return Refuse(head, tenant.status());
+  head.tenant = *tenant;
+  return std::nullopt;
+}
+
+Response RoutingHandler::Refuse(const Request& head,
+                                const absl::Status& error) const {
+  const Route* const route = router_.Find(PathOf(head.target));
+  return route != nullptr && head.method == route->method
+             ? router_.Refuse(*route, head.id, error)
+             : ErrorResponse(error);
 }
 
 void RoutingHandler::Handle(Request request,
@@ -95,6 +93,7 @@ void RoutingHandler::Handle(Request request,
                    {.resource_id = Unescaped(path.substr(route.path.size())),
                     .request_id = std::move(request.id),
                     .body = std::move(request.body),
+                    .body_memory = std::move(request.body_memory),
                     .exchange = std::move(exchange)});
 }
 

@@ -25,6 +25,8 @@ class RoutingHandler final : public Handler {
 
   std::string HeadersFor(const Request& head) const override;
   std::optional<Response> Screen(Request& head) override;
+  Response Refuse(const Request& head,
+                  const absl::Status& error) const override;
   void Handle(Request request, std::shared_ptr<Exchange> exchange) override;
 
  private:

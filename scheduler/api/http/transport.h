@@ -13,10 +13,10 @@ namespace quire::scheduler::http {
 // An HTTP/1.1 server that knows nothing of routes. Thread-safe.
 class Transport {
  public:
-  // `handler` and `budget` must outlive the transport.
+  // `handler`, `gate` and `budget` must outlive the transport.
   static absl::StatusOr<std::unique_ptr<Transport>> Start(
       const net::ListenOptions& listen, ConnectionLimits limits,
-      Handler& handler, MemoryBudget& budget);
+      Handler& handler, net::Gate& gate, MemoryBudget& budget);
 
   // Gives open requests a moment to end, and abandons the rest.
   ~Transport();
@@ -26,6 +26,7 @@ class Transport {
   void StartDraining() { connections_.draining = true; }
   // Requests that have begun to arrive and are not yet wholly answered.
   int open_requests() const { return connections_.open_requests; }
+  bool alive() const { return listener_->alive(); }
   const std::string& address() const { return listener_->address(); }
 
  private:

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 #include <ctime>
-#include <iterator>
 #include <optional>
+#include <utility>
 
 #include "boost/beast/http/basic_parser.hpp"
 #include "boost/beast/http/status.hpp"
@@ -54,7 +54,12 @@ class BeastReader final
 
   Request& request() override { return request_; }
   Framing framing() const override { return framing_; }
+  size_t head_bytes() const override { return head_bytes_; }
   bool has_body() const override { return !is_done(); }
+  std::optional<size_t> body_bytes() const override {
+    if (chunked()) return std::nullopt;
+    return content_length().value_or(0);
+  }
   bool expects_continue() const override { return expects_continue_; }
   const Response& refusal() const override { return *refusal_; }
 
@@ -168,16 +173,15 @@ class BeastReader final
 };
 
 void WriteHead(const Response& response, Framing framing,
-               std::string_view length_header, std::string& wire) {
+               std::string_view length_header, OutputQueue& wire) {
   const std::string_view reason =
       beast::http::obsolete_reason(beast::http::int_to_status(response.status));
-  fmt::format_to(std::back_inserter(wire),
-                 "HTTP/1.1 {} {}\r\nDate: {:%a, %d %b %Y %H:%M:%S} GMT\r\n"
-                 "Content-Type: {}\r\nConnection: {}\r\n{}{}\r\n",
-                 response.status, reason, fmt::gmtime(std::time(nullptr)),
-                 response.content_type,
-                 framing.keep_alive ? "keep-alive" : "close", length_header,
-                 response.headers);
+  wire.Append(fmt::format(
+      "HTTP/1.1 {} {}\r\nDate: {:%a, %d %b %Y %H:%M:%S} GMT\r\n"
+      "Content-Type: {}\r\nConnection: {}\r\n{}{}\r\n",
+      response.status, reason, fmt::gmtime(std::time(nullptr)),
+      response.content_type, framing.keep_alive ? "keep-alive" : "close",
+      length_header, response.headers));
 }
 
 }  // namespace
@@ -187,29 +191,26 @@ std::unique_ptr<RequestReader> RequestReader::Create(size_t max_head_bytes,
   return std::make_unique<BeastReader>(max_head_bytes, max_body_bytes);
 }
 
-void WriteResponse(const Response& response, Framing framing,
-                   std::string& wire) {
+void WriteResponse(Response response, Framing framing, OutputQueue& wire) {
   WriteHead(response, framing,
             fmt::format("Content-Length: {}\r\n", response.body.size()), wire);
-  if (!framing.head_only) wire += response.body;
+  if (!framing.head_only) wire.Append(std::move(response.body));
 }
 
-void WriteStreamHead(const Response& head, Framing framing, std::string& wire) {
+void WriteStreamHead(const Response& head, Framing framing, OutputQueue& wire) {
   WriteHead(head, framing,
             framing.http_1_0 ? "" : "Transfer-Encoding: chunked\r\n", wire);
 }
 
-void WriteStreamBytes(std::string_view bytes, bool is_last, Framing framing,
-                      std::string& wire) {
-  if (framing.http_1_0) {
-    wire += bytes;
-    return;
-  }
+void WriteStreamBytes(std::string bytes, bool is_last, Framing framing,
+                      OutputQueue& wire) {
+  if (framing.http_1_0) return wire.Append(std::move(bytes));
   if (!bytes.empty()) {
-    fmt::format_to(std::back_inserter(wire), "{:x}\r\n{}\r\n", bytes.size(),
-                   bytes);
+    wire.Append(fmt::format("{:x}\r\n", bytes.size()));
+    wire.Append(std::move(bytes));
+    wire.Append("\r\n");
   }
-  if (is_last) wire += "0\r\n\r\n";
+  if (is_last) wire.Append("0\r\n\r\n");
 }
 
 }  // namespace quire::scheduler::http

@@ -5,10 +5,12 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "scheduler/api/exchange.h"
+#include "scheduler/api/http/output_queue.h"
 #include "scheduler/api/http/request.h"
 
 namespace quire::scheduler::http {
@@ -41,8 +43,12 @@ class RequestReader {
   virtual Request& request() = 0;
   virtual Framing framing() const = 0;
 
-  // These two are valid after kHead.
+  // How much of the head has been consumed.
+  virtual size_t head_bytes() const = 0;
+
+  // These three are valid after kHead.
   virtual bool has_body() const = 0;
+  virtual std::optional<size_t> body_bytes() const = 0;  // None if chunked.
   virtual bool expects_continue() const = 0;
 
   // Valid after kRefused.
@@ -53,11 +59,10 @@ inline constexpr std::string_view kContinue = "HTTP/1.1 100 Continue\r\n\r\n";
 
 // These append to `wire`. HTTP/1.0 has no chunks, so its stream must end by
 // closing the connection.
-void WriteResponse(const Response& response, Framing framing,
-                   std::string& wire);
-void WriteStreamHead(const Response& head, Framing framing, std::string& wire);
-void WriteStreamBytes(std::string_view bytes, bool is_last, Framing framing,
-                      std::string& wire);
+void WriteResponse(Response response, Framing framing, OutputQueue& wire);
+void WriteStreamHead(const Response& head, Framing framing, OutputQueue& wire);
+void WriteStreamBytes(std::string bytes, bool is_last, Framing framing,
+                      OutputQueue& wire);
 
 }  // namespace quire::scheduler::http
 

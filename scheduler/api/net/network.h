@@ -1,5 +1,5 @@
-// TCP and TLS sockets on a few event loops. Asio's and OpenSSL's heavy headers
-// stay behind this one.
+// Plain and TLS sockets on a few event loops. Asio's and OpenSSL's heavy
+// headers stay behind this one.
 
 #ifndef QUIRE_SCHEDULER_API_NET_NETWORK_H_
 #define QUIRE_SCHEDULER_API_NET_NETWORK_H_
@@ -12,10 +12,12 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "common/client_id.h"
 #include "common/crypto/tls_identity.h"
+#include "scheduler/api/net/gate.h"
 
 namespace quire::scheduler::net {
 
@@ -52,22 +54,45 @@ class Socket {
   // Tells the client that no more output will come. Reading goes on.
   virtual void EndWriting() = 0;
 
-  // Drops the timer and the waits.
+  // A socket starts as a stranger: see Gate. Call Admit for each request with
+  // a valid key, or that needs none and is no probe. It marks the socket busy,
+  // or gives UNAVAILABLE if the server is full.
+  virtual absl::Status Admit(TenantId tenant) = 0;
+  virtual bool admitted() const = 0;
+  // Whether a request is open. An idle connection is the first to give way.
+  virtual void SetBusy(bool busy) = 0;
+  // Counts memory that is held beyond ListenOptions::connection_bytes, and that
+  // no Caller counts. This may evict any connection, including this one.
+  virtual void SetHeldBytes(size_t bytes) = 0;
+  // `evicted` runs if the connection must make room, and must call Close.
+  virtual void OnEvicted(Callback evicted) = 0;
+
+  // Drops the timer, the waits and `evicted`.
   virtual void Close() = 0;
 };
 
 struct ListenOptions {
+  // These three are as for ListeningSocket::Open.
   std::string host = "127.0.0.1";
-  int port = 0;  // 0 picks a free port.
+  int port = 0;
+  bool dual_stack = false;
   std::optional<TlsIdentity> tls;
+  // A TLS client that offers protocols must offer one of these, if any.
+  std::vector<std::string> alpn;
+  // These name the port in messages and in Gate::counts.
+  std::string protocol = "HTTP";
+  std::string port_flag = "--http-port";
+  // The memory that every connection needs, apart from TLS.
+  size_t connection_bytes = size_t{4} << 10;
 };
 
 // A listening port, and the loops that serve its clients.
 class Listener {
  public:
   // `on_client` runs on the new socket's loop. A port in use is an error.
+  // `gate` must outlive the listener.
   static absl::StatusOr<std::unique_ptr<Listener>> Start(
-      const ListenOptions& options,
+      const ListenOptions& options, Gate& gate,
       std::function<void(std::unique_ptr<Socket>)> on_client);
 
   // The only sockets that may still exist are those that callbacks hold.
@@ -75,6 +100,10 @@ class Listener {
 
   // Ends the loops. The caller's thread may then close the sockets.
   virtual void Stop() = 0;
+
+  // False once the listening socket is broken for good, and never for load or
+  // for want of descriptors. Any thread may ask.
+  virtual bool alive() const = 0;
 
   // HOST:PORT, with the port that was picked.
   virtual const std::string& address() const = 0;

@@ -10,6 +10,13 @@
 namespace quire::scheduler::net {
 namespace {
 
+// The session, and a buffer for a record in each direction.
+constexpr size_t kSessionBytes = size_t{48} << 10;
+// OpenSSL makes room for as long a ClientHello as the client announces.
+constexpr size_t kLongestHelloBytes = size_t{176} << 10;
+// No client that lacks a certificate sends nearly this much in a handshake.
+constexpr size_t kMaxHandshakeInput = size_t{16} << 10;
+
 // The first cause of this thread's last OpenSSL failure.
 std::string TakeReason() {
   const char* const reason = ERR_reason_error_string(ERR_get_error());
@@ -50,10 +57,33 @@ bool UseKey(const std::string& pem, SSL_CTX* context) {
   return SSL_CTX_use_PrivateKey(context, key.get()) == 1;
 }
 
+// `protocols` is a string in ALPN's wire format.
+int SelectProtocol(SSL* /*ssl*/, const unsigned char** selected,
+                   unsigned char* selected_size, const unsigned char* offered,
+                   unsigned offered_size, void* protocols) {
+  const auto& ours = *static_cast<const std::string*>(protocols);
+  unsigned char* match = nullptr;
+  if (SSL_select_next_proto(&match, selected_size,
+                            reinterpret_cast<const unsigned char*>(ours.data()),
+                            static_cast<unsigned>(ours.size()), offered,
+                            offered_size) != OPENSSL_NPN_NEGOTIATED) {
+    return SSL_TLSEXT_ERR_ALERT_FATAL;
+  }
+  *selected = match;
+  return SSL_TLSEXT_ERR_OK;
+}
+
 }  // namespace
 
-absl::StatusOr<TlsContext> MakeTlsContext(const TlsIdentity& identity) {
-  TlsContext owner(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
+absl::StatusOr<TlsContext> MakeTlsContext(
+    const TlsIdentity& identity, const std::vector<std::string>& alpn) {
+  const auto protocols = std::make_shared<std::string>();
+  for (const std::string& name : alpn) {
+    *protocols += static_cast<char>(name.size()) + name;
+  }
+  // The deleter keeps `protocols` for as long as the context.
+  TlsContext owner(SSL_CTX_new(TLS_server_method()),
+                   [protocols](SSL_CTX* context) { SSL_CTX_free(context); });
   SSL_CTX* const context = owner.get();
   if (context == nullptr) return Internal("TLS: {}", TakeReason());
   SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
@@ -61,6 +91,11 @@ absl::StatusOr<TlsContext> MakeTlsContext(const TlsIdentity& identity) {
   SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE |
                                 SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
                                 SSL_MODE_RELEASE_BUFFERS);
+  // Clients resume by tickets, so nothing need be kept for one that has left.
+  SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+  if (!alpn.empty()) {
+    SSL_CTX_set_alpn_select_cb(context, SelectProtocol, protocols.get());
+  }
   if (!UseChain(identity.certificate_chain, context)) {
     return InvalidArgument("--tls-cert cannot be used: {}", TakeReason());
   }
@@ -85,6 +120,10 @@ TlsSession::Transfer TlsSession::Read(std::span<char> buffer) {
   size_t bytes = 0;
   const int result =
       SSL_read_ex(ssl_.get(), buffer.data(), buffer.size(), &bytes);
+  if (SSL_in_init(ssl_.get()) != 0 &&
+      BIO_number_read(SSL_get_rbio(ssl_.get())) > kMaxHandshakeInput) {
+    return {};
+  }
   return ToTransfer(result, bytes);
 }
 
@@ -99,6 +138,13 @@ TlsSession::Transfer TlsSession::Write(std::string_view bytes) {
 
 void TlsSession::EndWriting() {
   if (ssl_) SSL_shutdown(ssl_.get());
+}
+
+size_t TlsSession::bytes() const {
+  if (!ssl_ || SSL_in_init(ssl_.get()) == 0) return kSessionBytes;
+  const bool is_within_hello =
+      SSL_get_state(ssl_.get()) == TLS_ST_SR_CLNT_HELLO;
+  return kHandshakeBytes + (is_within_hello ? kLongestHelloBytes : 0);
 }
 
 TlsSession::Transfer TlsSession::ToTransfer(int result, size_t bytes) const {

@@ -216,13 +216,11 @@ def test_2000_open_streams_take_little_memory_and_no_threads(programs, endless_m
 def test_beyond_max_connections_only_probes_are_answered(programs, endless_model):
     with programs.serve(endless_model, "--max-connections", 1) as server:
         address = server.http_address
-        with Connection(address) as first:
-            assert first.ask("GET", "/v1/models").status == 200
+        with server.paused(), Connection(address, post(SHORT | STREAM)) as first:
+            assert first.read_head().status == 200
             refusal = http.ask(address, "POST", COMPLETIONS, SHORT)
             assert "--max-connections" in refusal.error(503)["message"]
-            probe = http.ask(address, "GET", "/health")
-            assert (probe.status, probe.headers["connection"]) == (200, "close")
-            assert first.ask("POST", COMPLETIONS, SHORT).status == 200
+            assert http.ask(address, "GET", "/health").status == 200
         wait_until(lambda: http.ask(address, "GET", "/v1/models").status == 200, "a free place")
 
 

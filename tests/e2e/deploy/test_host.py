@@ -75,7 +75,7 @@ def test_the_hard_limit_on_open_files_is_news_only_to_those_who_asked_for_more(
 ):
     wrapper = ["sh", "-c", 'ulimit -n 400 && exec "$@"', "sh"]
     with programs.serve(models["llama"], *flags, wrapper=wrapper) as server:
-        assert ("lowers --max-connections to 300" in server.process.stderr) == bool(flags)
+        assert ("lowers --max-connections to 265" in server.process.stderr) == bool(flags)
 
 
 def test_variables_that_kubernetes_injects_are_harmless(programs, models):

@@ -10,6 +10,7 @@
 #include <chrono>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "common/files.h"
 #include "gtest/gtest.h"
@@ -21,6 +22,7 @@ namespace {
 using std::chrono::milliseconds;
 
 constexpr int kPatienceSeconds = 120;
+constexpr int64_t kMiB = 1 << 20;
 constexpr std::string_view kGetStream = "GET /stream HTTP/1.1\r\n\r\n";
 constexpr std::string_view kGetAndClose = "GET / HTTP/1.0\r\n\r\n";
 
@@ -79,10 +81,13 @@ class Client {
 };
 
 // Answers with the size of the body, but leaves /stream for the test to feed.
+// Only /probe has no tenant.
 class TransportTest : public testing::Test, private Handler {
  protected:
-  void Start(const ConnectionLimits& limits) {
-    ASSERT_OK_AND_ASSIGN(server, Transport::Start({}, limits, *this, budget_));
+  void Start(const ConnectionLimits& limits, const net::GateLimits& room = {}) {
+    ASSERT_OK_AND_ASSIGN(
+        server, Transport::Start({}, limits, *this, gate.emplace(budget, room),
+                                 budget));
   }
 
   Client Connect(std::string_view bytes) {
@@ -102,12 +107,14 @@ class TransportTest : public testing::Test, private Handler {
 
   void TearDown() override { server.reset(); }
 
-  MemoryBudget budget_{int64_t{1} << 30};
+  MemoryBudget budget{int64_t{1} << 30};
+  std::optional<net::Gate> gate;
   std::atomic<bool> abandoned = false;
   std::unique_ptr<Transport> server;
 
  private:
-  std::optional<Response> Screen(Request& /*head*/) override {
+  std::optional<Response> Screen(Request& head) override {
+    if (head.target != "/probe") head.tenant = 0;
     return std::nullopt;
   }
 
@@ -130,9 +137,14 @@ std::string PostHead(size_t length) {
   return fmt::format("POST / HTTP/1.0\r\nContent-Length: {}\r\n\r\n", length);
 }
 
+TEST_F(TransportTest, ClosesAConnectionThatNeverAsks) {
+  Start({.first_request_timeout = milliseconds(50)});
+  EXPECT_EQ(Connect("").ReadToEnd(), "");
+}
+
 TEST_F(TransportTest, ClosesAnIdleConnection) {
   Start({.idle_timeout = milliseconds(50)});
-  EXPECT_EQ(Connect("").ReadToEnd(), "");
+  EXPECT_TRUE(Connect("GET / HTTP/1.1\r\n\r\n").ReadToEnd().ends_with("got 0"));
 }
 
 TEST_F(TransportTest, GivesUpOnASenderThatTricklesOrStops) {
@@ -172,12 +184,28 @@ TEST_F(TransportTest, CutsOffAStalledReaderAfterATime) {
   EXPECT_LT(stalled.ReadToEnd().size(), 32 << 20);
 }
 
-TEST_F(TransportTest, CutsOffAReaderThatFallsTooFarBehind) {
-  Start({.max_unsent_bytes = 1 << 20, .stall_timeout = std::chrono::hours(1)});
-  const Client stalled = Connect(kGetStream);
+TEST_F(TransportTest, CountsOutputUntilItIsWritten) {
+  Start({});
+  Client slow = Connect("GET /stream HTTP/1.0\r\n\r\n");
   Exchange& stream = AwaitStream();
-  for (int i = 0; i < 64; ++i) stream.Send(std::string(1 << 20, 'x'), false);
-  EXPECT_TRUE(StreamIsAbandoned());
+  stream.Send(std::string(32 * kMiB, 'x'), /*is_last=*/false);
+  EXPECT_TRUE(stream.caller()->backed_up());
+  EXPECT_GE(budget.used(), 32 * kMiB);
+  slow.Skip(30 * kMiB);
+  EXPECT_TRUE(Eventually([&] { return budget.used() < 5 * kMiB; }));
+  slow.Skip(2 * kMiB);
+  EXPECT_TRUE(Eventually([&] { return !stream.caller()->backed_up(); }));
+}
+
+TEST_F(TransportTest, AReaderThatLeavesGivesEverythingBack) {
+  Start({});
+  std::optional<Client> slow = Connect(kGetStream);
+  Exchange& stream = AwaitStream();
+  stream.Send(std::string(32 * kMiB, 'x'), /*is_last=*/false);
+  slow->Skip(kMiB);
+  stream.Send(std::string(kMiB, 'x'), /*is_last=*/false);
+  slow.reset();
+  EXPECT_TRUE(Eventually([&] { return budget.used() == 0; }));
 }
 
 TEST_F(TransportTest, AReaderThatPausesLosesNothingAndHoldsNobodyUp) {
@@ -209,27 +237,74 @@ TEST_F(TransportTest, KeepsWhatAResponseHoldsUntilItIsWritten) {
 }
 
 TEST_F(TransportTest, BoundsTheBodiesThatAreArrivingAndGetsTheRoomBack) {
-  Start({.max_arriving_bytes = 300'000});
-  const std::string part(200'000, 'x');
-  std::array clients = {Connect(PostHead(250'000) + part),
-                        Connect(PostHead(250'000) + part)};
+  budget.SetLimit(9 * kMiB);
+  Start({});
+  const std::string part(3 * kMiB, 'x');
+  const std::string head = PostHead(part.size() + 1);
+  std::array clients = {Connect(head + part), Connect(head + part)};
   ASSERT_TRUE(Eventually(
       [&] { return clients[0].HasInput() || clients[1].HasInput(); }));
   Client& refused = clients[clients[0].HasInput() ? 0 : 1];
   EXPECT_TRUE(refused.ReadToEnd().starts_with("HTTP/1.1 429 "));
+  EXPECT_TRUE(Connect(PostHead(2) + "{}").ReadToEnd().ends_with("got 2"));
   for (Client& client : clients) {
-    client.Send(part.substr(0, 50'000));
+    client.Send("x");
     client.ReadToEnd();
   }
-  EXPECT_TRUE(
-      Connect(PostHead(200'000) + part).ReadToEnd().ends_with("200000"));
+  EXPECT_TRUE(Connect(head + part + "x").ReadToEnd().ends_with("got 3145729"));
 }
 
-TEST_F(TransportTest, ClosesConnectionsBeyondTheExtraOnes) {
-  Start({.max_connections = 1, .max_extra_connections = 0});
+TEST_F(TransportTest, AnAnnouncedBodyHoldsOnlyWhatHasArrived) {
+  Start({});
+  const Client client =
+      Connect(PostHead(16 * kMiB) + std::string(300'000, 'x'));
+  EXPECT_TRUE(Eventually([&] {
+    const int64_t used = budget.used();
+    return used >= 300'000 && used < 700'000;
+  }));
+}
+
+TEST_F(TransportTest, ABodyThatCanNeverFitIsNotToldToRetry) {
+  budget.SetLimit(8 * kMiB);
+  Start({});
+  const std::string chunked =
+      "POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n800000\r\n";
+  for (const std::string& request :
+       {PostHead(8 * kMiB), chunked + std::string(8 * kMiB, 'x')}) {
+    const std::string response = Connect(request).ReadToEnd();
+    EXPECT_NE(response.find("may have at most"), std::string::npos) << response;
+  }
+}
+
+TEST_F(TransportTest, DropsTheBodyOfARequestWithoutATenant) {
+  Start({});
+  EXPECT_TRUE(Connect("POST /probe HTTP/1.0\r\nContent-Length: 2\r\n\r\n{}")
+                  .ReadToEnd()
+                  .ends_with("got 0"));
+}
+
+TEST_F(TransportTest, PartialHeadsAreBoundedTogether) {
+  budget.SetLimit(16 * kMiB);  // Of which strangers get 1 MiB.
+  Start({});
+  std::vector<Client> strangers;
+  strangers.reserve(40);
+  for (int i = 0; i < 40; ++i) {
+    strangers.push_back(
+        Connect("GET / HTTP/1.1\r\nA: " + std::string(60'000, 'x')));
+  }
+  EXPECT_TRUE(Eventually([&] { return gate->counts("HTTP").evicted >= 23; }));
+  EXPECT_EQ(strangers[0].ReadToEnd(), "");
+  EXPECT_TRUE(Connect(kGetAndClose).ReadToEnd().ends_with("got 0"));
+}
+
+TEST_F(TransportTest, AFullServerRefusesRequestsAndAnswersProbes) {
+  Start({}, {.max_connections = 1});
   const Client first = Connect(kGetStream);
   AwaitStream();
-  EXPECT_EQ(Connect(kGetAndClose).ReadToEnd(), "");
+  EXPECT_TRUE(Connect(kGetAndClose).ReadToEnd().starts_with("HTTP/1.1 503 "));
+  EXPECT_TRUE(
+      Connect("GET /probe HTTP/1.0\r\n\r\n").ReadToEnd().ends_with("got 0"));
+  EXPECT_FALSE(abandoned);
 }
 
 TEST_F(TransportTest, AnExchangeMayOutliveTheServer) {
