@@ -30,6 +30,12 @@ int64_t Room(int64_t limit, const Holdings& held) {
   return std::max(while_light, with_tenant_parts(4));
 }
 
+// The room for a request that holds `own` on a server that is otherwise idle.
+// Its connections still hold a little, and waiting would not free that.
+int64_t RoomAlone(int64_t limit, int64_t own) {
+  return Room(limit - limit / 16, {own, own, own, own});
+}
+
 template <typename Map>
 int64_t HeldBy(const Map& holders, const typename Map::key_type& holder) {
   const auto found = holders.find(holder);
@@ -60,7 +66,9 @@ int64_t MemoryBudget::used() const {
   return used_;
 }
 
-int64_t MemoryBudget::max_request_bytes() const { return Room(limit(), {}); }
+int64_t MemoryBudget::max_request_bytes() const {
+  return RoomAlone(limit(), 0);
+}
 
 MemoryBudget::Verdict MemoryBudget::Take(Account& account, int64_t bytes) {
   const MutexLock lock(mutex_);
@@ -83,7 +91,7 @@ MemoryBudget::Verdict MemoryBudget::Check(const Account& account,
 MemoryBudget::Verdict MemoryBudget::Judge(const Account& account,
                                           int64_t bytes) const {
   const int64_t own = account.bytes;
-  if (bytes > Room(limit_, {own, own, own, own})) return Verdict::kNever;
+  if (bytes > RoomAlone(limit_, own)) return Verdict::kNever;
   const Holdings held = {used_, HeldBy(by_tenant_, account.client.tenant),
                          HeldBy(by_connection_, account.client), own};
   return bytes > Room(limit_, held) ? Verdict::kNotNow : Verdict::kFits;

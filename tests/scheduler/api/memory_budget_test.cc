@@ -35,7 +35,7 @@ class MemoryBudgetTest : public testing::Test {
 };
 
 TEST_F(MemoryBudgetTest, OnlyWhatFitsAnIdleServerIsWorthRetrying) {
-  constexpr int64_t kMost = 2352 * kMiB;  // 3/4 of 7/8 of 7/8.
+  constexpr int64_t kMost = 2205 * kMiB;  // 15/16 of 3/4 of 7/8 of 7/8.
   EXPECT_EQ(budget_.max_request_bytes(), kMost);
   ASSERT_OK(Hold({1, 1}, kMost));
   EXPECT_EQ(ReasonOf(Hold({2, 2}, kMost)), reason::kOverloaded);
