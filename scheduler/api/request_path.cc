@@ -188,7 +188,7 @@ TokenSpelling RequestPath::Spell(TokenId token) const {
   return spelling;
 }
 
-void RequestPath::ReleaseSession(const Caller& /*caller*/,
+void RequestPath::ReleaseSession(const Caller& caller,
                                  const std::string& session_id,
                                  std::function<void(absl::Status)> done) {
   const absl::Status valid =
@@ -196,12 +196,14 @@ void RequestPath::ReleaseSession(const Caller& /*caller*/,
           ? InvalidField("session_id", "is empty")
           : CheckLength("session_id", session_id, kMaxSessionIdBytes);
   if (!valid.ok()) return done(valid);
-  engine_.ReleaseSession(session_id, [done = std::move(done)](bool found) {
-    if (found) return done(absl::OkStatus());
-    done(WithField(NotFound("session_id names no session: it was never used, "
-                            "was released or has expired"),
-                   "session_id"));
-  });
+  engine_.ReleaseSession(
+      caller.client().tenant, session_id, [done = std::move(done)](bool found) {
+        if (found) return done(absl::OkStatus());
+        done(WithField(
+            NotFound("session_id names no session: it was never used, "
+                     "was released or has expired"),
+            "session_id"));
+      });
 }
 
 EngineStatus RequestPath::GetStatus() const {

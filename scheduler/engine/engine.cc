@@ -36,6 +36,15 @@ class ThreadedEngine final : public Engine {
     return mailbox_.Post(std::move(request));
   }
 
+  absl::Status CheckRoom(const ClientId& client,
+                         int32_t num_choices) const override {
+    return mailbox_.CheckRoom(client, num_choices);
+  }
+
+  void SetPaused(RequestId request, bool paused) override {
+    mailbox_.Post(Pause{request, paused});
+  }
+
   void Cancel(RequestId request) override {
     mailbox_.Post(EndRequest{request, std::nullopt});
   }
@@ -44,9 +53,9 @@ class ThreadedEngine final : public Engine {
     mailbox_.Post(EndRequest{request, choice});
   }
 
-  void ReleaseSession(const std::string& session_id,
+  void ReleaseSession(TenantId tenant, const std::string& session_id,
                       const std::function<void(bool)>& done) override {
-    if (!mailbox_.Post(SessionRelease{session_id, done})) done(false);
+    if (!mailbox_.Post(SessionRelease{tenant, session_id, done})) done(false);
   }
 
   std::optional<StepLimits> GetLimits() const override {

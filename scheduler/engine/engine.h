@@ -14,6 +14,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "common/client_id.h"
 #include "common/flags/service_flags.h"
 #include "common/hub/model_version.h"
 #include "scheduler/core/request.h"
@@ -79,6 +80,9 @@ struct EngineStatus {
   std::vector<RankStatus> ranks;  // By rank.
   int64_t recoveries = 0;         // Epochs that served, after the first.
   SchedulerStats stats;
+  // Taken out of `stats`, so that a copy is cheap however many there are. Null
+  // until first ready.
+  std::shared_ptr<const std::vector<TenantStats>> tenants;
   // Elements of K and V beyond the range of the cache's type, over all ranks.
   uint64_t saturated_kv = 0;
 };
@@ -100,8 +104,18 @@ class Engine {
   // - INVALID_ARGUMENT as CheckRequest says, and for more choices than even an
   //   empty queue takes;
   // - RESOURCE_EXHAUSTED if more than `max_seqs + max_waiting` sequences would
-  //   be unfinished.
+  //   be unfinished, and the client has had its share (see QueueShares).
+  // Until it has had a slot, an accepted request may be displaced by that of a
+  // client with less. It then fails with RESOURCE_EXHAUSTED too.
   virtual absl::Status Submit(TokenRequest request) = 0;
+
+  // Returns the RESOURCE_EXHAUSTED that Submit would give now, or else OK, so
+  // that a request can be refused before it costs any work. Reserves nothing.
+  virtual absl::Status CheckRoom(const ClientId& client,
+                                 int32_t num_choices) const = 0;
+
+  // A paused request generates nothing, beyond tokens already on their way.
+  virtual void SetPaused(RequestId request, bool paused) = 0;
 
   // These end all of a request's choices as kCancelled, and one as kStopped.
   // Tokens already on their way still arrive. What has ended stays as it ended.
@@ -109,8 +123,8 @@ class Engine {
   virtual void Stop(RequestId request, int32_t choice) = 0;
 
   // Unpins a session's blocks, and then tells `done`, on any thread, whether
-  // there was such a session. The status already reflects it.
-  virtual void ReleaseSession(const std::string& session_id,
+  // the tenant had such a session. The status already reflects it.
+  virtual void ReleaseSession(TenantId tenant, const std::string& session_id,
                               const std::function<void(bool)>& done) = 0;
 
   // Returns nothing until the engine is first ready, and one value from then

@@ -1,9 +1,11 @@
 #include "scheduler/engine/engine_loop.h"
 
 #include <algorithm>
+#include <memory>
 #include <utility>
 #include <vector>
 
+#include "common/error_details.h"
 #include "common/log.h"
 #include "common/status.h"
 
@@ -51,6 +53,15 @@ void EngineLoop::TakeRequests(Mail* mail) {
   for (TokenRequest& request : mail->requests) {
     scheduler_->Add(std::move(request));
   }
+  for (const RequestId id : mail->displaced) {
+    const absl::Status error = Overloaded(
+        "the queue is full (--max-seqs plus --max-waiting), and this request "
+        "gave way to a client that had less of it");
+    if (!scheduler_->Fail(id, error)) mailbox_.Spare(id);
+  }
+  for (const Pause& pause : mail->pauses) {
+    scheduler_->SetPaused(pause.request, pause.paused);
+  }
   for (const EndRequest& order : mail->end_requests) {
     if (order.choice) {
       scheduler_->Stop(order.request, *order.choice);
@@ -62,8 +73,8 @@ void EngineLoop::TakeRequests(Mail* mail) {
 
 void EngineLoop::ReleaseSessions(Mail* mail) {
   for (SessionRelease& release : mail->releases) {
-    const bool existed =
-        scheduler_ && scheduler_->ReleaseSession(release.session_id);
+    const bool existed = scheduler_ && scheduler_->ReleaseSession(
+                                           release.session_id, release.tenant);
     answers_.emplace_back(
         [done = std::move(release.done), existed] { done(existed); });
   }
@@ -101,13 +112,11 @@ void EngineLoop::Publish() {
   std::vector<ChoiceOutput> outputs;
   if (scheduler_) {
     status_.stats = scheduler_->stats();
+    status_.tenants = std::make_shared<const std::vector<TenantStats>>(
+        std::exchange(status_.stats.tenants, {}));
     outputs = scheduler_->TakeOutputs();
   }
-  const int64_t num_ended = std::count_if(
-      outputs.begin(), outputs.end(), [](const ChoiceOutput& output) {
-        return output.ending != Ending::kNone;
-      });
-  mailbox_.Publish(status_, outage_.error(), num_ended);
+  mailbox_.Publish(status_, outage_.error(), outputs);
   for (const StepRecord& step : finished_steps_) callbacks_.on_step(step);
   finished_steps_.clear();
   if (status_.ready != was_ready && callbacks_.on_ready_changed) {

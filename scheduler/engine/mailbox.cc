@@ -8,7 +8,7 @@
 namespace quire::scheduler {
 
 Mailbox::Mailbox(int64_t capacity, EngineStatus status)
-    : capacity_(capacity), status_(std::move(status)) {}
+    : capacity_(capacity), shares_(capacity), status_(std::move(status)) {}
 
 absl::Status Mailbox::Post(TokenRequest request) {
   const std::optional<StepLimits> known_limits = limits();
@@ -25,17 +25,34 @@ absl::Status Mailbox::Post(TokenRequest request) {
     const MutexLock lock(mutex_);
     if (closed_) return Unavailable("the server is shutting down");
     QUIRE_RETURN_IF_ERROR(refusal_);
-    if (num_unfinished_ + request.num_choices > capacity_) {
-      return Overloaded(
-          "the queue is full: it has {} of at most {} sequences (--max-seqs "
-          "plus --max-waiting), and the request has {}",
-          num_unfinished_, capacity_, request.num_choices);
+    const auto displaced =
+        shares_.FindRoom(request.client, request.num_choices);
+    if (!displaced) return QueueIsFull(request.num_choices);
+    for (const RequestId id : *displaced) {
+      shares_.Displace(id);
+      mail_.displaced.push_back(id);
     }
-    num_unfinished_ += request.num_choices;
+    shares_.Add(request.id, request.client, request.num_choices);
     mail_.requests.push_back(std::move(request));
   }
   arrived_.NotifyOne();
   return absl::OkStatus();
+}
+
+absl::Status Mailbox::CheckRoom(const ClientId& client,
+                                int32_t num_choices) const {
+  // Submit says what is wrong with these, and a retry would not help.
+  if (num_choices < 1 || num_choices > capacity_) return absl::OkStatus();
+  const MutexLock lock(mutex_);
+  return shares_.FindRoom(client, num_choices) ? absl::OkStatus()
+                                               : QueueIsFull(num_choices);
+}
+
+absl::Status Mailbox::QueueIsFull(int32_t num_choices) const {
+  return Overloaded(
+      "the queue is full: it has {} of at most {} sequences (--max-seqs plus "
+      "--max-waiting), and the request has {}",
+      shares_.held(), capacity_, num_choices);
 }
 
 template <typename Item>
@@ -50,6 +67,8 @@ bool Mailbox::Append(std::vector<Item> Mail::*list, Item item) {
 }
 
 void Mailbox::Post(EndRequest order) { Append(&Mail::end_requests, order); }
+
+void Mailbox::Post(Pause pause) { Append(&Mail::pauses, pause); }
 
 void Mailbox::Post(WorkerEvent event) {
   Append(&Mail::events, std::move(event));
@@ -80,7 +99,8 @@ EngineStatus Mailbox::status() const {
 
 bool Mailbox::HasMail() const {
   return !mail_.events.empty() || !mail_.requests.empty() ||
-         !mail_.end_requests.empty() || !mail_.releases.empty();
+         !mail_.end_requests.empty() || !mail_.pauses.empty() ||
+         !mail_.releases.empty();
 }
 
 Mail Mailbox::Take(Time deadline) {
@@ -91,12 +111,21 @@ Mail Mailbox::Take(Time deadline) {
   return std::exchange(mail_, {});
 }
 
+void Mailbox::Spare(RequestId request) {
+  const MutexLock lock(mutex_);
+  shares_.Start(request);
+}
+
 void Mailbox::Publish(const EngineStatus& status, const absl::Status& refusal,
-                      int64_t num_ended) {
+                      const std::vector<ChoiceOutput>& outputs) {
   const MutexLock lock(mutex_);
   status_ = status;
   refusal_ = refusal;
-  num_unfinished_ -= num_ended;
+  for (const ChoiceOutput& output : outputs) {
+    const bool is_first_token = output.queue_seconds.has_value();
+    if (is_first_token) shares_.Start(output.request);
+    if (output.ending != Ending::kNone) shares_.EndSequence(output.request);
+  }
 }
 
 }  // namespace quire::scheduler

@@ -1,5 +1,5 @@
 // All that the engine thread shares with other threads: their messages for it,
-// and its last published status. The lock is held only to move or copy these.
+// its last published status, and the account of who holds the queue.
 
 #ifndef QUIRE_SCHEDULER_ENGINE_MAILBOX_H_
 #define QUIRE_SCHEDULER_ENGINE_MAILBOX_H_
@@ -15,6 +15,7 @@
 #include "scheduler/core/request.h"
 #include "scheduler/engine/clock.h"
 #include "scheduler/engine/engine.h"
+#include "scheduler/engine/queue_shares.h"
 #include "scheduler/engine/worker_server.h"
 
 namespace quire::scheduler {
@@ -25,7 +26,13 @@ struct EndRequest {
   std::optional<int32_t> choice;
 };
 
+struct Pause {
+  RequestId request = 0;
+  bool paused = false;
+};
+
 struct SessionRelease {
+  TenantId tenant = 0;
   std::string session_id;
   std::function<void(bool)> done;
 };
@@ -33,7 +40,9 @@ struct SessionRelease {
 struct Mail {
   std::vector<WorkerEvent> events;
   std::vector<TokenRequest> requests;
+  std::vector<RequestId> displaced;
   std::vector<EndRequest> end_requests;
+  std::vector<Pause> pauses;
   std::vector<SessionRelease> releases;
   bool last = false;  // The mailbox is closed.
 };
@@ -44,9 +53,11 @@ class Mailbox {
   // `capacity` bounds the sequences that are accepted and unfinished.
   Mailbox(int64_t capacity, EngineStatus status);
 
-  // As Engine::Submit.
+  // As Engine::Submit and Engine::CheckRoom.
   absl::Status Post(TokenRequest request);
+  absl::Status CheckRoom(const ClientId& client, int32_t num_choices) const;
   void Post(EndRequest order);
+  void Post(Pause pause);
   void Post(WorkerEvent event);
   // Returns whether the engine thread will get it.
   bool Post(SessionRelease release);
@@ -58,14 +69,18 @@ class Mailbox {
 
   // For the engine thread: waits for mail until `deadline`, and takes it.
   Mail Take(Time deadline);
-  // New requests get `refusal` unless it is OK. `num_ended` sequences have
-  // ended since the last call.
+  // A displaced request turned out to have started, and so keeps its room.
+  void Spare(RequestId request);
+  // New requests get `refusal` unless it is OK. `outputs` are those since the
+  // last call.
   void Publish(const EngineStatus& status, const absl::Status& refusal,
-               int64_t num_ended);
+               const std::vector<ChoiceOutput>& outputs);
 
  private:
   template <typename Item>
   bool Append(std::vector<Item> Mail::*list, Item item);
+  absl::Status QueueIsFull(int32_t num_choices) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool HasMail() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const int64_t capacity_;
@@ -74,7 +89,7 @@ class Mailbox {
   CondVar arrived_;
   Mail mail_ ABSL_GUARDED_BY(mutex_);
   bool closed_ ABSL_GUARDED_BY(mutex_) = false;
-  int64_t num_unfinished_ ABSL_GUARDED_BY(mutex_) = 0;
+  mutable QueueShares shares_ ABSL_GUARDED_BY(mutex_);
   EngineStatus status_ ABSL_GUARDED_BY(mutex_);
   absl::Status refusal_ ABSL_GUARDED_BY(mutex_);
 };

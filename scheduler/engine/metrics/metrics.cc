@@ -1,5 +1,7 @@
 #include "scheduler/engine/metrics/metrics.h"
 
+#include <span>
+
 #include "common/escape.h"
 #include "scheduler/engine/metrics/page.h"
 #include "scheduler/engine/metrics/status_metrics.h"
@@ -71,7 +73,8 @@ std::string Metrics::Scrape(const EngineStatus& status,
   Page page;
   AddStatusMetrics(status, model_name_, page);
   AddFrontEndMetrics(front_end, page);
-  tenants_.AddTo(page);
+  tenants_.AddTo(page, status.tenants ? std::span(*status.tenants)
+                                      : std::span<const TenantStats>());
   page.Counter("quire_requests_total", "Requests that have ended, by reason.");
   for (size_t i = 0; i < kNumOutcomes; ++i) {
     page.Add(outcomes_[i].Value(),

@@ -4,10 +4,12 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <span>
 #include <string>
 
 #include "common/client_id.h"
 #include "common/mutex.h"
+#include "scheduler/core/stats.h"
 #include "scheduler/engine/metrics/outcome.h"
 
 namespace quire::scheduler {
@@ -24,7 +26,7 @@ class TenantMetrics {
  public:
   void RecordOutcome(TenantId tenant, Outcome outcome);
 
-  void AddTo(Page& page) const;
+  void AddTo(Page& page, std::span<const TenantStats> tenants) const;
 
  private:
   using Outcomes = std::map<TenantId, std::array<int64_t, kNumOutcomes>>;

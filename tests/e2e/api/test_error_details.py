@@ -9,6 +9,7 @@ from grpc_status import rpc_status
 from tests.e2e.harness import api, http
 from tests.e2e.harness.metrics import Scrape
 from tests.e2e.harness.process import wait_until
+from tests.e2e.harness.server import open_channel
 from tests.support.tiny_checkpoints import VOCAB_SIZE
 
 CONTEXT = 256
@@ -109,13 +110,16 @@ def test_a_prompt_that_is_too_long_has_one_reason_on_both_protocols(small_server
 
 def test_an_overload_has_a_reason_and_an_oversized_message_has_none(small_server):
     request = api.greedy([5], 4)
-    with small_server.paused():
-        accepted = [small_server.enqueue(request) for _ in range(2)]
-        refusal = details_of(small_server.submit(request))
-        assert refusal == ("RESOURCE_EXHAUSTED", None, "RATE_LIMIT_EXCEEDED")
-        refusal = param_and_code(small_server, TEXT, {"prompt": "hi"}, 429)
-        assert refusal == (None, "rate_limit_exceeded")
-    assert all(call.result().choices for call in accepted)
+    with open_channel(small_server.address) as channel:
+        with small_server.paused():
+            # Neither of two clients has more than a third would.
+            clients = (small_server, small_server.over(channel))
+            accepted = [client.enqueue(request) for client in clients]
+            refusal = details_of(small_server.submit(request))
+            assert refusal == ("RESOURCE_EXHAUSTED", None, "RATE_LIMIT_EXCEEDED")
+            refusal = param_and_code(small_server, TEXT, {"prompt": "hi"}, 429)
+            assert refusal == (None, "rate_limit_exceeded")
+        assert all(call.result().choices for call in accepted)
     oversized = small_server.submit(api.request("x" * 2**24))
     assert details_of(oversized) == ("RESOURCE_EXHAUSTED", None, None)
     with http.Connection(small_server.http_address) as connection:

@@ -13,7 +13,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode
 
 import grpc
 import pytest
@@ -22,8 +21,9 @@ import yaml
 from tests.e2e.harness import api
 from tests.e2e.harness.http import ask
 from tests.e2e.harness.metrics import BLOCK_STATES, Scrape
-from tests.e2e.harness.process import Process, wait_until
-from tests.e2e.harness.server import Server
+from tests.e2e.harness.process import wait_until
+from tests.e2e.harness.prometheus import Prometheus, prometheus_scraping
+from tests.e2e.harness.server import Server, open_channel
 from tests.support.tiny_checkpoints import random_tokens
 
 ROOT = Path(__file__).parents[3]
@@ -42,47 +42,6 @@ GATEWAY_METRICS = (
     "vllm:num_requests_running",
     "vllm:num_requests_waiting",
 )
-
-
-class Prometheus:
-    def __init__(self, address: str) -> None:
-        self._address = address
-
-    def query(self, expression: str) -> list[Any]:
-        response = ask(self._address, "GET", "/api/v1/query?" + urlencode({"query": expression}))
-        assert response.status in (200, 503), (
-            f"{expression}: {response.body}"
-        )  # 503 while it starts.
-        return response.json["data"]["result"] if response.status == 200 else []
-
-    def stored(self, selector: str) -> list[Any]:
-        """Every sample. The present ones are missing whenever a scrape has timed out."""
-        return self.query(f"{selector}[1h]")
-
-    def wait_for(self, expression: str) -> None:
-        wait_until(lambda: self.query(expression), expression)
-
-
-@contextlib.contextmanager
-def prometheus_scraping(target: str, folder: Path) -> Iterator[Prometheus]:
-    config = {
-        "global": {"scrape_interval": "500ms"},
-        "scrape_configs": [{"job_name": "llm", "static_configs": [{"targets": [target]}]}],
-    }
-    (folder / "config.yaml").write_text(yaml.safe_dump(config))
-    command = [
-        "prometheus",
-        f"--config.file={folder / 'config.yaml'}",
-        f"--storage.tsdb.path={folder / 'data'}",
-        "--web.listen-address=127.0.0.1:0",
-    ]
-    with Process(command) as process:
-
-        def listening() -> re.Match[str] | None:
-            process.require_running()
-            return re.search(r'msg="Listening on".* address=(\S+)', process.stderr)
-
-        yield Prometheus(wait_until(listening, "Prometheus to listen")[1])
 
 
 @contextlib.contextmanager
@@ -317,11 +276,14 @@ def test_both_protocols_count_stops_and_refusals(programs, endless_model):
 
         assert ask_both_ways(temperature=0, stop_token_ids=list(first)) == 200
         assert ask_both_ways(temperature=-1) == 400
-        with server.paused():
-            calls = [server.enqueue(api.greedy([1, 2, 3], 2)) for _ in range(2)]
-            assert ask_both_ways() == 429
-        for call in calls:
-            call.result()
+        with open_channel(server.address) as channel:
+            with server.paused():
+                # Neither of two clients has more than a third would.
+                clients = (server, server.over(channel))
+                calls = [client.enqueue(api.greedy([1, 2, 3], 2)) for client in clients]
+                assert ask_both_ways() == 429
+            for call in calls:
+                call.result()
         expected = {"stop": 2, "invalid": 2, "overloaded": 2, "length": 2}
         assert outcomes_since(before, address) == expected
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "common/error_details.h"
 #include "gtest/gtest.h"
 #include "scheduler/engine/clock.h"
 #include "scheduler/engine/pool_size.h"
@@ -305,6 +306,54 @@ TEST_F(ServingTest, RefusesARequestAsAWholeAndRegainsRoomAsOthersEnd) {
   EXPECT_EQ(stats.active_blocks, 0);
 }
 
+TEST_F(ServingTest, ANewcomerDisplacesAWaitingRequest) {
+  options.flags.max_seqs = 1;
+  options.flags.max_waiting = 1;
+  StartServing();
+  ASSERT_OK(engine->Submit(MakeRequest(1, 5, 50)));
+  ServeSteps(1);
+  Await([this] { return !Output(1).tokens.empty(); });
+  ASSERT_OK(engine->Submit(MakeRequest(2, 5, 50)));
+  EXPECT_EQ(engine->CheckRoom({}, 1).code(), StatusCode::kResourceExhausted);
+
+  TokenRequest light = MakeRequest(3, 5, 50);
+  light.client.connection = 1;
+  EXPECT_OK(engine->CheckRoom(light.client, 1));
+  ASSERT_OK(engine->Submit(light));
+  EXPECT_EQ(ReasonOf(AwaitEnding(2).error), reason::kOverloaded);
+  EXPECT_EQ(Output(1).ending, Ending::kNone);
+  EXPECT_EQ(Output(3).ending, Ending::kNone);
+}
+
+TEST_F(ServingTest, ARequestInItsFirstStepIsSparedAndKeepsItsRoom) {
+  options.flags.max_seqs = 1;
+  options.flags.max_waiting = 1;
+  StartServing();
+  TokenRequest pair = MakeRequest(2, 5, 50);
+  pair.num_choices = 2;
+  ASSERT_OK(engine->Submit(pair));
+  Await([this] { return engine->GetStatus().stats.running_requests == 1; });
+  TokenRequest light = MakeRequest(3, 5, 50);
+  light.client.tenant = 1;
+  ASSERT_OK(engine->Submit(light));
+  Await([this] { return engine->GetStatus().stats.waiting_requests > 0; });
+  EXPECT_EQ(Output(2).ending, Ending::kNone);
+  EXPECT_TRUE(FailsWith(engine->CheckRoom({}, 1), "it has 3 of at most 2"));
+}
+
+TEST_F(ServingTest, APausedRequestSitsOutUntilItIsResumed) {
+  StartServing();
+  ASSERT_OK(engine->Submit(MakeRequest(1, 5, 10)));
+  ServeSteps(1);
+  engine->SetPaused(1, true);
+  ASSERT_OK(engine->Submit(MakeRequest(2, 5, 60)));
+  ServeSteps(20);
+  EXPECT_EQ(Output(1).ending, Ending::kNone);
+  engine->SetPaused(1, false);
+  ServeSteps(20);
+  EXPECT_EQ(AwaitEnding(1).ending, Ending::kLength);
+}
+
 TEST_F(ServingTest, ReportsStepsAndFreeMemory) {
   StartServing();
   ASSERT_OK(engine->Submit(MakeRequest(1, 5, 2)));
@@ -334,18 +383,20 @@ TEST_F(ServingTest, ASessionEndsOnReleaseOrByItselfOnAnIdleEngine) {
     StartServing();
     TokenRequest request = MakeRequest(id, 40, 1);
     request.session_id = "s";
+    request.client.tenant = 7;
     ASSERT_OK(engine->Submit(request));
     ServeSteps(1);
     AwaitEnding(request.id);
   };
-  const auto release = [this] {
+  const auto release = [this](TenantId tenant = 7) {
     const auto existed = std::make_shared<std::promise<bool>>();
-    engine->ReleaseSession("s",
+    engine->ReleaseSession(tenant, "s",
                            [existed](bool yes) { existed->set_value(yes); });
     return existed->get_future().get();
   };
   pin(1);
   EXPECT_GT(engine->GetStatus().stats.pinned_blocks, 0);
+  EXPECT_FALSE(release(8));
   EXPECT_TRUE(release());
   EXPECT_EQ(engine->GetStatus().stats.pinned_blocks, 0);
   EXPECT_FALSE(release());

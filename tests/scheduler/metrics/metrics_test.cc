@@ -3,6 +3,7 @@
 #include <atomic>
 #include <limits>
 #include <map>
+#include <memory>
 #include <string>
 #include <thread>
 #include <vector>
@@ -186,6 +187,32 @@ TEST(MetricsTest, OnlyAKeysTenantHasSeries) {
       {R"(quire_tenant_requests_total{tenant="00000000000000ab",reason="failed"})",
        0}};
   EXPECT_THAT(Series(metrics.Scrape({})), testing::IsSupersetOf(expected));
+}
+
+TEST(MetricsTest, ReportsEachTenantsPart) {
+  const TenantStats stats = {.tenant = 0xAB,
+                             .running_sequences = 1,
+                             .waiting_sequences = 2,
+                             .active_blocks = 3,
+                             .pinned_blocks = 4,
+                             .prompt_tokens = 5,
+                             .cached_tokens = 6,
+                             .generated_tokens = 7,
+                             .preemptions = 8};
+  const auto series = Series(Metrics("m").Scrape(
+      {.tenants = std::make_shared<std::vector<TenantStats>>(1, stats)}));
+  const auto value = [&](const std::string& name, const char* labels = "") {
+    return series.at("quire_tenant_" + name + R"({tenant="00000000000000ab")" +
+                     labels + "}");
+  };
+  EXPECT_EQ(value("sequences_running"), 1);
+  EXPECT_EQ(value("sequences_waiting"), 2);
+  EXPECT_EQ(value("kv_blocks", R"(,state="active")"), 3);
+  EXPECT_EQ(value("kv_blocks", R"(,state="pinned")"), 4);
+  EXPECT_EQ(value("prompt_tokens_total"), 5);
+  EXPECT_EQ(value("prefix_hit_tokens_total"), 6);
+  EXPECT_EQ(value("generated_tokens_total"), 7);
+  EXPECT_EQ(value("preemptions_total"), 8);
 }
 
 TEST(MetricsTest, LosesNothingWhileScraped) {
