@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "common/process/thread_watch.h"
 #include "common/status.h"
 
 namespace quire {
@@ -128,10 +129,15 @@ void TaskQueue::Close() {
 }
 
 void TaskQueue::Run() {
+  WatchedThread watched("tasks");
   while (true) {
+    watched.Beat();
     MutexLock lock(mutex_);
-    while (!closed_ && backlog_->empty()) changed_.Wait(mutex_);
-    if (backlog_->empty()) return;
+    if (backlog_->empty()) {
+      if (closed_) return;
+      changed_.WaitUntil(mutex_, CondVar::Clock::now() + kHeartbeatPeriod);
+      continue;
+    }
     Task task = backlog_->Pop();
     const absl::Status status = closed_ ? ShuttingDown() : absl::OkStatus();
     lock.Unlock();

@@ -7,6 +7,7 @@
 
 #include "common/error_details.h"
 #include "common/log.h"
+#include "common/process/thread_watch.h"
 #include "common/status.h"
 
 namespace quire::scheduler {
@@ -20,8 +21,11 @@ EngineLoop::EngineLoop(EngineOptions options, EngineCallbacks callbacks,
       outage_(options_.flags.outage_timeout_seconds) {}
 
 void EngineLoop::Run() {
+  WatchedThread watched("engine");
   while (true) {
-    Mail mail = mailbox_.Take(NextDeadline());
+    watched.Beat();
+    Mail mail = mailbox_.Take(
+        std::min(NextDeadline(), Clock::now() + kHeartbeatPeriod));
     if (scheduler_) scheduler_->SetTime(SecondsSince(began_));
     for (const WorkerEvent& event : mail.events) {
       if (auto result = group_.Handle(event)) Commit(*std::move(result));
