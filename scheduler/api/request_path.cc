@@ -90,6 +90,7 @@ struct RequestPath::Generation {
   RequestRecord record;
   Callback<Reply> on_reply;
   bool stream = false;
+  std::atomic<bool> paused = false;
   // After submission, only the output thread uses the fields below.
   std::function<void(Acceptance)> on_accepted;
   Acceptance acceptance;
@@ -116,6 +117,10 @@ RequestId RequestPath::Generate(std::shared_ptr<Caller> caller,
   generation->on_accepted = std::move(on_accepted);
   generation->stream = request.stream;
   absl::Status opened = CheckExtensions(request);
+  if (opened.ok()) {
+    // A full queue then costs no tokenizing. `n` is not yet checked.
+    opened = engine_.CheckRoom(generation->caller->client(), /*num_choices=*/1);
+  }
   if (opened.ok()) opened = Open(generation);
   if (!opened.ok()) {
     generation->record.End(opened);
@@ -217,6 +222,12 @@ size_t RequestPath::open_requests() const {
   return open_.size();
 }
 
+size_t RequestPath::paused_requests() const {
+  const MutexLock lock(mutex_);
+  return std::ranges::count_if(
+      open_, [](const auto& entry) { return entry.second->paused.load(); });
+}
+
 void RequestPath::Deliver(std::vector<ChoiceOutput> outputs) {
   const size_t bytes = OutputBytes(outputs);
   {
@@ -279,11 +290,6 @@ absl::Status RequestPath::CheckExtensions(
 absl::Status RequestPath::Open(const std::shared_ptr<Generation>& generation) {
   const MutexLock lock(mutex_);
   if (draining_) return ShuttingDown();
-  if (open_.size() >= options_.max_open_requests) {
-    return Overloaded(
-        "the queue is full: it has {} requests (--max-seqs plus --max-waiting)",
-        open_.size());
-  }
   open_.emplace(generation->id, generation);
   return absl::OkStatus();
 }
@@ -429,8 +435,21 @@ void RequestPath::Dispatch(std::vector<ChoiceOutput>& outputs) {
       Finish(generation->id, generation->TakePiece());
     } else if (generation->stream) {
       generation->on_reply(generation->TakePiece());
+      PauseIfUnread(generation);
     }
   }
+}
+
+void RequestPath::PauseIfUnread(const std::shared_ptr<Generation>& generation) {
+  if (generation->paused || !generation->caller->backed_up()) return;
+  const RequestId id = generation->id;
+  generation->paused = true;
+  engine_.SetPaused(id, true);
+  generation->caller->OnDrained([this, id] {
+    // In this order, so that the next pause cannot reach the engine first.
+    engine_.SetPaused(id, false);
+    if (const auto open = Find(id)) open->paused = false;
+  });
 }
 
 void RequestPath::Finish(RequestId id, absl::StatusOr<Reply> last) {

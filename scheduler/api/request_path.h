@@ -4,7 +4,6 @@
 #include <atomic>
 #include <cstddef>
 #include <functional>
-#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -36,8 +35,6 @@ struct RequestPathOptions {
   // sets one that the engine would ignore is refused.
   bool has_sessions = true;
   bool has_priorities = true;
-  // Requests beyond this number are refused before they cost any work.
-  size_t max_open_requests = std::numeric_limits<size_t>::max();
 };
 
 // What every protocol does with a request: validate, render, tokenize, submit,
@@ -65,9 +62,10 @@ class RequestPath {
   // - INVALID_ARGUMENT, naming the field;
   // - FAILED_PRECONDITION if it needs what this server lacks: a chat template,
   //   the prefix cache (for a session) or `--policy priority`;
-  // - RESOURCE_EXHAUSTED if the server is overloaded;
+  // - RESOURCE_EXHAUSTED if its share of the queue or of memory is full;
   // - UNAVAILABLE if the server is loading, draining or without its workers.
-  // The callbacks of one request never overlap.
+  // The callbacks of one request never overlap. A stream pauses while its
+  // caller is backed up.
   RequestId Generate(std::shared_ptr<Caller> caller, GenerationRequest request,
                      Callback<Reply> on_reply,
                      std::function<void(Acceptance)> on_accepted = {});
@@ -113,6 +111,8 @@ class RequestPath {
 
   // Generation requests that have not ended.
   size_t open_requests() const;
+  // Those of them that wait for their client to read.
+  size_t paused_requests() const;
 
   // Queues the engine's outputs for the output thread. Pass it as `on_outputs`.
   // It waits if that thread is megabytes behind.
@@ -134,6 +134,7 @@ class RequestPath {
   absl::StatusOr<std::string> Decode(const std::vector<TokenId>& tokens,
                                      bool skip_special_tokens) const;
   void Dispatch(std::vector<ChoiceOutput>& outputs);
+  void PauseIfUnread(const std::shared_ptr<Generation>& generation);
 
   // Closes a request, and gives it its last piece or its error.
   void Finish(RequestId id, absl::StatusOr<Reply> last);

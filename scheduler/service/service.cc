@@ -182,15 +182,25 @@ class Service {
   void StartPath(GenerationDefaults defaults) {
     path_ = std::make_unique<RequestPath>(
         *engine_, *tokenizer_,
-        RequestPathOptions{
-            .defaults = std::move(defaults),
-            .chat_template = chat_template_.get(),
-            .metrics = &metrics_,
-            .trust_chat_text = flags_.trust_chat_text,
-            .has_sessions = !flags_.no_prefix_cache,
-            .has_priorities = flags_.policy == "priority",
-            .max_open_requests =
-                static_cast<size_t>(flags_.max_seqs) + flags_.max_waiting});
+        RequestPathOptions{.defaults = std::move(defaults),
+                           .chat_template = chat_template_.get(),
+                           .metrics = &metrics_,
+                           .trust_chat_text = flags_.trust_chat_text,
+                           .has_sessions = !flags_.no_prefix_cache,
+                           .has_priorities = flags_.policy == "priority"});
+  }
+
+  FrontEndStatus GetFrontEndStatus() const {
+    const auto connections = [this](const std::string& protocol) {
+      const net::Gate::Counts counts = gate_.counts(protocol);
+      return ConnectionCounts{counts.open, counts.evicted, counts.refused};
+    };
+    return {.client_memory_bytes = budget_.used(),
+            .client_memory_limit_bytes = budget_.limit(),
+            .paused_requests = static_cast<int64_t>(path_->paused_requests()),
+            .http = connections("HTTP"),
+            .grpc = connections("gRPC"),
+            .dropped_log_lines = static_cast<int64_t>(DroppedLogLines())};
   }
 
   // These routes are answered on an event loop, so they must not block.
@@ -215,8 +225,9 @@ class Service {
                                    "its workers"));
     });
     add("/metrics", [this] {
-      return Response{.body = metrics_.Scrape(path_->GetStatus()),
-                      .content_type = kScrapeContentType};
+      return Response{
+          .body = metrics_.Scrape(path_->GetStatus(), GetFrontEndStatus()),
+          .content_type = kScrapeContentType};
     });
   }
 

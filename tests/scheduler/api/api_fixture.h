@@ -59,11 +59,16 @@ struct ScriptedEngine : Engine {
     submitted.Put(std::move(request));
     return absl::OkStatus();
   }
+  absl::Status CheckRoom(const ClientId& /*client*/,
+                         int32_t /*num_choices*/) const override {
+    return room;
+  }
+  void SetPaused(RequestId /*request*/, bool now) override { paused.Put(now); }
   void Cancel(RequestId request) override { cancelled.Put(request); }
   void Stop(RequestId /*request*/, int32_t choice) override {
     stopped.Put(choice);
   }
-  void ReleaseSession(const std::string& session_id,
+  void ReleaseSession(TenantId /*tenant*/, const std::string& session_id,
                       const std::function<void(bool)>& done) override {
     done(session_id == "pinned");
   }
@@ -78,6 +83,8 @@ struct ScriptedEngine : Engine {
                                                 .block_size = 16,
                                                 .num_blocks = 8};
   std::string address;
+  absl::Status room;
+  Mailbox<bool> paused;
   Mailbox<TokenRequest> submitted;
   Mailbox<RequestId> cancelled;
   Mailbox<int32_t> stopped;

@@ -388,18 +388,52 @@ TEST_F(RequestPathTest, DrainingRefusesNewRequestsAndFinishesOpenOnes) {
 }
 
 TEST_F(RequestPathTest, RefusesOverloadWithinTheCall) {
-  RequestPath path(engine_, *tokenizer_, {.max_open_requests = 1});
-  const auto record = [this](absl::StatusOr<Reply> piece) {
-    pieces_.Put(std::move(piece));
-  };
-  const RequestId first = path.Generate(NewCaller(), {"first"}, record);
-  EXPECT_EQ(engine_.submitted.Take().id, first);
-  path.Generate(NewCaller(), {"second"}, record);
+  engine_.room = ResourceExhausted("full");
+  Send({"first"});
   ASSERT_FALSE(pieces_.empty());
   EXPECT_TRUE(absl::IsResourceExhausted(pieces_.Take().status()));
-  path.Cancel(first);
-  const RequestId third = path.Generate(NewCaller(), {"third"}, record);
-  EXPECT_EQ(engine_.submitted.Take().id, third);
+  engine_.room = absl::OkStatus();
+  const RequestId second = Send({"second"});
+  EXPECT_EQ(engine_.submitted.Take().id, second);
+}
+
+TEST_F(RequestPathTest, PausesAStreamOnceWhileItsCallerIsBackedUp) {
+  constexpr size_t kUnsent = size_t{2} << 20;
+  const auto caller = NewCaller();
+  const RequestId id = path_.Generate(
+      caller, {Ids{kBos}, {}, /*stream=*/true},
+      [this](absl::StatusOr<Reply> piece) { pieces_.Put(std::move(piece)); });
+  engine_.submitted.Take();
+  for (int round = 0; round < 2; ++round) {
+    caller->AddUnsent(kUnsent);
+    // The third piece shows that the path is done with the second.
+    for (int i = 0; i < 3; ++i) {
+      Emit(id, {'a'});
+      EXPECT_OK(pieces_.Take());
+    }
+    EXPECT_TRUE(engine_.paused.Take());
+    EXPECT_TRUE(engine_.paused.empty());
+    EXPECT_EQ(path_.paused_requests(), 1);
+    caller->RemoveUnsent(kUnsent);
+    EXPECT_FALSE(engine_.paused.Take());
+    EXPECT_EQ(path_.paused_requests(), 0);
+    // The output thread is idle again once another request has been answered.
+    Emit(Start({}), {kEos}, Ending::kStopToken);
+    EXPECT_OK(pieces_.Take());
+  }
+}
+
+TEST_F(RequestPathTest, HoldsAReplysMemoryUntilItsLastPieceIsDropped) {
+  const RequestId id = Start({.logprobs = 20});
+  const int64_t alternatives = 20 * sizeof(TokenLogprob);
+  Emit(id, {kEos}, Ending::kStopToken);
+  {
+    const absl::StatusOr<Reply> reply = pieces_.Take();
+    path_.Shutdown();
+    // The context leaves room for 62 tokens.
+    EXPECT_GT(budget_.used(), 62 * alternatives);
+  }
+  EXPECT_EQ(budget_.used(), 0);
 }
 
 TEST_F(RequestPathTest, CountsEveryEndingOnce) {
