@@ -15,8 +15,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Whether a folder on the way to the socket lets no other user through.
+constexpr std::string_view kUnixPrefix = "unix:";
+
+// Whether the socket is abstract, and so accepts only this user, or a folder on
+// the way to it lets no other user through.
 bool IsPrivateSocket(std::string_view address) {
+  if (address.starts_with("unix-abstract:")) return true;
   if (!address.starts_with(kUnixPrefix)) return false;
   std::error_code error;
   const fs::path socket =

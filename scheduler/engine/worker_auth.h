@@ -8,13 +8,12 @@
 
 namespace quire::scheduler {
 
-inline constexpr std::string_view kUnixPrefix = "unix:";
-
 // Decides who may join as a worker, and so read every prompt. Immutable.
 class WorkerAuth {
  public:
   // Reads the shared secret. Having none is an error, unless `address` is a
-  // Unix socket that only this user can reach.
+  // Unix socket that only this user can reach. `address` is a
+  // ListeningSocket's.
   static absl::StatusOr<WorkerAuth> Load(const std::string& secret_file,
                                          std::string_view address);
 

@@ -1,17 +1,15 @@
 #include "scheduler/engine/worker_server.h"
 
-#include <sys/socket.h>
-#include <sys/un.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
+#include <charconv>
 #include <chrono>
 #include <deque>
 #include <string_view>
 #include <utility>
 
 #include "common/crypto/tls_identity.h"
+#include "common/listening_socket.h"
 #include "common/log.h"
 #include "common/mutex.h"
 #include "common/status.h"
@@ -21,6 +19,7 @@
 #include "proto/support/server_credentials.h"
 #include "quire/worker_protocol/worker.grpc.pb.h"
 #include "scheduler/engine/clock.h"
+#include "scheduler/engine/worker_acceptor.h"
 #include "scheduler/engine/worker_auth.h"
 
 namespace quire::scheduler {
@@ -119,16 +118,19 @@ class Refusal final : public Reactor {
   void OnDone() override { delete this; }
 };
 
-// gRPC would unlink a live socket and take its path.
-bool SomeoneListensAt(std::string_view path) {
-  sockaddr_un address{.sun_family = AF_UNIX};
-  path.copy(address.sun_path, sizeof(address.sun_path) - 1);
-  const int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-  if (fd < 0) return false;
-  const bool connected =
-      connect(fd, reinterpret_cast<sockaddr*>(&address), sizeof(address)) == 0;
-  close(fd);
-  return connected;
+absl::StatusOr<ListeningSocket> OpenSocket(const std::string& address) {
+  std::string host = address;
+  int port = 0;
+  if (!ListeningSocket::IsUnix(address)) {
+    const size_t colon = address.rfind(':');
+    host = address.substr(0, colon);
+    std::from_chars(address.data() + colon + 1, address.data() + address.size(),
+                    port);
+  }
+  auto socket = ListeningSocket::Open(host, port, /*dual_stack=*/true);
+  if (socket.ok()) return socket;
+  return Unavailable("--worker-listen {}: cannot listen there: {}", address,
+                     MessageOf(socket.status()));
 }
 
 class GrpcWorkerServer final : public WorkerServer,
@@ -139,24 +141,22 @@ class GrpcWorkerServer final : public WorkerServer,
 
   ~GrpcWorkerServer() override {
     if (server_ == nullptr) return;
+    acceptor_->Stop();
     server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
   }
 
-  absl::Status Listen(const std::string& address, const SchedulerFlags& flags) {
+  absl::Status Listen(ListeningSocket socket, const SchedulerFlags& flags) {
     QUIRE_ASSIGN_OR_RETURN(
         const std::optional<TlsIdentity> tls,
         TlsIdentity::Load(flags.worker_tls_cert, flags.worker_tls_key,
                           "--worker-tls"));
-    const bool is_unix = address.starts_with(kUnixPrefix);
-    if (is_unix && SomeoneListensAt(address.substr(kUnixPrefix.size()))) {
-      return Unavailable("--worker-listen {}: the socket is in use", address);
-    }
+    address_ = socket.address();
     grpc::ServerBuilder builder;
-    int port = 0;
-    builder.AddListeningPort(address, CredentialsOf(tls), &port);
+    intake_ = builder.experimental().AddExternalConnectionAcceptor(
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+        CredentialsOf(tls));
     builder.RegisterService(this);
     builder.SetMaxReceiveMessageSize(-1);
-    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     const auto silence_millis = static_cast<int>(SilenceSeconds(flags) * 1000);
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, silence_millis / 2);
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, silence_millis);
@@ -164,16 +164,16 @@ class GrpcWorkerServer final : public WorkerServer,
     // Workers may ping as often as they like.
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
     server_ = builder.BuildAndStart();
-    if (server_ == nullptr || port == 0) {
-      return Unavailable(
-          "--worker-listen {}: cannot listen there; it is in use, or not a "
-          "HOST:PORT or unix:PATH of this machine",
-          address);
+    if (server_ == nullptr) {
+      return Unavailable("--worker-listen {}: gRPC did not start", address_);
     }
-    address_ =
-        is_unix
-            ? address
-            : fmt::format("{}:{}", address.substr(0, address.rfind(':')), port);
+    acceptor_ = std::make_unique<WorkerAcceptor>(std::move(socket));
+    acceptor_->Start([this](FileDescriptor connection) {
+      grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters
+          parameters;
+      parameters.fd = connection.Release();
+      intake_->HandleNewConnection(&parameters);
+    });
     return absl::OkStatus();
   }
 
@@ -186,7 +186,10 @@ class GrpcWorkerServer final : public WorkerServer,
         shown == metadata.end()
             ? std::string_view()
             : std::string_view(shown->second.data(), shown->second.size()));
-    if (status.ok()) return Stream::Open(&sink_);
+    if (status.ok()) {
+      acceptor_->Trust(context->peer());
+      return Stream::Open(&sink_);
+    }
     // Anyone can cause this line, so it comes at most once a second.
     if (Clock::now() >= next_refusal_log_.load()) {
       next_refusal_log_ = SecondsFromNow(1);
@@ -200,6 +203,8 @@ class GrpcWorkerServer final : public WorkerServer,
   std::atomic<Time> next_refusal_log_;
   const EventSink sink_;
   std::string address_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> intake_;
+  std::unique_ptr<WorkerAcceptor> acceptor_;
   std::unique_ptr<grpc::Server> server_;
 };
 
@@ -214,11 +219,13 @@ double SilenceSeconds(const SchedulerFlags& flags) {
 
 absl::StatusOr<std::unique_ptr<WorkerServer>> WorkerServer::Start(
     const std::string& address, const SchedulerFlags& flags, EventSink sink) {
-  QUIRE_ASSIGN_OR_RETURN(WorkerAuth auth,
-                         WorkerAuth::Load(flags.worker_secret_file, address));
+  QUIRE_ASSIGN_OR_RETURN(ListeningSocket socket, OpenSocket(address));
+  QUIRE_ASSIGN_OR_RETURN(
+      WorkerAuth auth,
+      WorkerAuth::Load(flags.worker_secret_file, socket.address()));
   auto server =
       std::make_unique<GrpcWorkerServer>(std::move(auth), std::move(sink));
-  QUIRE_RETURN_IF_ERROR(server->Listen(address, flags));
+  QUIRE_RETURN_IF_ERROR(server->Listen(std::move(socket), flags));
   return server;
 }
 

@@ -43,8 +43,8 @@ class WorkerServer {
   // Called on gRPC's threads, in order for each link, until the server is gone.
   using EventSink = std::function<void(WorkerEvent)>;
 
-  // `address` is HOST:PORT or unix:PATH. `flags` give the secret and TLS; a
-  // peer without the secret causes no event.
+  // `address` is HOST:PORT, or a Unix socket as ListeningSocket takes it.
+  // `flags` give the secret and TLS; a peer without the secret causes no event.
   static absl::StatusOr<std::unique_ptr<WorkerServer>> Start(
       const std::string& address, const SchedulerFlags& flags, EventSink sink);
 
