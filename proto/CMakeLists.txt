@@ -17,6 +17,7 @@ endfunction()
 
 quire_proto_library(quire_health_proto grpc/health/v1/health.proto)
 quire_proto_library(quire_inference_proto quire/v1/inference.proto)
+quire_proto_library(quire_reflection_proto grpc/reflection/v1/reflection.proto)
 quire_proto_library(quire_rpc_status_proto quire/rpc/status.proto)
 quire_proto_library(quire_worker_proto quire/worker_protocol/worker.proto)
 

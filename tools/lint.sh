@@ -36,7 +36,7 @@ lint_cpp() {
   ((${#sources[@]} > 0)) || return 0
   install_clang_tidy
   # Sources include the headers that these targets generate.
-  build_strictly release quire_{health,inference,rpc_status,worker}_proto
+  build_strictly release quire_{health,inference,reflection,rpc_status,worker}_proto
   if ! has_cuda_module release; then
     say "no CUDA Toolkit: clang-tidy leaves out the code that needs one"
     mapfile -t sources < <(printf '%s\n' "${sources[@]}" | grep -vP "$CUDA_FOLDERS")

@@ -268,8 +268,8 @@ class Service {
         .tls = tls_,
         .max_connection_age_seconds = flags_.max_connection_age_seconds,
         .stall_timeout = stall_timeout};
-    QUIRE_ASSIGN_OR_RETURN(grpc_,
-                           GrpcServer::Start(grpc, *path_, *router_, budget_));
+    QUIRE_ASSIGN_OR_RETURN(
+        grpc_, GrpcServer::Start(grpc, *path_, *router_, budget_, gate_));
     if (http_) LogInfo("listening for HTTP clients on {}", http_->address());
     LogInfo("listening for clients on {} and for workers on {}",
             grpc_->address(), engine_->worker_address());

@@ -1,8 +1,11 @@
 #include "scheduler/api/grpc/grpc_messages.h"
 
 #include <algorithm>
+#include <array>
+#include <limits>
 #include <optional>
 #include <string_view>
+#include <unordered_set>
 #include <utility>
 
 #include "common/crypto/content_hash.h"
@@ -10,17 +13,29 @@
 #include "common/json/tree.h"
 #include "common/status.h"
 #include "common/version.h"
+#include "google/protobuf/io/coded_stream.h"
 #include "grpc/health/v1/health.pb.h"
 #include "quire/v1/inference.pb.h"
+#include "scheduler/api/grpc/parsed_size.h"
+#include "scheduler/api/lease_meter.h"
 #include "scheduler/api/prompt_encoder.h"
 
 namespace quire::scheduler {
 namespace {
 
 // Invalid UTF-8 also fails the parse, so the error lists `string_fields`.
-absl::Status Parse(const std::string& bytes, std::string_view string_fields,
-                   google::protobuf::MessageLite& message) {
-  if (message.ParseFromString(bytes)) return absl::OkStatus();
+absl::Status Parse(RequestMessage& from, std::string_view string_fields,
+                   google::protobuf::Message& message) {
+  const std::optional<size_t> parsed_bytes =
+      EstimateParsedBytes(from.bytes, *message.GetDescriptor());
+  if (parsed_bytes) {
+    QUIRE_RETURN_IF_ERROR(from.memory.Resize(
+        from.memory.bytes() + *parsed_bytes, "parsing the request's message"));
+    const bool is_parsed = message.ParseFromString(from.bytes);
+    std::string().swap(from.bytes);
+    from.memory.Force(*parsed_bytes);
+    if (is_parsed) return absl::OkStatus();
+  }
   // Newer releases of Protobuf return a view.
   const std::string type{message.GetTypeName()};
   return InvalidArgument(
@@ -34,7 +49,9 @@ void ListUnknownFields(const google::protobuf::Message& message,
   constexpr size_t kMaxListed = 256;
   const google::protobuf::Reflection& reflection = *message.GetReflection();
   const auto& extra = reflection.GetUnknownFields(message);
+  std::unordered_set<int> seen;
   for (int i = 0; i < extra.field_count() && unknown.size() < kMaxListed; ++i) {
+    if (!seen.insert(extra.field(i).number()).second) continue;
     std::string name = fmt::format("{}{}", prefix, extra.field(i).number());
     if (std::find(unknown.begin(), unknown.end(), name) == unknown.end()) {
       unknown.push_back(std::move(name));
@@ -56,10 +73,26 @@ void ListUnknownFields(const google::protobuf::Message& message,
   }
 }
 
+absl::Status ReplyTooLarge() {
+  return InvalidArgument("the reply is over 2 GiB; use GenerateStream");
+}
+
 Serialized Serialize(const google::protobuf::MessageLite& message) {
   std::string bytes;
   if (message.SerializeToString(&bytes)) return bytes;
-  return InvalidArgument("the reply is over 2 GiB; use GenerateStream");
+  return ReplyTooLarge();
+}
+
+// Appends a serialized message to another, as an element of a repeated field.
+void AppendElement(int field_number, const std::string& element,
+                   std::string& out) {
+  using google::protobuf::io::CodedOutputStream;
+  constexpr int kDelimited = 2;
+  std::array<uint8_t, 16> header;
+  uint8_t* end = CodedOutputStream::WriteTagToArray(
+      field_number << 3 | kDelimited, header.data());
+  end = CodedOutputStream::WriteVarint64ToArray(element.size(), end);
+  out.append(header.data(), end).append(element);
 }
 
 template <typename T>
@@ -133,27 +166,32 @@ Json ToJson(const v1::ChatMessage& message) {
   return fields;
 }
 
-absl::StatusOr<Json> ParseField(const std::string& text,
-                                std::string_view field) {
-  absl::StatusOr<Json> json = Json::Parse(text, field);
-  if (!json.ok()) return WithField(json.status(), field);
+absl::StatusOr<Json> ParseField(const std::string& text, std::string_view field,
+                                MemoryCharge& trees) {
+  absl::StatusOr<Json> json = Json::Parse(text, field, trees);
+  if (absl::IsInvalidArgument(json.status()))
+    return WithField(json.status(), field);
   return json;
 }
 
-absl::StatusOr<ChatPrompt> ToChat(const v1::Chat& in) {
+absl::StatusOr<ChatPrompt> ToChat(const v1::Chat& in,
+                                  const std::shared_ptr<Caller>& caller) {
   QUIRE_RETURN_IF_ERROR(CheckChatSize(in.messages_size(), in.tools_size()));
   Json::Array messages;
   for (const v1::ChatMessage& message : in.messages()) {
     messages.push_back(ToJson(message));
   }
+  LeaseMeter meter(caller, "the chat's JSON");
+  MemoryCharge trees(meter);
   Json::Array tools(in.tools_size());
   for (int i = 0; i < in.tools_size(); ++i) {
     QUIRE_ASSIGN_OR_RETURN(
-        tools[i], ParseField(in.tools(i), fmt::format("tools[{}]", i)));
+        tools[i], ParseField(in.tools(i), fmt::format("tools[{}]", i), trees));
   }
   Json kwargs;
   if (const std::string& text = in.chat_template_kwargs(); !text.empty()) {
-    QUIRE_ASSIGN_OR_RETURN(kwargs, ParseField(text, "chat_template_kwargs"));
+    QUIRE_ASSIGN_OR_RETURN(kwargs,
+                           ParseField(text, "chat_template_kwargs", trees));
   }
   return ChatPrompt{
       .messages = std::move(messages),
@@ -179,10 +217,14 @@ v1::FinishReason ToProto(FinishReason reason) {
   return v1::FINISH_REASON_UNSPECIFIED;
 }
 
-void AddLogprobs(const ScoredTokens& tokens, const RequestPath& path,
-                 google::protobuf::RepeatedPtrField<v1::TokenLogprobs>& out) {
+// One position at a time, because as a tree of messages they would take several
+// times the memory.
+void AppendLogprobs(int field_number, const ScoredTokens& tokens,
+                    const RequestPath& path, std::string& out) {
+  v1::TokenLogprobs position;
+  std::string bytes;
   for (size_t i = 0; i < tokens.logprobs.size(); ++i) {
-    v1::TokenLogprobs& position = *out.Add();
+    position.Clear();
     position.set_token_id(tokens.ids[i]);
     position.set_token_bytes(path.Spell(tokens.ids[i]).bytes);
     position.set_logprob(tokens.logprobs[i].logprob);
@@ -192,16 +234,18 @@ void AddLogprobs(const ScoredTokens& tokens, const RequestPath& path,
       alternative.set_token_bytes(path.Spell(top.token).bytes);
       alternative.set_logprob(top.logprob);
     }
+    position.SerializeToString(&bytes);
+    AppendElement(field_number, bytes, out);
   }
 }
 
-void FillChoice(const ReplyChoice& choice, const RequestPath& path,
-                v1::Choice& out) {
+std::string SerializeChoice(const ReplyChoice& choice,
+                            const RequestPath& path) {
+  v1::Choice out;
   out.set_index(choice.index);
   out.set_text(choice.text);
   out.mutable_token_ids()->Add(choice.tokens.ids.begin(),
                                choice.tokens.ids.end());
-  AddLogprobs(choice.tokens, path, *out.mutable_logprobs());
   out.mutable_text_offsets()->Add(choice.text_offsets.begin(),
                                   choice.text_offsets.end());
   out.set_finish_reason(ToProto(choice.finish_reason));
@@ -213,6 +257,9 @@ void FillChoice(const ReplyChoice& choice, const RequestPath& path,
     piece.set_name(call.name);
     piece.set_arguments(call.arguments);
   }
+  std::string bytes = out.SerializeAsString();
+  AppendLogprobs(v1::Choice::kLogprobsFieldNumber, choice.tokens, path, bytes);
+  return bytes;
 }
 
 void FillUsage(const Usage& usage, v1::Usage& out) {
@@ -248,26 +295,27 @@ void AddRank(const RankStatus& rank, v1::GetStatusResponse& status) {
 
 }  // namespace
 
-absl::StatusOr<GenerationRequest> ParseGenerateRequest(const std::string& bytes,
+absl::StatusOr<GenerationRequest> ParseGenerateRequest(RequestMessage& message,
                                                        UnknownFields& unknown) {
   v1::GenerateRequest in;
   QUIRE_RETURN_IF_ERROR(
-      Parse(bytes, "prompt, chat, stop, cache_salt or session_id", in));
+      Parse(message, "prompt, chat, stop, cache_salt or session_id", in));
   GenerationRequest request = {
       .sampling = ToOptions(in.sampling()),
       .add_special_tokens =
           IfSet(in.has_add_special_tokens(), in.add_special_tokens()),
       .priority = in.priority(),
-      .cache_salt = in.cache_salt(),
-      .session_id = in.session_id(),
-      .fingerprint = in.fingerprint()};
+      .cache_salt = std::move(*in.mutable_cache_salt()),
+      .session_id = std::move(*in.mutable_session_id()),
+      .fingerprint = std::move(*in.mutable_fingerprint())};
   if (in.has_tokens()) {
     request.prompt.emplace<std::vector<TokenId>>(in.tokens().ids().begin(),
                                                  in.tokens().ids().end());
   } else if (in.input_case() == v1::GenerateRequest::kPrompt) {
     request.prompt = std::move(*in.mutable_prompt());
   } else if (in.has_chat()) {
-    QUIRE_ASSIGN_OR_RETURN(request.prompt, ToChat(in.chat()));
+    QUIRE_ASSIGN_OR_RETURN(request.prompt,
+                           ToChat(in.chat(), message.memory.caller()));
   } else {
     return InvalidArgument("the request has no prompt, tokens or chat");
   }
@@ -275,17 +323,18 @@ absl::StatusOr<GenerationRequest> ParseGenerateRequest(const std::string& bytes,
   return request;
 }
 
-absl::StatusOr<TokenizeRequest> ParseTokenizeRequest(const std::string& bytes,
+absl::StatusOr<TokenizeRequest> ParseTokenizeRequest(RequestMessage& message,
                                                      UnknownFields& unknown) {
   v1::TokenizeRequest in;
-  QUIRE_RETURN_IF_ERROR(Parse(bytes, "prompt or chat", in));
+  QUIRE_RETURN_IF_ERROR(Parse(message, "prompt or chat", in));
   TokenizeRequest request = {
       .add_special_tokens =
           IfSet(in.has_add_special_tokens(), in.add_special_tokens())};
   if (in.input_case() == v1::TokenizeRequest::kPrompt) {
     request.prompt = std::move(*in.mutable_prompt());
   } else if (in.has_chat()) {
-    QUIRE_ASSIGN_OR_RETURN(request.prompt, ToChat(in.chat()));
+    QUIRE_ASSIGN_OR_RETURN(request.prompt,
+                           ToChat(in.chat(), message.memory.caller()));
   } else {
     return InvalidArgument("the request has no prompt or chat");
   }
@@ -294,37 +343,37 @@ absl::StatusOr<TokenizeRequest> ParseTokenizeRequest(const std::string& bytes,
 }
 
 absl::StatusOr<DetokenizeRequest> ParseDetokenizeRequest(
-    const std::string& bytes, UnknownFields& unknown) {
+    RequestMessage& message, UnknownFields& unknown) {
   v1::DetokenizeRequest in;
-  QUIRE_RETURN_IF_ERROR(Parse(bytes, "", in));
+  QUIRE_RETURN_IF_ERROR(Parse(message, "", in));
   ListUnknownFields(in, "", unknown);
   return DetokenizeRequest{{in.token_ids().begin(), in.token_ids().end()},
                            in.skip_special_tokens()};
 }
 
-absl::StatusOr<CallRouteRequest> ParseCallRouteRequest(const std::string& bytes,
+absl::StatusOr<CallRouteRequest> ParseCallRouteRequest(RequestMessage& message,
                                                        UnknownFields& unknown) {
   v1::CallRouteRequest in;
-  QUIRE_RETURN_IF_ERROR(Parse(bytes, "route, body or defaults", in));
+  QUIRE_RETURN_IF_ERROR(Parse(message, "route, body or defaults", in));
   ListUnknownFields(in, "", unknown);
-  return CallRouteRequest{in.route(),
-                          in.fingerprint(),
+  return CallRouteRequest{std::move(*in.mutable_route()),
+                          std::move(*in.mutable_fingerprint()),
                           {.body = std::move(*in.mutable_body()),
                            .defaults = std::move(*in.mutable_defaults()),
                            .chat_logprobs = in.chat_logprobs()}};
 }
 
-absl::StatusOr<std::string> ParseReleaseSessionRequest(const std::string& bytes,
+absl::StatusOr<std::string> ParseReleaseSessionRequest(RequestMessage& message,
                                                        UnknownFields& unknown) {
   v1::ReleaseSessionRequest in;
-  QUIRE_RETURN_IF_ERROR(Parse(bytes, "session_id", in));
+  QUIRE_RETURN_IF_ERROR(Parse(message, "session_id", in));
   ListUnknownFields(in, "", unknown);
-  return in.session_id();
+  return std::move(*in.mutable_session_id());
 }
 
-absl::StatusOr<std::string> ParseHealthRequest(const std::string& bytes) {
+absl::StatusOr<std::string> ParseHealthRequest(RequestMessage& message) {
   grpc::health::v1::HealthCheckRequest in;
-  QUIRE_RETURN_IF_ERROR(Parse(bytes, "service", in));
+  QUIRE_RETURN_IF_ERROR(Parse(message, "service", in));
   return in.service();
 }
 
@@ -332,12 +381,16 @@ Serialized SerializeReply(const Reply& reply, const std::string& request_id,
                           const RequestPath& path) {
   v1::GenerateResponse out;
   out.set_request_id(request_id);
-  for (const ReplyChoice& choice : reply.choices) {
-    FillChoice(choice, path, *out.add_choices());
-  }
-  AddLogprobs(reply.prompt, path, *out.mutable_prompt_logprobs());
   if (reply.usage) FillUsage(*reply.usage, *out.mutable_usage());
-  return Serialize(out);
+  std::string bytes = out.SerializeAsString();
+  for (const ReplyChoice& choice : reply.choices) {
+    AppendElement(v1::GenerateResponse::kChoicesFieldNumber,
+                  SerializeChoice(choice, path), bytes);
+  }
+  AppendLogprobs(v1::GenerateResponse::kPromptLogprobsFieldNumber, reply.prompt,
+                 path, bytes);
+  if (bytes.size() > std::numeric_limits<int>::max()) return ReplyTooLarge();
+  return bytes;
 }
 
 Serialized SerializeResponse(Response response, const std::string& request_id) {
@@ -405,13 +458,13 @@ Serialized SerializeStatus(const EngineStatus& status,
   return Serialize(out);
 }
 
-Serialized SerializeHealth(const Health& health) {
+std::string SerializeHealth(Health health) {
   using Message = grpc::health::v1::HealthCheckResponse;
   Message out;
   out.set_status(health == Health::kServing      ? Message::SERVING
                  : health == Health::kNotServing ? Message::NOT_SERVING
                                                  : Message::SERVICE_UNKNOWN);
-  return Serialize(out);
+  return out.SerializeAsString();
 }
 
 }  // namespace quire::scheduler

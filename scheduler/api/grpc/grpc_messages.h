@@ -4,16 +4,20 @@
 #define QUIRE_SCHEDULER_API_GRPC_GRPC_MESSAGES_H_
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "common/step/ids.h"
 #include "scheduler/api/generation.h"
+#include "scheduler/api/grpc/message_reader.h"
 #include "scheduler/api/request_path.h"
 #include "scheduler/api/router.h"
 #include "scheduler/engine/engine.h"
 
 namespace quire::scheduler {
+
+inline constexpr std::string_view kInferenceService = "quire.v1.Inference";
 
 // What GetStatus reports beside the engine's status.
 struct ServerFacts {
@@ -38,19 +42,21 @@ std::string Fingerprint(const EngineStatus& status, const ServerFacts& facts);
 // Fields that a newer inference.proto may have, by number: "sampling.21".
 using UnknownFields = std::vector<std::string>;
 
-absl::StatusOr<GenerationRequest> ParseGenerateRequest(const std::string& bytes,
+// Each of these frees the message's bytes. The caller must go on to count the
+// result. A message that would take too much memory is refused unparsed.
+absl::StatusOr<GenerationRequest> ParseGenerateRequest(RequestMessage& message,
                                                        UnknownFields& unknown);
-absl::StatusOr<TokenizeRequest> ParseTokenizeRequest(const std::string& bytes,
+absl::StatusOr<TokenizeRequest> ParseTokenizeRequest(RequestMessage& message,
                                                      UnknownFields& unknown);
 absl::StatusOr<DetokenizeRequest> ParseDetokenizeRequest(
-    const std::string& bytes, UnknownFields& unknown);
-absl::StatusOr<CallRouteRequest> ParseCallRouteRequest(const std::string& bytes,
+    RequestMessage& message, UnknownFields& unknown);
+absl::StatusOr<CallRouteRequest> ParseCallRouteRequest(RequestMessage& message,
                                                        UnknownFields& unknown);
 // Returns the session's id.
-absl::StatusOr<std::string> ParseReleaseSessionRequest(const std::string& bytes,
+absl::StatusOr<std::string> ParseReleaseSessionRequest(RequestMessage& message,
                                                        UnknownFields& unknown);
 // Returns the name of the service.
-absl::StatusOr<std::string> ParseHealthRequest(const std::string& bytes);
+absl::StatusOr<std::string> ParseHealthRequest(RequestMessage& message);
 
 // These fail on a message that is too large for Protocol Buffers.
 using Serialized = absl::StatusOr<std::string>;
@@ -61,7 +67,8 @@ Serialized SerializeTokens(const std::vector<TokenId>& tokens);
 Serialized SerializeText(const std::string& text);
 Serialized SerializeStatus(const EngineStatus& status,
                            const ServerFacts& facts);
-Serialized SerializeHealth(const Health& health);
+
+std::string SerializeHealth(Health health);
 
 }  // namespace quire::scheduler
 

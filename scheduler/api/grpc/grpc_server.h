@@ -10,6 +10,8 @@
 #include "common/crypto/tls_identity.h"
 #include "scheduler/api/api_keys.h"
 #include "scheduler/api/grpc/grpc_messages.h"
+#include "scheduler/api/grpc/grpc_stream.h"
+#include "scheduler/api/net/gate.h"
 #include "scheduler/api/origin_policy.h"
 #include "scheduler/api/request_path.h"
 #include "scheduler/api/router.h"
@@ -27,17 +29,19 @@ struct GrpcServerOptions {
   double max_connection_age_seconds = 0;
   // How long a client may leave a message unread before its call is cancelled.
   std::chrono::milliseconds stall_timeout = std::chrono::seconds(60);
+  std::chrono::milliseconds arrival_period = GrpcLimits().arrival_period;
 };
 
 // Serves quire.v1.Inference, with health and reflection, on a fixed number of
-// threads. Thread-safe.
+// threads. It speaks the protocol itself, on nghttp2, because gRPC's own server
+// holds a message of any size before a handler can refuse it. Thread-safe.
 class GrpcServer {
  public:
-  // Starts as NOT_SERVING. A port in use is an error. `path`, `router` and
-  // `budget` must outlive the server.
+  // Starts as NOT_SERVING. A port in use is an error. `path`, `router`,
+  // `budget` and `gate` must outlive the server.
   static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(
       const GrpcServerOptions& options, RequestPath& path, const Router& router,
-      MemoryBudget& budget);
+      MemoryBudget& budget, net::Gate& gate);
 
   // Gives open calls a moment to end, and cancels the rest.
   virtual ~GrpcServer() = default;
@@ -47,6 +51,9 @@ class GrpcServer {
 
   // Generate, GenerateStream and CallRoute calls that are not fully answered.
   virtual int open_generations() const = 0;
+
+  // Whether the port still takes clients. Never blocks.
+  virtual bool alive() const = 0;
 
   // HOST:PORT, with the port that was picked.
   virtual const std::string& address() const = 0;

@@ -1,9 +1,11 @@
 #include "scheduler/api/grpc/grpc_server.h"
 
+#include <future>
 #include <thread>
 
 #include "grpc/health/v1/health.grpc.pb.h"
 #include "grpcpp/create_channel.h"
+#include "grpcpp/generic/generic_stub.h"
 #include "quire/v1/inference.grpc.pb.h"
 #include "tests/scheduler/api/api_fixture.h"
 #include "tests/support/status_matchers.h"
@@ -22,7 +24,8 @@ class GrpcServerTest : public ApiFixture {
   };
 
   void Serve(const GrpcServerOptions& options = {}) {
-    server_ = GrpcServer::Start(options, path_, router_, budget_).value();
+    server_ =
+        GrpcServer::Start(options, path_, router_, budget_, gate_).value();
     grpc::ChannelArguments arguments;
     // A fixed window, so that a client that does not read soon stalls.
     arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
@@ -63,6 +66,22 @@ class GrpcServerTest : public ApiFixture {
     return server_->open_generations() == count;
   }
 
+  // Starts a call that never sends its message, and returns how it ends.
+  grpc::Status Withhold(const std::string& method) {
+    grpc::ClientContext context;
+    grpc::CompletionQueue queue;
+    const auto call =
+        grpc::GenericStub(channel_).PrepareCall(&context, method, &queue);
+    void* tag = nullptr;
+    bool ok = false;
+    call->StartCall(&tag);
+    EXPECT_TRUE(queue.Next(&tag, &ok));
+    grpc::Status status;
+    call->Finish(&status, &tag);
+    EXPECT_TRUE(queue.Next(&tag, &ok));
+    return status;
+  }
+
   // In the service's order. Otherwise only gRPC, which ThreadSanitizer cannot
   // see into, puts the path's last answer before the server's end.
   void TearDown() override { path_.Shutdown(); }
@@ -70,6 +89,7 @@ class GrpcServerTest : public ApiFixture {
   static constexpr int kFloodPieces = 100;
   static constexpr int kFloodTokens = 1000;
 
+  net::Gate gate_{budget_};
   Router router_{path_};
   std::unique_ptr<GrpcServer> server_;
   std::shared_ptr<grpc::Channel> channel_;
@@ -119,7 +139,8 @@ TEST_F(GrpcServerTest, StreamsToolCallsAndReasoning) {
                                  .value();
   RequestPath path(engine_, *tokenizer_,
                    {.chat_template = chat_template.get()});
-  const auto server = GrpcServer::Start({}, path, router_, budget_).value();
+  const auto server =
+      GrpcServer::Start({}, path, router_, budget_, gate_).value();
   const auto stub = v1::Inference::NewStub(grpc::CreateChannel(
       server->address(), grpc::InsecureChannelCredentials()));
   v1::GenerateRequest request;
@@ -194,6 +215,62 @@ TEST_F(GrpcServerTest, ADeadlineCancelsAUnaryRequest) {
   }
 }
 
+TEST_F(GrpcServerTest, EndsARequestThatDoesNotArrive) {
+  Serve({.arrival_period = std::chrono::milliseconds(20)});
+  for (const char* method :
+       {"/quire.v1.Inference/Generate", "/grpc.health.v1.Health/Check"}) {
+    EXPECT_EQ(Withhold(method).error_code(), grpc::DEADLINE_EXCEEDED);
+  }
+}
+
+TEST_F(GrpcServerTest, JudgesTheKeyWithoutWaitingForTheMessage) {
+  Serve({.api_keys = ApiKeys::Load("key").value(),
+         .arrival_period = std::chrono::minutes(1)});
+  EXPECT_EQ(Withhold("/quire.v1.Inference/Generate").error_code(),
+            grpc::UNAUTHENTICATED);
+}
+
+TEST_F(GrpcServerTest, CountsUnreadOutputUntilTheClientLeaves) {
+  Serve();
+  Stream slow;
+  Open(slow);
+  Flood(slow.id);
+  ExpectAnotherStreamIsServed();
+  EXPECT_GT(budget_.used(), kFloodPieces * kFloodTokens * sizeof(TokenId));
+  slow.context.TryCancel();
+  EXPECT_EQ(engine_.cancelled.Take(), slow.id);
+  server_.reset();
+  router_.bulk_work()->Close();
+  path_.Shutdown();
+  EXPECT_EQ(budget_.used(), 0);
+}
+
+TEST_F(GrpcServerTest, CountsAndDropsAGenerationThatIsAbandonedInTheQueue) {
+  Serve();
+  std::promise<void> resume;
+  router_.bulk_work()->Post(
+      [resumed = resume.get_future()](const absl::Status&) { resumed.wait(); });
+  v1::GenerateRequest request;
+  request.set_prompt(std::string(100'000, 'x'));
+  grpc::ClientContext context;
+  const auto reader = stub_->GenerateStream(&context, request);
+  // Calls on one connection are handled in order.
+  ExpectAnotherStreamIsServed();
+  context.TryCancel();
+  EXPECT_EQ(reader->Finish().error_code(), grpc::CANCELLED);
+  ExpectAnotherStreamIsServed();
+  resume.set_value();
+  const auto is_counted = [&] {
+    return metrics_.Scrape({}).find("reason=\"cancelled\"} 1\n") !=
+           std::string::npos;
+  };
+  for (int i = 0; i < 60'000 && !is_counted(); ++i) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  EXPECT_TRUE(is_counted());
+  EXPECT_TRUE(engine_.submitted.empty());
+}
+
 TEST_F(GrpcServerTest, NamesInvalidUtf8) {
   Serve();
   grpc::ClientContext context;
@@ -230,7 +307,8 @@ TEST_F(GrpcServerTest, APortInUseIsAnError) {
   const std::string& address = server_->address();
   const int port = std::stoi(address.substr(address.rfind(':') + 1));
   EXPECT_TRUE(FailsWith(
-      GrpcServer::Start({.port = port}, path_, router_, budget_), address));
+      GrpcServer::Start({.port = port}, path_, router_, budget_, gate_),
+      address));
 }
 
 }  // namespace
