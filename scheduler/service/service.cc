@@ -270,7 +270,11 @@ class Service {
         .stall_timeout = stall_timeout};
     QUIRE_ASSIGN_OR_RETURN(
         grpc_, GrpcServer::Start(grpc, *path_, *router_, budget_, gate_));
-    if (http_) LogInfo("listening for HTTP clients on {}", http_->address());
+    watchdog_.AddListener("gRPC", [this] { return grpc_->alive(); });
+    if (http_) {
+      watchdog_.AddListener("HTTP", [this] { return http_->alive(); });
+      LogInfo("listening for HTTP clients on {}", http_->address());
+    }
     LogInfo("listening for clients on {} and for workers on {}",
             grpc_->address(), engine_->worker_address());
     return absl::OkStatus();
