@@ -86,7 +86,7 @@ log:
   format: json
 
 # Each of these three takes a value, or the name of a Secret that has it under `key`.
-# With neither, clients need no key.
+# One key, or a key on each line, each of which is a tenant. With neither, clients need no key.
 apiKey: {value: "", existingSecret: "", key: api-key}
 # With neither, one is generated, and kept across upgrades.
 workerSecret: {value: "", existingSecret: "", key: worker-secret}

@@ -172,6 +172,11 @@ def test_autoscaling_keeps_the_groups_that_were_asked_for(layout, replicas, scal
     assert {scaler["spec"]["minReplicas"] for scaler in scalers} == {fewest}
 
 
+def test_a_file_of_keys_arrives_whole():
+    keys = "# Two tenants\r\nbarley\r\nsesame\r\n"
+    assert Release({"apiKey": {"value": keys}}).secret("quire", "api-key") == keys.encode()
+
+
 def test_a_secret_is_only_in_secrets_and_reaches_only_the_pods_that_need_it():
     secrets = {name: {"value": f"hush-{name}"} for name in ("apiKey", "workerSecret", "hubToken")}
     release = Release(secrets | {"tls": {"workers": {"enabled": True}}})

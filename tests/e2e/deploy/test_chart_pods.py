@@ -74,7 +74,7 @@ def test_two_groups_with_their_ranks_in_one_pod(render, programs, local_answer, 
         tls={"clients": {"existingSecret": "front"}, "workers": {"enabled": True}},
         serviceMonitor={"enabled": True, "tlsConfig": {"serverName": SERVICE_NAME}},
     )
-    release.add_secret("mine", {"for-clients": b"sesame\n"})
+    release.add_secret("mine", {"for-clients": b"# Two tenants\nbarley\nsesame\n"})
     identity = make_identity(tmp_path, "quire", f"DNS:{SERVICE_NAME}")
     pair = {"tls.crt": identity.cert.read_bytes(), "tls.key": identity.key.read_bytes()}
     release.add_secret("front", pair)
@@ -102,6 +102,7 @@ def test_two_groups_with_their_ranks_in_one_pod(render, programs, local_answer, 
             status, text = complete(scheduler, service)
             assert status == 200, text
             assert json.loads(text)["choices"][0]["text"] == expected
+        assert complete(first, key="barley")[0] == 200
         assert complete(first, key="other")[0] == 401
 
         (scrape,) = release.get("ServiceMonitor", "quire")["spec"]["endpoints"]
