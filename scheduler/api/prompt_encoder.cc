@@ -4,7 +4,9 @@
 
 #include "common/error_details.h"
 #include "common/status.h"
+#include "scheduler/api/lease_meter.h"
 #include "scheduler/api/sampling_options.h"
+#include "scheduler/core/request.h"
 
 namespace quire::scheduler {
 namespace {
@@ -16,8 +18,10 @@ size_t SizeOf(const Json& list) {
   return list.array() == nullptr ? 0 : list.array()->size();
 }
 
-absl::Status PromptError(const absl::Status& error) {
-  return WithField(WithContext(error, "prompt"), "prompt");
+// A client that trims its prompt needs to know by how much, so counting goes on
+// well past the context.
+size_t MaxCountedTokens(const StepLimits& limits) {
+  return 2 * static_cast<size_t>(limits.max_length()) + (size_t{16} << 10);
 }
 
 }  // namespace
@@ -37,25 +41,54 @@ PromptEncoder::PromptEncoder(const Tokenizer& tokenizer,
 }
 
 absl::StatusOr<EncodedPrompt> PromptEncoder::Encode(
-    Prompt prompt, std::optional<bool> add_special_tokens) const {
-  EncodedPrompt encoded;
+    Prompt prompt, std::optional<bool> add_special_tokens,
+    std::shared_ptr<Caller> caller, const StepLimits* limits) const {
+  EncodedPrompt encoded = {.memory = MemoryLease(caller)};
   if (auto* ids = std::get_if<std::vector<TokenId>>(&prompt)) {
     encoded.ids = std::move(*ids);
     return encoded;
   }
-  if (const auto* chat = std::get_if<ChatPrompt>(&prompt)) {
-    // A template writes its own special tokens.
-    return EncodeChat(*chat, add_special_tokens.value_or(false));
+  LeaseMeter meter(std::move(caller), "encoding the prompt");
+  EncodeLimits encode_limits = {meter};
+  if (limits != nullptr) encode_limits.max_tokens = MaxCountedTokens(*limits);
+
+  GuardedText text;
+  size_t rendered_bytes = 0;
+  const auto* const chat = std::get_if<ChatPrompt>(&prompt);
+  if (chat != nullptr) {
+    QUIRE_ASSIGN_OR_RETURN(RenderedChat rendered, Render(*chat, encode_limits));
+    text = std::move(rendered.prompt);
+    encoded.format = rendered.format;
+    rendered_bytes = text.text.capacity();
+  } else {
+    text.text = std::get<std::string>(std::move(prompt));
   }
-  encoded.text = std::get<std::string>(std::move(prompt));
-  auto ids = tokenizer_.Encode(encoded.text, add_special_tokens.value_or(true));
-  if (!ids.ok()) return PromptError(ids.status());
-  encoded.ids = *std::move(ids);
+  MemoryCharge charge(meter);
+  QUIRE_RETURN_IF_ERROR(
+      charge.Add(rendered_bytes + text.guarded.capacity() * sizeof(TextRange)));
+
+  const TokenSet none;
+  // A template writes its own special tokens.
+  absl::StatusOr<Encoding> encoding = tokenizer_.Encode(
+      text.text, add_special_tokens.value_or(chat == nullptr), encode_limits,
+      text.guarded, control_ ? control_->ids() : none);
+  if (!encoding.ok()) {
+    QUIRE_RETURN_IF_ERROR(meter.Check());
+    return WithField(WithContext(encoding.status(), "prompt"), "prompt");
+  }
+  if (encoding->at_least > 0) {
+    return PromptTooLong(*limits, static_cast<int64_t>(encoding->at_least),
+                         /*at_least=*/true);
+  }
+  encoded.ids = std::move(encoding->ids);
+  encoded.text = std::move(text.text);
+  encoded.memory = std::move(meter).Keep(
+      rendered_bytes + encoded.ids.capacity() * sizeof(TokenId));
   return encoded;
 }
 
-absl::StatusOr<EncodedPrompt> PromptEncoder::EncodeChat(
-    const ChatPrompt& chat, bool add_special_tokens) const {
+absl::StatusOr<RenderedChat> PromptEncoder::Render(
+    const ChatPrompt& chat, const EncodeLimits& limits) const {
   if (chat_template_ == nullptr) {
     return FailedPrecondition("the model has no chat template");
   }
@@ -64,16 +97,7 @@ absl::StatusOr<EncodedPrompt> PromptEncoder::EncodeChat(
   }
   QUIRE_RETURN_IF_ERROR(
       CheckChatSize(SizeOf(chat.messages), SizeOf(chat.tools)));
-  QUIRE_ASSIGN_OR_RETURN(
-      RenderedChat rendered,
-      chat_template_->Render(chat, control_ ? &*control_ : nullptr));
-  GuardedText& prompt = rendered.prompt;
-  auto ids = control_ ? tokenizer_.Encode(prompt.text, add_special_tokens,
-                                          prompt.guarded, control_->ids())
-                      : tokenizer_.Encode(prompt.text, add_special_tokens);
-  if (!ids.ok()) return PromptError(ids.status());
-  return EncodedPrompt{*std::move(ids), std::move(prompt.text),
-                       rendered.format};
+  return chat_template_->Render(chat, limits, control_ ? &*control_ : nullptr);
 }
 
 }  // namespace quire::scheduler

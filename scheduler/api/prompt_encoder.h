@@ -2,11 +2,13 @@
 #define QUIRE_SCHEDULER_API_PROMPT_ENCODER_H_
 
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "scheduler/api/caller.h"
 #include "scheduler/api/generation.h"
 #include "scheduler/text/chat/chat_template.h"
 #include "scheduler/text/output/output_parser.h"
@@ -18,6 +20,7 @@ struct EncodedPrompt {
   std::vector<TokenId> ids;
   std::string text;     // What was encoded; empty if ids were given.
   OutputFormat format;  // What to look for in the answer.
+  MemoryLease memory;   // Counts what encoding has made of `ids` and `text`.
 };
 
 // InvalidArgument for more messages or tools than a chat may have.
@@ -33,13 +36,18 @@ class PromptEncoder {
                 bool trust_chat_text = false);
 
   // `add_special_tokens` is as in GenerationRequest. Without a usable template,
-  // every chat is refused with FAILED_PRECONDITION.
-  absl::StatusOr<EncodedPrompt> Encode(
-      Prompt prompt, std::optional<bool> add_special_tokens) const;
+  // every chat is refused with FAILED_PRECONDITION. The work is leased from
+  // `caller`, and is CANCELLED if the client leaves. With `limits`, a text far
+  // beyond their context is refused, as CheckRequest would, but without being
+  // tokenized whole.
+  absl::StatusOr<EncodedPrompt> Encode(Prompt prompt,
+                                       std::optional<bool> add_special_tokens,
+                                       std::shared_ptr<Caller> caller,
+                                       const StepLimits* limits) const;
 
  private:
-  absl::StatusOr<EncodedPrompt> EncodeChat(const ChatPrompt& chat,
-                                           bool add_special_tokens) const;
+  absl::StatusOr<RenderedChat> Render(const ChatPrompt& chat,
+                                      const EncodeLimits& limits) const;
 
   const Tokenizer& tokenizer_;
   const ChatTemplate* chat_template_;

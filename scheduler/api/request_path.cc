@@ -161,11 +161,12 @@ void RequestPath::Tokenize(const std::shared_ptr<Caller>& caller, Prompt prompt,
                            Callback<std::vector<TokenId>> done) {
   const size_t bytes = InputBytes(prompt);
   PostInput(caller, bytes,
-            [this, add_special_tokens, prompt = std::move(prompt),
+            [this, caller, add_special_tokens, prompt = std::move(prompt),
              done = std::move(done)](const absl::Status& queued) mutable {
               if (!queued.ok()) return done(queued);
               auto encoded =
-                  encoder_.Encode(std::move(prompt), add_special_tokens);
+                  encoder_.Encode(std::move(prompt), add_special_tokens, caller,
+                                  /*limits=*/nullptr);
               if (!encoded.ok()) return done(encoded.status());
               done(std::move(encoded->ids));
             });
@@ -177,9 +178,11 @@ void RequestPath::Detokenize(const std::shared_ptr<Caller>& caller,
                              Callback<std::string> done) {
   const size_t bytes = tokens.size() * sizeof(TokenId);
   PostInput(caller, bytes,
-            [this, skip_special_tokens, tokens = std::move(tokens),
+            [this, caller, skip_special_tokens, tokens = std::move(tokens),
              done = std::move(done)](const absl::Status& queued) {
-              done(queued.ok() ? Decode(tokens, skip_special_tokens) : queued);
+              MemoryLease memory(caller);
+              done(queued.ok() ? Decode(tokens, skip_special_tokens, memory)
+                               : queued);
             });
 }
 
@@ -322,7 +325,8 @@ absl::Status RequestPath::Admit(RequestId id, GenerationRequest request) {
       !std::holds_alternative<std::vector<TokenId>>(request.prompt);
   QUIRE_ASSIGN_OR_RETURN(
       EncodedPrompt prompt,
-      encoder_.Encode(std::move(request.prompt), request.add_special_tokens));
+      encoder_.Encode(std::move(request.prompt), request.add_special_tokens,
+                      generation->caller, &*limits));
   resolved.id = id;
   resolved.client = generation->caller->client();
   resolved.prompt = std::move(prompt.ids);
@@ -351,6 +355,10 @@ absl::Status RequestPath::Admit(RequestId id, GenerationRequest request) {
             : tokenizer_.Decode(resolved.prompt, /*skip_special_tokens=*/false);
   }
   if (request.echo && request.sampling.text_offsets) {
+    MemoryLease scratch(generation->caller);
+    QUIRE_RETURN_IF_ERROR(
+        scratch.Resize(OffsetsMemoryBytes(tokenizer_, resolved.prompt),
+                       "finding text offsets"));
     acceptance.prompt_offsets =
         has_text ? OffsetsInSource(tokenizer_, resolved.prompt,
                                    acceptance.prompt_text,
@@ -380,7 +388,8 @@ absl::Status RequestPath::Submit(const Generation& generation,
 }
 
 absl::StatusOr<std::string> RequestPath::Decode(
-    const std::vector<TokenId>& tokens, bool skip_special_tokens) const {
+    const std::vector<TokenId>& tokens, bool skip_special_tokens,
+    MemoryLease& memory) const {
   const TokenTexts& texts = tokenizer_.texts();
   const std::optional<StepLimits> limits = engine_.GetLimits();
   size_t bytes = 0;
@@ -397,7 +406,12 @@ absl::StatusOr<std::string> RequestPath::Decode(
     return InvalidField("token_ids", "decode to {} bytes; the limit is {}",
                         bytes, kMaxDecodedBytes);
   }
-  return tokenizer_.Decode(tokens, skip_special_tokens);
+  // The text doubles as it grows, and a stray byte becomes three.
+  QUIRE_RETURN_IF_ERROR(
+      memory.Resize(3 * (bytes + 2 * tokens.size()), "the decoded text"));
+  std::string text = tokenizer_.Decode(tokens, skip_special_tokens);
+  memory.Force(text.capacity());
+  return text;
 }
 
 void RequestPath::Dispatch(std::vector<ChoiceOutput>& outputs) {

@@ -132,7 +132,8 @@ class RequestPath {
   absl::Status Admit(RequestId id, GenerationRequest request);
   absl::Status Submit(const Generation& generation, TokenRequest request);
   absl::StatusOr<std::string> Decode(const std::vector<TokenId>& tokens,
-                                     bool skip_special_tokens) const;
+                                     bool skip_special_tokens,
+                                     MemoryLease& memory) const;
   void Dispatch(std::vector<ChoiceOutput>& outputs);
   void PauseIfUnread(const std::shared_ptr<Generation>& generation);
 

@@ -183,6 +183,14 @@ void OutputOffsets::Release(std::string_view text, bool is_end,
   held_.erase(held_.begin(), end);
 }
 
+size_t OffsetsMemoryBytes(const Tokenizer& tokenizer,
+                          std::span<const TokenId> tokens) {
+  size_t bytes = 0;
+  for (const TokenId token : tokens) bytes += BytesOf(tokenizer, token).size();
+  // A buffer that doubles holds up to three times its contents as it moves.
+  return 3 * (bytes + tokens.size() * (sizeof(size_t) + sizeof(int32_t)));
+}
+
 std::vector<int32_t> OffsetsInDecoded(const Tokenizer& tokenizer,
                                       std::span<const TokenId> tokens) {
   Detokenizer detokenizer(tokenizer, /*skip_special_tokens=*/false);

@@ -5,6 +5,7 @@
 #ifndef QUIRE_SCHEDULER_API_TEXT_OFFSETS_H_
 #define QUIRE_SCHEDULER_API_TEXT_OFFSETS_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -39,6 +40,10 @@ class OutputOffsets {
   int32_t released_ = 0;
   std::vector<int32_t> held_;
 };
+
+// A bound on the memory that is taken to find the offsets of `tokens`.
+size_t OffsetsMemoryBytes(const Tokenizer& tokenizer,
+                          std::span<const TokenId> tokens);
 
 // The offsets of `tokens` in their decoded text, special ones included.
 std::vector<int32_t> OffsetsInDecoded(const Tokenizer& tokenizer,

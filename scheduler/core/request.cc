@@ -22,21 +22,7 @@ absl::Status CheckRequest(const TokenRequest& request,
   if (length == 0) {
     return WithField(InvalidArgument("the prompt has no tokens"), "prompt");
   }
-  if (const int32_t max_length = limits.max_length(); length >= max_length) {
-    const std::string place =
-        length >= limits.max_model_len
-            ? fmt::format("context of {} tokens (max_model_len)",
-                          limits.max_model_len)
-            : fmt::format("KV pool of {} tokens (--kv-memory, --num-blocks)",
-                          max_length);
-    // The first words are OpenAI's, because clients such as LiteLLM match them.
-    return WithReason(
-        InvalidArgument(
-            "This model's maximum context length is {} tokens. However, the "
-            "prompt has {} tokens, which leaves no room for output in the {}.",
-            max_length, length, place),
-        reason::kPromptTooLong);
-  }
+  if (length >= limits.max_length()) return PromptTooLong(limits, length);
   for (const TokenId token : request.prompt) {
     if (!limits.InVocabulary(token)) {
       return WithField(
@@ -47,6 +33,23 @@ absl::Status CheckRequest(const TokenRequest& request,
     }
   }
   return absl::OkStatus();
+}
+
+absl::Status PromptTooLong(const StepLimits& limits, int64_t length,
+                           bool at_least) {
+  const std::string place =
+      length >= limits.max_model_len
+          ? fmt::format("context of {} tokens (max_model_len)",
+                        limits.max_model_len)
+          : fmt::format("KV pool of {} tokens (--kv-memory, --num-blocks)",
+                        limits.max_length());
+  // The first words are OpenAI's, because clients such as LiteLLM match them.
+  return WithReason(
+      InvalidArgument(
+          "This model's maximum context length is {} tokens. However, the "
+          "prompt has {}{} tokens, which leaves no room for output in the {}.",
+          limits.max_length(), at_least ? "at least " : "", length, place),
+      reason::kPromptTooLong);
 }
 
 }  // namespace quire::scheduler

@@ -74,6 +74,11 @@ struct ChoiceOutput {
 absl::Status CheckRequest(const TokenRequest& request,
                           const StepLimits& limits);
 
+// CheckRequest's error for a prompt of `length` tokens, or of `at_least` that
+// many, which leaves no room for a token.
+absl::Status PromptTooLong(const StepLimits& limits, int64_t length,
+                           bool at_least = false);
+
 }  // namespace quire::scheduler
 
 #endif  // QUIRE_SCHEDULER_CORE_REQUEST_H_

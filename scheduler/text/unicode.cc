@@ -14,6 +14,8 @@
 namespace quire::scheduler {
 namespace {
 
+constexpr size_t kMaxCharacterBytes = 4;
+
 struct CodeRange {
   char32_t first;
   char32_t last;
@@ -51,10 +53,13 @@ bool IsBarrier(char32_t code) {
 // in one call, but it takes quadratic time to sort combining marks.
 class NormalizingWriter {
  public:
-  NormalizingWriter(NormalForm form, std::string& text)
-      : form_(form), text_(text) {}
+  NormalizingWriter(NormalForm form, std::string& text, MemoryCharge& charge)
+      : form_(form),
+        text_(text),
+        text_charge_(charge),
+        run_charge_(charge.meter()) {}
 
-  void Add(char32_t code) {
+  absl::Status Add(char32_t code) {
     // The longest decomposition has 18 characters.
     std::array<int32_t, 32> parts;
     const auto options = static_cast<utf8proc_option_t>(
@@ -62,11 +67,25 @@ class NormalizingWriter {
     const auto count = utf8proc_decompose_char(code, parts.data(), parts.size(),
                                                options, nullptr);
     QUIRE_CHECK(count >= 0 && count <= std::ssize(parts));
+    QUIRE_RETURN_IF_ERROR(run_charge_.MakeRoom(run_, count));
     run_.insert(run_.end(), parts.begin(), parts.begin() + count);
+    return absl::OkStatus();
   }
 
-  void Flush() {
+  // Writes a character as it is. Flush first.
+  absl::Status Write(char32_t code) {
+    const size_t size = code < 0x80 ? 1 : kMaxCharacterBytes;
+    QUIRE_RETURN_IF_ERROR(text_charge_.MakeRoom(text_, size));
+    AppendUtf8(code, text_);
+    return absl::OkStatus();
+  }
+
+  bool has_run() const { return !run_.empty(); }
+
+  absl::Status Flush() {
     if (run_.size() > 1) {
+      MemoryCharge sort_buffer(run_charge_.meter());
+      QUIRE_RETURN_IF_ERROR(sort_buffer.Add(run_.size() * sizeof(int32_t)));
       OrderMarks();
       if (form_.compose) {
         run_.resize(utf8proc_normalize_utf32(
@@ -75,8 +94,9 @@ class NormalizingWriter {
                                            UTF8PROC_STABLE)));
       }
     }
-    for (const int32_t code : run_) AppendUtf8(code, text_);
+    for (const int32_t code : run_) QUIRE_RETURN_IF_ERROR(Write(code));
     run_.clear();
+    return absl::OkStatus();
   }
 
  private:
@@ -99,6 +119,8 @@ class NormalizingWriter {
 
   NormalForm form_;
   std::string& text_;
+  MemoryCharge& text_charge_;
+  MemoryCharge run_charge_;
   std::vector<int32_t> run_;
 };
 
@@ -135,25 +157,34 @@ bool IsWordCharacter(char32_t code) {
          FindRange(kOthers, code) != nullptr;
 }
 
-std::optional<std::string> WithOlderCharacters(std::string_view text) {
-  std::optional<std::string> older;
+bool HasNewCharacters(std::string_view text) {
+  for (size_t offset = 0; offset < text.size();) {
+    if (FindRange(kNewCharacters, NextCharacter(text, offset))) return true;
+  }
+  return false;
+}
+
+std::string WithOlderCharacters(std::string_view text) {
+  std::string older(text);
   for (size_t offset = 0; offset < text.size();) {
     const size_t start = offset;
     const CodeRange* range =
         FindRange(kNewCharacters, NextCharacter(text, offset));
     if (range == nullptr) continue;
-    if (!older) older.emplace(text);
     std::string stand_in;
     AppendUtf8(range->stand_in, stand_in);
-    older->replace(start, offset - start, stand_in);
+    older.replace(start, offset - start, stand_in);
   }
   return older;
 }
 
-std::string ToLowercase(std::string_view text) {
+absl::StatusOr<std::string> ToLowercase(std::string_view text,
+                                        MemoryCharge& charge) {
   std::string lower;
-  lower.reserve(text.size());
+  QUIRE_RETURN_IF_ERROR(
+      charge.MakeRoom(lower, text.size() + kMaxCharacterBytes));
   for (size_t offset = 0; offset < text.size();) {
+    QUIRE_RETURN_IF_ERROR(charge.MakeRoom(lower, kMaxCharacterBytes));
     const char32_t code = NextCharacter(text, offset);
     const CodeRange* capital = FindRange(kNewCapitals, code);
     AppendUtf8(capital ? capital->stand_in : utf8proc_tolower(code), lower);
@@ -163,10 +194,12 @@ std::string ToLowercase(std::string_view text) {
   return lower;
 }
 
-std::string ToNormalForm(std::string_view text, NormalForm form) {
+absl::StatusOr<std::string> ToNormalForm(std::string_view text, NormalForm form,
+                                         MemoryCharge& charge) {
   std::string normal;
-  normal.reserve(text.size());
-  NormalizingWriter writer(form, normal);
+  QUIRE_RETURN_IF_ERROR(
+      charge.MakeRoom(normal, text.size() + kMaxCharacterBytes));
+  NormalizingWriter writer(form, normal, charge);
   for (size_t offset = 0; offset < text.size();) {
     const char32_t code = NextCharacter(text, offset);
     // An ASCII character never composes with the character before it, nor with
@@ -175,14 +208,13 @@ std::string ToNormalForm(std::string_view text, NormalForm form) {
     const bool stays =
         ascii ? offset == text.size() || CharacterSize(text[offset]) == 1
               : IsBarrier(code);
-    if (ascii || stays) writer.Flush();
-    if (stays) {
-      AppendUtf8(code, normal);
-    } else {
-      writer.Add(code);
+    if ((ascii || stays) && writer.has_run()) {
+      QUIRE_RETURN_IF_ERROR(writer.Flush());
     }
+    if (!ascii) QUIRE_RETURN_IF_ERROR(charge.meter().Spend(1));
+    QUIRE_RETURN_IF_ERROR(stays ? writer.Write(code) : writer.Add(code));
   }
-  writer.Flush();
+  QUIRE_RETURN_IF_ERROR(writer.Flush());
   return normal;
 }
 

@@ -6,9 +6,11 @@
 #define QUIRE_SCHEDULER_TEXT_UNICODE_H_
 
 #include <cstddef>
-#include <optional>
 #include <string>
 #include <string_view>
+
+#include "absl/status/statusor.h"
+#include "common/work_meter.h"
 
 namespace quire::scheduler {
 
@@ -20,19 +22,23 @@ size_t SkipSpaceBackward(std::string_view text, size_t offset);
 // Whether `code` is a letter, a mark, a digit or connector punctuation.
 bool IsWordCharacter(char32_t code);
 
-// Replaces each character that is newer than Unicode 14 with an older one of
-// the same category and size in bytes, so that PCRE2 classifies it correctly.
-// Returns nothing if `text` has no such character.
-std::optional<std::string> WithOlderCharacters(std::string_view text);
+// Whether `text` has a character that is newer than Unicode 14.
+bool HasNewCharacters(std::string_view text);
+// Replaces each of those with an older one of the same category and size in
+// bytes, so that PCRE2 classifies it correctly.
+std::string WithOlderCharacters(std::string_view text);
 
-std::string ToLowercase(std::string_view text);
+// This and ToNormalForm add the result's memory to `charge`.
+absl::StatusOr<std::string> ToLowercase(std::string_view text,
+                                        MemoryCharge& charge);
 
 struct NormalForm {
   bool compose = false;
   bool compatibility = false;
 };
 
-std::string ToNormalForm(std::string_view text, NormalForm form);
+absl::StatusOr<std::string> ToNormalForm(std::string_view text, NormalForm form,
+                                         MemoryCharge& charge);
 
 }  // namespace quire::scheduler
 

@@ -12,6 +12,9 @@
 namespace quire::scheduler {
 namespace {
 
+// Joining parts and aliasing reasoning copy a message's text a few times over.
+constexpr size_t kCopiesWhileNormalizing = 5;
+
 // Quotes the start of a name that a client gave, for an error.
 std::string Excerpt(const std::string& name) {
   return Json(name.substr(0, 40)).Dump();
@@ -152,20 +155,35 @@ absl::Status CheckTools(const Json& tools) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Conversation> NormalizeMessages(
-    const Json& messages, const jinja::Literals& literals) {
+absl::StatusOr<Conversation> NormalizeMessages(const Json& messages,
+                                               const jinja::Literals& literals,
+                                               MemoryCharge& charge) {
   const JsonReader list = JsonReader::OfRequest(messages, "messages");
   if (!list.is_array()) return list.WrongType("a list");
   if (list.size() == 0) return list.Error("must not be empty");
   Conversation conversation;
+  QUIRE_RETURN_IF_ERROR(charge.MakeRoom(conversation, list.size()));
   for (size_t i = 0; i < list.size(); ++i) {
-    QUIRE_ASSIGN_OR_RETURN(Json json, Normalize(literals, list.At(i)));
+    const JsonReader given = list.At(i);
+    MemoryCharge scratch(charge.meter());
+    QUIRE_RETURN_IF_ERROR(
+        scratch.Add(kCopiesWhileNormalizing * given.value().MemoryBytes()));
+    QUIRE_ASSIGN_OR_RETURN(Json json, Normalize(literals, given));
+    QUIRE_RETURN_IF_ERROR(scratch.Resize(0));
+    QUIRE_RETURN_IF_ERROR(charge.Add(json.MemoryBytes()));
     ChatMessage& message =
         conversation.emplace_back(ChatMessage{std::move(json), i});
     message.trusted =
         IsOneOf(message.role(), {"system", "developer", "assistant"});
   }
   return conversation;
+}
+
+size_t MemoryBytesOf(const Conversation& conversation) {
+  size_t bytes = conversation.capacity() * sizeof(ChatMessage);
+  for (const ChatMessage& message : conversation)
+    bytes += message.json.MemoryBytes();
+  return bytes;
 }
 
 bool ChatMessage::IsAllAnswer() const {

@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "common/json/tree.h"
+#include "common/work_meter.h"
 #include "scheduler/text/jinja/template.h"
 
 namespace quire::scheduler {
@@ -36,9 +37,14 @@ using Conversation = std::vector<ChatMessage>;
 // Checks a conversation. Then, as transformers does, drops null fields and
 // gives reasoning under each of its names; and joins text parts with newlines.
 // `literals` are the template's, which may name roles of its own. Unless it
-// names "developer", that role becomes "system".
+// names "developer", that role becomes "system". The result is added to
+// `charge`.
 absl::StatusOr<Conversation> NormalizeMessages(const Json& messages,
-                                               const jinja::Literals& literals);
+                                               const jinja::Literals& literals,
+                                               MemoryCharge& charge);
+
+// An estimate of the memory that `conversation` occupies.
+size_t MemoryBytesOf(const Conversation& conversation);
 
 // Checks that `tools` is null or a list of functions, none of which asks for a
 // feature that Quire lacks.

@@ -13,6 +13,7 @@
 #include "common/text.h"
 #include "scheduler/text/chat/chat_repairs.h"
 #include "scheduler/text/chat/markers.h"
+#include "scheduler/text/tokenizer/components.h"
 #include "scheduler/text/unicode.h"
 
 namespace quire::scheduler {
@@ -56,17 +57,30 @@ bool FillBlank(Form::Blank blank, Json& message) {
 
 // Turns arguments from JSON text into an object. Text that is not an object,
 // such as a call that was cut off, stays text.
-void ParseArguments(Json& arguments) {
-  const std::string& text = *arguments.string();
+absl::Status ParseArguments(Json& arguments, MemoryCharge& charge) {
+  const std::string_view text = *arguments.string();
   absl::StatusOr<Json> parsed =
-      Json::Parse(text.empty() ? "{}" : text, "arguments");
-  if (parsed.ok() && parsed->object() != nullptr)
-    arguments = *std::move(parsed);
+      Json::Parse(text.empty() ? "{}" : text, "arguments", charge);
+  if (!parsed.ok()) return charge.meter().Check();
+  if (parsed->object() != nullptr) arguments = *std::move(parsed);
+  return absl::OkStatus();
 }
 
-// Returns the messages in `form`, or nothing if an earlier form gives the same.
-std::optional<Json::Array> InForm(const Conversation& conversation, Form form) {
+absl::StatusOr<Json> CopyOf(const Json& json, MemoryCharge& charge) {
+  QUIRE_RETURN_IF_ERROR(charge.Add(json.MemoryBytes()));
+  return json;
+}
+
+size_t PromptBytes(const GuardedText& prompt) {
+  return prompt.text.capacity() + prompt.guarded.capacity() * sizeof(TextRange);
+}
+
+// Returns the messages in `form`, or null if an earlier form gives the same.
+absl::StatusOr<Json> InForm(const Conversation& conversation, Form form,
+                            MemoryCharge& charge) {
+  QUIRE_RETURN_IF_ERROR(charge.Add(MemoryBytesOf(conversation)));
   Json::Array messages;
+  messages.reserve(conversation.size());
   bool filled = false;
   bool has_text_arguments = false;
   for (const ChatMessage& given : conversation) {
@@ -76,25 +90,33 @@ std::optional<Json::Array> InForm(const Conversation& conversation, Form form) {
       Json* arguments = FunctionOf(call).Find("arguments");
       if (arguments == nullptr || arguments->string() == nullptr) continue;
       has_text_arguments = true;
-      if (!form.arguments_as_text) ParseArguments(*arguments);
+      if (form.arguments_as_text) continue;
+      QUIRE_RETURN_IF_ERROR(ParseArguments(*arguments, charge));
     }
   }
   const bool is_new = form.arguments_as_text
                           ? has_text_arguments
                           : filled || form.blank == Form::Blank::kAsGiven;
-  return is_new ? std::optional(std::move(messages)) : std::nullopt;
+  return is_new ? Json(std::move(messages)) : Json();
 }
 
+// The result is added to `charge`.
 absl::StatusOr<std::string> Render(const ChatRendering& rendering,
                                    const Json::Object& variables,
-                                   Json::Array messages) {
+                                   const Json& messages, MemoryCharge& charge) {
+  MemoryCharge scratch(charge.meter());
+  Json continued;
   if (rendering.continue_final_message) {
-    Json& last = messages.back();
-    last.Set("content", std::string(ContentOf(last)).append(kEndMark));
+    QUIRE_ASSIGN_OR_RETURN(continued, CopyOf(messages, scratch));
+    Json& last = continued.array()->back();
+    QUIRE_ASSIGN_OR_RETURN(std::string content,
+                           Joined(ContentOf(last), kEndMark, scratch));
+    last.Set("content", std::move(content));
   }
-  absl::StatusOr<std::string> text =
-      rendering.compiled.Render(variables, std::move(messages));
+  absl::StatusOr<std::string> text = rendering.compiled.Render(
+      variables, continued.is_null() ? messages : continued, charge.meter());
   if (!text.ok()) return WithContext(text.status(), "the chat template failed");
+  QUIRE_RETURN_IF_ERROR(charge.Add(text->size()));
   if (!rendering.continue_final_message) return text;
   const size_t mark = text->rfind(Trimmed(kEndMark));
   if (mark == std::string::npos) {
@@ -108,8 +130,11 @@ absl::StatusOr<std::string> Render(const ChatRendering& rendering,
 }
 
 // Marks the text that users and tools wrote. Returns whether any needed it.
-bool MarkUntrusted(const ControlTokens& control, const Markers& markers,
-                   const Conversation& conversation, Json::Array& messages) {
+absl::StatusOr<bool> MarkUntrusted(const ControlTokens& control,
+                                   const Markers& markers,
+                                   const Conversation& conversation,
+                                   Json::Array& messages,
+                                   MemoryCharge& charge) {
   bool marked = false;
   for (size_t i = 0; i < messages.size(); ++i) {
     for (auto& [name, value] : *messages[i].object()) {
@@ -117,13 +142,22 @@ bool MarkUntrusted(const ControlTokens& control, const Markers& markers,
                            name == "reasoning" || name == "reasoning_content";
       // NormalizeMessages has checked the role.
       if (name == "role" || (is_text && conversation[i].trusted)) continue;
-      marked |= value.string() != nullptr
-                    ? control.MarkText(markers, *value.string())
-                    : control.Mark(markers, value);
+      QUIRE_ASSIGN_OR_RETURN(
+          const bool in_field,
+          value.string() != nullptr
+              ? control.MarkText(markers, *value.string(), charge)
+              : control.Mark(markers, value, charge));
+      marked |= in_field;
     }
   }
   return marked;
 }
+
+// What a rendering lacks of one message.
+struct Loss {
+  bool text = false;
+  bool call = false;
+};
 
 // Puts a marker at each end of every text, and one in every call, to see which
 // of them the template writes.
@@ -143,23 +177,26 @@ class LossProbe {
     starts_.push_back(next_);
   }
 
-  // Records in `conversation` which texts and calls `rendered` lacks.
-  void Read(std::string_view rendered, Conversation& conversation) const {
+  // Returns what `rendered` lacks of each message.
+  std::vector<Loss> Read(std::string_view rendered,
+                         const Conversation& conversation) const {
+    std::vector<Loss> losses;
     std::vector<bool> seen(next_);
     markers_.Remove(rendered, [&seen](uint32_t number, size_t /*offset*/) {
       if (number < seen.size()) seen[number] = true;
     });
     for (size_t i = 0; i < conversation.size(); ++i) {
-      ChatMessage& message = conversation[i];
+      const ChatMessage& message = conversation[i];
       const auto first = seen.begin() + starts_[i];
       const auto end = seen.begin() + starts_[i + 1];
       // A template may take an assistant's thoughts out of its text.
       const bool may_cut =
           message.role() == "assistant" && !message.IsAllAnswer();
       const bool kept = may_cut ? first[0] || first[1] : first[0] && first[1];
-      message.text_lost = has_text_[i] && !kept;
-      message.call_lost = std::find(first + 2, end, false) != end;
+      losses.push_back({.text = has_text_[i] && !kept,
+                        .call = std::find(first + 2, end, false) != end});
     }
+    return losses;
   }
 
  private:
@@ -185,68 +222,106 @@ class LossProbe {
   std::vector<bool> has_text_;
 };
 
+absl::StatusOr<std::vector<Loss>> FindLosses(const ChatRendering& rendering,
+                                             const Markers& markers,
+                                             const Conversation& conversation,
+                                             const Json& messages) {
+  MemoryCharge charge(rendering.limits.meter);
+  // The copy, and then each string's marked successor, which may be twice as
+  // large.
+  QUIRE_RETURN_IF_ERROR(charge.Add(3 * messages.MemoryBytes()));
+  Json probe_messages = messages;
+  const LossProbe probe(markers, *probe_messages.array());
+  QUIRE_RETURN_IF_ERROR(charge.Resize(probe_messages.MemoryBytes()));
+  const auto probed =
+      Render(rendering, rendering.variables, probe_messages, charge);
+  // A template that refuses the markers has at least looked at what they mark.
+  if (!probed.ok()) return std::vector<Loss>(conversation.size());
+  QUIRE_RETURN_IF_ERROR(charge.Add(probed->size()));
+  return probe.Read(*probed, conversation);
+}
+
 struct Attempt {
   size_t CountLosses() const {
     size_t count = 0;
-    for (const ChatMessage& message : conversation) {
-      count += size_t{message.text_lost} + size_t{message.call_lost};
-    }
+    for (const Loss loss : losses)
+      count += size_t{loss.text} + size_t{loss.call};
     return count;
   }
 
-  Conversation conversation;  // With text_lost and call_lost set.
-  GuardedText prompt;         // Guarded only if nothing was lost.
+  void NoteLossesIn(Conversation& conversation) const {
+    for (size_t i = 0; i < conversation.size(); ++i) {
+      conversation[i].text_lost = losses[i].text;
+      conversation[i].call_lost = losses[i].call;
+    }
+  }
+
+  std::vector<Loss> losses;  // One for each message.
+  GuardedText prompt;        // Guarded only if nothing was lost.
 };
 
+// `charge` counts `messages`.
 absl::StatusOr<Attempt> RenderInForm(const ChatRendering& rendering,
                                      const Conversation& conversation,
-                                     Json::Array messages) {
-  Attempt attempt = {conversation};
-  QUIRE_ASSIGN_OR_RETURN(attempt.prompt.text,
-                         Render(rendering, rendering.variables, messages));
+                                     Json messages, MemoryCharge& charge) {
+  Attempt attempt;
+  MemoryCharge outputs(charge.meter());
+  QUIRE_ASSIGN_OR_RETURN(
+      attempt.prompt.text,
+      Render(rendering, rendering.variables, messages, outputs));
   const Markers markers(attempt.prompt.text);
   const ControlTokens* control = rendering.control;
-  bool marked = control != nullptr &&
-                MarkUntrusted(*control, markers, conversation, messages);
-  Json::Array probe_messages = messages;
-  const LossProbe probe(markers, probe_messages);
-  // A template that refuses the markers has at least looked at what they mark.
-  const auto probed =
-      Render(rendering, rendering.variables, std::move(probe_messages));
-  if (probed.ok()) probe.Read(*probed, attempt.conversation);
+  bool marked = false;
+  if (control != nullptr) {
+    QUIRE_ASSIGN_OR_RETURN(marked,
+                           MarkUntrusted(*control, markers, conversation,
+                                         *messages.array(), charge));
+    QUIRE_RETURN_IF_ERROR(charge.Resize(messages.MemoryBytes()));
+  }
+  QUIRE_ASSIGN_OR_RETURN(
+      attempt.losses, FindLosses(rendering, markers, conversation, messages));
   if (control == nullptr || attempt.CountLosses() > 0) return attempt;
 
-  Json::Object variables = rendering.variables;
-  for (auto& [name, value] : variables) {
-    const bool is_token =
-        name.ends_with("_token") || !rendering.special_tokens[name].is_null();
-    if (!is_token) marked |= control->Mark(markers, value);
+  Json::Object variables;
+  QUIRE_RETURN_IF_ERROR(charge.MakeRoom(variables, rendering.variables.size()));
+  for (const auto& [name, given] : rendering.variables) {
+    QUIRE_RETURN_IF_ERROR(charge.Add(name.size() + given.MemoryBytes()));
+    Json& value = variables.emplace_back(name, given).second;
+    if (name.ends_with("_token") || !rendering.special_tokens[name].is_null())
+      continue;
+    QUIRE_ASSIGN_OR_RETURN(const bool in_value,
+                           control->Mark(markers, value, charge));
+    marked |= in_value;
   }
   if (!marked) return attempt;
   QUIRE_ASSIGN_OR_RETURN(const std::string text,
-                         Render(rendering, variables, std::move(messages)));
-  QUIRE_ASSIGN_OR_RETURN(
-      attempt.prompt,
-      control->Guard(std::move(attempt.prompt.text), text, markers));
+                         Render(rendering, variables, messages, outputs));
+  QUIRE_ASSIGN_OR_RETURN(attempt.prompt,
+                         control->Guard(std::move(attempt.prompt.text), text,
+                                        markers, rendering.limits));
   return attempt;
 }
 
 // Renders in the form that loses the least. The earlier form wins a tie.
 absl::StatusOr<Attempt> RenderInBestForm(const ChatRendering& rendering,
-                                         Conversation conversation) {
-  for (ChatMessage& message : conversation) {
-    message.text_lost = message.call_lost = false;
-  }
+                                         const Conversation& conversation) {
+  WorkMeter& meter = rendering.limits.meter;
   std::optional<Attempt> best;
+  MemoryCharge best_charge(meter);
   absl::Status first_error;
   for (const Form form : kForms) {
-    std::optional<Json::Array> messages = InForm(conversation, form);
-    if (!messages) continue;
-    auto attempt = RenderInForm(rendering, conversation, *std::move(messages));
+    MemoryCharge charge(meter);
+    QUIRE_ASSIGN_OR_RETURN(Json messages, InForm(conversation, form, charge));
+    if (messages.is_null()) continue;
+    auto attempt =
+        RenderInForm(rendering, conversation, std::move(messages), charge);
+    // An error of the meter's is no fault of this form.
+    QUIRE_RETURN_IF_ERROR(meter.Check());
     first_error.Update(attempt.status());
     if (attempt.ok() &&
         (!best || attempt->CountLosses() < best->CountLosses())) {
       best = *std::move(attempt);
+      QUIRE_RETURN_IF_ERROR(best_charge.Resize(PromptBytes(best->prompt)));
     }
     if (best && best->CountLosses() == 0) break;
   }
@@ -254,44 +329,75 @@ absl::StatusOr<Attempt> RenderInBestForm(const ChatRendering& rendering,
   return *std::move(best);
 }
 
+// Renders a copy of `conversation` that `repair` has changed. If that gives a
+// better attempt than `best`, both are replaced. Only the meter's errors are
+// returned.
+absl::Status TryRepair(const ChatRendering& rendering, Repair repair,
+                       Conversation& conversation,
+                       absl::StatusOr<Attempt>& best) {
+  MemoryCharge charge(rendering.limits.meter);
+  const size_t held = MemoryBytesOf(conversation);
+  QUIRE_RETURN_IF_ERROR(charge.Add(kCopiesWhileRepairing * held));
+  Conversation repaired = conversation;
+  if (!repair(repaired)) return absl::OkStatus();
+  QUIRE_RETURN_IF_ERROR(charge.Resize(MemoryBytesOf(repaired)));
+  auto attempt = RenderInBestForm(rendering, repaired);
+  if (attempt.ok() &&
+      (!best.ok() || attempt->CountLosses() < best->CountLosses())) {
+    best = std::move(attempt);
+    conversation = std::move(repaired);
+    best->NoteLossesIn(conversation);
+  }
+  return charge.meter().Check();
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> CompiledTemplate::Render(
-    const Json::Object& variables, Json::Array messages) const {
-  for (Json& message : messages) {
-    if (!reads_parts || message["content"].string() == nullptr) continue;
-    Json& content = *message.Find("content");
-    Json part = Json::Object{{"type", "text"}};
-    part.Set("text", std::move(content));
-    content = Json::Array();
-    content.array()->push_back(std::move(part));
+    const Json::Object& variables, const Json& messages,
+    WorkMeter& meter) const {
+  MemoryCharge charge(meter);
+  Json in_parts;
+  if (reads_parts) {
+    QUIRE_ASSIGN_OR_RETURN(in_parts, CopyOf(messages, charge));
+    for (Json& message : *in_parts.array()) {
+      if (message["content"].string() == nullptr) continue;
+      Json& content = *message.Find("content");
+      Json part = Json::Object{{"type", "text"}};
+      part.Set("text", std::move(content));
+      content = Json::Array();
+      content.array()->push_back(std::move(part));
+    }
+    QUIRE_RETURN_IF_ERROR(charge.Resize(in_parts.MemoryBytes()));
   }
-  const Json list = std::move(messages);
-  std::vector<jinja::Variable> all = {{"messages", &list}};
+  std::vector<jinja::Variable> all;
+  QUIRE_RETURN_IF_ERROR(charge.MakeRoom(all, 1 + variables.size()));
+  all.push_back({"messages", reads_parts ? &in_parts : &messages});
   for (const auto& [name, value] : variables) all.push_back({name, &value});
-  return program.Render(all);
+  return program.Render(all, {.meter = &meter});
 }
 
 absl::StatusOr<GuardedText> RenderConversation(const ChatRendering& rendering,
                                                Conversation conversation) {
   absl::StatusOr<Attempt> best = RenderInBestForm(rendering, conversation);
-  // Clients send both system and developer messages, but many templates accept
-  // only one message of instructions.
-  if (!best.ok() && JoinInstructions(conversation)) {
-    auto joined = RenderInBestForm(rendering, std::move(conversation));
-    if (joined.ok()) best = std::move(joined);
+  if (best.ok()) {
+    best->NoteLossesIn(conversation);
+  } else {
+    // Clients send both system and developer messages, but many templates
+    // accept only one message of instructions.
+    QUIRE_RETURN_IF_ERROR(
+        TryRepair(rendering, JoinInstructions, conversation, best));
   }
   QUIRE_RETURN_IF_ERROR(best.status());
   for (const Repair repair : Repairs()) {
     if (best->CountLosses() == 0) break;
-    Conversation repaired = best->conversation;
-    if (!repair(repaired)) continue;
-    auto attempt = RenderInBestForm(rendering, std::move(repaired));
-    if (attempt.ok() && attempt->CountLosses() < best->CountLosses()) {
-      best = std::move(attempt);
-    }
+    // An earlier repair may have made the conversation larger.
+    MemoryCharge held(rendering.limits.meter);
+    QUIRE_RETURN_IF_ERROR(
+        held.Add(PromptBytes(best->prompt) + MemoryBytesOf(conversation)));
+    QUIRE_RETURN_IF_ERROR(TryRepair(rendering, repair, conversation, best));
   }
-  for (const ChatMessage& message : best->conversation) {
+  for (const ChatMessage& message : conversation) {
     if (!message.text_lost && !message.call_lost) continue;
     return InvalidField(fmt::format("messages[{}]", message.index),
                         "would be lost: the chat template leaves out {}",

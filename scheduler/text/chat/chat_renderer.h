@@ -18,9 +18,10 @@ namespace quire::scheduler {
 
 struct CompiledTemplate {
   // Runs the program on `messages` as they are, with nothing checked or
-  // repaired.
+  // repaired. `messages` is a list.
   absl::StatusOr<std::string> Render(const Json::Object& variables,
-                                     Json::Array messages) const;
+                                     const Json& messages,
+                                     WorkMeter& meter) const;
 
   jinja::Template program;
   jinja::Literals literals;
@@ -39,11 +40,12 @@ struct ChatRendering {
   // Ends the text inside the last message.
   bool continue_final_message = false;
   const ControlTokens* control = nullptr;  // If null, nothing is guarded.
+  const EncodeLimits& limits;  // Those with which the result will be encoded.
 };
 
 // Returns the template's own output, if that has every message's text and every
 // tool call. Otherwise the conversation is repaired until the output has them
-// all, or is refused.
+// all, or is refused. The caller has charged for both arguments.
 absl::StatusOr<GuardedText> RenderConversation(const ChatRendering& rendering,
                                                Conversation conversation);
 

@@ -9,6 +9,10 @@
 
 namespace quire::scheduler {
 
+// While it works, a function below takes up to this many times the memory of
+// the conversation, which is included.
+inline constexpr size_t kCopiesWhileRepairing = 5;
+
 // A repair rewrites the messages whose text or calls are lost, and returns
 // whether it changed anything. It keeps every text and call, in order.
 using Repair = bool (*)(Conversation& conversation);

@@ -29,6 +29,8 @@ ToolCallStyle StyleOf(std::string_view source) {
 Json::Object VariablesOf(const Json& special_tokens,
                          const ChatPrompt& input = {}, bool has_tools = false) {
   Json::Object variables = {{"documents", nullptr}};
+  variables.reserve(3 + JsonReader::OfRequest(special_tokens).size() +
+                    JsonReader::OfRequest(input.kwargs).size());
   for (const Json* object : {&special_tokens, &input.kwargs}) {
     if (object->object() == nullptr) continue;
     for (const auto& field : *object->object()) {
@@ -56,11 +58,12 @@ absl::StatusOr<CompiledTemplate> CompileSource(const TemplateSource& source,
   CompiledTemplate compiled = {*program, program->FindLiterals(),
                                StyleOf(source.text)};
   const Json question = ProbeMessage("user");
+  WorkMeter unlimited;
   bool ignores_text = false;
   for (const bool reads_parts : {false, true}) {
     compiled.reads_parts = reads_parts;
-    const absl::StatusOr<std::string> text =
-        compiled.Render(VariablesOf(special_tokens), Json::Array{question});
+    const absl::StatusOr<std::string> text = compiled.Render(
+        VariablesOf(special_tokens), Json::Array{question}, unlimited);
     if (!text.ok()) continue;
     if (text->find(ContentOf(question)) != std::string::npos) return compiled;
     ignores_text = true;
@@ -84,13 +87,15 @@ void AddWritten(const CompiledTemplate& compiled, const Json& special_tokens,
                         compiled.literals.fields.end());
   written.texts.insert(compiled.literals.texts.begin(),
                        compiled.literals.texts.end());
+  WorkMeter unlimited;
   for (const char* role : {"system", "developer", "user", "tool"}) {
     for (const Json::Array& messages :
          {Json::Array{ProbeMessage(role), ProbeMessage("user")},
           Json::Array{ProbeMessage("user"), ProbeMessage("assistant"),
                       ProbeMessage(role)}}) {
       written.texts.insert(
-          compiled.Render(VariablesOf(special_tokens), messages).value_or(""));
+          compiled.Render(VariablesOf(special_tokens), messages, unlimited)
+              .value_or(""));
     }
   }
 }
@@ -187,7 +192,8 @@ ControlTokens ChatTemplate::FindControlTokens(
 }
 
 absl::StatusOr<RenderedChat> ChatTemplate::Render(
-    const ChatPrompt& input, const ControlTokens* control) const {
+    const ChatPrompt& input, const EncodeLimits& limits,
+    const ControlTokens* control) const {
   QUIRE_RETURN_IF_ERROR(usable());
   QUIRE_RETURN_IF_ERROR(CheckTools(input.tools));
   QUIRE_RETURN_IF_ERROR(
@@ -200,8 +206,10 @@ absl::StatusOr<RenderedChat> ChatTemplate::Render(
       !input.tools.is_null() && !input.tools.array()->empty();
   const CompiledTemplate& compiled =
       has_tools && tool_use_ ? *tool_use_ : *standard_;
-  QUIRE_ASSIGN_OR_RETURN(Conversation conversation,
-                         NormalizeMessages(input.messages, compiled.literals));
+  MemoryCharge charge(limits.meter);
+  QUIRE_ASSIGN_OR_RETURN(
+      Conversation conversation,
+      NormalizeMessages(input.messages, compiled.literals, charge));
   const ChatMessage& last = conversation.back();
   if (input.continue_final_message && last.json["content"].is_null()) {
     return InvalidField("continue_final_message",
@@ -211,14 +219,22 @@ absl::StatusOr<RenderedChat> ChatTemplate::Render(
                                    last.trusted &&
                                    LeavesReasoningOpen(ContentOf(last.json));
   // A repair would give the same result, but only after many renderings.
-  if (!WritesCalls(compiled.literals)) WriteCallsAsText(conversation);
+  if (!WritesCalls(compiled.literals)) {
+    QUIRE_RETURN_IF_ERROR(
+        charge.Resize(kCopiesWhileRepairing * MemoryBytesOf(conversation)));
+    WriteCallsAsText(conversation);
+  }
+  // The variables have copies of the tools and the kwargs.
+  QUIRE_RETURN_IF_ERROR(charge.Resize(MemoryBytesOf(conversation) +
+                                      input.tools.MemoryBytes() +
+                                      input.kwargs.MemoryBytes()));
 
   RenderedChat chat;
   QUIRE_ASSIGN_OR_RETURN(
       chat.prompt,
       RenderConversation(
           {compiled, VariablesOf(special_tokens_, input, has_tools),
-           special_tokens_, input.continue_final_message, control},
+           special_tokens_, input.continue_final_message, control, limits},
           std::move(conversation)));
   chat.format = {
       .tool_calls = has_tools && input.parse_tool_calls ? compiled.style

@@ -60,10 +60,12 @@ class ChatTemplate {
 
   // Returns the text that transformers' apply_chat_template gives, unless that
   // lacks a message's text or a call. With `control`, the result also has the
-  // ranges that must not become control tokens. Bounded in time and memory. A
-  // refusal is InvalidArgument and is fit to show to the client.
+  // ranges that must not become control tokens. `limits` are those with which
+  // the result will be encoded. Bounded in time and memory. A refusal is the
+  // meter's, or else is InvalidArgument and is fit to show to the client.
   absl::StatusOr<RenderedChat> Render(
-      const ChatPrompt& input, const ControlTokens* control = nullptr) const;
+      const ChatPrompt& input, const EncodeLimits& limits,
+      const ControlTokens* control = nullptr) const;
 
  private:
   ChatTemplate() = default;

@@ -29,9 +29,13 @@ std::string CoreOf(std::string_view text) {
   return Lowercase(text);
 }
 
-GuardedText RemoveMarkers(std::string_view marked, const Markers& markers) {
+absl::StatusOr<GuardedText> RemoveMarkers(std::string_view marked,
+                                          const Markers& markers,
+                                          MemoryCharge& charge) {
   GuardedText result;
   std::vector<TextRange>& ranges = result.guarded;
+  QUIRE_RETURN_IF_ERROR(charge.Add(marked.size()));
+  QUIRE_RETURN_IF_ERROR(charge.MakeRoom(ranges, markers.Count(marked)));
   std::optional<size_t> open;  // An index into `ranges`.
   // A template may drop the end of a text. So until a kEnd appears, only the
   // positions of the markers themselves are guarded.
@@ -85,10 +89,13 @@ bool ControlTokens::MightSpellToken(std::string_view text) const {
          cores_.contains(CoreOf(text));
 }
 
-bool ControlTokens::MarkText(const Markers& markers, std::string& text) const {
+absl::StatusOr<bool> ControlTokens::MarkText(const Markers& markers,
+                                             std::string& text,
+                                             MemoryCharge& charge) const {
   if (!MightSpellToken(text)) return false;
   const std::string_view whole = text;
   const std::string break_marker = markers.Make(kBreak);
+  MemoryCharge scratch(charge.meter());
   std::string broken;
   size_t done = 0;
   for (size_t offset = 0; offset < whole.size();) {
@@ -96,44 +103,63 @@ bool ControlTokens::MarkText(const Markers& markers, std::string& text) const {
     const size_t size = CharacterSize(whole[offset]);
     offset += size;
     if (token == nullptr || token->content.size() == size) continue;
+    QUIRE_RETURN_IF_ERROR(
+        scratch.MakeRoom(broken, offset - done + break_marker.size()));
     broken.append(whole.substr(done, offset - done)).append(break_marker);
     done = offset;
   }
-  text = markers.Wrap(broken.append(whole.substr(done)), kBegin, kEnd);
+  if (done > 0) {
+    QUIRE_RETURN_IF_ERROR(scratch.MakeRoom(broken, whole.size() - done));
+    broken += whole.substr(done);
+  }
+  const std::string_view inner = done > 0 ? broken : whole;
+  QUIRE_RETURN_IF_ERROR(charge.Add(inner.size() + 2 * Markers::kMaxBytes));
+  text = markers.Wrap(inner, kBegin, kEnd);
   return true;
 }
 
-bool ControlTokens::Mark(const Markers& markers, Json& json) const {
-  const auto mark = [&](std::string& text) {
-    return !keywords_.contains(text) && MarkText(markers, text);
+absl::StatusOr<bool> ControlTokens::Mark(const Markers& markers, Json& json,
+                                         MemoryCharge& charge) const {
+  const auto mark = [&](std::string& text) -> absl::StatusOr<bool> {
+    if (keywords_.contains(text)) return false;
+    return MarkText(markers, text, charge);
   };
+  if (std::string* text = json.string()) return mark(*text);
   bool marked = false;
-  if (std::string* text = json.string()) {
-    marked = mark(*text);
-  } else if (Json::Array* array = json.array()) {
-    for (Json& element : *array) marked |= Mark(markers, element);
+  if (Json::Array* array = json.array()) {
+    for (Json& element : *array) {
+      QUIRE_ASSIGN_OR_RETURN(const bool in_element,
+                             Mark(markers, element, charge));
+      marked |= in_element;
+    }
   } else if (Json::Object* object = json.object()) {
     for (auto& [key, value] : *object) {
-      marked |= mark(key);
-      marked |= Mark(markers, value);
+      QUIRE_ASSIGN_OR_RETURN(const bool in_key, mark(key));
+      QUIRE_ASSIGN_OR_RETURN(const bool in_value, Mark(markers, value, charge));
+      marked |= in_key || in_value;
     }
   }
   return marked;
 }
 
-absl::StatusOr<GuardedText> ControlTokens::Guard(std::string plain,
-                                                 std::string_view marked,
-                                                 const Markers& markers) const {
-  GuardedText result = RemoveMarkers(marked, markers);
+absl::StatusOr<GuardedText> ControlTokens::Guard(
+    std::string plain, std::string_view marked, const Markers& markers,
+    const EncodeLimits& limits) const {
+  MemoryCharge charge(limits.meter);
+  QUIRE_ASSIGN_OR_RETURN(GuardedText result,
+                         RemoveMarkers(marked, markers, charge));
   if (result.text == plain) return result;
   // The template looks into the text, and the markers changed what it saw. Its
   // own rendering stands unless there is something to guard against.
   QUIRE_ASSIGN_OR_RETURN(
-      const std::vector<TokenId> with_guard,
-      tokenizer_.Encode(result.text, false, result.guarded, ids_));
-  QUIRE_ASSIGN_OR_RETURN(const std::vector<TokenId> without,
-                         tokenizer_.Encode(result.text, false));
-  if (with_guard != without) return result;
+      const Encoding with_guard,
+      tokenizer_.Encode(result.text, false, limits, result.guarded, ids_));
+  if (with_guard.at_least > 0) return result;  // It is too long to be used.
+  QUIRE_RETURN_IF_ERROR(
+      charge.Add(with_guard.ids.capacity() * sizeof(TokenId)));
+  QUIRE_ASSIGN_OR_RETURN(const Encoding without,
+                         tokenizer_.Encode(result.text, false, limits));
+  if (with_guard.ids != without.ids) return result;
   return GuardedText{std::move(plain)};
 }
 

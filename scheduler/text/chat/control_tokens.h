@@ -34,16 +34,19 @@ class ControlTokens {
   const TokenSet& ids() const { return ids_; }
 
   // Marks `text` if it might become part of a control token, and returns
-  // whether it did.
-  bool MarkText(const Markers& markers, std::string& text) const;
+  // whether it did. The new text is added to `charge`.
+  absl::StatusOr<bool> MarkText(const Markers& markers, std::string& text,
+                                MemoryCharge& charge) const;
   // Does the same for every string and key in `json`, except the template's
   // keywords.
-  bool Mark(const Markers& markers, Json& json) const;
+  absl::StatusOr<bool> Mark(const Markers& markers, Json& json,
+                            MemoryCharge& charge) const;
 
   // Returns the prompt with its untrusted ranges, given one rendering without
   // markers and one with them.
   absl::StatusOr<GuardedText> Guard(std::string plain, std::string_view marked,
-                                    const Markers& markers) const;
+                                    const Markers& markers,
+                                    const EncodeLimits& limits) const;
 
  private:
   bool MightSpellToken(std::string_view text) const;

@@ -31,9 +31,24 @@ std::string Markers::Wrap(std::string_view text, uint32_t before,
   const size_t begin = SkipSpaceForward(text, 0);
   if (begin == text.size()) return std::string(text);
   const size_t end = SkipSpaceBackward(text, text.size());
-  return fmt::format("{}{}{}{}{}", text.substr(0, begin), Make(before),
-                     text.substr(begin, end - begin), Make(after),
-                     text.substr(end));
+  const std::string first = Make(before);
+  const std::string last = Make(after);
+  std::string wrapped;
+  wrapped.reserve(text.size() + first.size() + last.size());
+  wrapped.append(text.substr(0, begin)).append(first);
+  wrapped.append(text.substr(begin, end - begin));
+  wrapped.append(last).append(text.substr(end));
+  return wrapped;
+}
+
+size_t Markers::Count(std::string_view marked) const {
+  size_t count = 0;
+  for (size_t start = 0;
+       (start = marked.find(prefix_, start)) != std::string_view::npos;
+       start += prefix_.size()) {
+    ++count;
+  }
+  return count;
 }
 
 std::string Markers::Remove(

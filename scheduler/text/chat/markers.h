@@ -14,6 +14,9 @@ namespace quire::scheduler {
 
 class Markers {
  public:
+  // A bound on the memory that a marker adds to a text.
+  static constexpr size_t kMaxBytes = 32;
+
   // Picks random markers that do not occur in `text`, the rendering without
   // markers, so that a client cannot forge one.
   explicit Markers(std::string_view text);
@@ -25,6 +28,9 @@ class Markers {
   // that trimming it has the same effect as before.
   std::string Wrap(std::string_view text, uint32_t before,
                    uint32_t after) const;
+
+  // A bound on how many markers Remove finds.
+  size_t Count(std::string_view marked) const;
 
   // Returns `marked` without its markers, and calls `visit` with each one's
   // number and its offset in the result.

@@ -11,6 +11,9 @@ constexpr int kMaxLevels = 1000;
 // far larger frames, might not.
 constexpr uintptr_t kMaxStackBytes = 2 << 20;
 
+// What the allocator adds to each block.
+constexpr size_t kOverheadBytes = 16;
+
 thread_local Budget* current = nullptr;
 
 // Stacks grow downwards on every platform that we build for.
@@ -22,10 +25,18 @@ uintptr_t StackPosition() {
   throw LimitError("the template takes more memory than the limit");
 }
 
+// The meter keeps its error, for Template to return.
+void Obey(const absl::Status& metered) {
+  if (!metered.ok()) throw LimitError("the meter stopped the template");
+}
+
 }  // namespace
 
-Budget::Budget(int64_t steps, int64_t bytes)
-    : max_steps_(steps), max_bytes_(bytes), stack_start_(StackPosition()) {
+Budget::Budget(int64_t steps, int64_t bytes, WorkMeter& meter)
+    : max_steps_(steps),
+      max_bytes_(bytes),
+      stack_start_(StackPosition()),
+      charge_(meter) {
   QUIRE_CHECK(current == nullptr);
   current = this;
 }
@@ -43,6 +54,7 @@ void Budget::Spend(size_t steps) {
                     budget.max_steps_));
   }
   budget.steps_ += static_cast<int64_t>(steps);
+  Obey(budget.charge_.meter().Spend(steps));
 }
 
 void* Budget::Allocate(size_t bytes) {
@@ -50,6 +62,7 @@ void* Budget::Allocate(size_t bytes) {
     OutOfMemory();
   }
   SpendOnBytes(bytes);
+  Obey(current->charge_.Add(bytes + kOverheadBytes));
   void* memory = operator new(bytes);
   current->bytes_ += static_cast<int64_t>(bytes);
   return memory;
@@ -57,6 +70,7 @@ void* Budget::Allocate(size_t bytes) {
 
 void Budget::Free(void* memory, size_t bytes) {
   current->bytes_ -= static_cast<int64_t>(bytes);
+  current->charge_.Remove(bytes + kOverheadBytes);
   operator delete(memory);
 }
 

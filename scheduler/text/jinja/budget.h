@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "common/work_meter.h"
+
 namespace quire::scheduler::jinja {
 
 // While one exists, its thread's work is charged to it. It is found through the
@@ -17,7 +19,8 @@ namespace quire::scheduler::jinja {
 class Budget {
  public:
   // A step takes about as long as evaluating one node of an expression.
-  Budget(int64_t steps, int64_t bytes);
+  // All that is charged to the budget is also charged to `meter`.
+  Budget(int64_t steps, int64_t bytes, WorkMeter& meter);
   Budget(const Budget&) = delete;
   Budget& operator=(const Budget&) = delete;
   ~Budget();
@@ -52,6 +55,7 @@ class Budget {
   const int64_t max_steps_;
   const int64_t max_bytes_;
   const uintptr_t stack_start_;
+  MemoryCharge charge_;
   int64_t steps_ = 0;
   int64_t bytes_ = 0;
   int levels_ = 0;

@@ -68,11 +68,13 @@ Value ValueOf(const Json& json) {
 
 // Does `work` within a budget. What it throws becomes the status.
 template <typename Work>
-absl::Status RunWithin(int64_t steps, int64_t bytes, Work work) {
-  const Budget budget(steps, bytes);
+absl::Status RunWithin(int64_t steps, int64_t bytes, WorkMeter& meter,
+                       Work work) {
+  const Budget budget(steps, bytes, meter);
   try {
     work();
   } catch (const Error& error) {
+    QUIRE_RETURN_IF_ERROR(meter.Check());
     return InvalidArgument("line {}: {}", budget.line(), error.what());
   } catch (const std::exception& error) {
     return Internal("line {}: {}", budget.line(), error.what());
@@ -119,7 +121,8 @@ absl::StatusOr<Template> Template::Compile(std::string_view source) {
   QUIRE_RETURN_IF_ERROR(CheckUtf8(source));
   auto tree = std::make_shared<SyntaxTree>();
   const Limits limits;
-  QUIRE_RETURN_IF_ERROR(RunWithin(limits.steps, limits.memory_bytes,
+  WorkMeter unlimited;
+  QUIRE_RETURN_IF_ERROR(RunWithin(limits.steps, limits.memory_bytes, unlimited,
                                   [&] { Parse(source, *tree); }));
   return Template(std::move(tree));
 }
@@ -131,17 +134,27 @@ absl::StatusOr<std::string> Template::Render(
     QUIRE_RETURN_IF_ERROR(MeasureText(name, size));
     QUIRE_RETURN_IF_ERROR(WithContext(Measure(*value, 0, size), name));
   }
-  std::string text;
+  WorkMeter unlimited;
+  WorkMeter& meter = limits.meter != nullptr ? *limits.meter : unlimited;
+  absl::StatusOr<std::string> text;
   QUIRE_RETURN_IF_ERROR(RunWithin(
       limits.steps + std::min(kStepsPerInputByte * size, kMaxStepsForInput),
-      limits.memory_bytes + kMemoryPerInputByte * size, [&] {
+      limits.memory_bytes + kMemoryPerInputByte * size, meter, [&] {
         Dict values;
         for (const auto& [name, value] : variables) {
           values.Set(Value::Borrowed(name), ValueOf(*value));
         }
         Interpreter interpreter(limits.output_bytes +
                                 kOutputPerInputByte * size);
-        text = interpreter.Render(tree_->root, std::move(values));
+        const Text rendered =
+            interpreter.Render(tree_->root, std::move(values));
+        MemoryCharge copy(meter);
+        const absl::Status fits = copy.Add(rendered.size());
+        if (fits.ok()) {
+          text = std::string(std::string_view(rendered));
+        } else {
+          text = fits;
+        }
       }));
   return text;
 }

@@ -14,6 +14,7 @@
 
 #include "absl/status/statusor.h"
 #include "common/json/tree.h"
+#include "common/work_meter.h"
 
 namespace quire::scheduler::jinja {
 
@@ -24,6 +25,7 @@ struct Limits {
   int64_t steps = 20'000'000;
   int64_t memory_bytes = int64_t{128} << 20;
   int64_t output_bytes = int64_t{8} << 20;
+  WorkMeter* meter = nullptr;  // If set, its errors end the rendering too.
 };
 
 struct Variable {

@@ -61,8 +61,9 @@ std::vector<AddedToken> NumberAddedTokens(std::vector<AddedToken> tokens,
 absl::StatusOr<AddedToken> NormalizeAddedToken(AddedToken token,
                                                const Normalizer& normalizer) {
   if (token.normalized) {
+    WorkMeter unlimited;
     QUIRE_RETURN_IF_ERROR(
-        normalizer.Apply({token.content}, [&token](Fragment normal) {
+        normalizer.Apply({token.content}, unlimited, [&token](Fragment normal) {
           token.content = std::string(normal.text);
           return absl::OkStatus();
         }));
@@ -103,7 +104,7 @@ const AddedToken* AddedTokenFinder::LongestAtStart(
 }
 
 absl::Status AddedTokenFinder::Split(Fragment input, Veto stays_text,
-                                     std::vector<TokenId>& tokens,
+                                     TokenBuffer& tokens,
                                      FragmentSink sink) const {
   const std::string_view text = input.text;
   size_t done = 0;
@@ -127,7 +128,7 @@ absl::Status AddedTokenFinder::Split(Fragment input, Veto stays_text,
       QUIRE_RETURN_IF_ERROR(sink(input.Part(text.substr(done, begin - done))));
     }
     done = token->rstrip ? space_end : offset;
-    if (begin < done) tokens.push_back(token->id);
+    if (begin < done) QUIRE_RETURN_IF_ERROR(tokens.Add(token->id));
   }
   return done < text.size() ? sink(input.Part(text.substr(done)))
                             : absl::OkStatus();

@@ -15,6 +15,7 @@
 #include "scheduler/text/tokenizer/bpe.h"
 #include "scheduler/text/tokenizer/components.h"
 #include "scheduler/text/tokenizer/normalizer.h"
+#include "scheduler/text/tokenizer/token_buffer.h"
 
 namespace quire::scheduler {
 
@@ -53,8 +54,8 @@ class AddedTokenFinder {
 
   // Goes through `input` in order: appends each added token to `tokens`, and
   // calls `sink` with the text between them.
-  absl::Status Split(Fragment input, Veto stays_text,
-                     std::vector<TokenId>& tokens, FragmentSink sink) const;
+  absl::Status Split(Fragment input, Veto stays_text, TokenBuffer& tokens,
+                     FragmentSink sink) const;
 
   // Returns the longest token that the non-empty `text` starts with, or null.
   const AddedToken* LongestAtStart(std::string_view text) const;

@@ -12,6 +12,8 @@
 #include "absl/status/statusor.h"
 #include "common/json/reader.h"
 #include "common/step/ids.h"
+#include "common/work_meter.h"
+#include "scheduler/text/tokenizer/token_buffer.h"
 #include "scheduler/text/tokenizer/token_set.h"
 
 namespace quire::scheduler {
@@ -23,6 +25,10 @@ class Bpe {
  public:
   // Memory that Encode reuses from word to word.
   class Scratch {
+   public:
+    explicit Scratch(WorkMeter& meter) : charge_(meter) {}
+
+   private:
     friend class Bpe;
 
     // A node in the linked list of the word's tokens.
@@ -33,6 +39,11 @@ class Bpe {
       int32_t rank;  // Of the merge with the next symbol, or -1 if none.
     };
 
+    // Where the token that starts at `position` ends.
+    size_t EndOf(size_t position) const { return symbols_[position].next; }
+
+    MemoryCharge charge_;
+    std::vector<TokenId> characters_;  // The tokens before any merge.
     std::vector<Symbol> symbols_;
     std::vector<uint64_t> heap_;  // Candidate merges, as rank << 32 | position.
   };
@@ -44,10 +55,17 @@ class Bpe {
   Bpe(Bpe&&) = default;
   Bpe& operator=(Bpe&&) = default;
 
-  // Appends the tokens of a well-formed `word`, in O(n log n) time. A token of
-  // `avoided` is used only for a character that has no other spelling.
-  void Encode(std::string_view word, const TokenSet& avoided, Scratch& scratch,
-              std::vector<TokenId>& tokens) const;
+  // Appends the tokens of a well-formed `word`. A token of `avoided` is used
+  // only for a character that has no other spelling.
+  absl::Status Encode(std::string_view word, const TokenSet& avoided,
+                      Scratch& scratch, TokenBuffer& tokens) const;
+
+  // Whether the well-formed `characters` are all spelled with tokens. An
+  // unknown character may be dropped, or share a token with any number of
+  // others.
+  bool Knows(std::string_view characters) const;
+  // The most known characters that one token stands for.
+  size_t longest_token() const { return longest_token_; }
 
   // Returns kNoToken if the vocabulary lacks `spelling`.
   TokenId Find(std::string_view spelling) const;
@@ -62,8 +80,21 @@ class Bpe {
   absl::Status ReadVocabulary(const JsonReader& json);
   absl::Status ReadMerges(const JsonReader& json);
 
+  // In characters. Each window of a long word ends with the next one's start.
+  size_t overlap() const { return 512 + 2 * longest_token_; }
+  size_t window() const { return 16 * overlap(); }
+
   bool HasFallbackFor(std::string_view bytes) const;
-  void SplitIntoCharacters(std::string_view word, const TokenSet& avoided,
+  absl::StatusOr<bool> EncodeInWindows(std::string_view word,
+                                       const TokenSet& avoided,
+                                       Scratch& scratch,
+                                       TokenBuffer& tokens) const;
+  absl::StatusOr<bool> AlwaysStartsWith(size_t size, const TokenSet& avoided,
+                                        Scratch& scratch) const;
+  absl::Status AddCharacters(std::string_view text, bool ends_word,
+                             const TokenSet& avoided, bool& unknown_pending,
+                             Scratch& scratch) const;
+  absl::Status ApplyMerges(size_t size, const TokenSet& avoided,
                            Scratch& scratch) const;
   void QueueMerge(int32_t position, Scratch& scratch) const;
 
@@ -74,6 +105,7 @@ class Bpe {
   std::array<TokenId, 256> fallback_{};  // The fallback token of each byte.
   absl::flat_hash_map<std::pair<TokenId, TokenId>, int32_t> ranks_;
   std::vector<TokenId> merged_;  // The result of each merge, by rank.
+  size_t longest_token_ = 1;
   TokenId unknown_ = kNoToken;
   bool fuse_unknown_ = false;
   bool ignore_merges_ = false;

@@ -81,6 +81,9 @@ absl::Status Bpe::ReadVocabulary(const JsonReader& json) {
       return json.Error(fmt::format("has id {} twice", id));
     }
     spellings_[id] = spelling;
+    const size_t characters = std::ranges::count_if(
+        spelling, [](char byte) { return (byte & 0xC0) != 0x80; });
+    longest_token_ = std::max(longest_token_, characters);
   }
   ids_.reserve(entries.size());
   for (TokenId id = 0; id < std::ssize(spellings_); ++id) {

@@ -32,9 +32,16 @@ constexpr Alphabet kAlphabet;
 }  // namespace
 
 std::string ToByteLevel(std::string_view bytes) {
-  std::string text;
-  for (const char byte : bytes) {
-    AppendUtf8(kAlphabet.code_of[static_cast<unsigned char>(byte)], text);
+  size_t size = 0;
+  for (const unsigned char byte : bytes) {
+    size += kAlphabet.code_of[byte] < 0x80 ? 1 : 2;
+  }
+  std::string text(size, '\0');
+  char* next = text.data();
+  for (const unsigned char byte : bytes) {
+    const char32_t code = kAlphabet.code_of[byte];
+    if (code >= 0x80) *next++ = static_cast<char>(0xC0 | code >> 6);
+    *next++ = static_cast<char>(code < 0x80 ? code : 0x80 | (code & 0x3F));
   }
   return text;
 }

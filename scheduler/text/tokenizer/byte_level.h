@@ -10,6 +10,7 @@
 namespace quire::scheduler {
 
 // Byte-level vocabularies have a printable character for each byte.
+// Each takes up to two bytes.
 std::string ToByteLevel(std::string_view bytes);
 // Returns nothing if the well-formed `token` has any other character.
 std::optional<std::string> FromByteLevel(std::string_view token);

@@ -53,6 +53,22 @@ absl::Status CheckGrowth(std::string_view text, size_t max_bytes) {
       max_bytes);
 }
 
+absl::Status AppendWithin(std::string_view part, size_t max_bytes,
+                          MemoryCharge& charge, std::string& text) {
+  QUIRE_RETURN_IF_ERROR(charge.MakeRoom(text, part.size()));
+  text += part;
+  return CheckGrowth(text, max_bytes);
+}
+
+absl::StatusOr<std::string> Joined(std::string_view first,
+                                   std::string_view second,
+                                   MemoryCharge& charge) {
+  std::string text;
+  QUIRE_RETURN_IF_ERROR(charge.MakeRoom(text, first.size() + second.size()));
+  text.append(first).append(second);
+  return text;
+}
+
 absl::StatusOr<Metaspace> Metaspace::FromJson(const JsonReader& json) {
   Metaspace metaspace;
   QUIRE_ASSIGN_OR_RETURN(metaspace.replacement,

@@ -9,6 +9,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "common/json/reader.h"
+#include "common/work_meter.h"
 
 namespace quire::scheduler {
 
@@ -48,6 +49,13 @@ absl::Status UnsupportedValue(const JsonReader& field, std::string_view value);
 // leaves room for NFKC, which can make a text 11 times as long.
 inline size_t GrowthLimit(size_t size) { return 32 * size + 256; }
 absl::Status CheckGrowth(std::string_view text, size_t max_bytes);
+// Appends `part` to a `text` that `charge` counts, and checks its growth.
+absl::Status AppendWithin(std::string_view part, size_t max_bytes,
+                          MemoryCharge& charge, std::string& text);
+// Returns `first` and then `second`, as a text that is added to `charge`.
+absl::StatusOr<std::string> Joined(std::string_view first,
+                                   std::string_view second,
+                                   MemoryCharge& charge);
 
 // The settings that the Metaspace pre-tokenizer and decoder share.
 struct Metaspace {

@@ -34,9 +34,11 @@ absl::Status DecodeFallback(std::string& token, bool /*is_first*/,
 Step Replacing(const Pattern& pattern, const std::string& in_first,
                const std::string& in_others) {
   return [=](std::string& token, bool is_first, size_t max_bytes) {
+    WorkMeter unlimited;
+    MemoryCharge charge(unlimited);
     QUIRE_ASSIGN_OR_RETURN(
-        token,
-        pattern.ReplaceAll(token, is_first ? in_first : in_others, max_bytes));
+        token, pattern.ReplaceAll(token, is_first ? in_first : in_others,
+                                  max_bytes, charge));
     return absl::OkStatus();
   };
 }

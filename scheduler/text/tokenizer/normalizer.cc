@@ -13,18 +13,19 @@ namespace {
 using Step = Normalizer::Step;
 
 Step NormalFormStep(NormalForm form) {
-  return [form](Fragment& input, size_t /*max_bytes*/) {
-    return ToNormalForm(input.text, form);
+  return [form](Fragment& input, size_t /*max_bytes*/, MemoryCharge& charge) {
+    return ToNormalForm(input.text, form, charge);
   };
 }
 
 absl::StatusOr<Step> PrependStep(const JsonReader& json) {
   QUIRE_ASSIGN_OR_RETURN(const std::string prefix,
                          json["prepend"].As<std::string>());
-  return Step([prefix](Fragment& input, size_t /*max_bytes*/) {
-    const bool prepends = !input.text.empty() && !input.cut_before;
-    return (prepends ? prefix : "") + std::string(input.text);
-  });
+  return Step(
+      [prefix](Fragment& input, size_t /*max_bytes*/, MemoryCharge& charge) {
+        const bool prepends = !input.text.empty() && !input.cut_before;
+        return Joined(prepends ? prefix : "", input.text, charge);
+      });
 }
 
 absl::StatusOr<Step> ReplaceStep(const JsonReader& json) {
@@ -32,29 +33,31 @@ absl::StatusOr<Step> ReplaceStep(const JsonReader& json) {
                          Pattern::FromJson(json["pattern"]));
   QUIRE_ASSIGN_OR_RETURN(const std::string content,
                          json["content"].As<std::string>());
-  return Step(
-      [=](Fragment& input, size_t max_bytes) -> absl::StatusOr<std::string> {
-        std::string replaced;
-        const auto append = [&](std::string_view part, bool is_match) {
-          // The `tokenizers` library aligns a replacement with the last
-          // character that it replaces, which may not be the first of the
-          // input.
-          if (is_match && !part.empty() && part.data() == input.text.data() &&
-              (content.empty() || part.size() > CharacterSize(part[0]))) {
-            input.starts_input = false;
-          }
-          replaced += is_match ? content : part;
-          return CheckGrowth(replaced, max_bytes);
-        };
-        QUIRE_RETURN_IF_ERROR(pattern.Partition(input.text, append));
-        return replaced;
-      });
+  return Step([=](Fragment& input, size_t max_bytes,
+                  MemoryCharge& charge) -> absl::StatusOr<std::string> {
+    std::string replaced;
+    const auto append = [&](std::string_view part, bool is_match) {
+      // The `tokenizers` library aligns a replacement with the last
+      // character that it replaces, which may not be the first of the
+      // input.
+      if (is_match && !part.empty() && part.data() == input.text.data() &&
+          (content.empty() || part.size() > CharacterSize(part[0]))) {
+        input.starts_input = false;
+      }
+      return AppendWithin(is_match ? content : part, max_bytes, charge,
+                          replaced);
+    };
+    QUIRE_RETURN_IF_ERROR(
+        pattern.Partition(input.text, charge.meter(), append));
+    return replaced;
+  });
 }
 
 absl::StatusOr<Step> StripStep(const JsonReader& json) {
   QUIRE_ASSIGN_OR_RETURN(const bool left, json["strip_left"].As<bool>());
   QUIRE_ASSIGN_OR_RETURN(const bool right, json["strip_right"].As<bool>());
-  return Step([left, right](Fragment& input, size_t /*max_bytes*/) {
+  return Step([left, right](Fragment& input, size_t /*max_bytes*/,
+                            MemoryCharge& charge) {
     std::string_view text = input.text;
     if (left && !input.cut_before) {
       text.remove_prefix(SkipSpaceForward(text, 0));
@@ -63,7 +66,7 @@ absl::StatusOr<Step> StripStep(const JsonReader& json) {
       text = text.substr(0, SkipSpaceBackward(text, text.size()));
     }
     input.starts_input = input.Part(text).starts_input;
-    return std::string(text);
+    return Joined("", text, charge);
   });
 }
 
@@ -75,9 +78,10 @@ absl::StatusOr<Step> MakeStep(const std::string& type, const JsonReader& json) {
     return NormalFormStep({.compose = true, .compatibility = true});
   }
   if (type == "Lowercase") {
-    return Step([](Fragment& input, size_t /*max_bytes*/) {
-      return ToLowercase(input.text);
-    });
+    return Step(
+        [](Fragment& input, size_t /*max_bytes*/, MemoryCharge& charge) {
+          return ToLowercase(input.text, charge);
+        });
   }
   if (type == "Prepend") return PrependStep(json);
   if (type == "Replace") return ReplaceStep(json);
@@ -99,11 +103,14 @@ absl::StatusOr<Normalizer> Normalizer::FromJson(const JsonReader& json) {
   return normalizer;
 }
 
-absl::Status Normalizer::Apply(Fragment fragment, FragmentSink sink) const {
+absl::Status Normalizer::Apply(Fragment fragment, WorkMeter& meter,
+                               FragmentSink sink) const {
   const size_t max_bytes = GrowthLimit(fragment.text.size());
+  MemoryCharge charge(meter);
   std::string text;
   for (const Step& step : steps_) {
-    QUIRE_ASSIGN_OR_RETURN(text, step(fragment, max_bytes));
+    QUIRE_ASSIGN_OR_RETURN(text, step(fragment, max_bytes, charge));
+    QUIRE_RETURN_IF_ERROR(charge.Resize(text.capacity()));
     QUIRE_RETURN_IF_ERROR(CheckGrowth(text, max_bytes));
     fragment.text = text;
   }

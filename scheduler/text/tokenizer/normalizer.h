@@ -15,15 +15,17 @@ namespace quire::scheduler {
 // Thread-safe.
 class Normalizer {
  public:
-  // Returns the new text. A step that drops the beginning clears
-  // `starts_input`. A step may fail once the text is longer than `max_bytes`.
-  using Step = std::function<absl::StatusOr<std::string>(Fragment& fragment,
-                                                         size_t max_bytes)>;
+  // Returns the new text, which it adds to `charge`. A step that drops the
+  // beginning clears `starts_input`. A step may fail once the text is longer
+  // than `max_bytes`.
+  using Step = std::function<absl::StatusOr<std::string>(
+      Fragment& fragment, size_t max_bytes, MemoryCharge& charge)>;
 
   static absl::StatusOr<Normalizer> FromJson(const JsonReader& json);
 
   // Calls `sink` once.
-  absl::Status Apply(Fragment fragment, FragmentSink sink) const;
+  absl::Status Apply(Fragment fragment, WorkMeter& meter,
+                     FragmentSink sink) const;
 
  private:
   std::vector<Step> steps_;

@@ -7,7 +7,6 @@
 #include <array>
 #include <cstdint>
 #include <limits>
-#include <optional>
 
 #include "common/status.h"
 #include "common/utf8.h"
@@ -34,21 +33,23 @@ std::string ErrorText(int error) {
   return reinterpret_cast<const char*>(text.data());
 }
 
-// What one thread needs to run any pattern.
-struct MatchScratch {
-  // This only reserves addresses. Few patterns need much of the stack.
-  static constexpr size_t kMaxStackBytes = size_t{256} << 20;
+// Few patterns need much of a stack: those that repeat a group, over a long
+// match. A stack counts whole against a limit on data, even if it is unused.
+constexpr size_t kSmallStackBytes = size_t{256} << 10;
+constexpr size_t kMaxStackBytes = size_t{256} << 20;
 
-  MatchScratch() {
+// What one thread needs to run a pattern.
+struct MatchScratch {
+  explicit MatchScratch(size_t stack_bytes)
+      : stack(pcre2_jit_stack_create(32 << 10, stack_bytes, nullptr),
+              pcre2_jit_stack_free) {
     QUIRE_CHECK(data != nullptr && context != nullptr);
     pcre2_jit_stack_assign(context.get(), nullptr, stack.get());
   }
 
   Pcre2Pointer<pcre2_match_data> data{pcre2_match_data_create(1, nullptr),
                                       pcre2_match_data_free};
-  Pcre2Pointer<pcre2_jit_stack> stack{
-      pcre2_jit_stack_create(32 << 10, kMaxStackBytes, nullptr),
-      pcre2_jit_stack_free};
+  Pcre2Pointer<pcre2_jit_stack> stack;
   Pcre2Pointer<pcre2_match_context> context{pcre2_match_context_create(nullptr),
                                             pcre2_match_context_free};
 };
@@ -76,21 +77,24 @@ class Pattern::CompiledRegex {
   }
 
   absl::StatusOr<Match> Find(std::string_view text, size_t from,
-                             bool may_be_empty_there) const {
-    thread_local const MatchScratch scratch;
-    pcre2_set_match_limit(scratch.context.get(),
-                          MatchLimit(text.size() - from));
+                             bool may_be_empty_there, WorkMeter& meter) const {
+    thread_local const MatchScratch scratch(kSmallStackBytes);
     while (true) {
-      const int result = pcre2_match(
-          code_.get(), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(),
-          from, PCRE2_NO_UTF_CHECK, scratch.data.get(), scratch.context.get());
+      Match match;
+      int result = Run(text, from, scratch, match);
+      for (size_t bytes = 4 * kSmallStackBytes;
+           result == PCRE2_ERROR_JIT_STACKLIMIT && bytes <= kMaxStackBytes;
+           bytes *= 4) {
+        MemoryCharge stack(meter);
+        QUIRE_RETURN_IF_ERROR(stack.Add(bytes));
+        result = Run(text, from, MatchScratch(bytes), match);
+      }
       if (result == PCRE2_ERROR_NOMATCH) return Match{};
       if (result < 0) {
         return InvalidArgument("the tokenizer's pattern gave up: {}",
                                ErrorText(result));
       }
-      const PCRE2_SIZE* ends = pcre2_get_ovector_pointer(scratch.data.get());
-      if (ends[1] > from || may_be_empty_there) return Match{ends[0], ends[1]};
+      if (match.end > from || may_be_empty_there) return match;
       if (from == text.size()) return Match{};
       from += CharacterSize(text[from]);
       may_be_empty_there = true;
@@ -98,6 +102,21 @@ class Pattern::CompiledRegex {
   }
 
  private:
+  // Returns PCRE2's result, and sets `match` if there is one.
+  int Run(std::string_view text, size_t from, const MatchScratch& scratch,
+          Match& match) const {
+    pcre2_set_match_limit(scratch.context.get(),
+                          MatchLimit(text.size() - from));
+    const int result = pcre2_match(
+        code_.get(), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(),
+        from, PCRE2_NO_UTF_CHECK, scratch.data.get(), scratch.context.get());
+    if (result >= 0) {
+      const PCRE2_SIZE* ends = pcre2_get_ovector_pointer(scratch.data.get());
+      match = {ends[0], ends[1]};
+    }
+    return result;
+  }
+
   Pcre2Pointer<pcre2_code> code_;
 };
 
@@ -128,33 +147,40 @@ absl::StatusOr<Pattern> Pattern::FromJson(const JsonReader& json) {
   return pattern;
 }
 
-absl::Status Pattern::Partition(std::string_view text, Visitor visit) const {
+absl::Status Pattern::Partition(std::string_view text, WorkMeter& meter,
+                                Visitor visit) const {
   if (text.empty()) return absl::OkStatus();
-  const std::optional<std::string> older =
-      regex_ ? WithOlderCharacters(text) : std::nullopt;
-  const std::string_view subject = older ? *older : text;
+  MemoryCharge charge(meter);
+  std::string older;
+  if (regex_ && HasNewCharacters(text)) {
+    QUIRE_RETURN_IF_ERROR(charge.Add(text.size()));
+    older = WithOlderCharacters(text);
+  }
+  const std::string_view subject = older.empty() ? text : older;
   size_t done = 0;
   for (bool first = true;; first = false) {
     QUIRE_ASSIGN_OR_RETURN(const Match match,
-                           regex_ ? regex_->Find(subject, done, first)
+                           regex_ ? regex_->Find(subject, done, first, meter)
                                   : FindLiteral(text, literal_, done));
     const std::string_view between = text.substr(done, match.begin - done);
     if (!between.empty()) QUIRE_RETURN_IF_ERROR(visit(between, false));
     if (match.begin == kNoMatch) return absl::OkStatus();
     QUIRE_RETURN_IF_ERROR(
         visit(text.substr(match.begin, match.end - match.begin), true));
+    QUIRE_RETURN_IF_ERROR(meter.Spend(match.end - done));
     done = match.end;
   }
 }
 
 absl::StatusOr<std::string> Pattern::ReplaceAll(std::string_view text,
                                                 std::string_view replacement,
-                                                size_t max_bytes) const {
+                                                size_t max_bytes,
+                                                MemoryCharge& charge) const {
   std::string replaced;
-  QUIRE_RETURN_IF_ERROR(
-      Partition(text, [&](std::string_view part, bool is_match) {
-        replaced += is_match ? replacement : part;
-        return CheckGrowth(replaced, max_bytes);
+  QUIRE_RETURN_IF_ERROR(Partition(
+      text, charge.meter(), [&](std::string_view part, bool is_match) {
+        return AppendWithin(is_match ? replacement : part, max_bytes, charge,
+                            replaced);
       }));
   return replaced;
 }

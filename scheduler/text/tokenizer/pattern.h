@@ -9,6 +9,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "common/json/reader.h"
+#include "common/work_meter.h"
 
 namespace quire::scheduler {
 
@@ -30,12 +31,15 @@ class Pattern {
   static absl::StatusOr<Pattern> FromJson(const JsonReader& json);
 
   // Visits all of `text` in order, as matches and what lies between them.
-  absl::Status Partition(std::string_view text, Visitor visit) const;
+  absl::Status Partition(std::string_view text, WorkMeter& meter,
+                         Visitor visit) const;
 
-  // Fails if the result would be longer than `max_bytes`.
+  // Fails if the result would be longer than `max_bytes`. Adds its memory to
+  // `charge`.
   absl::StatusOr<std::string> ReplaceAll(std::string_view text,
                                          std::string_view replacement,
-                                         size_t max_bytes) const;
+                                         size_t max_bytes,
+                                         MemoryCharge& charge) const;
 
  private:
   class CompiledRegex;

@@ -51,7 +51,7 @@ bool Joins(Behavior behavior, bool left, bool right) {
 }
 
 Step SplitStep(const Pattern& pattern, Behavior behavior, bool invert = false) {
-  return [=](Fragment input, FragmentSink sink) {
+  return [=](Fragment input, WorkMeter& meter, FragmentSink sink) {
     std::string_view word = input.text.substr(0, 0);
     bool after_delimiter = false;
     const auto add = [&](std::string_view part, bool is_match) {
@@ -64,7 +64,7 @@ Step SplitStep(const Pattern& pattern, Behavior behavior, bool invert = false) {
       if (delimiter && behavior == Behavior::kRemoved) part = {};
       return sink(input.Part(std::exchange(word, part)));
     };
-    QUIRE_RETURN_IF_ERROR(pattern.Partition(input.text, add));
+    QUIRE_RETURN_IF_ERROR(pattern.Partition(input.text, meter, add));
     return sink(input.Part(word));
   };
 }
@@ -99,12 +99,15 @@ absl::Status AddPunctuation(const JsonReader& json, Steps& steps) {
 
 // Starts a fragment with `prefix` unless it already does.
 Step PrefixStep(const std::string& prefix, bool only_at_start) {
-  return [=](Fragment input, FragmentSink sink) {
+  return [=](Fragment input, WorkMeter& meter, FragmentSink sink) {
     if (input.text.starts_with(prefix) ||
         (only_at_start && !input.starts_input)) {
       return sink(input);
     }
-    return sink({prefix + std::string(input.text), input.starts_input});
+    MemoryCharge charge(meter);
+    QUIRE_ASSIGN_OR_RETURN(const std::string text,
+                           Joined(prefix, input.text, charge));
+    return sink({text, input.starts_input});
   };
 }
 
@@ -117,7 +120,9 @@ absl::Status AddByteLevel(const JsonReader& json, Steps& steps) {
     QUIRE_RETURN_IF_ERROR(
         AddRegexSplit(kGpt2Words, Behavior::kIsolated, steps));
   }
-  steps.emplace_back([](Fragment input, FragmentSink sink) {
+  steps.emplace_back([](Fragment input, WorkMeter& meter, FragmentSink sink) {
+    MemoryCharge charge(meter);
+    QUIRE_RETURN_IF_ERROR(charge.Add(2 * input.text.size()));
     return sink({ToByteLevel(input.text), input.starts_input});
   });
   return absl::OkStatus();
@@ -127,10 +132,12 @@ absl::Status AddMetaspace(const JsonReader& json, Steps& steps) {
   QUIRE_ASSIGN_OR_RETURN(const Metaspace metaspace, Metaspace::FromJson(json));
   QUIRE_ASSIGN_OR_RETURN(const bool split, json["split"].AsOr(true));
   steps.emplace_back([space = Pattern::Literal(" "), metaspace](
-                         Fragment input, FragmentSink sink) {
-    QUIRE_ASSIGN_OR_RETURN(const std::string text,
-                           space.ReplaceAll(input.text, metaspace.replacement,
-                                            GrowthLimit(input.text.size())));
+                         Fragment input, WorkMeter& meter, FragmentSink sink) {
+    MemoryCharge charge(meter);
+    QUIRE_ASSIGN_OR_RETURN(
+        const std::string text,
+        space.ReplaceAll(input.text, metaspace.replacement,
+                         GrowthLimit(input.text.size()), charge));
     return sink({text, input.starts_input});
   });
   if (metaspace.prepend != Metaspace::Prepend::kNever) {
@@ -162,6 +169,15 @@ absl::Status AddSteps(const std::string& type, const JsonReader& json,
   return UnsupportedValue(json["type"], type);
 }
 
+// A component that is not listed here is presumed to remove text.
+bool KeepsAllText(const std::string& type, const JsonReader& json) {
+  if (type == "Split" || type == "Punctuation") {
+    return ReadBehavior(json).value_or(Behavior::kRemoved) !=
+           Behavior::kRemoved;
+  }
+  return type == "Digits" || type == "ByteLevel" || type == "Metaspace";
+}
+
 }  // namespace
 
 absl::StatusOr<PreTokenizer> PreTokenizer::FromJson(
@@ -172,23 +188,37 @@ absl::StatusOr<PreTokenizer> PreTokenizer::FromJson(
       json, "pretokenizers",
       [&](const std::string& type, const JsonReader& component) {
         if (const auto split = std::exchange(first, std::nullopt)) {
+          pre_tokenizer.removes_text_ |= !KeepsAllText("Split", *split);
           return AddSplit(*split, pre_tokenizer.steps_);
         }
         if ((type == "ByteLevel" || type == "Metaspace") &&
             ++rewriters > kMaxRewriters) {
           return json.Error("has too many ByteLevel and Metaspace components");
         }
+        pre_tokenizer.removes_text_ |= !KeepsAllText(type, component);
+        if (type == "ByteLevel") ++pre_tokenizer.byte_levels_;
         return AddSteps(type, component, pre_tokenizer.steps_);
       }));
   return pre_tokenizer;
 }
 
+std::string PreTokenizer::SpellingOf(unsigned char byte) const {
+  // Metaspace replaces spaces.
+  if (removes_text_ || byte == ' ' || (byte >= 0x80 && byte_levels_ == 0)) {
+    return "";
+  }
+  std::string spelling(1, static_cast<char>(byte));
+  for (int i = 0; i < byte_levels_; ++i) spelling = ToByteLevel(spelling);
+  return spelling;
+}
+
 absl::Status PreTokenizer::RunFrom(size_t step, Fragment fragment,
-                                   FragmentSink sink) const {
+                                   WorkMeter& meter, FragmentSink sink) const {
   if (fragment.text.empty()) return absl::OkStatus();
   if (step == steps_.size()) return sink(fragment);
-  return steps_[step](
-      fragment, [&](Fragment part) { return RunFrom(step + 1, part, sink); });
+  return steps_[step](fragment, meter, [&](Fragment part) {
+    return RunFrom(step + 1, part, meter, sink);
+  });
 }
 
 }  // namespace quire::scheduler

@@ -13,8 +13,9 @@ namespace {
 // The ranges refer to the whole text, in which `input` starts at `offset`.
 absl::StatusOr<GuardedText> NormalizeInPieces(
     const Normalizer& normalizer, Fragment& input, size_t offset,
-    std::span<const TextRange> guarded) {
+    std::span<const TextRange> guarded, MemoryCharge& charge) {
   GuardedText normal;
+  QUIRE_RETURN_IF_ERROR(charge.MakeRoom(normal.guarded, guarded.size()));
   size_t done = 0;
   const auto advance_to = [&](size_t position) {
     const size_t size = input.text.size();
@@ -23,8 +24,9 @@ absl::StatusOr<GuardedText> NormalizeInPieces(
     const Fragment piece = {input.text.substr(done, end - done),
                             input.starts_input, done > 0, end < size};
     done = end;
-    return normalizer.Apply(piece, [&](Fragment result) {
+    return normalizer.Apply(piece, charge.meter(), [&](Fragment result) {
       if (!piece.cut_before) input.starts_input = result.starts_input;
+      QUIRE_RETURN_IF_ERROR(charge.MakeRoom(normal.text, result.text.size()));
       normal.text += result.text;
       return absl::OkStatus();
     });
@@ -99,17 +101,53 @@ absl::Status Tokenizer::ReadStages(const JsonReader& json,
     QUIRE_RETURN_IF_ERROR(
         texts_.Set(token.id, searched.content, token.special, decoder));
   }
+  for (size_t byte = 0; byte < known_bytes_.size(); ++byte) {
+    const std::string spelling = pre_tokenizer_.SpellingOf(byte);
+    known_bytes_[byte] = !spelling.empty() && model_.Knows(spelling);
+  }
   leading_strip_ = decoder.leading_strip();
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<TokenId>> Tokenizer::Encode(
-    std::string_view text, bool add_special_tokens,
-    std::span<const TextRange> guarded, const TokenSet& control) const {
+absl::StatusOr<Encoding> Tokenizer::Encode(std::string_view text,
+                                           bool add_special_tokens,
+                                           const EncodeLimits& limits,
+                                           std::span<const TextRange> guarded,
+                                           const TokenSet& control) const {
   QUIRE_RETURN_IF_ERROR(CheckUtf8(text));
-  std::vector<TokenId> tokens;
-  if (add_special_tokens) tokens = post_processor_.before;
+  TokenBuffer tokens(limits.max_tokens, limits.meter);
+  const auto add_special = [&](const std::vector<TokenId>& ids) {
+    if (!add_special_tokens) return absl::OkStatus();
+    for (const TokenId id : ids) QUIRE_RETURN_IF_ERROR(tokens.Add(id));
+    return absl::OkStatus();
+  };
+  absl::Status status = add_special(post_processor_.before);
+  if (status.ok())
+    status = AddTokens(text, guarded, control, limits.meter, tokens);
+  if (status.ok()) status = add_special(post_processor_.after);
+  if (tokens.at_least() > 0) return Encoding{.at_least = tokens.at_least()};
+  QUIRE_RETURN_IF_ERROR(status);
+  return Encoding{std::move(tokens.ids())};
+}
 
+absl::StatusOr<std::vector<TokenId>> Tokenizer::Encode(
+    std::string_view text, bool add_special_tokens) const {
+  WorkMeter unlimited;
+  QUIRE_ASSIGN_OR_RETURN(Encoding encoding,
+                         Encode(text, add_special_tokens, {unlimited}));
+  return std::move(encoding.ids);
+}
+
+size_t Tokenizer::FewestTokens(std::string_view text) const {
+  const size_t known = std::ranges::count_if(
+      text, [this](unsigned char byte) { return known_bytes_[byte]; });
+  return known / model_.longest_token();
+}
+
+absl::Status Tokenizer::AddTokens(std::string_view text,
+                                  std::span<const TextRange> guarded,
+                                  const TokenSet& control, WorkMeter& meter,
+                                  TokenBuffer& tokens) const {
   const auto veto_in = [&](std::span<const TextRange> ranges) {
     return [this, &control, ranges](const AddedToken& token, size_t offset) {
       if (token.special && split_special_tokens_) return true;
@@ -122,13 +160,15 @@ absl::StatusOr<std::vector<TokenId>> Tokenizer::Encode(
   // guarded text must avoid it there too.
   const TokenSet none;
   const TokenSet* avoided = &none;
-  Bpe::Scratch scratch;
+  Bpe::Scratch scratch(meter);
   const auto merge = [&](Fragment word) {
-    model_.Encode(word.text, *avoided, scratch, tokens);
-    return absl::OkStatus();
+    return model_.Encode(word.text, *avoided, scratch, tokens);
   };
   const auto split_words = [&](Fragment fragment) {
-    return pre_tokenizer_.Split(fragment, merge);
+    if (!tokens.HasRoomFor(fragment.text.size() / model_.longest_token())) {
+      QUIRE_RETURN_IF_ERROR(tokens.Expect(FewestTokens(fragment.text)));
+    }
+    return pre_tokenizer_.Split(fragment, meter, merge);
   };
   const auto find_normalized_tokens =
       [&](Fragment fragment, std::span<const TextRange> ranges = {}) {
@@ -145,22 +185,17 @@ absl::StatusOr<std::vector<TokenId>> Tokenizer::Encode(
         Overlapping(guarded, {offset, offset + fragment.text.size()});
     avoided = ranges.empty() ? &none : &control;
     if (ranges.empty() || !guards_normalized) {
-      return normalizer_.Apply(fragment, find_normalized_tokens);
+      return normalizer_.Apply(fragment, meter, find_normalized_tokens);
     }
+    MemoryCharge charge(meter);
     QUIRE_ASSIGN_OR_RETURN(
         const GuardedText normal,
-        NormalizeInPieces(normalizer_, fragment, offset, ranges));
+        NormalizeInPieces(normalizer_, fragment, offset, ranges, charge));
     return find_normalized_tokens({normal.text, fragment.starts_input},
                                   normal.guarded);
   };
-  QUIRE_RETURN_IF_ERROR(raw_tokens_.Split({text, /*starts_input=*/true},
-                                          veto_in(guarded), tokens, normalize));
-
-  if (add_special_tokens) {
-    const std::vector<TokenId>& after = post_processor_.after;
-    tokens.insert(tokens.end(), after.begin(), after.end());
-  }
-  return tokens;
+  return raw_tokens_.Split({text, /*starts_input=*/true}, veto_in(guarded),
+                           tokens, normalize);
 }
 
 std::string Tokenizer::Decode(std::span<const TokenId> tokens,

@@ -1,6 +1,9 @@
 #ifndef QUIRE_SCHEDULER_TEXT_TOKENIZER_TOKENIZER_H_
 #define QUIRE_SCHEDULER_TEXT_TOKENIZER_TOKENIZER_H_
 
+#include <array>
+#include <cstddef>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -12,6 +15,7 @@
 #include "absl/status/statusor.h"
 #include "common/json/reader.h"
 #include "common/step/ids.h"
+#include "common/work_meter.h"
 #include "scheduler/text/text_range.h"
 #include "scheduler/text/tokenizer/added_tokens.h"
 #include "scheduler/text/tokenizer/bpe.h"
@@ -25,6 +29,19 @@
 
 namespace quire::scheduler {
 
+// How far to go with a text.
+struct EncodeLimits {
+  WorkMeter& meter;
+  size_t max_tokens = std::numeric_limits<size_t>::max();
+};
+
+struct Encoding {
+  std::vector<TokenId> ids;
+  // 0, unless the text has more than `max_tokens`. Then there are no ids, and
+  // this is a lower bound on their number, which is above that limit.
+  size_t at_least = 0;
+};
+
 // The pipeline that a model's tokenizer files declare, giving the ids that
 // transformers' AutoTokenizer gives. Truncation and padding are ignored.
 // Immutable, and so thread-safe.
@@ -36,10 +53,14 @@ class Tokenizer {
 
   // Fails unless `text` is well-formed UTF-8. Where a token of `control` would
   // overlap one of the `guarded` ranges, its text is spelled with other tokens.
-  absl::StatusOr<std::vector<TokenId>> Encode(
-      std::string_view text, bool add_special_tokens,
-      std::span<const TextRange> guarded = {},
-      const TokenSet& control = {}) const;
+  absl::StatusOr<Encoding> Encode(std::string_view text,
+                                  bool add_special_tokens,
+                                  const EncodeLimits& limits,
+                                  std::span<const TextRange> guarded = {},
+                                  const TokenSet& control = {}) const;
+  // Without limits, for a text of the server's own.
+  absl::StatusOr<std::vector<TokenId>> Encode(std::string_view text,
+                                              bool add_special_tokens) const;
 
   // Returns the text that a Detokenizer would stream. An unknown id has none.
   std::string Decode(std::span<const TokenId> tokens,
@@ -58,6 +79,13 @@ class Tokenizer {
   absl::Status ReadStages(const JsonReader& json, const JsonReader& stages,
                           const TokenizerConfig& config);
 
+  absl::Status AddTokens(std::string_view text,
+                         std::span<const TextRange> guarded,
+                         const TokenSet& control, WorkMeter& meter,
+                         TokenBuffer& tokens) const;
+  // A lower bound on the tokens of normalized text that has no added token.
+  size_t FewestTokens(std::string_view text) const;
+
   // The stages, in the order in which text passes through them.
   AddedTokenFinder raw_tokens_;
   Normalizer normalizer_;
@@ -66,6 +94,8 @@ class Tokenizer {
   Bpe model_;
   PostProcessor post_processor_;
 
+  // The bytes that always become a character which the model knows.
+  std::array<bool, 256> known_bytes_{};
   bool split_special_tokens_ = false;
   std::vector<TokenId> normalized_ids_;  // The ids in `normalized_tokens_`.
   std::vector<AddedToken> added_tokens_;

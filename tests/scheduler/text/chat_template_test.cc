@@ -4,6 +4,7 @@
 #include <string>
 
 #include "tests/scheduler/text/template_cases.h"
+#include "tests/support/limited_meter.h"
 #include "tests/support/status_matchers.h"
 #include "tests/support/temp_folder.h"
 
@@ -33,9 +34,10 @@ absl::StatusOr<std::unique_ptr<const ChatTemplate>> Load(const Files& files) {
 }
 
 std::string TextFrom(const Files& files, const char* tools = "null") {
+  WorkMeter unlimited;
   return Load(files)
       .value()
-      ->Render({JsonOf(kHello), JsonOf(tools)})
+      ->Render({JsonOf(kHello), JsonOf(tools)}, {unlimited})
       .value()
       .prompt.text;
 }
@@ -43,7 +45,8 @@ std::string TextFrom(const Files& files, const char* tools = "null") {
 absl::StatusOr<RenderedChat> Render(std::string_view source,
                                     const ChatPrompt& input) {
   QUIRE_ASSIGN_OR_RETURN(const auto chat, ChatTemplate::FromSource(source));
-  return chat->Render(input);
+  WorkMeter unlimited;
+  return chat->Render(input, {unlimited});
 }
 
 TEST(ChatTemplateTest, PrefersTheOverrideThenTheFileThenTheInlineTemplate) {
@@ -98,9 +101,53 @@ TEST(ChatTemplateTest, LoadsAModelWithoutAUsableTemplateAndRefusesChat) {
        "chat_template.jinja: line 2"}};
   for (const auto& [files, words] : cases) {
     ASSERT_OK_AND_ASSIGN(const auto chat, Load(files));
+    WorkMeter unlimited;
     EXPECT_TRUE(FailsWith(chat->usable(), words));
-    EXPECT_TRUE(FailsWith(chat->Render({JsonOf(kHello)}), words));
+    EXPECT_TRUE(FailsWith(chat->Render({JsonOf(kHello)}, {unlimited}), words));
   }
+}
+
+TEST(ChatTemplateTest, GivesThePromptOrTheMetersErrorAtEveryLimit) {
+  // The first loses the call, and so needs repairs. The second parses its
+  // arguments.
+  for (const char* source :
+       {"{% for m in messages %}{{ m.content }}{{ m.tool_calls is defined }}{% "
+        "endfor %}",
+        "{% for m in messages %}{{ m.content }}{{ m.tool_calls | default([]) | "
+        "tojson }}{% endfor %}"}) {
+    ASSERT_OK_AND_ASSIGN(const auto chat, ChatTemplate::FromSource(source));
+    const ChatPrompt input = {JsonOf(kCall)};
+    LimitedMeter roomy;
+    ASSERT_OK_AND_ASSIGN(const RenderedChat whole,
+                         chat->Render(input, {roomy}));
+    for (size_t limit = 0; limit < roomy.peak(); limit += 50) {
+      LimitedMeter tight(limit);
+      ASSERT_TRUE(FailsWith(chat->Render(input, {tight}), "over the limit"))
+          << limit;
+    }
+    LimitedMeter enough(roomy.peak() + 1000);
+    EXPECT_EQ(chat->Render(input, {enough}).value().prompt.text,
+              whole.prompt.text);
+  }
+}
+
+TEST(ChatTemplateTest, ChargesForWhatATemplateMakesAndStopsWhenTold) {
+  ASSERT_OK_AND_ASSIGN(
+      const auto chat,
+      ChatTemplate::FromSource(
+          "{{ messages[0].content }}{% set x = 'x' * bytes | default(0) %}"
+          "{% for i in range(turns | default(0)) %}{{ '' }}{% endfor %}"));
+  LimitedMeter small(1 << 20);
+  EXPECT_TRUE(FailsWith(
+      chat->Render({JsonOf(kHello), {}, JsonOf(R"({"bytes": 2000000})")},
+                   {small}),
+      "over the limit"));
+  const ChatPrompt slow = {JsonOf(kHello), {}, JsonOf(R"({"turns": 100000})")};
+  LimitedMeter whole;
+  EXPECT_OK(chat->Render(slow, {whole}));
+  LimitedMeter cancelled;
+  cancelled.CancelAfter(whole.checks() / 2);
+  EXPECT_TRUE(absl::IsCancelled(chat->Render(slow, {cancelled}).status()));
 }
 
 TEST(ChatTemplateTest, TakesAnOverrideAsPeopleSaveIt) {

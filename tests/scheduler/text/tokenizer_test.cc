@@ -6,7 +6,9 @@
 
 #include "common/files.h"
 #include "common/hub/model_files.h"
+#include "common/utf8.h"
 #include "nlohmann/json.hpp"
+#include "tests/support/limited_meter.h"
 #include "tests/support/status_matchers.h"
 #include "tests/support/test_tokenizers.h"
 
@@ -235,6 +237,103 @@ TEST(TokenizerTest, EncodesAMegabyteWordAsTheTokenizersLibrary) {
   const json expected = ReadData("long_word.json");
   EXPECT_EQ(ids.size(), expected["count"].get<size_t>());
   EXPECT_EQ(checksum, expected["checksum"].get<uint32_t>());
+}
+
+// Each merge outranks the one on its left, so the word's last letter decides
+// how all of it pairs up. No window can show that.
+TEST(TokenizerTest, EncodesAWordWhoseEndDecidesItsStart) {
+  constexpr int kLetters = 12'000;
+  std::vector<std::string> letters(kLetters);
+  json model;
+  for (int i = 0; i < kLetters; ++i) {
+    AppendUtf8(0x4E00 + i, letters[i]);
+    model["vocab"][letters[i]] = i;
+  }
+  for (int i = kLetters - 2; i >= 0; --i) {
+    model["vocab"][letters[i] + letters[i + 1]] = kLetters + i;
+    model["merges"].push_back(letters[i] + " " + letters[i + 1]);
+  }
+  ASSERT_OK_AND_ASSIGN(
+      const auto tokenizer,
+      ParseTokenizer(
+          json{{"model", model}, {"decoder", {{"type", "Fuse"}}}}.dump()));
+  for (const int size : {kLetters - 1, kLetters}) {
+    std::string word;
+    for (int i = 0; i < size; ++i) word += letters[i];
+    Ids expected(size % 2, 0);
+    for (int i = size % 2; i < size; i += 2) expected.push_back(kLetters + i);
+    WorkMeter meter;
+    EXPECT_TRUE(
+        tokenizer->Encode(word, false, {meter, expected.size()}).value().ids ==
+        expected);
+  }
+}
+
+// Among these are what some tokenizer drops, fuses, strips or composes.
+TEST_P(TokenizerOracleTest, RefusesOnlyWhatIsOverTheLimitAndNeverOvercounts) {
+  ASSERT_OK_AND_ASSIGN(const auto tokenizer, Load(GetParam()));
+  for (const char* unit :
+       {"a", " ", "-", "\x04", "\U000E0100", "e\u0301", "the ", "<s>"}) {
+    const std::string text = Repeat(unit, 24 << 10) + "<s>";
+    ASSERT_OK_AND_ASSIGN(const Ids ids, tokenizer->Encode(text, true));
+    WorkMeter meter;
+    EXPECT_TRUE(
+        tokenizer->Encode(text, true, {meter, ids.size()}).value().ids == ids)
+        << unit;
+    for (const size_t limit : {size_t{0}, ids.size() / 8, ids.size() - 1}) {
+      if (limit >= ids.size()) continue;
+      const size_t at_least =
+          tokenizer->Encode(text, true, {meter, limit}).value().at_least;
+      EXPECT_GT(at_least, limit) << unit;
+      EXPECT_LE(at_least, ids.size()) << unit;
+    }
+  }
+}
+
+TEST(TokenizerTest, StopsEarlyInOneWordOrMany) {
+  ASSERT_OK_AND_ASSIGN(const auto tokenizer, Load("llama3"));
+  for (const char* unit : {"weather", "the weather ", " "}) {
+    const std::string text = Repeat(unit, 1 << 20);
+    LimitedMeter whole;
+    const size_t count =
+        tokenizer->Encode(text, false, {whole}).value().ids.size();
+    // Beside the ids, which double as they grow, there is one rewritten copy.
+    EXPECT_LT(whole.peak(), 12 * count + 3 * text.size()) << unit;
+    WorkMeter meter;
+    EXPECT_LT(
+        tokenizer->Encode(text, false, {meter, count / 2}).value().at_least,
+        count * 3 / 4)
+        << unit;
+    LimitedMeter cancelled;
+    cancelled.CancelAfter(whole.checks() * 3 / 4);
+    EXPECT_TRUE(absl::IsCancelled(
+        tokenizer->Encode(text, false, {cancelled}).status()));
+  }
+}
+
+TEST(TokenizerTest, RefusesByItsSizeATextThatCannotFit) {
+  ASSERT_OK_AND_ASSIGN(const auto tokenizer, Load("llama3"));
+  LimitedMeter no_memory(100);
+  EXPECT_GT(tokenizer->Encode(Repeat("a", 1 << 20), false, {no_memory, 1000})
+                .value()
+                .at_least,
+            1000);
+}
+
+TEST(TokenizerTest, ChargesForADeepMatchAndForNormalizing) {
+  for (
+      const char* patch :
+      {R"-({"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "(?:a|b.|\uFDFA)+c?"}}})-",
+       R"({"normalizer": {"type": "NFKC"}})"}) {
+    ASSERT_OK_AND_ASSIGN(const auto tokenizer, Load("llama3", patch));
+    const std::string text = Repeat("\uFDFA", 256 << 10);
+    EXPECT_OK(tokenizer->Encode(text, false));
+    // The limit on tokens keeps the ids from taking the memory.
+    LimitedMeter small(1 << 20);
+    EXPECT_TRUE(
+        FailsWith(tokenizer->Encode(text, false, {small, 1}), "over the limit"))
+        << patch;
+  }
 }
 
 TEST(TokenizerTest, OrdersALongRunOfMarks) {
