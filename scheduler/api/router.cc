@@ -3,10 +3,18 @@
 namespace quire::scheduler {
 namespace {
 
-// A body up to this size takes about a millisecond to parse.
-constexpr size_t kSmallBodyBytes = size_t{64} << 10;
+// At worst, a body of the first size takes about a millisecond to read, and one
+// of the second some tens.
+constexpr size_t kTinyBodyBytes = size_t{4} << 10;
+constexpr size_t kShortBodyBytes = size_t{256} << 10;
 
 }  // namespace
+
+void RouteCall::FreeBody() {
+  std::string().swap(body);
+  std::string().swap(defaults);
+  body_memory = MemoryLease();
+}
 
 Router::Router(RequestPath& path)
     : path_(path), bulk_work_(std::make_shared<TaskQueue>()) {}
@@ -24,17 +32,19 @@ const Route* Router::Find(std::string_view path) const {
 
 void Router::Dispatch(const Route& route, RouteCall call) const {
   const size_t bytes = call.body.size() + call.defaults.size();
-  if (bytes <= kSmallBodyBytes || route.method != "POST") {
+  if (bytes <= kTinyBodyBytes || route.method != "POST") {
     return route.answer(call);
   }
   const ClientId client = call.exchange->caller()->client();
-  bulk_work_->Post(
-      client, bytes,
-      [this, &route, call = std::move(call)](const absl::Status& queued) {
-        if (call.exchange->abandoned()) return;
-        if (queued.ok()) return route.answer(call);
-        call.exchange->Respond(Refuse(route, call.request_id, queued));
-      });
+  TaskQueue& queue = bytes <= kShortBodyBytes ? short_bodies_ : *bulk_work_;
+  queue.Post(client, bytes,
+             [this, &route,
+              call = std::move(call)](const absl::Status& queued) mutable {
+               const absl::Status status =
+                   call.exchange->abandoned() ? absl::CancelledError() : queued;
+               if (status.ok()) return route.answer(call);
+               call.exchange->Respond(Refuse(route, call.request_id, status));
+             });
 }
 
 Response Router::Refuse(const Route& route, const std::string& request_id,

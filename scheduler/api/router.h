@@ -21,6 +21,9 @@ namespace quire::scheduler {
 
 // One request to a route.
 struct RouteCall {
+  // Frees `body` and `defaults`, with their lease.
+  void FreeBody();
+
   std::string resource_id;  // The rest of the path, if the route takes an id.
   std::string request_id;
   std::string body;
@@ -42,7 +45,7 @@ struct Route {
   std::string_view path;  // If the path ends with a slash, an id follows it.
   Kind kind = Kind::kQuery;
   // Starts on the answer, and must not block.
-  std::function<void(const RouteCall&)> answer;
+  std::function<void(RouteCall&)> answer;
   // Writes an error in the shape that the route's dialect gives errors.
   Response (*error_response)(const absl::Status&) = nullptr;
 };
@@ -60,7 +63,7 @@ class Router {
   // Returns null if no route has this path.
   const Route* Find(std::string_view path) const;
 
-  // Answers `call`. A large body is read on the thread of `bulk_work`.
+  // Answers `call`. Only a tiny body is read on the calling thread.
   void Dispatch(const Route& route, RouteCall call) const;
 
   // The response to a request that is turned away before its route sees it.
@@ -74,6 +77,9 @@ class Router {
   RequestPath& path_;
   std::vector<Route> routes_;
   const std::shared_ptr<TaskQueue> bulk_work_;
+  // Ordinary bodies must not wait for bulk work. Its tasks use the fields
+  // above.
+  mutable TaskQueue short_bodies_;
 };
 
 }  // namespace quire::scheduler

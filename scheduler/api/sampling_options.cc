@@ -16,9 +16,7 @@
 namespace quire::scheduler {
 namespace {
 
-constexpr size_t kMaxStopStrings = 64;
 constexpr size_t kMaxStopStringBytes = 1024;
-constexpr size_t kMaxStopTokenIds = 1024;
 
 template <typename T>
 absl::Status CheckRange(

@@ -18,6 +18,9 @@
 
 namespace quire::scheduler {
 
+inline constexpr size_t kMaxStopStrings = 64;
+inline constexpr size_t kMaxStopTokenIds = 1024;
+
 // Checks every field of `options`, with errors that name it, and fills in the
 // defaults. The request's id and prompt are left to the caller. A `max_tokens`
 // of 0 becomes 1; it needs `echo` or `prompt_logprobs`.

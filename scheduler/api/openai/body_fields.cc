@@ -4,16 +4,21 @@
 
 namespace quire::scheduler::openai {
 
-BodyFields::BodyFields(std::string_view body, std::string_view defaults) {
+BodyFields::BodyFields(WorkMeter& meter, std::string_view body,
+                       std::string_view defaults)
+    : charge_(meter) {
   const auto parse = [this](std::string_view text, std::string_view source) {
-    Json parsed = Check(Json::Parse(text, source)).value_or(Json());
+    constexpr std::string_view kListsOfIds[] = {"prompt", "tokens"};
+    Json parsed =
+        Check(Json::Parse(text, source, charge_, kListsOfIds)).value_or(Json());
     if (parsed.object() == nullptr) {
       Fail(InvalidArgument("{} must be a JSON object", source));
     }
     return parsed;
   };
   fields_.body = parse(body, "the request's body");
-  if (!defaults.empty()) defaults_ = parse(defaults, "defaults");
+  if (status_.ok() && !defaults.empty())
+    defaults_ = parse(defaults, "defaults");
 }
 
 void BodyFields::Select(Endpoint endpoint) {
@@ -25,11 +30,11 @@ void BodyFields::Select(Endpoint endpoint) {
 
 void BodyFields::ApplyDefaults(Endpoint endpoint) {
   // As in the Sampling message, a default seed of -1 is a seed like any other.
-  const Json seed = defaults_["seed"];
+  const bool has_seed = defaults_["seed"].WholeNumber() == -1;
   absl::StatusOr<ServedFields> defaults =
       SelectFields(std::move(defaults_), endpoint);
   if (!defaults.ok()) return Fail(WithContext(defaults.status(), "defaults"));
-  defaults->body.Set("seed", seed);
+  if (has_seed) defaults->body.Set("seed", -1);
   // max_completion_tokens outranks max_tokens, but a default outranks nothing.
   const bool has_length =
       fields_.unlimited_length || !fields_.body["max_tokens"].is_null();

@@ -4,11 +4,13 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "common/json/reader.h"
+#include "common/work_meter.h"
 #include "scheduler/api/openai/request_fields.h"
 
 namespace quire::scheduler::openai {
@@ -18,7 +20,9 @@ namespace quire::scheduler::openai {
 class BodyFields {
  public:
   // `defaults` is an object of values for fields that `body` leaves unset.
-  explicit BodyFields(std::string_view body, std::string_view defaults = "");
+  // The trees, and the copies that are read from them, are charged to `meter`.
+  BodyFields(WorkMeter& meter, std::string_view body,
+             std::string_view defaults = "");
 
   // Keeps only the fields that `endpoint` serves. Call it before reading any.
   void Select(Endpoint endpoint);
@@ -30,6 +34,12 @@ class BodyFields {
   // Moves a field's tree out of the body. Returns null if it is absent.
   Json Take(std::string_view name) { return fields_.body.Remove(name); }
 
+  // Charges for a copy of `field`, and returns whether it may be made.
+  bool MayCopy(const JsonReader& field) {
+    if (status_.ok()) Fail(charge_.Add(field.value().MemoryBytes()));
+    return status_.ok();
+  }
+
   // Returns the value in `result`, or records its error and returns nothing.
   template <typename T>
   std::optional<T> Check(absl::StatusOr<T> result) {
@@ -39,7 +49,11 @@ class BodyFields {
   // Returns nothing if the field is missing or has the wrong type.
   template <typename T>
   std::optional<T> Get(const JsonReader& field) {
-    return field.missing() ? std::nullopt : Check(field.As<T>());
+    if (field.missing()) return std::nullopt;
+    if constexpr (std::is_same_v<T, std::string>) {
+      if (field.is_string() && !MayCopy(field)) return std::nullopt;
+    }
+    return Check(field.As<T>());
   }
   template <typename T>
   std::optional<T> Get(std::string_view name) {
@@ -61,6 +75,7 @@ class BodyFields {
  private:
   void ApplyDefaults(Endpoint endpoint);
 
+  MemoryCharge charge_;
   ServedFields fields_;
   Json defaults_;
   absl::Status status_;

@@ -13,6 +13,18 @@ namespace {
 
 constexpr float kImpossibleLogprob = -9999;
 
+// Quoted takes several times the memory of its text, so it gets this much at a
+// time.
+constexpr size_t kPieceBytes = size_t{16} << 10;
+
+// A cut after this many bytes splits no character.
+size_t FirstPieceSize(std::string_view text) {
+  size_t size = std::min(kPieceBytes, text.size());
+  const size_t most = std::min(size + 3, text.size());
+  while (size < most && (text[size] & 0xC0) == 0x80) ++size;
+  return size;
+}
+
 bool NeedsNoEscape(char byte) {
   return byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\';
 }
@@ -27,12 +39,19 @@ JsonWriter& JsonWriter::Key(std::string_view name) {
 }
 
 JsonWriter& JsonWriter::String(std::string_view text) {
-  // Quoted also escapes U+0085 and U+2028, where some clients split lines.
-  if (!std::all_of(text.begin(), text.end(), NeedsNoEscape)) {
-    return Literal(Quoted(text));
-  }
   Literal("\"");
-  out_.append(text).push_back('"');
+  while (!text.empty()) {
+    const std::string_view piece = text.substr(0, FirstPieceSize(text));
+    text.remove_prefix(piece.size());
+    if (std::all_of(piece.begin(), piece.end(), NeedsNoEscape)) {
+      out_ += piece;
+      continue;
+    }
+    // Quoted also escapes U+0085 and U+2028, where some clients split lines.
+    const std::string quoted = Quoted(piece);
+    out_.append(quoted, 1, quoted.size() - 2);
+  }
+  out_ += '"';
   return *this;
 }
 

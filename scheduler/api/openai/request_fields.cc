@@ -7,6 +7,7 @@
 #include "common/error_details.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "common/utf8.h"
 
 namespace quire::scheduler::openai {
 namespace {
@@ -20,6 +21,11 @@ constexpr int kCompletions = kText | kChat;
 constexpr int kMessages = kChat | kTokenize;
 constexpr int kPrompts = kCompletions | kTokenize;
 constexpr int kAll = kPrompts | kDetokenize;
+
+constexpr size_t kMaxIgnored = 1024;
+constexpr size_t kMaxNameBytes = 256;
+// More than any setting that could be accepted takes as a tree.
+constexpr size_t kMaxSettingBytes = size_t{256} << 10;
 
 enum class Treatment { kServe, kLabel, kRefuse };
 
@@ -58,9 +64,11 @@ constexpr Field Refused(std::string_view name, std::string_view neutral = "",
   return {name, Treatment::kRefuse, endpoints, neutral, "", advice, is_moot};
 }
 
-// JSON text in which 1.0 is 1 and an object has no null fields.
+// JSON text in which 1.0 is 1 and an object has no null fields. Values that are
+// too large to be settings are all alike, and are not copied.
 std::string Canonical(const Json& value) {
   if (const auto whole = value.WholeNumber()) return std::to_string(*whole);
+  if (value.MemoryBytes() > kMaxSettingBytes) return "too large";
   if (value.object() == nullptr) return value.Dump();
   Json::Object fields = *value.object();
   std::erase_if(fields,
@@ -333,13 +341,16 @@ absl::StatusOr<std::vector<const Field*>> KeepServed(
   std::vector<Json*> values;
   for (auto& [key, value] : *object.object()) {
     if (value.is_null()) continue;
-    std::string name = std::string(prefix) + key;
+    std::string name =
+        std::string(prefix) +
+        key.substr(0, WellFormedPrefixSize(
+                          std::string_view(key).substr(0, kMaxNameBytes)));
     // A dot in a key must not pass for nesting.
     const Field* const field =
         key.find('.') == std::string::npos ? Find(name) : nullptr;
     if (field == nullptr ||
         (field->endpoints & static_cast<int>(endpoint)) == 0) {
-      ignored.push_back(std::move(name));
+      if (ignored.size() < kMaxIgnored) ignored.push_back(std::move(name));
     } else if (IsNeutral(value, field->neutral)) {
       continue;
     } else if (field->treatment == Treatment::kServe) {

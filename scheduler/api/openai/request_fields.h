@@ -25,7 +25,8 @@ struct FieldAlias {
 struct ServedFields {
   Json body;  // Only the served fields that are set, under Quire's names.
   std::vector<FieldAlias> aliases;
-  // Fields that have no effect, and that the sender should be told of.
+  // Fields that have no effect, and that the sender should be told of: the
+  // first 1,024, with long names cut short.
   std::vector<std::string> ignored;
   // A length was given as -1, which asks for no limit, not for a default one.
   bool unlimited_length = false;

@@ -9,6 +9,7 @@
 #include "common/status.h"
 #include "common/step/sampling_params.h"
 #include "common/text.h"
+#include "scheduler/api/sampling_options.h"
 
 namespace quire::scheduler::openai {
 namespace {
@@ -25,7 +26,24 @@ bool IsSet(BodyFields& body, std::string_view name) {
 
 template <typename T>
 std::vector<T> ReadList(BodyFields& body, const JsonReader& list) {
+  if (list.is_array() && !body.MayCopy(list)) return {};
   return body.Check(list.AsList<T>()).value_or(std::vector<T>());
+}
+
+// Each prompt of a list gets a copy of the settings, so theirs are bounded
+// here.
+JsonReader BoundedField(BodyFields& body, std::string_view name, size_t limit) {
+  JsonReader field = body[name];
+  body.Fail(CheckCount(name, field.size(), limit));
+  return field;
+}
+
+// `value` is that of `list`.
+std::vector<TokenId> TakeIds(BodyFields& body, const JsonReader& list,
+                             Json& value) {
+  Json::PackedList* const packed = value.packed_list();
+  return packed != nullptr ? std::move(packed->integers)
+                           : ReadList<TokenId>(body, list);
 }
 
 void Require(BodyFields& body, std::string_view name, std::string_view type) {
@@ -35,7 +53,7 @@ void Require(BodyFields& body, std::string_view name, std::string_view type) {
 }
 
 std::vector<LogitBias> ReadLogitBias(BodyFields& body) {
-  const JsonReader entries = body["logit_bias"];
+  const JsonReader entries = BoundedField(body, "logit_bias", kMaxLogitBiases);
   body.Fail(entries.CheckOptionalObject());
   std::vector<LogitBias> biases;
   for (size_t i = 0; i < entries.size() && body.status().ok(); ++i) {
@@ -51,11 +69,16 @@ std::vector<LogitBias> ReadLogitBias(BodyFields& body) {
 }
 
 std::vector<std::string> ReadStop(BodyFields& body) {
-  const JsonReader stop = body["stop"];
-  const std::string* single = stop.value().string();
-  if (single == nullptr) return ReadList<std::string>(body, stop);
-  if (single->empty()) return {};
-  return {*single};
+  const JsonReader stop = BoundedField(body, "stop", kMaxStopStrings);
+  std::vector<std::string> stops;
+  if (!stop.is_string()) {
+    stops = ReadList<std::string>(body, stop);
+  } else if (auto single = body.Get<std::string>(stop);
+             single && !single->empty()) {
+    stops.push_back(*std::move(single));
+  }
+  body.Fail(CheckStopStrings("stop", stops));
+  return stops;
 }
 
 SamplingOptions ReadSampling(BodyFields& body) {
@@ -74,7 +97,8 @@ SamplingOptions ReadSampling(BodyFields& body) {
       .n = body.Get<int32_t>("n"),
       .min_tokens = body.Get<int32_t>("min_tokens"),
       .stop = ReadStop(body),
-      .stop_token_ids = ReadList<TokenId>(body, body["stop_token_ids"]),
+      .stop_token_ids = ReadList<TokenId>(
+          body, BoundedField(body, "stop_token_ids", kMaxStopTokenIds)),
       .ignore_eos = IsSet(body, "ignore_eos"),
       .skip_special_tokens =
           body.Get<bool>("skip_special_tokens").value_or(true),
@@ -122,26 +146,31 @@ CompletionRequest ReadCompletion(BodyFields& body, Endpoint endpoint) {
   return request;
 }
 
-Prompt ReadPrompt(BodyFields& body, const JsonReader& prompt) {
-  if (prompt.is_string()) return *prompt.value().string();
-  if (!prompt.is_array()) body.Fail(prompt.WrongType(kPromptType));
-  return ReadList<TokenId>(body, prompt);
+// `value` is that of `prompt`.
+Prompt TakePrompt(BodyFields& body, const JsonReader& prompt, Json& value) {
+  if (std::string* text = value.string()) return std::move(*text);
+  if (!prompt.is_array() && value.packed_list() == nullptr) {
+    body.Fail(prompt.WrongType(kPromptType));
+  }
+  return TakeIds(body, prompt, value);
 }
 
-std::vector<Prompt> ReadPrompts(BodyFields& body) {
+std::vector<Prompt> TakePrompts(BodyFields& body) {
   Require(body, "prompt", kPromptType);
-  const JsonReader field = body["prompt"];
+  Json value = body.Take("prompt");
+  const JsonReader field = JsonReader::OfRequest(value, "prompt");
   const bool is_several = field.is_array() && field.size() > 0 &&
-                          (field.At(0).is_string() || field.At(0).is_array());
+                          (field.At(0).is_string() || field.At(0).is_array() ||
+                           field.At(0).value().packed_list() != nullptr);
   std::vector<Prompt> prompts;
   if (!is_several) {
-    prompts.push_back(ReadPrompt(body, field));
+    prompts.push_back(TakePrompt(body, field, value));
   } else if (field.size() > kMaxPrompts) {
     body.Refuse("prompt", fmt::format("has {} prompts; the limit is {}",
                                       field.size(), kMaxPrompts));
   } else {
     for (size_t i = 0; i < field.size(); ++i) {
-      prompts.push_back(ReadPrompt(body, field.At(i)));
+      prompts.push_back(TakePrompt(body, field.At(i), (*value.array())[i]));
     }
   }
   return prompts;
@@ -149,7 +178,11 @@ std::vector<Prompt> ReadPrompts(BodyFields& body) {
 
 // Returns the tools that the model should be told of, or null.
 Json TakeTools(BodyFields& body) {
-  const auto mode = body["tool_choice"].AsOr<std::string>("auto").value_or("");
+  const Json choice = body.Take("tool_choice");
+  const std::string_view mode = choice.string() != nullptr
+                                    ? std::string_view(*choice.string())
+                                : choice.is_null() ? "auto"
+                                                   : "";
   if (mode != "auto" && mode != "none") {
     body.Refuse("tool_choice",
                 "is not supported except as \"auto\" or \"none\": output "
@@ -186,7 +219,7 @@ std::optional<int32_t> ReadChatLogprobs(BodyFields& body) {
 
 CompletionRequest ReadTextCompletion(BodyFields& body) {
   CompletionRequest request = ReadCompletion(body, Endpoint::kText);
-  request.prompts = ReadPrompts(body);
+  request.prompts = TakePrompts(body);
   if (request.prompts.size() > 1 && !request.settings.session_id.empty()) {
     body.Refuse("session_id", "goes with a single prompt");
   }
@@ -233,8 +266,10 @@ TokenizeRequest ReadTokenize(BodyFields& body) {
 DetokenizeRequest ReadDetokenize(BodyFields& body) {
   body.Select(Endpoint::kDetokenize);
   Require(body, "tokens", "a list");
-  return {.tokens = ReadList<TokenId>(body, body["tokens"]),
-          .skip_special_tokens = IsSet(body, "skip_special_tokens")};
+  Json tokens = body.Take("tokens");
+  return {
+      .tokens = TakeIds(body, JsonReader::OfRequest(tokens, "tokens"), tokens),
+      .skip_special_tokens = IsSet(body, "skip_special_tokens")};
 }
 
 absl::Status CheckModel(std::string_view asked, std::string_view served) {

@@ -3,10 +3,16 @@
 #include <ctime>
 #include <functional>
 #include <memory>
+#include <optional>
+#include <span>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "common/error_details.h"
+#include "common/status.h"
+#include "fmt/format.h"
+#include "scheduler/api/lease_meter.h"
 #include "scheduler/api/openai/completion.h"
 #include "scheduler/api/openai/errors.h"
 #include "scheduler/api/openai/json_writer.h"
@@ -30,13 +36,61 @@ absl::Status CheckListFits(const CompletionRequest& request,
 
 // Answers with an object whose fields `write` gives.
 template <typename Write>
-void RespondWithObject(Exchange& exchange, Write write) {
+void RespondWithObject(Exchange& exchange, Write write,
+                       size_t reserved_bytes = 0) {
   Response response;
+  response.body.reserve(reserved_bytes);
   JsonWriter json(response.body);
   write(json.OpenObject());
   json.CloseObject();
   exchange.Respond(std::move(response));
 }
+
+// More than a reply takes beside its ids or its text.
+constexpr size_t kFramingBytes = 128;
+
+absl::Status RespondWithTokens(Exchange& exchange,
+                               std::span<const TokenId> tokens,
+                               int32_t context_length) {
+  size_t bytes = kFramingBytes;
+  for (const TokenId token : tokens) bytes += fmt::format_int(token).size() + 1;
+  MemoryLease memory(exchange.caller());
+  QUIRE_RETURN_IF_ERROR(memory.Resize(bytes, "the reply"));
+  RespondWithObject(
+      exchange,
+      [&](JsonWriter& json) {
+        json.Key("count").Integer(std::ssize(tokens));
+        json.Key("max_model_len").Integer(context_length);
+        json.Key("tokens").Integers(tokens);
+      },
+      bytes);
+  return absl::OkStatus();
+}
+
+// The most that a byte of well-formed text takes in a JSON string.
+size_t EscapedSize(unsigned char byte) {
+  // An escape takes six bytes, and may stand for a character of two.
+  if (byte >= 0x80) return 3;
+  if (byte < ' ' || byte == 0x7F) return 6;
+  return byte == '"' || byte == '\\' ? 2 : 1;
+}
+
+absl::Status RespondWithText(Exchange& exchange, std::string_view text) {
+  size_t bytes = kFramingBytes;
+  for (const unsigned char byte : text) bytes += EscapedSize(byte);
+  MemoryLease memory(exchange.caller());
+  QUIRE_RETURN_IF_ERROR(memory.Resize(bytes, "the reply"));
+  RespondWithObject(
+      exchange, [&](JsonWriter& json) { json.Key("prompt").String(text); },
+      bytes);
+  return absl::OkStatus();
+}
+
+template <typename Request>
+struct Parsed {
+  Request request;
+  std::vector<FieldAlias> aliases;
+};
 
 // The public methods answer the routes. Thread-safe.
 class Handlers {
@@ -44,57 +98,51 @@ class Handlers {
   Handlers(CompletionContext context, int64_t max_sequences)
       : context_(std::move(context)), max_sequences_(max_sequences) {}
 
-  void Complete(CompletionRequest (*read)(BodyFields&),
-                const RouteCall& call) const {
-    BodyFields body(call.body, call.defaults);
-    CompletionRequest request = read(body);
-    body.Fail(CheckListFits(request, max_sequences_));
-    if (!CheckBody(body, call, /*count_refusal=*/true)) return;
+  void Complete(CompletionRequest (*read)(BodyFields&), RouteCall& call) const {
+    auto parsed = Read(call, Route::Kind::kGeneration, [&](BodyFields& body) {
+      CompletionRequest request = read(body);
+      body.Fail(CheckListFits(request, max_sequences_));
+      return request;
+    });
+    if (!parsed) return;
+    auto& [request, aliases] = *parsed;
     if (!call.exchange->can_stream()) {
       request.format.stream = request.settings.stream = false;
     }
     request.format.chat_logprobs = call.chat_logprobs;
     request.settings.public_id = call.request_id;
-    StartCompletion(context_, std::move(request), body.aliases(),
+    StartCompletion(context_, std::move(request), std::move(aliases),
                     call.exchange);
   }
 
-  void Tokenize(const RouteCall& call) const {
-    BodyFields body(call.body, call.defaults);
-    TokenizeRequest request = ReadTokenize(body);
-    if (!CheckBody(body, call)) return;
+  void Tokenize(RouteCall& call) const {
+    auto parsed = Read(call, Route::Kind::kQuery, ReadTokenize);
+    if (!parsed) return;
     path_.Tokenize(
-        call.exchange->caller(), std::move(request.prompt),
-        request.add_special_tokens,
-        [exchange = call.exchange, aliases = body.aliases(),
+        call.exchange->caller(), std::move(parsed->request.prompt),
+        parsed->request.add_special_tokens,
+        [exchange = call.exchange, aliases = std::move(parsed->aliases),
          context_length = path_.GetStatus().limits.max_length()](
             const absl::StatusOr<std::vector<TokenId>>& tokens) {
-          if (!tokens.ok()) {
-            return exchange->Respond(ErrorResponse(tokens.status(), aliases));
-          }
-          RespondWithObject(*exchange, [&](JsonWriter& json) {
-            json.Key("count").Integer(std::ssize(*tokens));
-            json.Key("max_model_len").Integer(context_length);
-            json.Key("tokens").Integers(*tokens);
-          });
+          const absl::Status status =
+              tokens.ok()
+                  ? RespondWithTokens(*exchange, *tokens, context_length)
+                  : tokens.status();
+          if (!status.ok()) exchange->Respond(ErrorResponse(status, aliases));
         });
   }
 
-  void Detokenize(const RouteCall& call) const {
-    BodyFields body(call.body, call.defaults);
-    DetokenizeRequest request = ReadDetokenize(body);
-    if (!CheckBody(body, call)) return;
+  void Detokenize(RouteCall& call) const {
+    auto parsed = Read(call, Route::Kind::kQuery, ReadDetokenize);
+    if (!parsed) return;
     path_.Detokenize(
-        call.exchange->caller(), std::move(request.tokens),
-        request.skip_special_tokens,
+        call.exchange->caller(), std::move(parsed->request.tokens),
+        parsed->request.skip_special_tokens,
         [exchange = call.exchange](const absl::StatusOr<std::string>& text) {
           constexpr FieldAlias kTokens[] = {{"tokens", "token_ids"}};
-          if (!text.ok()) {
-            return exchange->Respond(ErrorResponse(text.status(), kTokens));
-          }
-          RespondWithObject(*exchange, [&](JsonWriter& json) {
-            json.Key("prompt").String(*text);
-          });
+          const absl::Status status =
+              text.ok() ? RespondWithText(*exchange, *text) : text.status();
+          if (!status.ok()) exchange->Respond(ErrorResponse(status, kTokens));
         });
   }
 
@@ -127,10 +175,17 @@ class Handlers {
   }
 
  private:
-  // Returns whether the fields that have been read are valid. If they are not,
-  // the call is answered with the error.
-  bool CheckBody(BodyFields& body, const RouteCall& call,
-                 bool count_refusal = false) const {
+  // Reads the call's body with `read`, or else answers the call with the error.
+  // Both the text and its tree are freed, with their leases: RequestPath leases
+  // the input that it is given.
+  template <typename Reader,
+            typename Request = std::invoke_result_t<Reader, BodyFields&>>
+  std::optional<Parsed<Request>> Read(RouteCall& call, Route::Kind kind,
+                                      Reader read) const {
+    LeaseMeter meter(call.exchange->caller(), "the request's JSON");
+    BodyFields body(meter, call.body, call.defaults);
+    call.FreeBody();
+    Request request = read(body);
     if (!body.ignored().empty()) {
       call.exchange->SetIgnoredFields(body.ignored());
       call.exchange->AddHeaders(
@@ -139,10 +194,12 @@ class Handlers {
     }
     body.Fail(CheckModel(body.Get<std::string>("model").value_or(""),
                          context_.model));
-    if (body.status().ok()) return true;
-    if (count_refusal) path_.CountRefusal(call.request_id, body.status());
+    if (body.status().ok())
+      return Parsed<Request>{std::move(request), body.aliases()};
+    if (kind == Route::Kind::kGeneration)
+      path_.CountRefusal(call.request_id, body.status());
     call.exchange->Respond(ErrorResponse(body.status(), body.aliases()));
-    return false;
+    return std::nullopt;
   }
 
   void WriteModel(JsonWriter& json) const {

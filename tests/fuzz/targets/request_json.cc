@@ -23,7 +23,11 @@ bool Encodes(const Prompt& prompt, std::optional<bool> add_special_tokens) {
           Json::Object{{"bos_token", "<s>"}, {"eos_token", "</s>"}})
           .value();
   const PromptEncoder encoder(*tokenizer, chat_template.get());
-  return Accepted(encoder.Encode(prompt, add_special_tokens).status());
+  MemoryBudget budget(int64_t{1} << 30);
+  const auto caller = std::make_shared<Caller>(budget, ClientId());
+  return Accepted(
+      encoder.Encode(prompt, add_special_tokens, caller, /*limits=*/nullptr)
+          .status());
 }
 
 bool WorkerTakes(const SamplingParams& sampling) {
@@ -42,8 +46,10 @@ bool WorkerTakes(const SamplingParams& sampling) {
       .ok();
 }
 
-bool Completes(openai::BodyFields body,
+bool Completes(std::string_view input,
                openai::CompletionRequest (*read)(openai::BodyFields&)) {
+  WorkMeter meter;
+  openai::BodyFields body(meter, input);
   const openai::CompletionRequest request = read(body);
   if (!Accepted(body.status())) return false;
   QUIRE_CHECK(!request.prompts.empty());
@@ -57,7 +63,9 @@ bool Completes(openai::BodyFields body,
   return Encodes(request.prompts.back(), settings.add_special_tokens);
 }
 
-bool Tokenizes(openai::BodyFields body) {
+bool Tokenizes(std::string_view input) {
+  WorkMeter meter;
+  openai::BodyFields body(meter, input);
   const TokenizeRequest request = openai::ReadTokenize(body);
   // A chat's has been encoded as a completion.
   return Accepted(body.status()) &&
@@ -65,7 +73,9 @@ bool Tokenizes(openai::BodyFields body) {
          Encodes(request.prompt, request.add_special_tokens);
 }
 
-bool Detokenizes(openai::BodyFields body) {
+bool Detokenizes(std::string_view input) {
+  WorkMeter meter;
+  openai::BodyFields body(meter, input);
   openai::ReadDetokenize(body);
   return Accepted(body.status());
 }
@@ -81,12 +91,13 @@ void CheckRoundTrip(const Json& json) {
 
 bool quire::fuzz::Exercise(std::string_view input) {
   namespace openai = scheduler::openai;
-  openai::BodyFields body(input);
+  WorkMeter meter;
+  const openai::BodyFields body(meter, input);
   if (!Accepted(body.status())) return false;
   scheduler::CheckRoundTrip(body["chat_template_kwargs"].value());
-  bool accepted = scheduler::Completes(body, openai::ReadTextCompletion);
-  accepted |= scheduler::Completes(body, openai::ReadChatCompletion);
-  accepted |= scheduler::Tokenizes(body);
-  accepted |= scheduler::Detokenizes(body);
+  bool accepted = scheduler::Completes(input, openai::ReadTextCompletion);
+  accepted |= scheduler::Completes(input, openai::ReadChatCompletion);
+  accepted |= scheduler::Tokenizes(input);
+  accepted |= scheduler::Detokenizes(input);
   return accepted;
 }
