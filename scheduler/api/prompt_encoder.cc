@@ -69,7 +69,7 @@ absl::StatusOr<EncodedPrompt> PromptEncoder::Encode(
 
   const TokenSet none;
   // A template writes its own special tokens.
-  absl::StatusOr<Encoding> encoding = tokenizer_.Encode(
+  absl::StatusOr<EncodedText> encoding = tokenizer_.Encode(
       text.text, add_special_tokens.value_or(chat == nullptr), encode_limits,
       text.guarded, control_ ? control_->ids() : none);
   if (!encoding.ok()) {

@@ -152,12 +152,12 @@ absl::StatusOr<GuardedText> ControlTokens::Guard(
   // The template looks into the text, and the markers changed what it saw. Its
   // own rendering stands unless there is something to guard against.
   QUIRE_ASSIGN_OR_RETURN(
-      const Encoding with_guard,
+      const EncodedText with_guard,
       tokenizer_.Encode(result.text, false, limits, result.guarded, ids_));
   if (with_guard.at_least > 0) return result;  // It is too long to be used.
   QUIRE_RETURN_IF_ERROR(
       charge.Add(with_guard.ids.capacity() * sizeof(TokenId)));
-  QUIRE_ASSIGN_OR_RETURN(const Encoding without,
+  QUIRE_ASSIGN_OR_RETURN(const EncodedText without,
                          tokenizer_.Encode(result.text, false, limits));
   if (with_guard.ids != without.ids) return result;
   return GuardedText{std::move(plain)};

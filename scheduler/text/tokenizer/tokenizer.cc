@@ -109,11 +109,9 @@ absl::Status Tokenizer::ReadStages(const JsonReader& json,
   return absl::OkStatus();
 }
 
-absl::StatusOr<Encoding> Tokenizer::Encode(std::string_view text,
-                                           bool add_special_tokens,
-                                           const EncodeLimits& limits,
-                                           std::span<const TextRange> guarded,
-                                           const TokenSet& control) const {
+absl::StatusOr<EncodedText> Tokenizer::Encode(
+    std::string_view text, bool add_special_tokens, const EncodeLimits& limits,
+    std::span<const TextRange> guarded, const TokenSet& control) const {
   QUIRE_RETURN_IF_ERROR(CheckUtf8(text));
   TokenBuffer tokens(limits.max_tokens, limits.meter);
   const auto add_special = [&](const std::vector<TokenId>& ids) {
@@ -125,15 +123,15 @@ absl::StatusOr<Encoding> Tokenizer::Encode(std::string_view text,
   if (status.ok())
     status = AddTokens(text, guarded, control, limits.meter, tokens);
   if (status.ok()) status = add_special(post_processor_.after);
-  if (tokens.at_least() > 0) return Encoding{.at_least = tokens.at_least()};
+  if (tokens.at_least() > 0) return EncodedText{.at_least = tokens.at_least()};
   QUIRE_RETURN_IF_ERROR(status);
-  return Encoding{std::move(tokens.ids())};
+  return EncodedText{std::move(tokens.ids())};
 }
 
 absl::StatusOr<std::vector<TokenId>> Tokenizer::Encode(
     std::string_view text, bool add_special_tokens) const {
   WorkMeter unlimited;
-  QUIRE_ASSIGN_OR_RETURN(Encoding encoding,
+  QUIRE_ASSIGN_OR_RETURN(EncodedText encoding,
                          Encode(text, add_special_tokens, {unlimited}));
   return std::move(encoding.ids);
 }

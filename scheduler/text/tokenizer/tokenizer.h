@@ -35,7 +35,7 @@ struct EncodeLimits {
   size_t max_tokens = std::numeric_limits<size_t>::max();
 };
 
-struct Encoding {
+struct EncodedText {
   std::vector<TokenId> ids;
   // 0, unless the text has more than `max_tokens`. Then there are no ids, and
   // this is a lower bound on their number, which is above that limit.
@@ -53,11 +53,11 @@ class Tokenizer {
 
   // Fails unless `text` is well-formed UTF-8. Where a token of `control` would
   // overlap one of the `guarded` ranges, its text is spelled with other tokens.
-  absl::StatusOr<Encoding> Encode(std::string_view text,
-                                  bool add_special_tokens,
-                                  const EncodeLimits& limits,
-                                  std::span<const TextRange> guarded = {},
-                                  const TokenSet& control = {}) const;
+  absl::StatusOr<EncodedText> Encode(std::string_view text,
+                                     bool add_special_tokens,
+                                     const EncodeLimits& limits,
+                                     std::span<const TextRange> guarded = {},
+                                     const TokenSet& control = {}) const;
   // Without limits, for a text of the server's own.
   absl::StatusOr<std::vector<TokenId>> Encode(std::string_view text,
                                               bool add_special_tokens) const;
