@@ -1,7 +1,6 @@
 #include "cli/client/grpc_client.h"
 
 #include <algorithm>
-#include <climits>
 #include <string_view>
 #include <unordered_map>
 #include <utility>
@@ -30,9 +29,6 @@ std::shared_ptr<grpc::Channel> Dial(const std::string& address,
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   // Reconnect soon after a server comes back.
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
-  // Never close an idle connection: a private server's socket file may have
-  // been cleaned from /tmp, so reconnecting could fail.
-  arguments.SetInt(GRPC_ARG_CLIENT_IDLE_TIMEOUT_MS, INT_MAX);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kPingIntervalMillis);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMillis);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);

@@ -4,7 +4,6 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include <array>
 #include <csignal>
 #include <cstdlib>
 #include <thread>
@@ -12,6 +11,7 @@
 
 #include "cli/client/grpc_client.h"
 #include "cli/output.h"
+#include "cli/serve/random_secret.h"
 #include "common/status.h"
 
 namespace quire::cli {
@@ -76,13 +76,14 @@ int RunOnRunningServer(const std::string& address, const Access& access,
   return RunAndWatch(watched, access, job, on_interrupt);
 }
 
-int RunOnPrivateServer(const ServerFlags& flags, const Access& access,
+int RunOnPrivateServer(ServerFlags flags, const Access& access,
                        const ClientJob& job,
                        const std::function<void()>& on_interrupt) {
   InitLogging("quire", flags.log_level, flags.log_format);
   LogInBackground();
-  const absl::Status model = CheckModel(flags.model);
-  if (!model.ok()) return ExitCodeOf(model);
+  const absl::StatusOr<std::string> commit = CheckModel(flags.model);
+  if (!commit.ok()) return ExitCodeOf(commit.status());
+  flags.commit = *commit;
   const auto started = LocalServer::Start(flags, OwnFolder());
   if (!started.ok()) return ExitCodeOf(started.status());
   LocalServer& server = **started;
@@ -113,14 +114,6 @@ bool IsAboutAccess(const Flag& flag) {
 bool AsksForPorts(const SchedulerFlags& flags) {
   return flags.grpc_port != 0 || flags.http_port != 0 ||
          flags.host != SchedulerFlags().host;
-}
-
-absl::StatusOr<std::string> RandomKey() {
-  std::array<uint64_t, 2> bits{};
-  if (getentropy(bits.data(), sizeof(bits)) != 0) {
-    return ErrnoError("cannot draw a key");
-  }
-  return fmt::format("{:016x}{:016x}", bits[0], bits[1]);
 }
 
 }  // namespace
@@ -173,13 +166,13 @@ int ServerChoice::Run(const ClientJob& job,
   ServerFlags flags = private_server_;
   if (flags.model.model.empty()) flags.model.model = kDefaultModel;
   flags.owner_only = !AsksForPorts(flags.scheduler);
-  if (!flags.owner_only && access->api_key.empty()) {
-    const absl::StatusOr<std::string> key = RandomKey();
+  if (access->api_key.empty()) {
+    const absl::StatusOr<std::string> key = RandomSecret();
     if (!key.ok()) return ExitCodeOf(key.status());
     access->api_key = *key;
   }
   flags.scheduler.api_key = access->api_key;
-  return RunOnPrivateServer(flags, *access, job, on_interrupt);
+  return RunOnPrivateServer(std::move(flags), *access, job, on_interrupt);
 }
 
 }  // namespace quire::cli

@@ -1,12 +1,12 @@
 #include "cli/serve/local_server.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
-#include <array>
+#include <algorithm>
 #include <system_error>
 #include <utility>
 
+#include "cli/serve/random_secret.h"
 #include "common/crypto/secret.h"
 #include "common/hub/model_files.h"
 #include "common/hub/model_version.h"
@@ -18,7 +18,6 @@ namespace {
 namespace fs = std::filesystem;
 using Kind = Supervisor::Event::Kind;
 
-constexpr char kScheduler[] = "quire-scheduler";
 constexpr char kApiKeyVariable[] = "QUIRE_API_KEY";
 
 }  // namespace
@@ -27,52 +26,51 @@ absl::StatusOr<std::unique_ptr<LocalServer>> LocalServer::Start(
     const ServerFlags& flags, const fs::path& programs) {
   std::unique_ptr<LocalServer> server(new LocalServer);
   QUIRE_ASSIGN_OR_RETURN(server->supervisor_, Supervisor::Create());
-  QUIRE_ASSIGN_OR_RETURN(server->socket_folder_, SocketFolder::Create());
   QUIRE_RETURN_IF_ERROR(server->StartChildren(flags, programs));
   return server;
 }
 
 absl::Status LocalServer::StartChildren(const ServerFlags& flags,
                                         const fs::path& programs) {
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) {
-    return ErrnoError("cannot make a pipe");
-  }
-  ready_pipe_ = FileDescriptor(ends[0]);
-  const FileDescriptor write_end(ends[1]);
-
-  const std::string address =
-      "unix:" + socket_folder_->worker_socket().string();
+  QUIRE_ASSIGN_OR_RETURN(worker_socket_, PrivateSocket::Listen());
+  // A user id is not proof enough: a container on the host's network may have
+  // the same one.
+  QUIRE_ASSIGN_OR_RETURN(const std::string secret, RandomSecret());
   SchedulerCommandLine line{.model = flags.model,
                             .scheduler = flags.scheduler,
-                            .worker_listen = address,
-                            .ready_fd = write_end.get(),
+                            .worker_listen = worker_socket_.inherited_address(),
                             .log_level = flags.log_level,
                             .log_format = flags.log_format};
-  if (flags.owner_only) {
-    line.scheduler.host = "unix:" + socket_folder_->client_socket().string();
-  }
   ChildSpec scheduler{.name = kScheduler,
                       .program = programs / kScheduler,
-                      .inherited_fd = write_end.get()};
+                      .inherited_fds = {worker_socket_.fd.get()},
+                      .variables = {{kWorkerSecretVariable, secret}}};
+  if (flags.owner_only) {
+    QUIRE_ASSIGN_OR_RETURN(client_socket_, PrivateSocket::Listen());
+    line.scheduler.host = client_socket_.inherited_address();
+    scheduler.inherited_fds.push_back(client_socket_.fd.get());
+  }
   if (!line.scheduler.api_key.empty()) {
     QUIRE_ASSIGN_OR_RETURN(
         scheduler.variables[kApiKeyVariable],
         ReadSecret({.flag = "--api-key",
                     .value = std::exchange(line.scheduler.api_key, "")}));
   }
-  scheduler.arguments = ToArguments(line);
-  QUIRE_RETURN_IF_ERROR(supervisor_->Start(scheduler));
+  scheduler_ = std::make_unique<SchedulerChild>(
+      supervisor_.get(), std::move(scheduler), std::move(line), flags.commit);
+  QUIRE_ASSIGN_OR_RETURN(Pipe ready, MakePipe());
+  ready_pipe_ = std::move(ready.read_end);
+  QUIRE_RETURN_IF_ERROR(scheduler_->Start(ready.write_end.get()));
   drain_timeout_ =
       std::chrono::duration<double>(flags.scheduler.drain_timeout_seconds);
-  QUIRE_ASSIGN_OR_RETURN(workers_,
-                         WorkerPool::Start(supervisor_.get(), programs,
-                                           {.model = flags.model,
-                                            .worker = flags.worker,
-                                            .scheduler = address,
-                                            .log_level = flags.log_level,
-                                            .log_format = flags.log_format},
-                                           {0, flags.scheduler.tp - 1}));
+  QUIRE_ASSIGN_OR_RETURN(
+      workers_, WorkerPool::Start(supervisor_.get(), programs,
+                                  {.model = flags.model,
+                                   .worker = flags.worker,
+                                   .scheduler = worker_socket_.address,
+                                   .log_level = flags.log_level,
+                                   .log_format = flags.log_format},
+                                  {0, flags.scheduler.tp - 1}, secret));
   return absl::OkStatus();
 }
 
@@ -87,18 +85,44 @@ absl::StatusOr<std::optional<std::string>> LocalServer::WaitUntilReady() {
       ready_pipe_ = FileDescriptor();
     } else if (letter == '\n') {
       was_ready_ = true;
-      // Split at the last space, since a socket's path may contain spaces.
       const size_t space = address.rfind(' ');
       if (space != std::string::npos) http_address_ = address.substr(space + 1);
-      return address.substr(0, space);
+      address = address.substr(0, space);
+      scheduler_->KeepPorts(address, http_address_);
+      return address;
     } else {
       address += letter;
     }
   }
 }
 
+absl::StatusOr<Supervisor::Event> LocalServer::Wait(
+    int fd, Supervisor::Clock::time_point deadline) {
+  while (true) {
+    Supervisor::Event event =
+        workers_->Wait(fd, std::min(deadline, scheduler_->next_check()));
+    if (event.kind == Kind::kChildEnded && scheduler_->WasFrozen(event.exit)) {
+      if (!was_ready_ || stopping_) {
+        return Aborted("{} was frozen or unhealthy, and was killed",
+                       kScheduler);
+      }
+      QUIRE_RETURN_IF_ERROR(scheduler_->Restart());
+    } else if (event.kind == Kind::kTimeout &&
+               Supervisor::Clock::now() < deadline) {
+      QUIRE_RETURN_IF_ERROR(scheduler_->Check());
+    } else {
+      return event;
+    }
+  }
+}
+
 absl::Status LocalServer::Watch(int fd) {
-  const Supervisor::Event event = workers_->Wait(fd);
+  const auto waited = Wait(fd, Supervisor::Clock::time_point::max());
+  if (!waited.ok()) {
+    supervisor_->Stop(kFailureGrace).IgnoreError();
+    return waited.status();
+  }
+  const Supervisor::Event& event = *waited;
   if (event.kind == Kind::kChildEnded) {
     const absl::Status others = supervisor_->Stop(kFailureGrace);
     // A failing scheduler releases its workers, which may end before it does.
@@ -110,6 +134,7 @@ absl::Status LocalServer::Watch(int fd) {
 }
 
 absl::Status LocalServer::Stop() {
+  stopping_ = true;
   // The scheduler needs its workers until it has stopped.
   absl::Status status;
   if (was_ready_ && stop_signal_ != SIGINT) status = Drain();
@@ -126,7 +151,7 @@ absl::Status LocalServer::Drain() {
       kStopGrace;
   supervisor_->Signal(kScheduler, SIGTERM);
   while (supervisor_->Signal(kScheduler, 0) > 0) {
-    const Supervisor::Event event = workers_->Wait(-1, deadline);
+    QUIRE_ASSIGN_OR_RETURN(const Supervisor::Event event, Wait(-1, deadline));
     if (event.kind == Kind::kChildEnded) {
       if (!event.exit.stopped_cleanly()) return event.exit.AsError();
     } else if (event.kind == Kind::kTimeout || EndsDrain(event.signal, began)) {
@@ -136,10 +161,11 @@ absl::Status LocalServer::Drain() {
   return absl::OkStatus();
 }
 
-absl::Status CheckModel(const ModelFlags& flags) {
+absl::StatusOr<std::string> CheckModel(const ModelFlags& flags) {
   QUIRE_ASSIGN_OR_RETURN(const std::unique_ptr<ModelFiles> files,
                          ModelFiles::Open(flags.model, flags.revision));
-  return files->Require(kModelConfigFile).status();
+  QUIRE_RETURN_IF_ERROR(files->Require(kModelConfigFile).status());
+  return files->commit();
 }
 
 fs::path OwnFolder() {

@@ -8,7 +8,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "cli/serve/socket_folder.h"
+#include "cli/serve/private_socket.h"
+#include "cli/serve/scheduler_child.h"
 #include "cli/serve/supervisor.h"
 #include "cli/serve/worker_pool.h"
 #include "common/flags/service_flags.h"
@@ -19,6 +20,7 @@ inline constexpr char kDefaultModel[] = "HuggingFaceTB/SmolLM2-360M-Instruct";
 
 struct ServerFlags {
   ModelFlags model{kDefaultModel};
+  std::string commit;  // From CheckModel.
   SchedulerFlags scheduler;
   WorkerFlags worker;
   LogLevel log_level = LogLevel::kInfo;
@@ -29,8 +31,8 @@ struct ServerFlags {
 
 // A scheduler and its workers as children of this process, joined by a socket
 // that only this user can reach. The children and the socket end with this
-// object. Supervisor's rules about threads and signals apply. Workers are
-// restarted, as WorkerPool describes, while any method waits.
+// object. Supervisor's rules about threads and signals apply. Children are
+// restarted, as SchedulerChild and WorkerPool describe, while any method waits.
 class LocalServer {
  public:
   // `programs` is the folder of quire-scheduler and quire-worker.
@@ -60,21 +62,28 @@ class LocalServer {
 
   absl::Status StartChildren(const ServerFlags& flags,
                              const std::filesystem::path& programs);
+  // As WorkerPool::Wait, and looks after the scheduler too.
+  absl::StatusOr<Supervisor::Event> Wait(
+      int fd, Supervisor::Clock::time_point deadline);
   absl::Status Drain();
 
-  std::unique_ptr<SocketFolder> socket_folder_;  // Outlasts the children.
+  // The sockets outlast the children.
+  PrivateSocket worker_socket_;
+  PrivateSocket client_socket_;  // Only if `owner_only`.
   std::unique_ptr<Supervisor> supervisor_;
+  std::unique_ptr<SchedulerChild> scheduler_;
   std::unique_ptr<WorkerPool> workers_;
   FileDescriptor ready_pipe_;
   std::chrono::duration<double> drain_timeout_{0};
   std::string http_address_;
   bool was_ready_ = false;
+  bool stopping_ = false;
   int stop_signal_ = 0;
 };
 
 // Resolves the model before any child starts, so that a mistake is reported
-// only once.
-absl::Status CheckModel(const ModelFlags& flags);
+// only once. Returns the commit of a model on the hub, and "" for a folder.
+absl::StatusOr<std::string> CheckModel(const ModelFlags& flags);
 
 // The folder of this program, which also holds quire-scheduler and
 // quire-worker.

@@ -40,8 +40,8 @@ void ExitOnStopSignals() {
   }
 }
 
-absl::Status Serve(const ServerFlags& flags) {
-  QUIRE_RETURN_IF_ERROR(CheckModel(flags.model));
+absl::Status Serve(ServerFlags flags) {
+  QUIRE_ASSIGN_OR_RETURN(flags.commit, CheckModel(flags.model));
   QUIRE_ASSIGN_OR_RETURN(const std::unique_ptr<LocalServer> server,
                          LocalServer::Start(flags, OwnFolder()));
   QUIRE_ASSIGN_OR_RETURN(const std::optional<std::string> address,
@@ -56,7 +56,7 @@ absl::Status Serve(const ServerFlags& flags) {
 
 absl::Status SuperviseWorkers(WorkerCommandLine line, RankRange ranks) {
   const HealthFlags health = std::exchange(line.health, {});
-  QUIRE_RETURN_IF_ERROR(CheckModel(line.model));
+  QUIRE_RETURN_IF_ERROR(CheckModel(line.model).status());
   QUIRE_ASSIGN_OR_RETURN(const std::unique_ptr<Supervisor> supervisor,
                          Supervisor::Create());
   QUIRE_ASSIGN_OR_RETURN(

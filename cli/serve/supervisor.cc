@@ -43,8 +43,9 @@ std::vector<std::string> EnvironmentOf(const ChildSpec& spec) {
 }
 
 // Runs between fork and exec, so it may not allocate.
-[[noreturn]] void BecomeChild(pid_t parent, int inherited_fd, char** argv,
-                              char** environment) {
+[[noreturn]] void BecomeChild(pid_t parent,
+                              const std::vector<int>& inherited_fds,
+                              char** argv, char** environment) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) _exit(kCannotExecute);
   setpgid(0, 0);
@@ -57,7 +58,7 @@ std::vector<std::string> EnvironmentOf(const ChildSpec& spec) {
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
   dup2(STDERR_FILENO, STDOUT_FILENO);
-  if (inherited_fd >= 0) fcntl(inherited_fd, F_SETFD, 0);
+  for (const int fd : inherited_fds) fcntl(fd, F_SETFD, 0);
   execve(argv[0], argv, environment);
   _exit(kCannotExecute);
 }
@@ -79,6 +80,14 @@ int MillisecondsUntil(Supervisor::Clock::time_point deadline) {
 }
 
 }  // namespace
+
+absl::StatusOr<Pipe> MakePipe(int flags) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC | flags) != 0) {
+    return ErrnoError("cannot make a pipe");
+  }
+  return Pipe{FileDescriptor(ends[0]), FileDescriptor(ends[1])};
+}
 
 absl::Status ChildExit::AsError() const {
   if (signal != 0) {
@@ -125,7 +134,7 @@ absl::Status Supervisor::Start(const ChildSpec& spec) {
   const pid_t pid = fork();
   if (pid < 0) return ErrnoError(action);
   if (pid == 0) {
-    BecomeChild(parent, spec.inherited_fd, argv.data(), environment.data());
+    BecomeChild(parent, spec.inherited_fds, argv.data(), environment.data());
   }
   children_.push_back({spec.name, pid});
   return absl::OkStatus();

@@ -29,10 +29,19 @@ struct ChildSpec {
   std::string name;  // For messages.
   std::filesystem::path program;
   std::vector<std::string> arguments;
-  int inherited_fd = -1;  // Stays open in the child, under the same number.
+  // These stay open in the child, under the same numbers.
+  std::vector<int> inherited_fds;
   // Added to our environment. Unlike arguments, no other user can read them.
   std::map<std::string, std::string> variables;
 };
+
+struct Pipe {
+  FileDescriptor read_end;
+  FileDescriptor write_end;
+};
+
+// `flags` are pipe2's. A child inherits an end only if its ChildSpec says so.
+absl::StatusOr<Pipe> MakePipe(int flags = 0);
 
 struct ChildExit {
   std::string name;

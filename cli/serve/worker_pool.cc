@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <csignal>
 #include <iterator>
@@ -40,24 +39,20 @@ constexpr seconds kDismissalGrace(2);
 
 absl::StatusOr<std::unique_ptr<WorkerPool>> WorkerPool::Start(
     Supervisor* supervisor, const std::filesystem::path& programs,
-    WorkerCommandLine line, RankRange ranks) {
+    WorkerCommandLine line, RankRange ranks, std::string secret) {
   std::unique_ptr<WorkerPool> pool(new WorkerPool(supervisor, ranks.first));
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) {
-    return ErrnoError("cannot make a pipe");
-  }
-  pool->heartbeat_read_end_ = FileDescriptor(ends[0]);
-  pool->heartbeat_write_end_ = FileDescriptor(ends[1]);
+  QUIRE_ASSIGN_OR_RETURN(pool->heartbeats_, MakePipe(O_NONBLOCK));
+  line.heartbeat_fd = pool->heartbeats_.write_end.get();
 
-  ChildSpec spec{.program = programs / kWorker, .inherited_fd = ends[1]};
+  ChildSpec spec{.program = programs / kWorker,
+                 .inherited_fds = {line.heartbeat_fd}};
   // Read the secret for all workers, since its file may be a pipe that can be
   // read only once.
   if (!line.link.secret_file.empty()) {
-    QUIRE_ASSIGN_OR_RETURN(spec.variables[kWorkerSecretVariable],
-                           ReadWorkerSecret(line.link.secret_file));
+    QUIRE_ASSIGN_OR_RETURN(secret, ReadWorkerSecret(line.link.secret_file));
     line.link.secret_file.clear();
   }
-  line.heartbeat_fd = ends[1];
+  if (!secret.empty()) spec.variables[kWorkerSecretVariable] = secret;
   line.local_ranks = ranks.last - ranks.first + 1;
   for (line.rank = ranks.first; line.rank <= ranks.last; ++line.rank) {
     spec.name = fmt::format("{} (rank {})", kWorker, line.rank);
@@ -75,7 +70,7 @@ Supervisor::Event WorkerPool::Wait(int fd,
     for (const Rank& rank : ranks_) next = std::min(next, rank.deadline);
     UpdateProbes();
     Supervisor::Event event =
-        supervisor_.WaitForEither(fd, heartbeat_read_end_.get(), next);
+        supervisor_.WaitForEither(fd, heartbeats_.read_end.get(), next);
     // Heartbeats come first, since they give the final stage of a worker that
     // has exited.
     ApplyHeartbeats();
@@ -126,7 +121,8 @@ absl::Status WorkerPool::Spawn(Rank* rank) {
 }
 
 void WorkerPool::ApplyHeartbeats() {
-  for (const Heartbeat& heartbeat : ReadHeartbeats(heartbeat_read_end_.get())) {
+  for (const Heartbeat& heartbeat :
+       ReadHeartbeats(heartbeats_.read_end.get())) {
     const int index = heartbeat.rank - first_rank_;
     if (index < 0 || index >= std::ssize(ranks_)) continue;
     Rank& rank = ranks_[index];

@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -32,10 +33,11 @@ class WorkerPool {
   using Clock = Supervisor::Clock;
 
   // `supervisor` must outlive the pool, and `programs` is the folder of
-  // quire-worker. `line` is the first rank's command line.
+  // quire-worker. `line` is the first rank's command line. `secret`, if given,
+  // is what the workers show their scheduler.
   static absl::StatusOr<std::unique_ptr<WorkerPool>> Start(
       Supervisor* supervisor, const std::filesystem::path& programs,
-      WorkerCommandLine line, RankRange ranks);
+      WorkerCommandLine line, RankRange ranks, std::string secret = "");
 
   // As Supervisor::Wait, but does not report the exit of a worker that will be
   // replaced.
@@ -89,8 +91,7 @@ class WorkerPool {
   Supervisor& supervisor_;
   const int first_rank_;
   std::vector<Rank> ranks_;
-  FileDescriptor heartbeat_read_end_;
-  FileDescriptor heartbeat_write_end_;
+  Pipe heartbeats_;
   bool stopping_ = false;
   std::atomic<bool> healthy_ = true;
   std::atomic<bool> ready_ = false;

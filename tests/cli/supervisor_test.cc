@@ -137,7 +137,7 @@ TEST_F(SupervisorTest, AChildDiesWithASupervisorThatIsKilled) {
   EXPECT_EQ(poll(&closed, 1, 30'000), 1);
 }
 
-TEST_F(SupervisorTest, ServerStopsItsSchedulerFirstAndLeavesNothing) {
+TEST_F(SupervisorTest, ServerStopsItsSchedulerFirst) {
   WriteScheduler(0);
   // A signal would end these before their last line.
   Script("quire-worker",
@@ -146,14 +146,14 @@ TEST_F(SupervisorTest, ServerStopsItsSchedulerFirstAndLeavesNothing) {
          "sleep 0.1; echo worker >> ended");
   ASSERT_OK_AND_ASSIGN(auto server, StartServer(2));
   EXPECT_EQ(server->WaitUntilReady().value(), "here:1");
-  const std::string address = Await("address");
+  EXPECT_TRUE(Await("address").starts_with("fd:"));
+  const std::string address(SplitAt(Await("worker7"), " ").at(1));
+  EXPECT_TRUE(address.starts_with("unix-abstract:"));
   EXPECT_EQ(Await("worker7"),
             "--scheduler " + address + " --local-ranks 2 --pulse-fd N m");
   EXPECT_EQ(Await("worker11"),
             "--scheduler " + address +
                 " --rank 1 --local-ranks 2 --pulse-fd N --cuda-device 1 m");
-  const fs::path sockets = fs::path(address.substr(5)).parent_path();
-  EXPECT_EQ(fs::status(sockets).permissions(), fs::perms::owner_all);
 
   raise(SIGTERM);
   EXPECT_OK(server->Watch());
@@ -161,8 +161,6 @@ TEST_F(SupervisorTest, ServerStopsItsSchedulerFirstAndLeavesNothing) {
   raise(SIGTERM);  // As when both the process and its group are signalled.
   EXPECT_OK(server->Stop());
   EXPECT_EQ(Await("ended"), "scheduler\nworker\nworker");
-  server.reset();
-  EXPECT_FALSE(fs::exists(sockets));
 }
 
 TEST_F(SupervisorTest, ServerReportsAFailureDuringShutdown) {
@@ -204,6 +202,30 @@ TEST_F(SupervisorTest, ServerThatIsNeverReadyFailsOrCanBeStopped) {
   raise(SIGINT);
   EXPECT_EQ(loading->WaitUntilReady().value(), std::nullopt);
   EXPECT_OK(loading->Stop());
+}
+
+TEST_F(SupervisorTest, ReplacesASilentSchedulerOnItsPortsButNotItsModel) {
+  Script("quire-worker", "exec sleep 600");
+  Script("quire-scheduler",
+         "if [ $3 = --ready-fd ]; then\n"
+         "  echo h:11 h:12 > /dev/fd/$4; echo 0 starting 1 one > /dev/fd/$6\n"
+         "else\n"
+         "  echo \"$*\" > again; echo 0 starting 60000 two > /dev/fd/$6\n"
+         "fi; exec sleep 600");
+  ASSERT_OK_AND_ASSIGN(
+      auto server,
+      LocalServer::Start({.model = {"m"}, .commit = "abc"}, folder_.path()));
+  ASSERT_OK(server->WaitUntilReady());
+  EXPECT_TRUE(FailsWith(server->Watch(), "the files of m have changed"));
+  EXPECT_TRUE(Await("again").starts_with("--revision abc "));
+  EXPECT_TRUE(Await("again").ends_with(" --grpc-port 11 --http-port 12 m"));
+}
+
+TEST_F(SupervisorTest, GivesUpOnASchedulerThatFreezesBeforeItIsReady) {
+  Script("quire-worker", "exec sleep 600");
+  Script("quire-scheduler", "echo 0 starting 1 > /dev/fd/$6; kill -STOP $$");
+  ASSERT_OK_AND_ASSIGN(auto server, StartServer(1));
+  EXPECT_TRUE(FailsWith(server->WaitUntilReady(), "scheduler was frozen"));
 }
 
 TEST_F(SupervisorTest, ReplacesARankThatHasServedUntilItIsDismissed) {

@@ -1,22 +1,20 @@
 """The server that a client command starts for itself: only its owner reaches it."""
 
 import contextlib
-import shutil
+import os
 import signal
 import socket
-import stat
-import tempfile
 from pathlib import Path
 
 import grpc
 import pytest
 
 from tests.e2e.harness import api
-from tests.e2e.harness.command_line import at_terminal, greedy_flags, template_flags
-from tests.e2e.harness.process import wait_until
+from tests.e2e.harness.process import PATIENCE_SECONDS, wait_until
 from tests.e2e.harness.server import open_channel
 
 ENDLESSLY = ("--max-tokens", 100_000, "--ignore-eos")
+NOBODY = 65534
 TCP_LISTEN = "0A"
 UNIX_LISTEN = "00010000"
 
@@ -38,6 +36,11 @@ def tcp_ports(process):
     return {int(row[1].partition(":")[2], 16) for row in rows if row[3] == TCP_LISTEN}
 
 
+def unix_listeners(process):
+    """Their names. An abstract one begins with @."""
+    return [row[7] for row in sockets_of(process, "unix") if row[3] == UNIX_LISTEN]
+
+
 @contextlib.contextmanager
 def generating(programs, model, *flags):
     with programs.start("quire", "generate", "A", "--model", model, *ENDLESSLY, *flags) as run:
@@ -48,14 +51,38 @@ def generating(programs, model, *flags):
 
 
 @pytest.mark.parametrize("ranks", [(), ("--tp", 2), ("--tp", 2, "--collective", "gloo")], ids=str)
-def test_it_listens_only_in_a_folder_of_its_owners(programs, endless_model, ranks):
+def test_it_listens_on_no_port_and_no_file(programs, endless_model, ranks):
     with generating(programs, endless_model, *ranks) as run:
         assert tcp_ports(run) == set()
-        paths = [Path(row[7]) for row in sockets_of(run, "unix") if row[3] == UNIX_LISTEN]
-        assert sorted(path.name for path in paths) == ["clients", "workers"]
-        for path in paths:
-            assert stat.S_IMODE(path.parent.stat().st_mode) == 0o700
-    assert not paths[0].parent.exists()
+        assert [name[0] for name in unix_listeners(run)] == ["@", "@"]
+
+
+def test_its_sockets_need_secrets_and_hang_up_on_other_users(programs, endless_model):
+    with generating(programs, endless_model) as run:
+        names = [name[1:] for name in unix_listeners(run)]
+        codes = {}
+        for name in names:
+            with open_channel(f"unix-abstract:{name}") as channel:
+                stub = api.services.InferenceStub(channel)
+                codes[stub.Generate.future(api.greedy("A", 1)).code()] = f"unix-abstract:{name}"
+        assert set(codes) == {grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.UNIMPLEMENTED}
+        dial = ("--scheduler", codes[grpc.StatusCode.UNIMPLEMENTED])
+        with programs.start("quire-worker", endless_model, *dial) as worker:
+            worker.wait(exit_code=1)
+            assert "the wrong secret" in worker.stderr
+
+        if os.geteuid() != 0:
+            pytest.skip("no privilege to act as another user")
+        for name in names:
+            with socket.socket(socket.AF_UNIX) as stranger:
+                stranger.settimeout(PATIENCE_SECONDS)
+                os.seteuid(NOBODY)
+                try:
+                    stranger.connect("\0" + name)
+                finally:
+                    os.seteuid(0)
+                # A peer that is let in gets HTTP/2's settings.
+                assert stranger.recv(1) == b""
 
 
 def test_ports_that_were_asked_for_need_a_key_that_no_command_line_shows(programs, endless_model):
@@ -67,21 +94,3 @@ def test_ports_that_were_asked_for_need_a_key_that_no_command_line_shows(program
             assert call.code() == grpc.StatusCode.UNAUTHENTICATED
         for pid in run.members():
             assert "--api-key" not in Path(f"/proc/{pid}/cmdline").read_text()
-
-
-def test_a_chat_goes_on_after_its_sockets_are_cleaned_away(programs, models, tmp_path, monkeypatch):
-    flags = ("--model", models["llama"], *template_flags(tmp_path), *greedy_flags(3))
-    # Short, since the path of a socket is; and with a space, which addresses must bear.
-    with tempfile.TemporaryDirectory(prefix="a b", dir="/tmp") as folder:
-        monkeypatch.setenv("TMPDIR", folder)
-        with at_terminal(programs, "chat", *flags) as terminal:
-            terminal.prompt()
-            (sockets,) = Path(folder).glob("quire-socket-*")
-            shutil.rmtree(sockets)
-            terminal.type("Hello\n")
-            assert "error" not in terminal.prompt()
-            terminal.type("/stats\n")
-            terminal.expect(", 3 out")
-            terminal.prompt()
-            terminal.type("/exit\n")
-            terminal.wait()

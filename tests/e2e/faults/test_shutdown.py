@@ -1,12 +1,9 @@
 """SIGTERM drains. However a service ends, it leaves no process: `Process.wait` checks that."""
 
-import functools
 import os
 import re
 import signal
-import tempfile
 import time
-from pathlib import Path
 
 import grpc
 import pytest
@@ -148,19 +145,10 @@ def test_a_worker_with_no_scheduler_stops_at_once(programs, models, tmp_path):
         worker.wait()
 
 
-def test_no_child_outlives_a_killed_server_and_the_next_one_tidies_up(programs, models):
-    # Not `tmp_path`, which may be too long to hold a socket.
-    with tempfile.TemporaryDirectory() as folder:
-        serve = functools.partial(programs.serve, models["llama"], env={"TMPDIR": folder})
-        with serve():
-            (living,) = Path(folder).iterdir()
-            with serve("--tp", 2) as killed:
-                killed.process.signal(signal.SIGKILL)
-                killed.process.wait(exit_code=-signal.SIGKILL)
-            assert len(list(Path(folder).iterdir())) == 2
-            with serve():
-                pass
-            assert list(Path(folder).iterdir()) == [living]
+def test_no_child_outlives_a_killed_server(programs, models):
+    with programs.serve(models["llama"], "--tp", 2) as server:
+        server.process.signal(signal.SIGKILL)
+        server.process.wait(exit_code=-signal.SIGKILL)
 
 
 def test_a_killed_scheduler_ends_the_server(programs, endless_model):

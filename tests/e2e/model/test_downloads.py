@@ -1,14 +1,12 @@
 """A hub that limits, refuses, redirects and corrupts: Quire does as huggingface_hub does."""
 
 import json
-import re
 import signal
 import socket
 import subprocess
 import threading
 import time
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -87,13 +85,6 @@ def test_two_downloads_at_once_where_flock_does_nothing(programs, models, hub, b
         for server in (first, second):
             server.wait_for_log("epoch 1:")
         assert_cache_is_whole(blobs, models["llama"])
-
-
-def test_where_flock_does_nothing_a_server_leaves_anothers_socket(programs, models, tmp_path):
-    with programs.serve(models["llama"]) as first:
-        path = re.search(r"workers on unix:(\S+)", first.process.stderr)[1]
-        with programs.serve(models["llama"], env=with_flock("return 0;", tmp_path)):
-            assert Path(path).is_socket()
 
 
 @pytest.mark.parametrize("error", ["ENOSYS", "ENOLCK", "EOPNOTSUPP"])
