@@ -25,6 +25,10 @@ constexpr size_t kKeptOutputBytes = size_t{4} << 10;
 constexpr int kStepsPerTurn = 8;
 // Compressed headers can stand for far more, and each costs time to check.
 constexpr size_t kMaxScannedHeaderBytes = 8 * kMaxMetadataBytes;
+// What an open call costs in nghttp2 and here, apart from its messages.
+constexpr size_t kCallBytes = size_t{2} << 10;
+constexpr int kAssuredKeylessCalls = 8;
+constexpr int64_t kOwnBudgetBytes = int64_t{128} << 10;
 constexpr int kMaxStreamingRequests = 15;
 // Longer than a round trip, in which calls and answers may be on their way.
 constexpr auto kTransitTime = std::chrono::seconds(2);
@@ -32,6 +36,13 @@ constexpr auto kTransitTime = std::chrono::seconds(2);
 // Give or take a tenth, so that clients that came together do not leave so.
 GrpcLimits::Duration Jittered(GrpcLimits::Duration age) {
   return age * static_cast<int64_t>(900 + RandomBits() % 201) / 1000;
+}
+
+// Returns the memory of a new call, whose caller() is the call's.
+absl::StatusOr<MemoryLease> OpenCall(MemoryBudget& budget, ClientId client) {
+  MemoryLease memory(std::make_shared<Caller>(budget, client));
+  QUIRE_RETURN_IF_ERROR(memory.Resize(kCallBytes, "another call"));
+  return memory;
 }
 
 }  // namespace
@@ -54,6 +65,7 @@ GrpcConnection::GrpcConnection(std::unique_ptr<net::Socket> socket,
       all_(all),
       session_(*this, kMaxMetadataBytes),
       context_{session_, all.dispatcher, all.limits},
+      own_budget_(kOwnBudgetBytes),
       first_call_due_(Clock::now() + net::kStrangerTimeout) {
   if (const auto& age = all.limits.max_connection_age) {
     retirement_ = Clock::now() + Jittered(*age);
@@ -74,6 +86,7 @@ void GrpcConnection::Close() {
   const auto self = shared_from_this();
   for (auto& [id, stream] : streams_) stream.OnClosed();
   streams_.clear();
+  checks_.clear();
   socket_->Close();
   const MutexLock lock(all_.mutex);
   all_.open.erase(self);
@@ -122,7 +135,12 @@ absl::StatusOr<MemoryLease> GrpcConnection::Admit(const GrpcMethod& method,
                       streaming_requests_);
   }
   if (!method.needs_key) {
-    return all_.dispatcher.OpenKeyless(socket_->id(), keyless_calls_);
+    auto memory = OpenCall(keyless_calls_ < kAssuredKeylessCalls
+                               ? own_budget_
+                               : all_.dispatcher.keyless_budget(),
+                           {.connection = socket_->id()});
+    if (memory.ok()) return memory;
+    return Overloaded("too many health and reflection calls are open");
   }
   QUIRE_ASSIGN_OR_RETURN(const TenantId tenant,
                          all_.dispatcher.Authenticate(head));
@@ -131,9 +149,7 @@ absl::StatusOr<MemoryLease> GrpcConnection::Admit(const GrpcMethod& method,
     CheckBy(go_away_);
     return admitted;
   }
-  auto memory = all_.dispatcher.OpenKeyed({tenant, socket_->id()});
-  if (!memory.ok()) socket_->SetBusy(keyed_calls_ > 0);
-  return memory;
+  return OpenCall(all_.dispatcher.budget(), {tenant, socket_->id()});
 }
 
 void GrpcConnection::CountCall(const GrpcMethod& method, int change) {
@@ -277,11 +293,12 @@ bool GrpcConnection::Sleep() {
   if (output_.empty() && output_.capacity() > kKeptOutputBytes) {
     std::string().swap(output_);
   }
-  socket_->SetHeldBytes(
-      (output_.empty() ? 0 : output_.capacity()) +
-      std::min(head_.bytes, kMaxMetadataBytes) +
-      (state_ == State::kOpen ? session_.queued_frames() : 0) *
-          kQueuedFrameBytes);
+  size_t held = std::min(head_.bytes, kMaxMetadataBytes);
+  if (!output_.empty()) {
+    held += output_.capacity() + session_.queued_frames() * kQueuedFrameBytes;
+  }
+  if (keyless_calls_ > 0) held += own_budget_.used();
+  socket_->SetHeldBytes(held);
   const MutexLock lock(mutex_);
   is_awake_ = !woken_.empty();
   return !is_awake_;

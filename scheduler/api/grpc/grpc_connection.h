@@ -99,6 +99,9 @@ class GrpcConnection final
   State state_ = State::kSilent;
   CallHead head_;  // Of the call that is arriving.
 
+  // For the first few calls without a key, so that no other connection can make
+  // a health check fail.
+  MemoryBudget own_budget_;
   std::unordered_map<StreamId, GrpcStream> streams_;
   std::set<std::pair<Clock::time_point, StreamId>> checks_;
   int keyed_calls_ = 0;

@@ -13,12 +13,7 @@ namespace {
 
 // A message up to this size takes at most about a millisecond to parse.
 constexpr size_t kSmallMessageBytes = size_t{16} << 10;
-// What an open call costs in nghttp2 and here, apart from its messages.
-constexpr size_t kCallBytes = size_t{2} << 10;
 constexpr int64_t kKeylessBudgetBytes = int64_t{4} << 20;
-// A connection may have this many calls without a key however many others
-// have, so that nobody can make a health check fail.
-constexpr size_t kAssuredKeylessCalls = 2;
 
 // Runs the method, unless the message inflates to more than `max_bytes`.
 bool TryToRun(const GrpcMethod& method, const std::shared_ptr<GrpcCall>& call,
@@ -78,21 +73,6 @@ absl::StatusOr<TenantId> GrpcDispatcher::Authenticate(
     QUIRE_RETURN_IF_ERROR(origins_.Check(*head.origin, /*host=*/""));
   }
   return api_keys_.Check(head.authorization.value_or(""));
-}
-
-absl::StatusOr<MemoryLease> GrpcDispatcher::OpenKeyed(ClientId client) {
-  MemoryLease memory(std::make_shared<Caller>(budget_, client));
-  QUIRE_RETURN_IF_ERROR(memory.Resize(kCallBytes, "another call"));
-  return memory;
-}
-
-absl::StatusOr<MemoryLease> GrpcDispatcher::OpenKeyless(ConnectionId connection,
-                                                        size_t others) {
-  MemoryLease memory(std::make_shared<Caller>(
-      keyless_budget_, ClientId{.connection = connection}));
-  if (others < kAssuredKeylessCalls) memory.Force(kCallBytes);
-  if (memory.Resize(kCallBytes, "another call").ok()) return memory;
-  return Overloaded("too many health and reflection calls are open");
 }
 
 void GrpcDispatcher::Deliver(const GrpcMethod& method,

@@ -60,11 +60,10 @@ class GrpcDispatcher {
   // Judges the headers that say who calls, for a method that needs a key.
   absl::StatusOr<TenantId> Authenticate(const CallHead& head) const;
 
-  // Both return the memory of a new call, whose caller() is the call's.
-  absl::StatusOr<MemoryLease> OpenKeyed(ClientId client);
-  // `others` is how many calls without a key the connection has open.
-  absl::StatusOr<MemoryLease> OpenKeyless(ConnectionId connection,
-                                          size_t others);
+  MemoryBudget& budget() { return budget_; }
+  // Calls without a key have a small budget of their own, so that they and the
+  // tenants can take nothing from each other.
+  MemoryBudget& keyless_budget() { return keyless_budget_; }
 
   // Inflates the message and runs the method: on the thread for bulk work, if
   // the message is large.
@@ -73,8 +72,6 @@ class GrpcDispatcher {
 
  private:
   MemoryBudget& budget_;
-  // Calls without a key have a small budget of their own, so that they and the
-  // tenants can take nothing from each other.
   MemoryBudget keyless_budget_;
   const std::shared_ptr<TaskQueue> bulk_work_;
   const ApiKeys api_keys_;

@@ -32,7 +32,7 @@ def assert_is_served(server):
     """Over a new connection, which is the harder case."""
     with open_channel(server.address) as channel:
         client = server.over(channel)
-        assert client.healthy()
+        assert client.healthy("quire.v1.Inference")
         reply = client.stub.Generate(LIGHT, metadata=KEY, timeout=PATIENCE_SECONDS)
         assert reply.usage.completion_tokens == 2
 
