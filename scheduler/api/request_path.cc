@@ -72,7 +72,7 @@ struct RequestPath::Generation {
              std::string public_id, Metrics* metrics)
       : id(request),
         caller(std::move(from)),
-        record(std::move(public_id), metrics) {}
+        record(std::move(public_id), caller->client().tenant, metrics) {}
 
   // Runs on the output thread, so that `on_accepted` precedes the first piece.
   void NotifyAccepted() {
@@ -151,9 +151,9 @@ void RequestPath::Cancel(RequestId id, const absl::Status& why) {
   if (Close(id, why)) engine_.Cancel(id);
 }
 
-void RequestPath::CountRefusal(std::string public_id,
+void RequestPath::CountRefusal(std::string public_id, TenantId tenant,
                                const absl::Status& reason) {
-  RequestRecord(std::move(public_id), options_.metrics).End(reason);
+  RequestRecord(std::move(public_id), tenant, options_.metrics).End(reason);
 }
 
 void RequestPath::Tokenize(const std::shared_ptr<Caller>& caller, Prompt prompt,

@@ -82,7 +82,9 @@ class RequestPath {
 
   // Counts, and logs, a generation request that was turned away before it came
   // here: a wrong key, or a body that does not parse. Only the code is used.
-  void CountRefusal(std::string public_id, const absl::Status& reason);
+  // `tenant` is 0 if the request showed no valid key.
+  void CountRefusal(std::string public_id, TenantId tenant,
+                    const absl::Status& reason);
 
   // Both protocols share this, so that each ignored name is logged once.
   IgnoredFields& ignored_fields() { return ignored_fields_; }

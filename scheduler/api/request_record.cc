@@ -46,19 +46,28 @@ void RequestRecord::Add(const ChoiceOutput& output, const Usage& usage,
 
 void RequestRecord::Report(Outcome outcome, absl::StatusCode code) {
   const double seconds = Seconds(Clock::now() - arrival_);
-  if (metrics_) metrics_->RecordOutcome(outcome, seconds);
-  const MutexLock lock(mutex_);
-  LogLine(outcome == Outcome::kFailed ? LogLevel::kWarning : LogLevel::kInfo,
-          "request ended",
-          {{"request_id", public_id_},
-           {"reason", NameOf(outcome)},
-           {"status", absl::StatusCodeToString(code)},
-           {"prompt_tokens", usage_.prompt_tokens},
-           {"cached_tokens", usage_.cached_tokens},
-           {"completion_tokens", usage_.completion_tokens},
-           {"queue_ms", Milliseconds(queue_seconds_.value_or(0))},
-           {"first_token_ms", Milliseconds(first_token_seconds_.value_or(0))},
-           {"total_ms", Milliseconds(seconds)}});
+  if (metrics_) metrics_->RecordOutcome(outcome, seconds, tenant_);
+  MutexLock lock(mutex_);
+  const Usage usage = usage_;
+  const double queue_ms = Milliseconds(queue_seconds_.value_or(0));
+  const double first_token_ms = Milliseconds(first_token_seconds_.value_or(0));
+  lock.Unlock();
+  const auto log = [&](const auto&... more) {
+    LogLine(outcome == Outcome::kFailed ? LogLevel::kWarning : LogLevel::kInfo,
+            "request ended",
+            {{"request_id", public_id_},
+             {"reason", NameOf(outcome)},
+             {"status", absl::StatusCodeToString(code)},
+             {"prompt_tokens", usage.prompt_tokens},
+             {"cached_tokens", usage.cached_tokens},
+             {"completion_tokens", usage.completion_tokens},
+             {"queue_ms", queue_ms},
+             {"first_token_ms", first_token_ms},
+             {"total_ms", Milliseconds(seconds)},
+             more...});
+  };
+  if (tenant_ == 0) return log();
+  log(LogField("tenant", TenantLabel(tenant_)));
 }
 
 }  // namespace quire::scheduler

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "common/client_id.h"
 #include "common/mutex.h"
 #include "scheduler/api/generation.h"
 #include "scheduler/core/request.h"
@@ -22,9 +23,10 @@ class RequestRecord {
  public:
   using Clock = std::chrono::steady_clock;
 
-  // `metrics` may be null, and otherwise must outlive this object.
-  RequestRecord(std::string public_id, Metrics* metrics)
-      : public_id_(std::move(public_id)), metrics_(metrics) {}
+  // `metrics` may be null, and otherwise must outlive this object. `tenant` is
+  // 0 if the request showed no valid key.
+  RequestRecord(std::string public_id, TenantId tenant, Metrics* metrics)
+      : public_id_(std::move(public_id)), tenant_(tenant), metrics_(metrics) {}
 
   // Must be called before Add.
   void SetRequest(const TokenRequest& request);
@@ -44,6 +46,7 @@ class RequestRecord {
   void Report(Outcome outcome, absl::StatusCode code);
 
   const std::string public_id_;
+  const TenantId tenant_;
   Metrics* const metrics_;
   const Clock::time_point arrival_ = Clock::now();
 

@@ -38,19 +38,20 @@ void Router::Dispatch(const Route& route, RouteCall call) const {
   const ClientId client = call.exchange->caller()->client();
   TaskQueue& queue = bytes <= kShortBodyBytes ? short_bodies_ : *bulk_work_;
   queue.Post(client, bytes,
-             [this, &route,
+             [this, &route, client,
               call = std::move(call)](const absl::Status& queued) mutable {
                const absl::Status status =
                    call.exchange->abandoned() ? absl::CancelledError() : queued;
                if (status.ok()) return route.answer(call);
-               call.exchange->Respond(Refuse(route, call.request_id, status));
+               call.exchange->Respond(
+                   Refuse(route, call.request_id, client.tenant, status));
              });
 }
 
 Response Router::Refuse(const Route& route, const std::string& request_id,
-                        const absl::Status& error) const {
+                        TenantId tenant, const absl::Status& error) const {
   if (route.kind == Route::Kind::kGeneration) {
-    path_.CountRefusal(request_id, error);
+    path_.CountRefusal(request_id, tenant, error);
   }
   return route.error_response(error);
 }

@@ -68,7 +68,7 @@ class Router {
 
   // The response to a request that is turned away before its route sees it.
   Response Refuse(const Route& route, const std::string& request_id,
-                  const absl::Status& error) const;
+                  TenantId tenant, const absl::Status& error) const;
 
   // For work that would hold up other clients on a transport's thread.
   const std::shared_ptr<TaskQueue>& bulk_work() const { return bulk_work_; }

@@ -106,10 +106,13 @@ void GrpcConnection::OnHeadersEnd(StreamId id) {
   if (method != nullptr && method->needs_key) {
     request_id = PublicRequestId(head.request_id.value_or(""));
   }
+  TenantId tenant = 0;
   absl::StatusOr<MemoryLease> memory =
-      method != nullptr ? Admit(*method, head) : found.status();
+      method != nullptr ? Admit(*method, head, tenant) : found.status();
   if (!memory.ok()) {
-    if (method != nullptr) method->CountRefusal(request_id, memory.status());
+    if (method != nullptr) {
+      method->CountRefusal(request_id, tenant, memory.status());
+    }
     Headers refusal = ResponseHeaders(head.HttpStatus());
     AddStatus(memory.status(), refusal);
     if (!request_id.empty()) refusal.emplace_back(kRequestIdHeader, request_id);
@@ -129,7 +132,8 @@ void GrpcConnection::OnHeadersEnd(StreamId id) {
 }
 
 absl::StatusOr<MemoryLease> GrpcConnection::Admit(const GrpcMethod& method,
-                                                  const CallHead& head) {
+                                                  const CallHead& head,
+                                                  TenantId& tenant) {
   if (method.takes_stream && streaming_requests_ >= kMaxStreamingRequests) {
     return Overloaded("this connection has {} reflection calls open",
                       streaming_requests_);
@@ -142,8 +146,7 @@ absl::StatusOr<MemoryLease> GrpcConnection::Admit(const GrpcMethod& method,
     if (memory.ok()) return memory;
     return Overloaded("too many health and reflection calls are open");
   }
-  QUIRE_ASSIGN_OR_RETURN(const TenantId tenant,
-                         all_.dispatcher.Authenticate(head));
+  QUIRE_ASSIGN_OR_RETURN(tenant, all_.dispatcher.Authenticate(head));
   if (absl::Status admitted = socket_->Admit(tenant); !admitted.ok()) {
     go_away_ = std::min(go_away_, Clock::now());
     CheckBy(go_away_);

@@ -72,8 +72,9 @@ class GrpcConnection final
   size_t ReadBody(StreamId id, std::span<char> buffer) override;
   void OnStreamClosed(StreamId id) override;
 
+  // Sets `tenant` if the key is valid, even if the call is then refused.
   absl::StatusOr<MemoryLease> Admit(const GrpcMethod& method,
-                                    const CallHead& head);
+                                    const CallHead& head, TenantId& tenant);
   void CountCall(const GrpcMethod& method, int change);
   GrpcStream* Find(StreamId id);
 

@@ -88,7 +88,8 @@ void GrpcDispatcher::Deliver(const GrpcMethod& method,
         if (call->caller()->has_left()) {
           // The call has closed, so this runs at once.
           call->OnClosed([&](const absl::Status& why) {
-            method.CountRefusal(call->request_id(), why);
+            method.CountRefusal(call->request_id(),
+                                call->caller()->client().tenant, why);
           });
         } else if (queued.ok()) {
           TryToRun(method, call, message, method.max_message_bytes());
@@ -103,7 +104,8 @@ void RefuseMessage(const GrpcMethod& method, GrpcCall& call,
   // As on HTTP, bytes that never made a message are not counted as a request.
   // Their codes would pass for an overload, or for the server's own failure.
   if (!ReasonOf(error).empty() || absl::IsUnavailable(error)) {
-    method.CountRefusal(call.request_id(), error);
+    method.CountRefusal(call.request_id(), call.caller()->client().tenant,
+                        error);
   }
   call.Finish(error);
 }

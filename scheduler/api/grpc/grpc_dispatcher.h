@@ -28,9 +28,9 @@ struct GrpcMethod {
   }
 
   // Counts a call that ends before `on_message` has seen it.
-  void CountRefusal(const std::string& request_id,
+  void CountRefusal(const std::string& request_id, TenantId tenant,
                     const absl::Status& why) const {
-    if (on_refused) on_refused(request_id, why);
+    if (on_refused) on_refused(request_id, tenant, why);
   }
 
   bool needs_key = true;
@@ -40,7 +40,8 @@ struct GrpcMethod {
   // Must not block. A small message comes on the connection's loop.
   std::function<void(const std::shared_ptr<GrpcCall>&, RequestMessage)>
       on_message;
-  std::function<void(const std::string& request_id, const absl::Status&)>
+  std::function<void(const std::string& request_id, TenantId,
+                     const absl::Status&)>
       on_refused;
 };
 

@@ -32,9 +32,9 @@ void InferenceService::AddTo(GrpcDispatcher& dispatcher) {
                        bool generates = false) {
     GrpcMethod method = {.on_message = std::bind_front(answer, self)};
     if (generates) {
-      method.on_refused = [self](const std::string& id,
+      method.on_refused = [self](const std::string& id, TenantId tenant,
                                  const absl::Status& why) {
-        self->path_.CountRefusal(id, why);
+        self->path_.CountRefusal(id, tenant, why);
       };
     }
     dispatcher.Add(fmt::format("/{}/{}", kInferenceService, name),
@@ -79,7 +79,8 @@ void InferenceService::StartGenerating(const Call& call, RequestMessage message,
   const absl::Status valid =
       request.ok() ? CheckFingerprint(request->fingerprint) : request.status();
   if (!valid.ok()) {
-    path_.CountRefusal(call->request_id(), valid);
+    path_.CountRefusal(call->request_id(), call->caller()->client().tenant,
+                       valid);
     return call->Finish(valid);
   }
   request->stream = stream;
@@ -133,7 +134,8 @@ void InferenceService::CallRoute(const Call& call, RequestMessage message) {
   const bool is_post = route != nullptr && route->method == "POST";
   if (absl::Status ours = CheckFingerprint(request->fingerprint); !ours.ok()) {
     if (is_post && route->kind == Route::Kind::kGeneration) {
-      path_.CountRefusal(call->request_id(), ours);
+      path_.CountRefusal(call->request_id(), call->caller()->client().tenant,
+                         ours);
     }
     return call->Finish(std::move(ours));
   }

@@ -81,7 +81,7 @@ Response RoutingHandler::Refuse(const Request& head,
                                 const absl::Status& error) const {
   const Route* const route = router_.Find(PathOf(head.target));
   return route != nullptr && head.method == route->method
-             ? router_.Refuse(*route, head.id, error)
+             ? router_.Refuse(*route, head.id, head.tenant.value_or(0), error)
              : ErrorResponse(error);
 }
 

@@ -223,7 +223,8 @@ void StartCompletion(const CompletionContext& context,
     const absl::Status fits = context.path.CheckList(
         exchange->caller(), request.settings, request.prompts.size());
     if (!fits.ok()) {
-      context.path.CountRefusal(request.settings.public_id, fits);
+      context.path.CountRefusal(request.settings.public_id,
+                                exchange->caller()->client().tenant, fits);
       return exchange->Respond(ErrorResponse(fits, aliases));
     }
   }

@@ -196,8 +196,11 @@ class Handlers {
                          context_.model));
     if (body.status().ok())
       return Parsed<Request>{std::move(request), body.aliases()};
-    if (kind == Route::Kind::kGeneration)
-      path_.CountRefusal(call.request_id, body.status());
+    if (kind == Route::Kind::kGeneration) {
+      path_.CountRefusal(call.request_id,
+                         call.exchange->caller()->client().tenant,
+                         body.status());
+    }
     call.exchange->Respond(ErrorResponse(body.status(), body.aliases()));
     return std::nullopt;
   }

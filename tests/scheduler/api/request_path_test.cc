@@ -457,7 +457,8 @@ TEST_F(RequestPathTest, CountsEveryEndingOnce) {
   const RequestId cancelled = Start({});
   for (const RequestId id : {cancelled, cancelled, stopped, failed})
     path_.Cancel(id);
-  path_.CountRefusal("refused", ResourceExhausted("too many connections"));
+  path_.CountRefusal("refused", /*tenant=*/0,
+                     ResourceExhausted("too many connections"));
   Start({});
   path_.Shutdown();
 
