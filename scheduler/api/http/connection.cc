@@ -45,7 +45,7 @@ void Connection::Start(std::unique_ptr<net::Socket> socket, Connections& all) {
     const MutexLock lock(all.mutex);
     all.open.insert(connection);
   }
-  connection->socket_->OnEvicted([connection] { connection->Close(); });
+  connection->socket_->OnEvicted([connection] { connection->GiveWay(); });
   connection->AwaitRequest(all.limits.first_request_timeout);
   connection->Advance();
 }
@@ -55,6 +55,13 @@ Connection::Connection(std::unique_ptr<net::Socket> socket, Connections& all)
 
 void Connection::CutOff() {
   LogWarning("cut off an HTTP client that stopped reading");
+  Close();
+}
+
+void Connection::GiveWay() {
+  // A request that has just arrived gets a refusal, and a probe its answer.
+  awaiting_read_ = false;
+  Advance();
   Close();
 }
 

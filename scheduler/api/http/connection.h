@@ -111,6 +111,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void CountHeldBytes();
   // Closes the connection of a client that has stopped reading.
   void CutOff();
+  // Closes a connection that the gate has evicted.
+  void GiveWay();
 
   void SetTimer(ConnectionLimits::Duration delay, void (Connection::*action)());
   void Resume(bool& awaiting);
