@@ -216,8 +216,13 @@ def test_2000_open_streams_take_little_memory_and_no_threads(programs, endless_m
 def test_beyond_max_connections_only_probes_are_answered(programs, endless_model):
     with programs.serve(endless_model, "--max-connections", 1) as server:
         address = server.http_address
-        with server.paused(), Connection(address, post(SHORT | STREAM)) as first:
-            assert first.read_head().status == 200
+        with server.paused(), contextlib.ExitStack() as stack:
+
+            def start_stream():
+                stream = stack.enter_context(Connection(address, post(SHORT | STREAM)))
+                return stream.read_head().status == 200
+
+            wait_until(start_stream, "the idle gRPC connection to give way")
             refusal = http.ask(address, "POST", COMPLETIONS, SHORT)
             assert "--max-connections" in refusal.error(503)["message"]
             assert http.ask(address, "GET", "/health").status == 200

@@ -109,7 +109,7 @@ def wait_until_closed(connection):
         pytest.fail("the server goes on talking")
 
 
-@pytest.mark.parametrize("port", ["http", "workers"])
+@pytest.mark.parametrize("port", OPENINGS)
 def test_more_sockets_than_descriptors(programs, endless_model, start, port):
     with start(descriptors=256) as server:
         address = server.ports[port]
@@ -129,13 +129,14 @@ def test_more_sockets_than_descriptors(programs, endless_model, start, port):
 
 
 @pytest.mark.parametrize("tls", [False, True], ids=["plain", "tls"])
-@pytest.mark.parametrize("port", ["http"])
+@pytest.mark.parametrize("port", ["http", "grpc"])
 def test_silent_sockets_give_way_to_a_key(start, port, tls):
     with start(descriptors=256, tls=tls) as server, server.connect(completion(LIGHT)) as known:
         assert known.read().status == 200
         with sockets(server.ports[port], 195) as silent:
             server.check_that_it_serves()
             wait_until_closed(silent[0])
+            assert server.evicted() > 0  # They did not merely time out.
             known.send(completion(LIGHT))
             assert known.read().status == 200
 
