@@ -60,10 +60,7 @@ absl::StatusOr<FileDescriptor> Listen(const sockaddr& address, size_t size) {
                      address.sa_family == AF_UNIX ? "socket" : "port");
 }
 
-absl::StatusOr<FileDescriptor> ListenOnPort(std::string host, int port) {
-  if (host.starts_with('[') && host.ends_with(']')) {
-    host = host.substr(1, host.size() - 2);
-  }
+absl::StatusOr<FileDescriptor> ListenOnPort(const std::string& host, int port) {
   const addrinfo hints = {.ai_flags = AI_PASSIVE | AI_NUMERICSERV,
                           .ai_socktype = SOCK_STREAM};
   addrinfo* first = nullptr;
@@ -137,7 +134,7 @@ absl::StatusOr<FileDescriptor> OpenDescriptor(const std::string& host, int port,
     // This fails on a machine without IPv6.
     if (auto both = ListenOnPort("::", port); both.ok()) return both;
   }
-  return ListenOnPort(host, port);
+  return ListenOnPort(WithoutBrackets(host), port);
 }
 
 bool IsOwnUser(const FileDescriptor& connection) {
@@ -149,6 +146,18 @@ bool IsOwnUser(const FileDescriptor& connection) {
 }
 
 }  // namespace
+
+std::string JoinHostPort(const std::string& host, int port) {
+  if (ListeningSocket::IsUnix(host)) return host;
+  const bool bare_ipv6 =
+      host.find(':') != std::string::npos && !host.starts_with('[');
+  return fmt::format("{}:{}", bare_ipv6 ? "[" + host + "]" : host, port);
+}
+
+std::string WithoutBrackets(const std::string& host) {
+  const bool bracketed = host.starts_with('[') && host.ends_with(']');
+  return bracketed ? host.substr(1, host.size() - 2) : host;
+}
 
 bool ListeningSocket::IsUnix(std::string_view host) {
   return host.starts_with(kPath) || host.starts_with(kAbstract) ||
@@ -170,10 +179,8 @@ ListeningSocket::ListeningSocket(FileDescriptor socket, const std::string& host)
   getsockname(socket_.get(), &bound.any, &size);
   family_ = bound.any.sa_family;
   if (family_ != AF_UNIX) {
-    const bool is_bare_ipv6 =
-        host.find(':') != std::string::npos && !host.starts_with('[');
-    address_ = fmt::format(
-        "{}:{}", is_bare_ipv6 ? "[" + host + "]" : host,
+    address_ = JoinHostPort(
+        host,
         ntohs(family_ == AF_INET ? bound.ipv4.sin_port : bound.ipv6.sin6_port));
   } else if (bound.local.sun_path[0] == '\0') {
     address_.append(kAbstract).append(bound.local.sun_path + 1,

@@ -9,6 +9,12 @@
 
 namespace quire {
 
+// HOST:PORT, with brackets around an IPv6 address. A Unix socket has no port.
+std::string JoinHostPort(const std::string& host, int port);
+
+// Strips the brackets from an IPv6 address such as [::1].
+std::string WithoutBrackets(const std::string& host);
+
 // A socket that accepts connections without blocking.
 class ListeningSocket {
  public:

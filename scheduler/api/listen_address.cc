@@ -8,24 +8,11 @@
 #include <memory>
 
 #include "common/listening_socket.h"
-#include "fmt/core.h"
 
 namespace quire::scheduler {
 
 bool IsUnixSocket(const std::string& host) {
   return ListeningSocket::IsUnix(host);
-}
-
-std::string JoinHostPort(const std::string& host, int port) {
-  if (IsUnixSocket(host)) return host;
-  const bool bare_ipv6 =
-      host.find(':') != std::string::npos && !host.starts_with('[');
-  return fmt::format("{}:{}", bare_ipv6 ? "[" + host + "]" : host, port);
-}
-
-std::string WithoutBrackets(const std::string& host) {
-  const bool bracketed = host.starts_with('[') && host.ends_with(']');
-  return bracketed ? host.substr(1, host.size() - 2) : host;
 }
 
 bool IsLoopback(const std::string& host) {

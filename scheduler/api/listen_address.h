@@ -8,12 +8,6 @@ namespace quire::scheduler {
 // Whether `host` is unix:PATH, or another form that ListeningSocket takes.
 bool IsUnixSocket(const std::string& host);
 
-// HOST:PORT, with brackets around an IPv6 address. A Unix socket has no port.
-std::string JoinHostPort(const std::string& host, int port);
-
-// Strips the brackets from an IPv6 address such as [::1].
-std::string WithoutBrackets(const std::string& host);
-
 // Whether only this machine can reach `host`. Names are not resolved, so the
 // only name that counts is "localhost".
 bool IsLoopback(const std::string& host);

@@ -13,10 +13,10 @@
 #include "common/log.h"
 #include "common/mutex.h"
 #include "common/status.h"
+#include "grpcpp/security/server_credentials.h"
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
 #include "proto/step_codec.h"
-#include "proto/support/server_credentials.h"
 #include "quire/worker_protocol/worker.grpc.pb.h"
 #include "scheduler/engine/clock.h"
 #include "scheduler/engine/worker_acceptor.h"
@@ -117,6 +117,16 @@ class Refusal final : public Reactor {
  private:
   void OnDone() override { delete this; }
 };
+
+// Plaintext if there is no identity.
+std::shared_ptr<grpc::ServerCredentials> CredentialsOf(
+    const std::optional<TlsIdentity>& tls) {
+  if (!tls) return grpc::InsecureServerCredentials();
+  grpc::SslServerCredentialsOptions options;
+  options.pem_key_cert_pairs.push_back(
+      {tls->private_key, tls->certificate_chain});
+  return grpc::SslServerCredentials(options);
+}
 
 absl::StatusOr<ListeningSocket> OpenSocket(const std::string& address) {
   std::string host = address;

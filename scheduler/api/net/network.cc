@@ -22,7 +22,6 @@
 #include "common/log.h"
 #include "common/process/thread_watch.h"
 #include "common/status.h"
-#include "scheduler/api/listen_address.h"
 #include "scheduler/api/net/tls.h"
 
 namespace quire::scheduler::net {
