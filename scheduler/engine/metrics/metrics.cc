@@ -73,8 +73,6 @@ std::string Metrics::Scrape(const EngineStatus& status,
   Page page;
   AddStatusMetrics(status, model_name_, page);
   AddFrontEndMetrics(front_end, page);
-  tenants_.AddTo(page, status.tenants ? std::span(*status.tenants)
-                                      : std::span<const TenantStats>());
   page.Counter("quire_requests_total", "Requests that have ended, by reason.");
   for (size_t i = 0; i < kNumOutcomes; ++i) {
     page.Add(outcomes_[i].Value(),
@@ -96,7 +94,9 @@ std::string Metrics::Scrape(const EngineStatus& status,
                     "Share of the token budget that a step used.", batch_fill_);
   page.AddHistogram("quire_batch_sequences", "Sequences in a step.",
                     batch_sequences_);
-  return page.Text();
+  std::span<const TenantStats> tenants;
+  if (status.tenants) tenants = *status.tenants;
+  return page.Text() + *tenants_.Text(tenants, Clock::now());
 }
 
 }  // namespace quire::scheduler

@@ -1,5 +1,7 @@
 #include "scheduler/engine/metrics/tenant_metrics.h"
 
+#include <algorithm>
+
 #include "fmt/core.h"
 #include "scheduler/engine/metrics/page.h"
 
@@ -50,8 +52,26 @@ void TenantMetrics::RecordOutcome(TenantId tenant, Outcome outcome) {
   ++outcomes_[tenant][static_cast<size_t>(outcome)];
 }
 
-void TenantMetrics::AddTo(Page& page,
-                          std::span<const TenantStats> tenants) const {
+std::shared_ptr<const std::string> TenantMetrics::Text(
+    std::span<const TenantStats> tenants, Time now) const {
+  // Rendering this many takes about a millisecond.
+  constexpr size_t kMaxFreshTenants = 64;
+  constexpr double kReuseSeconds = 5;
+  {
+    const MutexLock lock(mutex_);
+    if (now < text_expiry_) return text_;
+  }
+  auto text = std::make_shared<const std::string>(Render(tenants));
+  const MutexLock lock(mutex_);
+  if (std::max(tenants.size(), outcomes_.size()) > kMaxFreshTenants) {
+    text_ = text;
+    text_expiry_ = SecondsAfter(now, kReuseSeconds);
+  }
+  return text;
+}
+
+std::string TenantMetrics::Render(std::span<const TenantStats> tenants) const {
+  Page page;
   AddEngineStats(tenants, page);
 
   MutexLock lock(mutex_);
@@ -69,6 +89,7 @@ void TenantMetrics::AddTo(Page& page,
                {{"tenant", label}, {"reason", std::string(NameOf(outcome))}});
     }
   }
+  return page.Text();
 }
 
 }  // namespace quire::scheduler

@@ -215,6 +215,19 @@ TEST(MetricsTest, ReportsEachTenantsPart) {
   EXPECT_EQ(value("preemptions_total"), 8);
 }
 
+TEST(MetricsTest, OnlyTheTextOfManyTenantsIsReused) {
+  TenantMetrics metrics;
+  const Time now = Clock::now();
+  for (TenantId tenant = 1; tenant <= 65; ++tenant) {
+    metrics.RecordOutcome(tenant, Outcome::kStop);
+    ASSERT_THAT(*metrics.Text({}, now), HasSubstr(TenantLabel(tenant)));
+  }
+  metrics.RecordOutcome(66, Outcome::kStop);
+  const auto has_it = HasSubstr(TenantLabel(66));
+  EXPECT_THAT(*metrics.Text({}, SecondsAfter(now, 4)), Not(has_it));
+  EXPECT_THAT(*metrics.Text({}, SecondsAfter(now, 6)), has_it);
+}
+
 TEST(MetricsTest, LosesNothingWhileScraped) {
   constexpr int kThreads = 4;
   constexpr int kEach = 50'000;
