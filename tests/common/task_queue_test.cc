@@ -11,7 +11,7 @@ namespace {
 
 constexpr size_t kLarge = size_t{1} << 20;
 
-// Holds the queue's thread until Run, and records the order of the tasks, a
+// Holds the queue's thread until Drain, and records the order of the tasks, a
 // letter for each.
 class TaskQueueTest : public testing::Test {
  protected:
@@ -23,7 +23,7 @@ class TaskQueueTest : public testing::Test {
     held_.wait();
   }
 
-  // Only a task may call this once Run has been called.
+  // Only a task may call this once Drain has been called.
   void Post(ClientId client, size_t bytes, char name, int count = 1,
             const std::function<void()>& then = {}) {
     unfinished_ += count;
@@ -36,7 +36,7 @@ class TaskQueueTest : public testing::Test {
     }
   }
 
-  std::string Run() {
+  std::string Drain() {
     released_.count_down();
     done_.wait();
     return order_;
@@ -63,51 +63,51 @@ TEST_F(TaskQueueTest, KeepsAConnectionsOrder) {
   Post({1, 1}, kLarge, 'a');
   Post({1, 1}, 0, 'b');
   Post({1, 1}, 100, 'c');
-  EXPECT_EQ(Run(), "abc");
+  EXPECT_EQ(Drain(), "abc");
 }
 
 TEST_F(TaskQueueTest, ABacklogDelaysOthersByOneTask) {
   Post({1, 1}, kLarge, 'a', 1000);
   Post({1, 2}, kLarge, 'b');
-  EXPECT_EQ(Run().substr(0, 3), "aba");
+  EXPECT_EQ(Drain().substr(0, 3), "aba");
 }
 
 TEST_F(TaskQueueTest, ALatecomerIsOwedNothing) {
   Post({1, 1}, 100, 'a', 5);
   Post({1, 1}, 100, 'a', 1, [this] { Post({2, 2}, 100, 'b', 3); });
   Post({1, 1}, 100, 'a', 3);
-  EXPECT_EQ(Run(), "aaaaaaababab");
+  EXPECT_EQ(Drain(), "aaaaaaababab");
 }
 
 TEST_F(TaskQueueTest, SharesBytesAndNotTasks) {
   Post({1, 1}, 300, 'a', 3);
   Post({1, 2}, 101, 'b', 8);
-  EXPECT_EQ(Run(), "bbabbbabbba");
+  EXPECT_EQ(Drain(), "bbabbbabbba");
 }
 
 TEST_F(TaskQueueTest, MoreConnectionsGainATenantNothing) {
   for (ConnectionId i = 0; i < 1000; ++i) Post({1, i}, 100, 'a');
   Post({2, 1000}, 100, 'b', 3);
-  EXPECT_EQ(Run().substr(0, 7), "abababa");
+  EXPECT_EQ(Drain().substr(0, 7), "abababa");
 }
 
 TEST_F(TaskQueueTest, ASmallTaskPassesItsTenantsLargeOne) {
   Post({1, 1}, kLarge, 'L');
   Post({2, 2}, 1000, 'b', 3);
   Post({1, 3}, 10, 's');
-  EXPECT_EQ(Run(), "sbbbL");
+  EXPECT_EQ(Drain(), "sbbbL");
 }
 
 TEST_F(TaskQueueTest, NewcomersCannotStarveALargeTask) {
   Post({1, 0}, 1050, 'L');
   PostChain({1, 1}, 100, 's', 100);
-  EXPECT_EQ(Run().find('L'), 10);
+  EXPECT_EQ(Drain().find('L'), 10);
 }
 
 TEST_F(TaskQueueTest, NorCanTasksOfNoSize) {
   Post({1, 0}, 10, 'L');
   PostChain({2, 1}, 0, 's', 100);
-  EXPECT_LE(Run().find('L'), 10);
+  EXPECT_LE(Drain().find('L'), 10);
 }
 
 TEST(ClosedTaskQueueTest, RefusesTasks) {
