@@ -6,6 +6,7 @@ import grpc
 import pytest
 
 from tests.e2e.harness import api
+from tests.e2e.harness.metrics import Scrape
 from tests.e2e.harness.process import wait_until
 from tests.e2e.harness.server import Server, open_channel
 from tests.support.tiny_checkpoints import random_tokens
@@ -114,14 +115,17 @@ def test_five_finished_and_five_cancelled_count_as_ten(server):
 
 @contextlib.contextmanager
 def stalled_stream(server):
-    """A stream that nobody reads, with over a megabyte that is ready to be delivered."""
+    """A stream that nobody reads, once it has been paused for that, or already cut off."""
     before = server.status().totals
     # Without this option, the client's own buffer would grow and hide the stall.
     with open_channel(server.address, **{"http2.bdp_probe": 0}) as channel:
         request = api.seeded([5], 100, seed=1, n=64, logprobs=20)
         stream = server.over(channel).stream(request, timeout=None)
         wait_for_decoding(server, before)
-        server.wait_until_idle()
+        wait_until(
+            lambda: Scrape(server.http_address)("quire_requests_paused") or not server.unfinished(),
+            "the stream to back up",
+        )
         yield stream
 
 
