@@ -135,6 +135,7 @@ def test_a_stalled_reader_holds_nobody_up(programs, endless_model):
         with stalled_stream(server) as stream:
             assert api.join(server.stream(SHORT)) == alone
             assert not stream.done()
+            assert api.join(stream).usage.completion_tokens == 64 * 100
 
 
 def test_a_stalled_reader_is_cut_off(programs, endless_model):
