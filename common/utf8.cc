@@ -1,5 +1,8 @@
 #include "common/utf8.h"
 
+#include <cstdint>
+#include <cstring>
+
 #include "common/status.h"
 
 namespace quire {
@@ -33,9 +36,24 @@ Sequence FirstSequence(std::string_view bytes) {
 
 }  // namespace
 
+size_t AsciiPrefixSize(std::string_view bytes) {
+  size_t size = 0;
+  for (uint64_t word = 0; size + sizeof(word) <= bytes.size();
+       size += sizeof(word)) {
+    std::memcpy(&word, &bytes[size], sizeof(word));
+    if ((word & 0x8080'8080'8080'8080) != 0) break;
+  }
+  while (size < bytes.size() && (bytes[size] & 0x80) == 0) ++size;
+  return size;
+}
+
 size_t WellFormedPrefixSize(std::string_view bytes) {
   size_t size = 0;
   while (size < bytes.size()) {
+    if ((bytes[size] & 0x80) == 0) {
+      size += AsciiPrefixSize(bytes.substr(size));
+      continue;
+    }
     const Sequence sequence = FirstSequence(bytes.substr(size));
     if (sequence.kind != Sequence::kWhole) break;
     size += sequence.size;

@@ -15,6 +15,9 @@ namespace quire {
 
 inline constexpr std::string_view kByteOrderMark = "\uFEFF";
 
+// The size of the longest prefix of `bytes` that is ASCII.
+size_t AsciiPrefixSize(std::string_view bytes);
+
 // The size in bytes of the longest prefix of `bytes` that is well-formed.
 size_t WellFormedPrefixSize(std::string_view bytes);
 

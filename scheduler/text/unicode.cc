@@ -72,7 +72,7 @@ class NormalizingWriter {
     return absl::OkStatus();
   }
 
-  // Writes a character as it is. Flush first.
+  // These two write characters as they are. Flush first.
   absl::Status Write(char32_t code) {
     const size_t size = code < 0x80 ? 1 : kMaxCharacterBytes;
     QUIRE_RETURN_IF_ERROR(text_charge_.MakeRoom(text_, size));
@@ -80,7 +80,11 @@ class NormalizingWriter {
     return absl::OkStatus();
   }
 
-  bool has_run() const { return !run_.empty(); }
+  absl::Status Write(std::string_view characters) {
+    QUIRE_RETURN_IF_ERROR(text_charge_.MakeRoom(text_, characters.size()));
+    text_ += characters;
+    return absl::OkStatus();
+  }
 
   absl::Status Flush() {
     if (run_.size() > 1) {
@@ -159,7 +163,11 @@ bool IsWordCharacter(char32_t code) {
 
 bool HasNewCharacters(std::string_view text) {
   for (size_t offset = 0; offset < text.size();) {
-    if (FindRange(kNewCharacters, NextCharacter(text, offset))) return true;
+    if (CharacterSize(text[offset]) == 1) {
+      offset += AsciiPrefixSize(text.substr(offset));
+    } else if (FindRange(kNewCharacters, NextCharacter(text, offset))) {
+      return true;
+    }
   }
   return false;
 }
@@ -201,17 +209,18 @@ absl::StatusOr<std::string> ToNormalForm(std::string_view text, NormalForm form,
       charge.MakeRoom(normal, text.size() + kMaxCharacterBytes));
   NormalizingWriter writer(form, normal, charge);
   for (size_t offset = 0; offset < text.size();) {
-    const char32_t code = NextCharacter(text, offset);
     // An ASCII character never composes with the character before it, nor with
     // an ASCII character after it.
-    const bool ascii = code < 0x80;
-    const bool stays =
-        ascii ? offset == text.size() || CharacterSize(text[offset]) == 1
-              : IsBarrier(code);
-    if ((ascii || stays) && writer.has_run()) {
+    if (CharacterSize(text[offset]) == 1) {
+      const size_t size = AsciiPrefixSize(text.substr(offset)) - 1;
       QUIRE_RETURN_IF_ERROR(writer.Flush());
+      QUIRE_RETURN_IF_ERROR(writer.Write(text.substr(offset, size)));
+      offset += size;
     }
-    if (!ascii) QUIRE_RETURN_IF_ERROR(charge.meter().Spend(1));
+    const char32_t code = NextCharacter(text, offset);
+    const bool stays = IsBarrier(code);
+    if (stays) QUIRE_RETURN_IF_ERROR(writer.Flush());
+    QUIRE_RETURN_IF_ERROR(charge.meter().Spend(1));
     QUIRE_RETURN_IF_ERROR(stays ? writer.Write(code) : writer.Add(code));
   }
   QUIRE_RETURN_IF_ERROR(writer.Flush());

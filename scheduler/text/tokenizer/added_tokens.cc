@@ -89,9 +89,7 @@ void AddedTokenFinder::Add(const AddedToken& token) {
   tokens_.push_back(token);
 }
 
-const AddedToken* AddedTokenFinder::LongestAtStart(
-    std::string_view text) const {
-  if (!is_first_byte_[static_cast<unsigned char>(text[0])]) return nullptr;
+const AddedToken* AddedTokenFinder::SearchTrie(std::string_view text) const {
   const AddedToken* longest = nullptr;
   int32_t node = 0;
   for (const char byte : text) {
@@ -109,7 +107,7 @@ absl::Status AddedTokenFinder::Split(Fragment input, Veto stays_text,
   const std::string_view text = input.text;
   size_t done = 0;
   size_t space_end = 0;  // Kept so that no white space is scanned twice.
-  for (size_t offset = 0; offset < text.size();) {
+  for (size_t offset = 0; offset < text.size() && !tokens_.empty();) {
     const AddedToken* token = LongestAtStart(text.substr(offset));
     size_t begin = offset;
     offset += token == nullptr ? 1 : token->content.size();

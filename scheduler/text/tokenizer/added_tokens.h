@@ -58,9 +58,15 @@ class AddedTokenFinder {
                      FragmentSink sink) const;
 
   // Returns the longest token that the non-empty `text` starts with, or null.
-  const AddedToken* LongestAtStart(std::string_view text) const;
+  const AddedToken* LongestAtStart(std::string_view text) const {
+    return is_first_byte_[static_cast<unsigned char>(text[0])]
+               ? SearchTrie(text)
+               : nullptr;
+  }
 
  private:
+  const AddedToken* SearchTrie(std::string_view text) const;
+
   std::vector<AddedToken> tokens_;
   // A trie of bytes. Node 0 is the root.
   std::array<bool, 256> is_first_byte_{};

@@ -196,6 +196,7 @@ absl::StatusOr<PreTokenizer> PreTokenizer::FromJson(
           return json.Error("has too many ByteLevel and Metaspace components");
         }
         pre_tokenizer.removes_text_ |= !KeepsAllText(type, component);
+        pre_tokenizer.replaces_spaces_ |= type == "Metaspace";
         if (type == "ByteLevel") ++pre_tokenizer.byte_levels_;
         return AddSteps(type, component, pre_tokenizer.steps_);
       }));
@@ -203,8 +204,8 @@ absl::StatusOr<PreTokenizer> PreTokenizer::FromJson(
 }
 
 std::string PreTokenizer::SpellingOf(unsigned char byte) const {
-  // Metaspace replaces spaces.
-  if (removes_text_ || byte == ' ' || (byte >= 0x80 && byte_levels_ == 0)) {
+  if (removes_text_ || (byte == ' ' && replaces_spaces_) ||
+      (byte >= 0x80 && byte_levels_ == 0)) {
     return "";
   }
   std::string spelling(1, static_cast<char>(byte));

@@ -40,6 +40,7 @@ class PreTokenizer {
 
   std::vector<Step> steps_;
   bool removes_text_ = false;
+  bool replaces_spaces_ = false;
   int byte_levels_ = 0;  // How many steps apply ToByteLevel.
 };
 
