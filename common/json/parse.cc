@@ -44,11 +44,12 @@ void MergeRepeatedKeys(Json::Object& fields) {
   fields.resize(kept);
 }
 
-// Builds the tree of a text that has been outlined, and so is valid.
+// Builds the tree of a text that has been outlined, and so is valid. If the
+// meter says to stop, the tree is left unfinished.
 class Builder {
  public:
-  Builder(std::string_view text, const Outline& outline)
-      : text_(text), container_(outline.containers.data()) {
+  Builder(std::string_view text, const Outline& outline, WorkMeter& meter)
+      : text_(text), meter_(meter), container_(outline.containers.data()) {
     if (text_.starts_with(kByteOrderMark)) next_ = kByteOrderMark.size();
   }
 
@@ -77,6 +78,8 @@ class Builder {
     while (json_internal::IsSpace(text_[next_])) ++next_;
   }
 
+  bool MayGoOn() { return meter_.Spend(sizeof(Json)).ok(); }
+
   // Passes a comma, a colon or a closing bracket.
   void SkipPunctuation() {
     SkipSpace();
@@ -102,7 +105,7 @@ class Builder {
     if (container.is_packed) return Packed(container.size);
     Json::Array list;
     list.reserve(container.size);
-    while (list.size() < container.size) {
+    while (list.size() < container.size && MayGoOn()) {
       list.push_back(Value());
       SkipPunctuation();
     }
@@ -124,14 +127,14 @@ class Builder {
     const size_t size = Open().size;
     Json::Object fields;
     fields.reserve(size);
-    while (fields.size() < size) {
+    while (fields.size() < size && MayGoOn()) {
       SkipSpace();
       std::string key = String();
       SkipPunctuation();
       fields.emplace_back(std::move(key), Value());
       SkipPunctuation();
     }
-    MergeRepeatedKeys(fields);
+    if (MayGoOn()) MergeRepeatedKeys(fields);
     return fields;
   }
 
@@ -179,6 +182,7 @@ class Builder {
   }
 
   const std::string_view text_;
+  WorkMeter& meter_;
   const Outline::Container* container_;  // The next to open.
   size_t next_ = 0;
 };
@@ -193,7 +197,9 @@ absl::StatusOr<Json> ParseText(std::string_view text, std::string_view source,
                                                   packed_fields, scratch));
   QUIRE_RETURN_IF_ERROR(scratch.Add(outline.max_fields * kMergeBytesPerField));
   QUIRE_RETURN_IF_ERROR(charge.Add(outline.tree_bytes));
-  return Builder(text, outline).Value();
+  Json tree = Builder(text, outline, charge.meter()).Value();
+  QUIRE_RETURN_IF_ERROR(charge.meter().Check());
+  return tree;
 }
 
 }  // namespace

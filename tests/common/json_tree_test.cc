@@ -91,6 +91,21 @@ TEST(JsonTreeTest, ChargesForEveryShapeBeforeBuildingIt) {
   }
 }
 
+TEST(JsonTreeTest, StopsWhereverItIsTold) {
+  std::string text = R"({"a":[)";
+  for (int i = 0; i < 5000; ++i) text += R"({"b":[[1],"c"]},)";
+  text += "0]}";
+  LimitedMeter whole;
+  MemoryCharge whole_charge(whole);
+  EXPECT_OK(Json::Parse(text, "x", whole_charge));
+  for (int checks = 0; checks < whole.checks(); ++checks) {
+    LimitedMeter meter;
+    meter.CancelAfter(checks);
+    MemoryCharge charge(meter);
+    EXPECT_TRUE(absl::IsCancelled(Json::Parse(text, "x", charge).status()));
+  }
+}
+
 TEST(JsonTreeTest, PacksSmallIntegersOnlyWhereAsked) {
   WorkMeter meter;
   MemoryCharge charge(meter);
