@@ -16,6 +16,21 @@ PrefixTree::Root RootOf(const Sequence& sequence) {
           sequence.needs_long_rope()};
 }
 
+// Sequences share only prefixes, so the count of holders falls along a table,
+// and is the same between two blocks that have the same.
+void AddCharge(const BlockPool& pool, std::span<const BlockId> blocks,
+               BlockCharge* charge) {
+  if (blocks.empty()) return;
+  const int32_t holders = pool.references(blocks.front());
+  if (holders == pool.references(blocks.back())) {
+    if (holders == 1) charge->alone += std::ssize(blocks);
+    charge->in_all += static_cast<double>(blocks.size()) / holders;
+    return;
+  }
+  AddCharge(pool, blocks.first(blocks.size() / 2), charge);
+  AddCharge(pool, blocks.subspan(blocks.size() / 2), charge);
+}
+
 }  // namespace
 
 BlockTables::BlockTables(const SchedulerConfig& config)
@@ -108,6 +123,14 @@ int64_t BlockTables::Demand(const Sequence& sequence, int32_t length) const {
               (std::ssize(table.blocks) - table.first);
   }
   return demand;
+}
+
+BlockCharge BlockTables::Charge(const Sequence& sequence) const {
+  BlockCharge charge;
+  for (const Table& table : slots_[sequence.slot()].tables) {
+    AddCharge(pool_, std::span(table.blocks).subspan(table.first), &charge);
+  }
+  return charge;
 }
 
 void BlockTables::Start(const Sequence& sequence, const CacheHit& hit) {

@@ -25,6 +25,12 @@ struct CacheHit {
   const PrefixTree::Node* awaited = nullptr;
 };
 
+// What a running sequence holds of the pool.
+struct BlockCharge {
+  int64_t alone = 0;  // The blocks that no other sequence holds.
+  double in_all = 0;  // With an equal part of each block that others hold too.
+};
+
 // Which blocks hold each running sequence's KV: one table per cache group, all
 // drawing on one pool. Full blocks are shared through the prefix cache, and
 // those of a window group are given up as they leave the window.
@@ -48,6 +54,9 @@ class BlockTables {
   // way to `length` tokens, if it starts from `hit` or if it is running.
   int64_t Demand(const CacheHit& hit, int32_t length) const;
   int64_t Demand(const Sequence& sequence, int32_t length) const;
+
+  // Takes logarithmic time, and for a window group is only an estimate.
+  BlockCharge Charge(const Sequence& sequence) const;
 
   // Gives a sequence that has just been admitted the blocks of its hit.
   void Start(const Sequence& sequence, const CacheHit& hit);

@@ -12,13 +12,11 @@ class ArrivalPolicy final : public Policy {
       : prefills_first_(prefills_first) {}
 
   bool RunsBefore(const Sequence& a, const Sequence& b) const override {
-    if (a.prefilling() == b.prefilling()) return AdmitsBefore(a, b);
+    if (a.prefilling() == b.prefilling()) return a.arrival() < b.arrival();
     return a.prefilling() == prefills_first_;
   }
 
-  bool AdmitsBefore(const Sequence& a, const Sequence& b) const override {
-    return a.arrival() < b.arrival();
-  }
+  bool HeedsPriority() const override { return false; }
 
  private:
   bool prefills_first_;
@@ -27,13 +25,11 @@ class ArrivalPolicy final : public Policy {
 class PriorityPolicy final : public Policy {
  public:
   bool RunsBefore(const Sequence& a, const Sequence& b) const override {
-    return AdmitsBefore(a, b);
-  }
-
-  bool AdmitsBefore(const Sequence& a, const Sequence& b) const override {
     if (Due(a) != Due(b)) return Due(a) < Due(b);
     return a.arrival() < b.arrival();
   }
+
+  bool HeedsPriority() const override { return true; }
 
  private:
   // All requests age at one rate, so the order never changes, and needs no

@@ -11,18 +11,19 @@ namespace quire::scheduler {
 // Under `priority`, a request gains one level for each wait of this length.
 inline constexpr double kAgeingSeconds = 10;
 
-// Decides which sequence goes first. Both functions are pure, and strict total
-// orders.
+// Orders the work within a share.
 class Policy {
  public:
   virtual ~Policy() = default;
 
-  // The order in which running sequences draw on a step's budget. Victims of
-  // preemption come from its end.
+  // The order in which running sequences draw on their share of a step's
+  // budget. It is pure, strict and total. Victims of preemption come from its
+  // end.
   virtual bool RunsBefore(const Sequence& a, const Sequence& b) const = 0;
 
-  // The order of admission, which must not change while both wait.
-  virtual bool AdmitsBefore(const Sequence& a, const Sequence& b) const = 0;
+  // Whether a request's `priority` counts within its tenant. If not, requests
+  // that hold as many slots are admitted in the order of their arrival.
+  virtual bool HeedsPriority() const = 0;
 };
 
 // `name` must be one that `--policy` takes.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <set>
 #include <utility>
 
 #include "common/status.h"
@@ -43,6 +44,7 @@ void Scheduler::Add(TokenRequest request) {
   state.short_rope_length = config_.limits.short_rope_length;
   state.owes_prompt_logprobs = request.sampling.prompt_logprobs != kNoLogprobs;
   state.submitted = std::move(request);
+  queues_.shares().AddRequest(&state);
   if (!state.submitted.session_id.empty()) {
     added.session =
         sessions_.Enter(state.tenant, state.submitted.session_id, now_);
@@ -83,7 +85,7 @@ bool Scheduler::Fail(RequestId request, const absl::Status& error) {
 
 void Scheduler::SetPaused(RequestId request, bool paused) {
   const auto found = requests_.find(request);
-  if (found != requests_.end()) found->second.state.paused = paused;
+  if (found != requests_.end()) queues_.SetPaused(&found->second.state, paused);
 }
 
 void Scheduler::StartEpoch(uint64_t epoch) {
@@ -96,45 +98,49 @@ void Scheduler::StartEpoch(uint64_t epoch) {
 
 void Scheduler::EndEpoch() {
   in_epoch_ = false;
-  BlameSequencesInFlight();
+  BlameRequestsInFlight();
   in_flight_.clear();
   queues_.RequeueAll();
   sessions_.UnpinAll();
   blocks_.ForgetAll();
 }
 
-void Scheduler::BlameSequencesInFlight() {
-  std::vector<bool> blamed(config_.limits.max_seqs);
+void Scheduler::BlameRequestsInFlight() {
+  // By id, since a sequence that has lost its slot since may still be the
+  // cause.
+  std::set<RequestId> ids;
   for (const StepInFlight& step : in_flight_) {
-    for (const PlannedChunk& planned : step.chunks) {
-      Sequence* sequence = SequenceOf(planned);
-      if (sequence == nullptr || blamed[sequence->slot()]) continue;
-      blamed[sequence->slot()] = true;
-      sequence->NoteCrash();
-      if (!sequence->crashed_too_often()) continue;
-      ChoiceOutput* output = NewOutput(*sequence);
-      output->error = Internal(
-          "the workers were lost {} times in a row while computing this "
-          "request, the last {} with no other request",
-          kCrashesToFail, kCrashesToFail - kCrashesToSuspect);
-      Finish(sequence, Ending::kFailed, output);
-    }
+    for (const PlannedChunk& planned : step.chunks) ids.insert(planned.request);
+  }
+  std::vector<const RequestState*> blamed;
+  for (const RequestId id : ids) {
+    const auto found = requests_.find(id);
+    if (found != requests_.end()) blamed.push_back(&found->second.state);
+  }
+  for (const auto& [id, error] : blame_.NoteCrash(blamed)) {
+    FinishRequest(&requests_.at(id), Ending::kFailed, error);
   }
 }
 
 std::optional<StepPlan> Scheduler::Plan() {
   if (!in_epoch_ || in_flight_.size() >= kMaxStepsInFlight) return std::nullopt;
-  StepPlan plan = StepPlanner({config_, queues_, blocks_, sessions_, totals_,
-                               tenants_, now_, !in_flight_.empty()})
-                      .Plan();
-  if (plan.chunks.empty()) return std::nullopt;
+  const RequestState* suspect = blame_.Suspect();
+  StepPlan plan =
+      StepPlanner({config_, queues_, blocks_, sessions_, totals_, now_,
+                   !in_flight_.empty(), suspect ? &suspect->share : nullptr})
+          .Plan();
+  if (plan.chunks.empty()) {
+    was_idle_ |= in_flight_.empty();
+    return std::nullopt;
+  }
   plan.epoch = epoch_;
   plan.step = next_step_++;
   StepInFlight& step = in_flight_.emplace_back();
   step.after_idle = std::exchange(was_idle_, false);
   step.chunks.reserve(plan.chunks.size());
   for (const Chunk& chunk : plan.chunks) {
-    step.chunks.push_back({chunk, queues_.generation(chunk.slot)});
+    step.chunks.push_back({chunk, queues_.generation(chunk.slot),
+                           queues_.SequenceIn(chunk.slot)->request().id});
   }
   return plan;
 }
@@ -149,6 +155,11 @@ absl::Status Scheduler::Commit(StepResult result) {
   totals_.worker_busy_seconds += 1e-6 * result.busy_micros;
   if (!in_flight_.front().after_idle) {
     totals_.worker_idle_seconds += 1e-6 * result.idle_micros;
+  }
+  if (!blame_.empty()) {
+    for (const PlannedChunk& planned : in_flight_.front().chunks) {
+      blame_.NoteStep(planned.request, totals_.steps);
+    }
   }
   if (outputs_.empty()) outputs_.reserve(result.slots.size());
   for (size_t i = 0; i < result.slots.size(); ++i) {
@@ -222,6 +233,7 @@ void Scheduler::CommitSlot(const Chunk& chunk, Sequence* sequence,
   totals_.cached_tokens += output->cached_tokens;
   tenant.generated_tokens += std::ssize(output->tokens);
   tenant.cached_tokens += output->cached_tokens;
+  blame_.NoteTokens(output->request, std::ssize(output->tokens));
   if (ending != Ending::kNone) {
     Finish(sequence, ending, output);
   } else if (sequence->outgrew_short_rope()) {
@@ -257,7 +269,11 @@ void Scheduler::Finish(Sequence* sequence, Ending ending,
   }
   queues_.Remove(sequence);
   request.choices[output->choice].reset();
-  if (--request.num_unfinished == 0) requests_.erase(output->request);
+  if (--request.num_unfinished == 0) {
+    queues_.shares().RemoveRequest(&request.state);
+    blame_.Forget(output->request);
+    requests_.erase(output->request);
+  }
   if (idle()) was_idle_ = true;
 }
 
@@ -292,7 +308,7 @@ SchedulerStats Scheduler::stats() const {
   const int32_t running_requests = queues_.num_running_requests();
   SchedulerStats stats{
       .running_sequences = static_cast<int32_t>(queues_.running().size()),
-      .waiting_sequences = static_cast<int32_t>(queues_.waiting().size()),
+      .waiting_sequences = queues_.num_waiting(),
       .running_requests = running_requests,
       .waiting_requests =
           static_cast<int32_t>(requests_.size()) - running_requests,
@@ -302,6 +318,7 @@ SchedulerStats Scheduler::stats() const {
   for (TenantIndex i = 0; i < std::ssize(stats.tenants); ++i) {
     stats.tenants[i].sessions = sessions_.size(i);
   }
+  stats.totals.preemptions = queues_.num_preemptions();
   blocks_.Report(&stats);
   return stats;
 }

@@ -20,6 +20,7 @@
 #include "common/step/plan.h"
 #include "scheduler/core/block_tables.h"
 #include "scheduler/core/config.h"
+#include "scheduler/core/crash_blame.h"
 #include "scheduler/core/policy.h"
 #include "scheduler/core/request.h"
 #include "scheduler/core/sequence.h"
@@ -41,7 +42,7 @@ class Scheduler {
   // When the next session expires, if there is one.
   std::optional<double> NextExpiry() const { return sessions_.NextExpiry(); }
   // Unpins a session's blocks. Returns whether there was such a session.
-  bool ReleaseSession(const std::string& session_id, TenantId tenant = 0);
+  bool ReleaseSession(const std::string& session_id, TenantId tenant);
 
   // Queues the choices of a request that has passed CheckRequest.
   void Add(TokenRequest request);
@@ -59,7 +60,7 @@ class Scheduler {
 
   // Steps are planned only within an epoch. Its end forgets the steps in flight
   // and requeues the running sequences. All KV is lost, cached and pinned
-  // too. A sequence that keeps being in flight at such an end, even alone,
+  // too. A request that keeps being in flight at such an end, even alone,
   // fails.
   void StartEpoch(uint64_t epoch);
   void EndEpoch();
@@ -94,18 +95,20 @@ class Scheduler {
   struct PlannedChunk {
     Chunk chunk;
     uint32_t generation = 0;
+    RequestId request = 0;
   };
 
   struct StepInFlight {
     std::vector<PlannedChunk> chunks;
-    // No request was waiting, so idle time before this step is not a stall.
+    // No request was waiting, or all were paused, so idle time before this step
+    // is not a stall.
     bool after_idle = false;
   };
 
   Sequence* SequenceOf(const PlannedChunk& planned) const {
     return queues_.SequenceIn(planned.chunk.slot, planned.generation);
   }
-  void BlameSequencesInFlight();
+  void BlameRequestsInFlight();
 
   absl::Status Check(const StepResult& result);
   void CommitSlot(const Chunk& chunk, Sequence* sequence, SlotResult* result);
@@ -123,6 +126,7 @@ class Scheduler {
   BlockTables blocks_;
   Sessions sessions_;
   SequenceQueues queues_;
+  CrashBlame blame_;
   std::unordered_map<RequestId, Request> requests_;
   double now_ = 0;
   uint64_t next_arrival_ = 0;

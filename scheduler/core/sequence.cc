@@ -48,7 +48,6 @@ SlotStart Sequence::AssignSlot(SlotId slot, int32_t num_cached, double now) {
   progress_ = Progress(length(), num_cached);
   prefilling_ = true;
   long_rope_ = needs_long_rope();
-  ++request_->num_running;
   request_->started = true;
   if (!queue_seconds_) {
     queue_seconds_ = now - arrival_time();
@@ -69,7 +68,6 @@ SlotStart Sequence::AssignSlot(SlotId slot, int32_t num_cached, double now) {
 void Sequence::ReleaseSlot() {
   slot_ = kNoSlot;
   once_computed_ = std::max(once_computed_, progress_.computed().lower);
-  --request_->num_running;
 }
 
 int32_t Sequence::NumUnplanned() const {
@@ -156,7 +154,6 @@ Ending Sequence::TakeTokens(const Chunk& chunk, SlotResult* result,
                             ChoiceOutput* output) {
   progress_.ResolveDrafts(chunk.num_drafts,
                           static_cast<int32_t>(result->tokens.size()) - 1);
-  crashes_ = 0;
   if (num_generated() == 0) {
     output->queue_seconds = queue_seconds_;
     if (choice_ == 0) {

@@ -13,15 +13,11 @@
 #include "common/step/progress.h"
 #include "scheduler/core/admission_estimate.h"
 #include "scheduler/core/request.h"
+#include "scheduler/core/share.h"
+#include "scheduler/core/standing.h"
 #include "scheduler/core/tenants.h"
 
 namespace quire::scheduler {
-
-// A sequence counts the losses of the workers at which it was in flight, since
-// its last token. At the first number it becomes a suspect, and runs alone. At
-// the second it fails.
-inline constexpr int kCrashesToSuspect = 2;
-inline constexpr int kCrashesToFail = 4;
 
 // What the choices of a request have in common.
 struct RequestState {
@@ -30,9 +26,8 @@ struct RequestState {
   double arrival_time = 0;
   int32_t max_length = 0;
   int32_t short_rope_length = kNoLongRope;  // As in StepLimits.
-  int32_t num_running = 0;
+  Share share;
   bool started = false;  // Whether any choice has ever had a slot.
-  bool paused = false;
   // Whether choice 0 has yet to deliver the prompt's logprobs.
   bool owes_prompt_logprobs = false;
 };
@@ -45,9 +40,9 @@ class Sequence {
   Sequence(RequestState* request, int32_t choice, uint64_t arrival);
 
   const TokenRequest& request() const { return request_->submitted; }
-  bool request_runs() const { return request_->num_running > 0; }
+  Share& share() const { return request_->share; }
   TenantIndex tenant() const { return request_->tenant; }
-  bool paused() const { return request_->paused; }
+  bool paused() const { return request_->share.paused; }
   int32_t choice() const { return choice_; }
   // Lower for older sequences; no two share one.
   uint64_t arrival() const { return arrival_; }
@@ -75,12 +70,11 @@ class Sequence {
     return request_->owes_prompt_logprobs && choice_ != 0;
   }
 
-  void NoteCrash() { ++crashes_; }
-  bool suspect() const { return crashes_ >= kCrashesToSuspect; }
-  bool crashed_too_often() const { return crashes_ >= kCrashesToFail; }
-
   // The step planner's note on this sequence while it waits.
   AdmissionEstimate& estimate() { return estimate_; }
+  const AdmissionEstimate& estimate() const { return estimate_; }
+  Standing& standing() { return standing_; }
+  const Standing& standing() const { return standing_; }
 
   bool running() const { return slot_ != kNoSlot; }
   // Starts it in `slot`, with KV for its first `num_cached` tokens. The caller
@@ -97,6 +91,10 @@ class Sequence {
   // stands, before it reaches its length limit or needs the long factors.
   int32_t NumUnplanned() const;
   bool fully_planned() const { return NumUnplanned() == 0; }
+  // Returns how many tokens the next step could compute, given the budget.
+  int32_t NumWanted() const {
+    return paused() || fully_planned() ? 0 : progress_.remaining();
+  }
   // Whether it now needs LongRoPE's long factors, and so all its KV anew.
   bool outgrew_short_rope() const { return needs_long_rope() != long_rope_; }
   // Returns how many of its next `num_tokens` it has computed before, and lost.
@@ -136,7 +134,7 @@ class Sequence {
   std::optional<double> queue_seconds_;
   int32_t num_cached_ = 0;
   int32_t once_computed_ = 0;  // The most KV that it had before losing a slot.
-  int32_t crashes_ = 0;
+  Standing standing_;
 
   SlotId slot_ = kNoSlot;
   Progress progress_;

@@ -1,6 +1,7 @@
 #include "scheduler/core/sequence_queues.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 namespace quire::scheduler {
@@ -11,7 +12,7 @@ SequenceQueues::SequenceQueues(int32_t num_slots,
     : policy_(std::move(policy)),
       blocks_(*blocks),
       tenants_(*tenants),
-      waiting_(AdmissionOrder{policy_.get()}),
+      shares_(num_slots, policy_.get()),
       slots_(num_slots) {
   for (SlotId slot = num_slots - 1; slot >= 0; --slot) {
     free_slots_.push_back(slot);
@@ -19,21 +20,21 @@ SequenceQueues::SequenceQueues(int32_t num_slots,
 }
 
 void SequenceQueues::Enqueue(Sequence* sequence) {
-  waiting_.insert(waiting_.end(), sequence);
-  ++tenants_[sequence->tenant()].waiting_sequences;
+  shares_.AddWaiting(sequence);
+  CountWaiting(*sequence, 1);
 }
 
 SlotStart SequenceQueues::Admit(Sequence* sequence, const CacheHit& hit,
                                 double now) {
-  waiting_.erase(sequence);
+  num_running_requests_ += sequence->share().slots == 0;
+  shares_.NoteAdmission(sequence, now);
+  CountWaiting(*sequence, -1);
+  CountRunning(*sequence, 1);
   running_.push_back(sequence);
-  ++num_admissions_;
-  --tenants_[sequence->tenant()].waiting_sequences;
-  ++tenants_[sequence->tenant()].running_sequences;
+  sequence->standing().NoteAdmission(num_admissions_++, step_);
   const SlotId slot = free_slots_.back();
   free_slots_.pop_back();
   slots_[slot].sequence = sequence;
-  num_running_requests_ += !sequence->request_runs();
   SlotStart start = sequence->AssignSlot(slot, hit.num_tokens, now);
   start.generation = generation(slot);
   blocks_.Start(*sequence, hit);
@@ -41,32 +42,60 @@ SlotStart SequenceQueues::Admit(Sequence* sequence, const CacheHit& hit,
 }
 
 void SequenceQueues::Requeue(Sequence* sequence) {
-  Remove(sequence);
-  Enqueue(sequence);
-}
-
-void SequenceQueues::RequeueLast() {
-  Sequence* sequence = running_.back();
-  running_.pop_back();
   FreeSlot(sequence);
+  shares_.RestoreTurn(sequence);
   Enqueue(sequence);
 }
 
 void SequenceQueues::RequeueAll() {
-  while (!running_.empty()) RequeueLast();
+  while (!running_.empty()) Requeue(running_.back());
+}
+
+void SequenceQueues::Preempt(Sequence* sequence) {
+  ++num_preemptions_;
+  ++tenants_[sequence->tenant()].preemptions;
+  // The time for which a reader stays away is its own loss.
+  if (!sequence->paused()) sequence->standing().NotePreemption(step_);
+  Requeue(sequence);
+}
+
+bool SequenceQueues::PreemptPaused() {
+  if (num_paused_ == 0) return false;
+  Preempt(*std::find_if(running_.rbegin(), running_.rend(),
+                        [](const Sequence* s) { return s->paused(); }));
+  return true;
 }
 
 void SequenceQueues::Remove(Sequence* sequence) {
   if (sequence->running()) {
-    running_.erase(std::find(running_.begin(), running_.end(), sequence));
     FreeSlot(sequence);
   } else {
-    waiting_.erase(sequence);
-    --tenants_[sequence->tenant()].waiting_sequences;
+    shares_.RemoveWaiting(sequence);
+    CountWaiting(*sequence, -1);
   }
 }
 
+void SequenceQueues::SetPaused(RequestState* request, bool paused) {
+  if (paused == request->share.paused) return;
+  num_paused_ += paused ? request->share.slots : -request->share.slots;
+  shares_.SetPaused(request, paused);
+}
+
 void SequenceQueues::SortRunning() {
+  if (policy_->HeedsPriority() && shares_.root().num_children > 1) {
+    SortWithinTenants();
+  } else {
+    SortByPolicy();
+  }
+  const auto overdue = [](const Sequence* s) {
+    return s->standing().overdue();
+  };
+  if (shares_.num_connections() > 1 && std::ranges::any_of(running_, overdue)) {
+    std::ranges::stable_partition(running_, overdue);
+  }
+}
+
+void SequenceQueues::SortByPolicy() {
   const auto runs_before = [this](const Sequence* a, const Sequence* b) {
     return policy_->RunsBefore(*a, *b);
   };
@@ -78,7 +107,31 @@ void SequenceQueues::SortRunning() {
   }
 }
 
+// A priority must not count against another tenant. So arrival decides which
+// places a tenant has, and the policy only who takes which of them.
+void SequenceQueues::SortWithinTenants() {
+  std::ranges::sort(running_, {}, &Sequence::arrival);
+  std::map<TenantIndex, std::vector<Sequence*>> by_tenant;
+  for (Sequence* sequence : running_) {
+    by_tenant[sequence->tenant()].push_back(sequence);
+  }
+  for (auto& [tenant, last_to_first] : by_tenant) {
+    std::ranges::sort(last_to_first,
+                      [this](const Sequence* a, const Sequence* b) {
+                        return policy_->RunsBefore(*b, *a);
+                      });
+  }
+  for (Sequence*& place : running_) {
+    std::vector<Sequence*>& last_to_first = by_tenant[place->tenant()];
+    place = last_to_first.back();
+    last_to_first.pop_back();
+  }
+}
+
 void SequenceQueues::FreeSlot(Sequence* sequence) {
+  // From the end, where victims are.
+  running_.erase(
+      std::find(running_.rbegin(), running_.rend(), sequence).base() - 1);
   const SlotId slot = sequence->slot();
   blocks_.ShareAndTrim(*sequence);
   blocks_.Release(*sequence);
@@ -86,8 +139,19 @@ void SequenceQueues::FreeSlot(Sequence* sequence) {
   ++slots_[slot].generation;
   free_slots_.push_back(slot);
   sequence->ReleaseSlot();
-  --tenants_[sequence->tenant()].running_sequences;
-  num_running_requests_ -= !sequence->request_runs();
+  shares_.NoteFreedSlot(sequence);
+  CountRunning(*sequence, -1);
+  num_running_requests_ -= sequence->share().slots == 0;
+}
+
+void SequenceQueues::CountWaiting(const Sequence& sequence, int32_t change) {
+  num_waiting_ += change;
+  tenants_[sequence.tenant()].waiting_sequences += change;
+}
+
+void SequenceQueues::CountRunning(const Sequence& sequence, int32_t change) {
+  if (sequence.paused()) num_paused_ += change;
+  tenants_[sequence.tenant()].running_sequences += change;
 }
 
 }  // namespace quire::scheduler

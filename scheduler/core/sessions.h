@@ -53,8 +53,9 @@ class Sessions {
   void Expire(double now);
   std::optional<double> NextExpiry() const;
 
-  // These drop pins but keep the sessions. UnpinOldest starts with the least
-  // recently used, stops once a block becomes available, and says if one did.
+  // These drop pins but keep the sessions. UnpinOldest takes from the tenant
+  // that has the most, and its least recently used session. It stops once one
+  // block becomes available, and says if one did.
   bool UnpinOldest();
   void UnpinAll();
 

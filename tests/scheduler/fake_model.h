@@ -148,7 +148,7 @@ class FakeModel {
     return kv_.at(block * limits_.block_size + position % limits_.block_size);
   }
 
-  // `top_k` stands for the tenant, whom a real worker does not know.
+  // `top_k` stands for the tenant and the salt, which no real worker knows.
   static uint64_t RightKv(const Slot& slot, int group, uint64_t prefix) {
     return prefix + group + (uint64_t{1} << 48) * slot.state.long_rope +
            (uint64_t{1} << 32) * slot.state.sampling.knobs.top_k;

@@ -1,4 +1,5 @@
-add_library(simulation OBJECT simulation.cc simulation_test.cc)
+add_library(simulation OBJECT contests.cc crowd.cc simulation.cc
+                              simulation_test.cc)
 target_link_libraries(simulation PUBLIC quire_scheduler_core quire_test_main)
 set(steps 200000)
 if(QUIRE_SANITIZE)
@@ -59,6 +60,28 @@ if(NOT QUIRE_SANITIZE)
   plant_bug(takes_stale_result sequence_queues.cc "++slots_[slot].generation" "")
   plant_bug(ignores_quota sessions.cc "num_with_pins() >= quota_"
             "num_with_pins() > quota_")
-  plant_bug(blames_neighbours step_planner.cc
-            "&& queues.running()[0]->suspect()" "&& false")
+  plant_bug(blames_neighbours scheduler.cc "blame_.Suspect()" "nullptr")
+  plant_bug(forgives_progress crash_blame.cc "on_probation = true"
+            "on_probation = false")
+  plant_bug(never_acquits crash_blame.cc "records_.erase(found)" "")
+  plant_bug(ignores_tenant prefix_tree.cc "push_back(root.tenant)" "size()")
+  plant_bug(releases_for_others scheduler.cc "Release(*index" "Release(0")
+  plant_bug(pushes_out_sessions sessions.cc "tenants_[loser].by_use.begin()->second"
+            "by_expiry_.begin()")
+  plant_bug(hoards_pins sessions.cc "num_with_pins_.of(tenant) + 1" "quota_")
+  plant_bug(keeps_idle_pins admission.cc "count(BlockState::kPinned)"
+            "num_available() * 0")
+  plant_bug(keeps_paused_slots admission.cc " + queues.num_paused()" "")
+  plant_bug(hoards_slots claims.cc "own.slots + 2" "own.slots + 4")
+  plant_bug(rotates_slots claims.cc "own.slots + 2" "own.slots + 1")
+  plant_bug(hoards_blocks claims.cc "Divisible(other.slots) &&\n      other.blocks"
+            "Divisible(0) && other.blocks")
+  plant_bug(keeps_whole_pool claims.cc "kMuchSmaller = 4" "kMuchSmaller = 999")
+  plant_bug(starves_large claims.cc "!sequence.standing().owed_a_turn()" "true")
+  plant_bug(passes_for_ever admission.cc "if (!blocked_) return true"
+            "return true")
+  plant_bug(never_passes admission.cc "blocked_->demand / 2" "0")
+  plant_bug(hoards_budget token_budget.cc "depth == kPriorityDepth" "true")
+  plant_bug(ranks_tenants share_tree.cc "share.level == Level::kConnection"
+            "share.level != Level::kRequest")
 endif()

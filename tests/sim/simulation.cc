@@ -1,11 +1,12 @@
 #include "tests/sim/simulation.h"
 
 #include <algorithm>
-#include <array>
 #include <random>
 #include <set>
+#include <string>
 #include <utility>
 
+#include "common/status.h"
 #include "gtest/gtest.h"
 #include "tests/scheduler/core/rig.h"
 
@@ -14,7 +15,7 @@ namespace {
 
 constexpr int kNumEvents = 2000;
 constexpr int kMaxUnfinished = 16;
-constexpr std::array kPolicies = {"fifo", "prefill_first", "priority"};
+constexpr int kMaxChoices = 3;
 // Workers crash on any step that holds a request with this seed.
 constexpr uint64_t kPoisonSeed = 1 << 30;
 
@@ -23,6 +24,7 @@ class Simulation {
   Simulation(uint32_t seed, Coverage* coverage)
       : random_(seed),
         config_(RandomConfig()),
+        num_tenants_(Between(1, 3)),
         rig_(config_, kPolicies[Between(0, 2)]),
         coverage_(*coverage) {}
 
@@ -44,7 +46,6 @@ class Simulation {
     coverage_["stale results"] += totals.stale_results;
     coverage_["cached tokens"] += totals.cached_tokens;
     coverage_["worker losses"] += static_cast<int64_t>(rig_.epoch) - 1;
-    coverage_["poison requests failed"] += totals.failed_sequences;
     coverage_["steps with pins"] += steps_with_pins_;
     CountDrafts();
     return std::move(rig_.plans);
@@ -58,6 +59,8 @@ class Simulation {
   }
   bool OneIn(int n) { return Between(1, n) == 1; }
   std::string AnySession() { return std::to_string(Between(0, 3)); }
+
+  TenantId AnyTenant() { return Between(1, num_tenants_); }
 
   SchedulerConfig RandomConfig() {
     SchedulerConfig config{
@@ -88,12 +91,17 @@ class Simulation {
     } else if (roll < 29) {
       EndOne();
     } else if (roll < 30) {
-      // Any more in a row could fail an innocent request.
-      if (losses_without_token_ < kCrashesToSuspect - 1) LoseWorkers();
+      // Any more, or closer together, could fail an innocent request.
+      if (tokens_since_loss_ >= kMaxChoices && ++losses_ < kCrashesToProbation)
+        LoseWorkers();
     } else if (roll < 32) {
-      rig_.scheduler.ReleaseSession(AnySession());
+      ReleaseSession();
     } else if (roll < 40) {
       rig_.scheduler.SetTime(now_ += Between(0, 10));
+    } else if (roll < 44) {
+      PauseOrResume();
+    } else if (roll < 45) {
+      Displace();
     } else if (roll < 240) {
       Plan();
     } else if (!rig_.results.empty()) {
@@ -103,7 +111,7 @@ class Simulation {
 
   bool Plan() {
     if (!rig_.Plan()) {
-      EXPECT_TRUE(!rig_.results.empty() || rig_.scheduler.idle())
+      EXPECT_TRUE(!rig_.results.empty() || AllArePaused())
           << "nothing is in flight, and nothing can advance";
       return false;
     }
@@ -120,7 +128,7 @@ class Simulation {
   void Commit() {
     const int64_t before = rig_.totals().generated_tokens;
     rig_.Commit();
-    if (rig_.totals().generated_tokens > before) losses_without_token_ = 0;
+    tokens_since_loss_ += rig_.totals().generated_tokens - before;
   }
 
   void CountDrafts() {
@@ -131,7 +139,7 @@ class Simulation {
   void LoseWorkers() {
     CountDrafts();
     rig_.NewEpoch();
-    ++losses_without_token_;
+    tokens_since_loss_ = 0;
     const SchedulerStats stats = rig_.stats();
     EXPECT_EQ(stats.free_blocks, config_.limits.num_blocks);
   }
@@ -164,7 +172,7 @@ class Simulation {
     }
     TokenRequest request{.id = requests_.size(),
                          .prompt = RandomPrompt(),
-                         .num_choices = OneIn(4) ? Between(2, 3) : 1,
+                         .num_choices = OneIn(4) ? Between(2, kMaxChoices) : 1,
                          .max_tokens = Between(1, 40),
                          .priority = Between(-2, 2)};
     SamplingParams& sampling = request.sampling;
@@ -172,11 +180,15 @@ class Simulation {
     sampling.logprobs = Between(kNoLogprobs, 0);
     sampling.prompt_logprobs = OneIn(6) ? 0 : kNoLogprobs;
     sampling.stop_tokens = {Between(0, 99), Between(0, 99)};
+    request.client = {AnyTenant(), static_cast<ConnectionId>(Between(0, 2))};
+    const int salt = OneIn(4) ? Between(1, 2) : 0;
+    if (salt > 0) request.cache_salt = std::to_string(salt);
+    // The fake model checks that no KV passes between unequal values of this.
+    sampling.knobs.top_k = 3 * static_cast<int>(request.client.tenant) + salt;
     if (OneIn(4)) {
-      sampling.knobs.top_k = Between(1, 2);
-      request.cache_salt = std::to_string(sampling.knobs.top_k);
+      request.session_id = AnySession();
+      sessions_.emplace(request.client.tenant, request.session_id);
     }
-    if (OneIn(4)) request.session_id = AnySession();
     rig_.Add(request);
     num_sequences_ += request.num_choices;
     requests_.push_back(std::move(request));
@@ -196,7 +208,48 @@ class Simulation {
     coverage_["endings with steps in flight"] += !rig_.results.empty();
   }
 
+  void ReleaseSession() {
+    const TenantId tenant = AnyTenant();
+    const std::string id = AnySession();
+    const bool may_exist = sessions_.erase({tenant, id}) > 0;
+    EXPECT_TRUE(!rig_.scheduler.ReleaseSession(id, tenant) || may_exist)
+        << "a tenant has released a session that it does not have";
+  }
+
+  void PauseOrResume() {
+    if (!paused_.empty() && OneIn(2)) {
+      rig_.scheduler.SetPaused(paused_.extract(paused_.begin()).value(), false);
+    } else if (!requests_.empty()) {
+      const RequestId id =
+          std::max<int64_t>(0, std::ssize(requests_) - Between(1, 12));
+      paused_.insert(id);
+      rig_.scheduler.SetPaused(id, true);
+      coverage_["pauses"] += rig_.Output(id).ending == Ending::kNone;
+    }
+  }
+
+  bool AllArePaused() {
+    return std::ranges::all_of(requests_, [&](const TokenRequest& request) {
+      for (int choice = 0; choice < request.num_choices; ++choice) {
+        if (rig_.Output(request.id, choice).ending == Ending::kNone) {
+          return paused_.contains(request.id);
+        }
+      }
+      return true;
+    });
+  }
+
+  void Displace() {
+    const RequestId id = requests_.size() - 1;
+    if (!rig_.scheduler.Fail(id, Unavailable("displaced"))) return;
+    displaced_.insert(id);
+    ++coverage_["displaced requests"];
+  }
+
   void Drain() {
+    for (const RequestId id : std::exchange(paused_, {})) {
+      rig_.scheduler.SetPaused(id, false);
+    }
     for (int i = 0; i < 100'000 && !rig_.scheduler.idle() && !failed(); ++i) {
       if (!Plan() && !rig_.results.empty()) Commit();
       CheckAccounts();
@@ -224,6 +277,16 @@ class Simulation {
               config_.session_quota * config_.limits.num_blocks);
     EXPECT_LE(stats.active_blocks, stats.running_sequences * MaxHeld());
     EXPECT_TRUE(stats.active_fill >= 0 && stats.active_fill <= 1);
+    const auto sum = [&](auto TenantStats::*figure) {
+      int64_t total = 0;
+      for (const TenantStats& tenant : stats.tenants) total += tenant.*figure;
+      return total;
+    };
+    EXPECT_EQ(sum(&TenantStats::running_sequences), stats.running_sequences);
+    EXPECT_EQ(sum(&TenantStats::waiting_sequences), stats.waiting_sequences);
+    EXPECT_EQ(sum(&TenantStats::active_blocks), stats.active_blocks);
+    EXPECT_EQ(sum(&TenantStats::pinned_blocks), stats.pinned_blocks);
+    EXPECT_EQ(sum(&TenantStats::sessions), stats.sessions);
   }
 
   // The most blocks that one sequence holds between steps.
@@ -263,9 +326,11 @@ class Simulation {
         output.ending == Ending::kStopped) {
       EXPECT_TRUE(interrupted_.contains(request.id));
       tokens.resize(output.tokens.size());
-    } else if (request.sampling.knobs.seed == kPoisonSeed) {
+    } else if (request.sampling.knobs.seed == kPoisonSeed ||
+               displaced_.contains(request.id)) {
       EXPECT_EQ(output.ending, Ending::kFailed);
       tokens.clear();
+      coverage_["poison requests failed"] += !displaced_.contains(request.id);
     } else if (stop != tokens.end()) {
       EXPECT_EQ(output.ending, Ending::kStopToken);
       tokens.erase(stop + 1, tokens.end());
@@ -304,14 +369,19 @@ class Simulation {
 
   std::mt19937 random_;
   const SchedulerConfig config_;
+  const int num_tenants_;
   Rig rig_;
   Coverage& coverage_;
   double now_ = 0;
   std::vector<TokenRequest> requests_;
   std::set<RequestId> interrupted_;
+  std::set<RequestId> displaced_;
+  std::set<RequestId> paused_;
+  std::set<std::pair<TenantId, std::string>> sessions_;  // That may exist.
   int64_t num_sequences_ = 0;
   int64_t steps_with_pins_ = 0;
-  int losses_without_token_ = 0;
+  int64_t tokens_since_loss_ = kMaxChoices;
+  int losses_ = 0;
 };
 
 }  // namespace

@@ -17,7 +17,7 @@ int64_t Setting(const char* variable, int64_t otherwise) {
   return text == nullptr ? otherwise : std::stoll(text);
 }
 
-TEST(SimulationTest, EveryChoiceEqualsItsSoloRunAndThePoolDrains) {
+TEST(SimulationTest, AnswersEqualSoloRunsAndSharesAreFair) {
   const int64_t steps = Setting("QUIRE_SIM_STEPS", QUIRE_SIM_DEFAULT_STEPS);
   Coverage coverage;
   for (int64_t seed = Setting("QUIRE_SIM_SEED", 0); coverage["steps"] < steps;
@@ -25,6 +25,9 @@ TEST(SimulationTest, EveryChoiceEqualsItsSoloRunAndThePoolDrains) {
     SCOPED_TRACE(testing::Message() << "QUIRE_SIM_STEPS=1 QUIRE_SIM_SEED="
                                     << seed << " replays this");
     EXPECT_NO_THROW(Simulate(seed, &coverage));
+    if (!HasFailure()) {
+      EXPECT_NO_THROW(SimulateContest(seed, &coverage));
+    }
     if (HasFailure()) return;
   }
   for (const auto& [event, count] : coverage) {
@@ -38,6 +41,7 @@ TEST(SimulationTest, ASeedReplaysARun) {
   Coverage first;
   Coverage second;
   EXPECT_EQ(Simulate(7, &first), Simulate(7, &second));
+  EXPECT_EQ(SimulateContest(7, &first), SimulateContest(7, &second));
   EXPECT_EQ(first, second);
   EXPECT_NE(Simulate(7, &first), Simulate(8, &second));
 }

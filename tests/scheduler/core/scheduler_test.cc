@@ -284,16 +284,16 @@ TEST(StatsTest, CountsRequestsFillAndQueueTime) {
   TokenRequest request = MakeRequest(1, 4, 2);
   request.num_choices = 3;
   rig.Add(request);
-  rig.Add(MakeRequest(2, 4, 2));
   rig.scheduler.SetTime(3);
   rig.Plan();
+  rig.Add(MakeRequest(2, 4, 2));
   EXPECT_EQ(rig.stats().running_requests, 1);
   EXPECT_EQ(rig.stats().waiting_requests, 1);
   EXPECT_DOUBLE_EQ(rig.stats().active_fill, 4.0 / kBlockSize);
   rig.scheduler.SetTime(5);
   rig.Drain();
   EXPECT_EQ(rig.Output(1).queue_seconds, 3);
-  EXPECT_EQ(rig.Output(2).queue_seconds, 5);
+  EXPECT_EQ(rig.Output(2).queue_seconds, 2);
 }
 
 TEST(CommitTest, AMalformedResultIsAnErrorAndChangesNothing) {

@@ -34,9 +34,9 @@ TEST(SessionsTest, PinsSurvivePressureThatEvictsTheRest) {
 TEST(SessionsTest, ReleaseLeavesTheBlocksToBeEvicted) {
   Rig rig(PoolOf(16));
   rig.Serve(InSession("a", 1, 3));
-  EXPECT_FALSE(rig.scheduler.ReleaseSession("b"));
-  EXPECT_TRUE(rig.scheduler.ReleaseSession("a"));
-  EXPECT_FALSE(rig.scheduler.ReleaseSession("a"));
+  EXPECT_FALSE(rig.scheduler.ReleaseSession("b", 0));
+  EXPECT_TRUE(rig.scheduler.ReleaseSession("a", 0));
+  EXPECT_FALSE(rig.scheduler.ReleaseSession("a", 0));
   EXPECT_EQ(rig.stats().pinned_blocks, 0);
   Churn(&rig);
   EXPECT_EQ(rig.Serve(Again(InSession("", 1, 3), 2)), 0);
@@ -62,7 +62,7 @@ TEST(SessionsTest, ARequestDoesNotReviveAReleasedSession) {
   Rig rig(PoolOf(16));
   rig.Add(InSession("a", 1, 3));
   rig.Plan();
-  EXPECT_TRUE(rig.scheduler.ReleaseSession("a"));
+  EXPECT_TRUE(rig.scheduler.ReleaseSession("a", 0));
   rig.Drain();
   EXPECT_EQ(rig.stats().pinned_blocks, 0);
 }
@@ -73,7 +73,7 @@ TEST(SessionsTest, TheQuotaCutsNewPinsAndCountsSharedOnesOnce) {
   rig.Serve(Again(InSession("b", 1, 5), 2));
   rig.Serve(InSession("c", 3, 5));
   EXPECT_EQ(rig.stats().pinned_blocks, 8);
-  rig.scheduler.ReleaseSession("a");
+  rig.scheduler.ReleaseSession("a", 0);
   Churn(&rig);
   EXPECT_EQ(rig.Serve(Again(InSession("", 3, 5), 4)), 3 * kBlockSize);
   EXPECT_EQ(rig.Serve(Again(InSession("", 1, 5), 5)), 5 * kBlockSize);
@@ -97,7 +97,7 @@ TEST(SessionsTest, TheirNumberIsBounded) {
     rig.Serve(InSession(std::to_string(id), id, 1));
   }
   EXPECT_EQ(rig.stats().pinned_blocks, 2);
-  EXPECT_FALSE(rig.scheduler.ReleaseSession("0"));
+  EXPECT_FALSE(rig.scheduler.ReleaseSession("0", 0));
 }
 
 }  // namespace
