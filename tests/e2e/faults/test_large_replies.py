@@ -110,7 +110,7 @@ def test_a_reply_that_outgrows_what_was_reserved_ends_with_the_cause(programs, e
 
 def test_large_echoes_share_the_budget_and_give_their_room_back(programs, endless_model):
     # Each takes over half of what one request may.
-    vast = post(SCORED | {"prompt": [5] * 200, "echo": True, "n": 128, "stream": True})
+    vast = post(SCORED | {"prompt": [5] * 150, "echo": True, "n": 128, "stream": True})
     with capped(programs, endless_model, "--client-memory", "160MiB") as caps:
         address = caps.server.http_address
 
