@@ -7,6 +7,7 @@
 #include <string_view>
 #include <system_error>
 
+#include "common/crypto/secret.h"
 #include "common/escape.h"
 #include "common/files.h"
 #include "fmt/core.h"
@@ -50,6 +51,11 @@ std::string ClientAddress(const std::string& address) {
   return wildcard ? "localhost" + address.substr(address.rfind(':')) : address;
 }
 
+// Whether a client could use the server's key file. A pipe cannot be reread.
+bool HoldsOneKey(const std::string& file) {
+  return IsFile(file) && ReadSecret({.file = file}).ok();
+}
+
 // The TLS and API key flags that each client needs, with a space before every
 // flag.
 struct ClientFlags {
@@ -70,13 +76,14 @@ ClientFlags ClientFlagsFor(const SchedulerFlags& flags) {
   }
   const char* const variable = std::getenv("QUIRE_API_KEY");
   std::string key;
-  if (!flags.api_key_file.empty()) {
+  if (HoldsOneKey(flags.api_key_file)) {
     key = fmt::format("$(cat {})", ShellPath(flags.api_key_file));
     client.quire += " --api-key-file " + ShellPath(flags.api_key_file);
-  } else if (!flags.api_key.empty() ||
+  } else if (!flags.api_key_file.empty() || !flags.api_key.empty() ||
              (variable != nullptr && *variable != '\0')) {
     key = "$QUIRE_API_KEY";
-    client.notes += "First export QUIRE_API_KEY, set to this server's key.\n";
+    client.notes +=
+        "First export QUIRE_API_KEY, set to a key of this server.\n";
   }
   if (!key.empty()) {
     const std::string header =

@@ -112,15 +112,16 @@ def test_a_probe_gets_one_reply_with_the_status_that_http_prescribes(programs, m
             assert reply.endswith(b"\r\n\r\n")
 
 
-@pytest.mark.parametrize("access", ["open", "key", "key-file-and-tls"])
+@pytest.mark.parametrize("access", ["open", "key", "key-file-and-tls", "tenants"])
 def test_the_requests_that_serve_prints_work_as_pasted(programs, models, tmp_path, access):
     key_file, identity = tmp_path / "it's the key", make_identity(tmp_path, "server")
-    key_file.write_text("swordfish\n")
+    key_file.write_text("# Two\nmarlin\nswordfish\n" if access == "tenants" else "swordfish\n")
     tls = ("--tls-cert", identity.cert, "--tls-key", identity.key)
     flags = {
         "open": (),
         "key": ("--api-key", "swordfish"),
         "key-file-and-tls": ("--api-key-file", key_file, *tls),
+        "tenants": ("--api-key-file", key_file),
     }[access]
     with programs.serve(models["llama"], "--served-model-name", "a\"b'c", *flags) as server:
         printed = server.process.stdout
