@@ -145,8 +145,10 @@ def refusal_of(server, protocol, prompt):
     return error["message"]
 
 
-def count_tokens(server, text):
-    return len(server.stub.Tokenize(api.pb.TokenizeRequest(prompt=text)).token_ids)
+def count_tokens(server, text, as_chat=False):
+    chat = {"messages": [{"role": "user", "content": text}]}
+    request = api.pb.TokenizeRequest(**({"chat": chat} if as_chat else {"prompt": text}))
+    return len(server.stub.Tokenize(request).token_ids)
 
 
 @pytest.mark.parametrize("protocol", ["http", "chat", "grpc"])
@@ -155,7 +157,8 @@ def test_a_prompt_that_can_never_fit_is_not_tokenized_whole(start, protocol):
     with start() as caps:
         server = caps.server
         idle = caps.resident_bytes()
-        whole = 4 * cpu_for(server, lambda: count_tokens(server, repeat(PROSE, size // 4)))
+        quarter = repeat(PROSE, size // 4)
+        whole = 4 * cpu_for(server, lambda: count_tokens(server, quarter, protocol == "chat"))
         for unit in (PROSE, "weather", " "):
 
             def refuse(unit=unit):
@@ -238,6 +241,7 @@ def test_cancelled_calls_are_dropped_from_the_queue(start, protocol):
             for each in calls:
                 each.cancel()
             server.generate(LIGHT)
+            method(request)  # It waits behind whatever is still to be done.
             wait_until_nothing_is_held(server)
 
         whole = count / 4 * cpu_for(server, lambda: [method(request) for _ in range(4)])
