@@ -1,10 +1,9 @@
-"""Soaks a server in mixed load and faults, or measures jobs at one and ten times their size.
+"""Soaks a server in load, abuse and faults, or measures jobs at one and ten times their size.
 
 It prints its figures as tables, and exits with 1 if a check fails.
 """
 
 import argparse
-import resource
 import sys
 import tempfile
 from pathlib import Path
@@ -12,6 +11,7 @@ from pathlib import Path
 from tests.e2e.harness.models import Models
 from tests.e2e.harness.server import Programs
 from tests.stress import scaling, soak
+from tests.stress.cap import raise_own_descriptor_limit
 
 
 def positive(text):
@@ -28,8 +28,7 @@ def main():
     parser.add_argument("--scaling", action="store_true", help="measure growth instead")
     parser.add_argument("--programs", type=Path, default=Path("build/bin"), help="their folder")
     options = parser.parse_args()
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    raise_own_descriptor_limit()
 
     programs = Programs(options.programs.resolve())
     with tempfile.TemporaryDirectory() as folder:

@@ -50,6 +50,7 @@ class Case:
 class Catalogue:
     conversations: list[list[Case]]  # In each, a case is the sequel of the one before.
     crowd: Case  # Its choices start together and outgrow the pool, so some are preempted.
+    wide: Case  # It has as many choices as a request may.
 
 
 def random_ids(rng, count):
@@ -116,4 +117,5 @@ def make_catalogue(rng, count, quiet_server):
             if last.usage.prompt_tokens + len(last.choices[0].token_ids) <= _LONGEST_TO_CONTINUE:
                 turns.append(answered(_sequel(rng, turns[-1])))
     crowd = {"n": 8, "max_tokens": 150, "ignore_eos": True, "seed": 1}
-    return Catalogue(conversations, crowd=answered(Case([5], None, crowd)))
+    wide = {"n": 128, "max_tokens": 10, "ignore_eos": True, "seed": 2}
+    return Catalogue(conversations, *(answered(Case([5], None, one)) for one in (crowd, wide)))

@@ -8,16 +8,18 @@ from grpc import StatusCode
 
 from tests.e2e.harness import api
 from tests.e2e.harness.process import PATIENCE_SECONDS
-from tests.e2e.harness.server import open_channel
-from tests.stress.visitor import CUT_OFF, LEFT, OVERLOADED, REFUSED, RIGHT, STALL_SECONDS
+from tests.stress.visitor import CUT_OFF, LEFT, REFUSED, RIGHT, STALL_SECONDS
 from tests.support.tiny_checkpoints import VOCAB_SIZE
+
+# Options of a channel whose own buffer does not grow to hide a stall.
+SMALL_WINDOW = {"http2.bdp_probe": 0, "http2.lookahead_bytes": 1024}
 
 _BAD_REQUESTS = {
     "top_p": api.request("hi", top_p=1.5),
     "logit_bias": api.request("hi", logit_bias={VOCAB_SIZE: 1}),
     str(VOCAB_SIZE): api.request([5, VOCAB_SIZE]),
     "no room": api.request("x " * 5000),
-    "n is": api.request("hi", n=128),
+    "n is": api.request("hi", n=2000),
     "prompt": api.pb.GenerateRequest(),
 }
 
@@ -32,8 +34,7 @@ def _outcome(call, case, streamed, allowed=None):
     try:
         answer = api.join(call) if streamed else api.answer(call.result())
     except grpc.RpcError:
-        allowed = {StatusCode.RESOURCE_EXHAUSTED: OVERLOADED} | (allowed or {})
-        assert call.code() in allowed, f"{call.code()}: {call.details()}"
+        assert call.code() in (allowed or {}), f"{call.code()}: {call.details()}"
         return allowed[call.code()]
     if case.expected is None:
         return LEFT
@@ -59,21 +60,20 @@ def crowd(visitor):
 
 def session(visitor):
     name = visitor.new_name()
-    turns = visitor.conversation()
-    outcomes = {_ask(visitor, case, visitor.coin(), session_id=name) for case in turns}
+    for case in visitor.conversation():
+        _ask(visitor, case, visitor.coin(), session_id=name)
     request = api.pb.ReleaseSessionRequest(session_id=name)
     release = visitor.server.stub.ReleaseSession.future(request, timeout=PATIENCE_SECONDS)
     # It may have expired.
     assert release.code() in (StatusCode.OK, StatusCode.NOT_FOUND), release.details()
-    return RIGHT if outcomes == {RIGHT} else OVERLOADED
+    return RIGHT
 
 
 def cancelled(visitor):
     call = _start(visitor, visitor.server, visitor.novel_case(), visitor.coin())
     visitor.dawdle()
     call.cancel()
-    ends = (StatusCode.CANCELLED, StatusCode.OK, StatusCode.RESOURCE_EXHAUSTED)
-    assert call.code() in ends, call.details()
+    assert call.code() in (StatusCode.CANCELLED, StatusCode.OK), call.details()
     return LEFT
 
 
@@ -86,13 +86,12 @@ def deadline(visitor):
 
 
 def closed_connection(visitor):
-    with open_channel(visitor.server.address) as channel:
+    with visitor.client.open_channel() as channel:
         server = visitor.server.over(channel)
         calls = [_start(visitor, server, visitor.novel_case(), visitor.coin()) for _ in range(2)]
         visitor.dawdle()
     for call in calls:
-        ends = (StatusCode.CANCELLED, StatusCode.OK, StatusCode.RESOURCE_EXHAUSTED)
-        assert call.code() in ends, call.details()
+        assert call.code() in (StatusCode.CANCELLED, StatusCode.OK), call.details()
     return LEFT
 
 
@@ -100,8 +99,6 @@ def bad_request(visitor):
     named, request = visitor.rng.choice(list(_BAD_REQUESTS.items()))
     start = visitor.rng.choice([visitor.server.submit, visitor.server.stream])
     call = start(request, PATIENCE_SECONDS)
-    if call.code() == StatusCode.RESOURCE_EXHAUSTED:
-        return OVERLOADED
     assert call.code() == StatusCode.INVALID_ARGUMENT, call.details()
     assert named in call.details(), call.details()
     return REFUSED
@@ -110,9 +107,7 @@ def bad_request(visitor):
 @contextlib.contextmanager
 def _unread_stream(visitor, case):
     """A stream whose first piece has been made."""
-    # Otherwise the client's own buffer would grow and hide the stall.
-    options = {"http2.bdp_probe": 0, "http2.lookahead_bytes": 1024}
-    with open_channel(visitor.server.address, **options) as channel:
+    with visitor.client.open_channel(**SMALL_WINDOW) as channel:
         timeout = PATIENCE_SECONDS + STALL_SECONDS
         call = _start(visitor, visitor.server.over(channel), case, True, timeout)
         call.initial_metadata()

@@ -4,22 +4,26 @@ import contextlib
 import time
 
 from tests.e2e.harness import api
-from tests.e2e.harness.http import Connection, encode
-from tests.stress.visitor import CUT_OFF, LEFT, OVERLOADED, REFUSED, RIGHT, STALL_SECONDS
+from tests.stress.visitor import CUT_OFF, LEFT, REFUSED, RIGHT, STALL_SECONDS
 
 _REASONS = {"stop": api.STOP, "length": api.LENGTH}
 _COMPLETIONS = "/v1/completions"
 _BAD_REQUESTS = [
-    (400, encode("POST", _COMPLETIONS, {"prompt": "hi", "temperature": -1, "stream": True})),
-    (400, encode("POST", _COMPLETIONS, {"prompt": ["hi", "x " * 5000]})),
-    (400, encode("POST", _COMPLETIONS, {"prompt": "hi", "suffix": "!"})),
-    (400, encode("POST", _COMPLETIONS, b'{"prompt": "hi", ')),
-    (400, encode("POST", _COMPLETIONS, b"[" * 100_000)),
-    (400, encode("POST", "/v1/chat/completions", {"messages": [{"content": 5}]})),
-    (400, b"NOT HTTP\r\n\r\n"),
-    (404, encode("POST", _COMPLETIONS, {"prompt": "hi", "model": "another"})),
-    (405, encode("GET", _COMPLETIONS)),
-    (413, encode("POST", _COMPLETIONS, content_length=2**30, expect="100-continue")),
+    (
+        400,
+        lambda encode: encode(
+            "POST", _COMPLETIONS, {"prompt": "hi", "temperature": -1, "stream": True}
+        ),
+    ),
+    (400, lambda encode: encode("POST", _COMPLETIONS, {"prompt": ["hi", "x " * 5000]})),
+    (400, lambda encode: encode("POST", _COMPLETIONS, {"prompt": "hi", "suffix": "!"})),
+    (400, lambda encode: encode("POST", _COMPLETIONS, b'{"prompt": "hi", ')),
+    (400, lambda encode: encode("POST", _COMPLETIONS, b"[" * 100_000)),
+    (400, lambda encode: encode("POST", "/v1/chat/completions", {"messages": [{"content": 5}]})),
+    (400, lambda _: b"NOT HTTP\r\n\r\n"),
+    (404, lambda encode: encode("POST", _COMPLETIONS, {"prompt": "hi", "model": "another"})),
+    (405, lambda encode: encode("GET", _COMPLETIONS)),
+    (413, lambda encode: encode("POST", _COMPLETIONS, content_length=2**30, expect="100-continue")),
 ]
 
 
@@ -57,13 +61,12 @@ def _essence(answer):
 
 
 def _send(visitor, connection, case, streamed, **fields):
-    connection.send(encode("POST", case.path, case.body(streamed, **(visitor.fields() | fields))))
+    body = case.body(streamed, **(visitor.fields() | fields))
+    connection.send(visitor.client.encode("POST", case.path, body))
 
 
 def _outcome(connection, case, streamed):
     response = connection.read()
-    if response.status == 429:
-        return OVERLOADED
     assert response.status == 200, response.body
     answer = _join(response.events if streamed else [response.json])
     assert _essence(answer) == _essence(case.expected), f"a wrong answer to {case.body(streamed)}"
@@ -72,7 +75,7 @@ def _outcome(connection, case, streamed):
 
 def _ask(visitor, streamed, pause=0):
     case = visitor.case()
-    with Connection(visitor.server.http_address) as connection:
+    with visitor.client.connect() as connection:
         _send(visitor, connection, case, streamed)
         time.sleep(pause)
         return _outcome(connection, case, streamed)
@@ -92,25 +95,28 @@ def slow_reader(visitor):
 
 def session(visitor):
     """All on one connection."""
-    name, outcomes = visitor.new_name(), set()
-    with Connection(visitor.server.http_address) as connection:
+    name = visitor.new_name()
+    with visitor.client.connect() as connection:
         for case in visitor.conversation():
             streamed = visitor.coin()
             _send(visitor, connection, case, streamed, session_id=name)
-            outcomes.add(_outcome(connection, case, streamed))
+            _outcome(connection, case, streamed)
         # It may have expired.
-        release = connection.ask("DELETE", f"/v1/sessions/{name}")
+        connection.send(visitor.client.encode("DELETE", f"/v1/sessions/{name}"))
+        release = connection.read()
         assert release.status in (200, 404), release.body
-    return RIGHT if outcomes == {RIGHT} else OVERLOADED
+    return RIGHT
 
 
 def closed_connection(visitor):
     """With or without a reset, and sometimes in the middle of the request."""
     case = visitor.novel_case()
-    request = encode("POST", case.path, case.body(visitor.coin(), **visitor.fields()))
+    request = visitor.client.encode(
+        "POST", case.path, case.body(visitor.coin(), **visitor.fields())
+    )
     if visitor.rng.random() < 0.2:
         request = request[: visitor.rng.randrange(len(request))]
-    with Connection(visitor.server.http_address, request) as connection:
+    with visitor.client.connect(request) as connection:
         if visitor.coin():
             connection.reset_on_exit()
         visitor.dawdle()
@@ -118,22 +124,17 @@ def closed_connection(visitor):
 
 
 def bad_request(visitor):
-    status, request = visitor.rng.choice(_BAD_REQUESTS)
-    with Connection(visitor.server.http_address, request) as connection:
+    status, make = visitor.rng.choice(_BAD_REQUESTS)
+    with visitor.client.connect(make(visitor.client.encode)) as connection:
         response = connection.read()
-    if response.status == 429:
-        return OVERLOADED
     assert response.error(status)["message"]
     return REFUSED
 
 
 def stalled_reader(visitor):
-    with Connection(visitor.server.http_address) as connection:
+    with visitor.client.connect() as connection:
         _send(visitor, connection, visitor.bulky_case(choices=4), streamed=True, echo=True)
-        status = connection.read_head().status
-        if status == 429:
-            return OVERLOADED
-        assert status == 200
+        assert connection.read_head().status == 200
         connection.wait_for_input()
         time.sleep(STALL_SECONDS)
         with contextlib.suppress(ConnectionResetError):

@@ -3,6 +3,9 @@
 import contextlib
 import traceback
 
+# One fault may fail every visit in flight.
+_MAX_SHOWN, _MAX_CHARACTERS = 10, 4000
+
 
 class Report:
     def __init__(self):
@@ -15,11 +18,11 @@ class Report:
 
     @contextlib.contextmanager
     def checking(self, what):
-        """Turns an exception into a failure."""
+        """Turns an exception into a failure. It can also decorate a function."""
         try:
             yield
         except Exception:
-            self.failures.append(f"{what}: {traceback.format_exc(limit=-2)}")
+            self.failures.append(f"{what}: {traceback.format_exc()[:_MAX_CHARACTERS]}")
 
     def add_note(self, text):
         self._parts.append(text)
@@ -29,5 +32,5 @@ class Report:
         self._parts.append("\n".join(f"| {' | '.join(map(str, line))} |" for line in lines))
 
     def __str__(self):
-        verdict = "\n".join(f"FAILED: {failure}" for failure in self.failures)
+        verdict = "\n".join(f"FAILED: {failure}" for failure in self.failures[:_MAX_SHOWN])
         return "\n\n".join([*self._parts, verdict or "Every check passed."])

@@ -8,13 +8,15 @@ import random
 import time
 from dataclasses import dataclass, replace
 
-from tests.e2e.harness.server import Server
 from tests.stress.cases import Case, Catalogue, random_ids
+from tests.stress.client import Client
 
 RIGHT = "right"  # The whole answer came, and is the quiet server's.
-OVERLOADED = "overloaded"  # The queue was full.
+SERVED = "served"  # An answer came, to a request that has no known one.
+OVERLOADED = "overloaded"  # Its tenant's share was full.
 LEFT = "left"  # The client gave up first.
 REFUSED = "refused"
+ANSWERED = "served or refused"
 CUT_OFF = "cut off"
 
 # The server promises to cut a stalled reader off within 66 s.
@@ -23,10 +25,15 @@ STALL_SECONDS = 80
 
 @dataclass(frozen=True)
 class Visitor:
-    server: Server
+    client: Client
     catalogue: Catalogue
     rng: random.Random
     topic: list[Case]  # A conversation that the visitors of one burst favour, and so share.
+    longest_hold: float = 0  # In seconds.
+
+    @property
+    def server(self):
+        return self.client.server
 
     def conversation(self):
         return self.topic if self.coin() else self.rng.choice(self.catalogue.conversations)
@@ -64,3 +71,7 @@ class Visitor:
 
     def dawdle(self):
         time.sleep(self.moment())
+
+    def hold(self):
+        """Keeps what it has taken for a while."""
+        time.sleep(self.rng.uniform(0, self.longest_hold))

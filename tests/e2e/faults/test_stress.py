@@ -1,13 +1,15 @@
 """Short runs of ./run stress, and of its checks against planted faults."""
 
+import contextlib
 import random
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import pytest
 
 from tests.e2e.harness import api
-from tests.stress import accounts, footprint, grpc_visits, http_visits, scaling, soak
+from tests.stress import accounts, cap, footprint, grpc_visits, http_visits, kinds, scaling, soak
 from tests.stress.cases import Case, Catalogue
+from tests.stress.client import Client
 from tests.stress.report import Report
 from tests.stress.scaling_jobs import JOBS
 from tests.stress.visitor import RIGHT, Visitor
@@ -20,7 +22,8 @@ def test_a_short_soak_passes(programs, models):
 
 
 @pytest.mark.release_only
-def test_a_soak_too_short_for_the_killer_still_loses_a_rank(programs, models):
+def test_a_soak_too_short_for_the_killer_still_loses_a_rank(programs, models, monkeypatch):
+    monkeypatch.setattr(kinds, "ABUSIVE", replace(kinds.ABUSIVE, kinds=kinds.ABUSIVE.kinds[:1]))
     report = str(soak.run(programs, models, seconds=0.01, rate=15, seed=1))
     assert "Rank 0 was killed 0 times and rank 1 1." in report
     assert "Recoveries: 0" not in report
@@ -37,9 +40,12 @@ def test_the_scaling_jobs_get_done(programs, models, tmp_path):
 @pytest.mark.parametrize("protocol", [grpc_visits, http_visits], ids=["grpc", "http"])
 def test_a_visit_notices_one_wrong_logprob(programs, models, protocol):
     case = Case([5, 6], None, {"max_tokens": 3, "temperature": 0, "logprobs": 0})
-    with programs.serve(models["llama"], "--policy", "priority") as server:
+    with (
+        programs.serve(models["llama"], "--policy", "priority") as server,
+        Client(server) as client,
+    ):
         case = replace(case, expected=server.generate(case.message()))
-        visitor = Visitor(server, Catalogue([[case]], case), random.Random(1), [case])
+        visitor = Visitor(client, Catalogue([[case]], case, case), random.Random(1), [case])
         assert protocol.streamed(visitor) == RIGHT
         case.expected.choices[0].logprobs[-1].logprob *= 1 + 1e-6
         with pytest.raises(AssertionError, match="a wrong answer"):
@@ -47,13 +53,41 @@ def test_a_visit_notices_one_wrong_logprob(programs, models, protocol):
 
 
 def test_the_accounts_notice_a_missing_block_and_a_mild_run(programs, models):
-    with programs.serve(models["llama"], "--num-blocks", 50) as server:
-        accounts.check_scrape(server, 50)
+    with programs.serve(models["llama"], "--num-blocks", 50) as server, Client(server) as client:
+        accounts.check_scrape(client, 50)
         with pytest.raises(AssertionError, match="do not sum"):
-            accounts.check_scrape(server, 51)
+            accounts.check_scrape(client, 51)
         server.generate(api.greedy([5], 1))
-        accounts.add_to(report := Report(), server)
+        accounts.add_to(report := Report(), client)
     assert "the soak was too mild. Recoveries: 0" in report.failures
+
+
+def test_the_accounts_notice_a_connection_that_is_left(programs, models):
+    flags = ("--num-blocks", 50, "--max-seqs", 4, "--max-waiting", 4)
+    with programs.serve(models["llama"], *flags) as server, Client(server) as client:
+        baseline = accounts.take_baseline([client])
+        with contextlib.ExitStack() as stack:
+            for _ in range(10):
+                assert stack.enter_context(client.connect()).ask("GET", "/v1/models").status == 200
+            now = accounts.Holdings.of(client)
+            assert all(a > b for a, b in zip(astuple(now), astuple(baseline), strict=True))
+            with pytest.raises(AssertionError, match="up from"):
+                accounts.check_at_rest(client, 50, 8, baseline, seconds=0)
+        accounts.check_at_rest(client, 50, 8, baseline)
+
+
+@pytest.mark.release_only
+@pytest.mark.parametrize("try_cgroup", [True, False], ids=["cgroup", "rlimit"])
+def test_the_cap_holds_the_scheduler_alone(programs, models, tmp_path, try_cgroup):
+    with (
+        cap.Cap(programs, tmp_path, try_cgroup) as capped,
+        capped.programs.serve(models["llama"]) as server,
+        Client(server) as client,
+    ):
+        assert client.scrape()("quire_client_memory_limit_bytes") < cap.MEMORY
+        for program, is_capped in [("quire-scheduler", True), ("quire-worker", False)]:
+            capped.add_to(report := Report(), *server.process.members(program))
+            assert bool(report.failures) != is_capped
 
 
 @pytest.mark.parametrize("leaking", [None, "megabytes", "threads"])
