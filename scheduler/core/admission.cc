@@ -57,6 +57,7 @@ Sequence* Admission::NextCandidate() {
     candidates_ = ShareTree::Candidates(
         state_.suspect ? *state_.suspect : state_.queues.shares().root(),
         passed_over_.empty() ? 1 : kLookAhead);
+    PutChoicesFirst();
     std::erase_if(candidates_, [&](const Sequence* sequence) {
       return std::ranges::count(passed_over_, &sequence->share()) > 0;
     });
@@ -66,6 +67,27 @@ Sequence* Admission::NextCandidate() {
   Sequence* sequence = candidates_.back();
   candidates_.pop_back();
   return sequence;
+}
+
+// While slots are plentiful, a running request's first few choices go before
+// other connections' requests. They need few blocks now, and would need their
+// whole prompt's later.
+void Admission::PutChoicesFirst() {
+  SequenceQueues& queues = state_.queues;
+  if (candidates_.empty() || queues.shares().num_connections() == 1 ||
+      queues.num_free_slots() <= state_.config.limits.max_seqs / 4) {
+    return;
+  }
+  std::vector<Sequence*> choices;
+  for (const Sequence* sequence : queues.running()) {
+    const Share& request = sequence->share();
+    if (!request.rank || request.slots >= request.slot_unit) continue;
+    Sequence* choice = request.waiting.begin()->second;
+    if (std::ranges::count(choices, choice) > 0) continue;
+    choices.push_back(choice);
+    std::erase(candidates_, choice);
+  }
+  candidates_.insert(candidates_.begin(), choices.begin(), choices.end());
 }
 
 Sequence* Admission::AdmitByClaim(Load load) {

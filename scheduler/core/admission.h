@@ -45,6 +45,7 @@ class Admission {
   };
 
   Sequence* NextCandidate();
+  void PutChoicesFirst();
   void ListClaimants();
   bool TryClaim(Sequence* sequence, Load load);
   bool CanClaimBlocks(Sequence* sequence, const Sequence* slot_victim);

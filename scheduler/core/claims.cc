@@ -12,6 +12,10 @@ using Level = Share::Level;
 // that is smaller by this factor.
 constexpr int kMuchSmaller = 4;
 
+// Sequences differ in size, so equals never hold quite the same. A claim on
+// blocks must leave the loser this many times the winner's.
+constexpr double kBlockLead = 1.5;
+
 bool OwesSlot(const Share& other, const Share& own) {
   return other.Divisible(other.slots) && other.slots >= own.slots + 2;
 }
@@ -38,6 +42,12 @@ bool Claims::AnyoneHoldsTooMuch() const {
 Sequence* Claims::SlotVictim(const Sequence& claimant) {
   Tally(/*with_blocks=*/false);
   const Share& request = claimant.share();
+  bool may_have_claim = false;
+  for (const Share* own = &request; own->parent; own = own->parent) {
+    may_have_claim |= own->parent->num_children > 1 &&
+                      HoldingOf(*own->parent).most_slots >= own->slots + 2;
+  }
+  if (!may_have_claim) return nullptr;
   return Pick(
       [&](const Sequence& sequence) {
         const std::optional<Rivals> rivals = RivalsOf(claimant, sequence);
@@ -131,10 +141,13 @@ void Claims::Tally(bool with_blocks) {
       own_blocks_[sequence->slot()] = charge.alone + reserved;
       blocks = charge.in_all + static_cast<double>(reserved);
     }
-    for (Share* share = &sequence->share(); share->parent != nullptr;
-         share = share->parent) {
+    int32_t child_slots = 0;
+    for (Share* share = &sequence->share(); share; share = share->parent) {
       if (share->tally != tally_) share->holding = {};
       share->tally = tally_;
+      share->holding.most_slots =
+          std::max(share->holding.most_slots, child_slots);
+      child_slots = share->slots;
       ++share->holding.slots;
       share->holding.tokens += sequence->NumWanted();
       share->holding.blocks += blocks;
@@ -174,8 +187,12 @@ bool Claims::OwesBlocks(const Sequence& sequence, const Sequence& claimant,
   const Share::Holding other = HoldingOf(rivals->other);
   const double own =
       HoldingOf(rivals->own).blocks + static_cast<double>(demand);
-  if (rivals->other.Divisible(other.slots) &&
-      other.blocks - Loss(sequence, rivals->other) >= own) {
+  // A request's few choices have most of their blocks in common.
+  const Share& request = sequence.share();
+  const Share& whole =
+      request.holding.slots == other.slots ? request : rivals->other;
+  if (whole.Divisible(other.slots) &&
+      other.blocks - Loss(sequence, rivals->other) >= kBlockLead * own) {
     return true;
   }
   // In a client's own queue, a request that may grow as large waits its turn.

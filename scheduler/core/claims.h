@@ -2,8 +2,8 @@
 //
 // Two sequences are compared by their *rivals*: their tenants if those differ,
 // or else their connections, or else their requests. A claim stands only if the
-// loser still has as much as the winner afterwards. So nothing is ever claimed
-// back, and equals queue instead of preempting each other by turns.
+// loser still has at least as much as the winner afterwards. So nothing is ever
+// claimed back, and equals queue instead of preempting each other by turns.
 
 #ifndef QUIRE_SCHEDULER_CORE_CLAIMS_H_
 #define QUIRE_SCHEDULER_CORE_CLAIMS_H_

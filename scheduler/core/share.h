@@ -42,6 +42,7 @@ struct Share {
     int32_t slots = 0;
     int64_t tokens = 0;  // Known, and not yet computed.
     double blocks = 0;
+    int32_t most_slots = 0;  // Of any one child.
   };
 
   // Whether it has more than it may always keep.

@@ -74,8 +74,7 @@ if(NOT QUIRE_SANITIZE)
   plant_bug(keeps_paused_slots admission.cc " + queues.num_paused()" "")
   plant_bug(hoards_slots claims.cc "own.slots + 2" "own.slots + 4")
   plant_bug(rotates_slots claims.cc "own.slots + 2" "own.slots + 1")
-  plant_bug(hoards_blocks claims.cc "Divisible(other.slots) &&\n      other.blocks"
-            "Divisible(0) && other.blocks")
+  plant_bug(hoards_blocks claims.cc "kBlockLead = 1.5" "kBlockLead = 999")
   plant_bug(keeps_whole_pool claims.cc "kMuchSmaller = 4" "kMuchSmaller = 999")
   plant_bug(starves_large claims.cc "!sequence.standing().owed_a_turn()" "true")
   plant_bug(passes_for_ever admission.cc "if (!blocked_) return true"
