@@ -24,49 +24,89 @@ add_compile_options(-fno-sanitize=vptr,function)
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 add_link_options(-fsanitize=fuzzer LINKER:--gc-sections)
 
-set(protocol quire/worker_protocol/worker)
-add_custom_command(
-  OUTPUT ${protocol}.pb.cc ${protocol}.pb.h
-  COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR}/proto --cpp_out=. ${protocol}.proto
-  DEPENDS ${PROJECT_SOURCE_DIR}/proto/${protocol}.proto)
-add_library(fuzz_protocol STATIC ${protocol}.pb.cc)
-target_include_directories(fuzz_protocol SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
-target_compile_options(fuzz_protocol PRIVATE -w -fno-sanitize=all)
-target_link_libraries(fuzz_protocol PUBLIC protobuf::libprotobuf)
+# Only messages: the targets do not link gRPC.
+function(fuzz_protocol name)
+  add_library(${name} STATIC)
+  foreach(file IN LISTS ARGN)
+    add_custom_command(
+      OUTPUT ${file}.pb.cc ${file}.pb.h
+      COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR}/proto --cpp_out=. ${file}.proto
+      DEPENDS ${PROJECT_SOURCE_DIR}/proto/${file}.proto)
+    target_sources(${name} PRIVATE ${file}.pb.cc)
+  endforeach()
+  target_include_directories(${name} SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+  target_compile_options(${name} PRIVATE -w -fno-sanitize=all)
+  target_link_libraries(${name} PUBLIC protobuf::libprotobuf)
+endfunction()
 
-set(patterns
-  common/escape.cc common/files.cc common/process/host_limits.cc common/json/*.cc
-  common/crypto/digest.cc common/step/*.cc
-  common/error_details.cc common/status.cc common/text.cc common/utf8.cc
-  kernels/dtype.cc kernels/host_backend.cc
+fuzz_protocol(fuzz_worker_protocol quire/worker_protocol/worker)
+fuzz_protocol(fuzz_client_protocol
+  grpc/health/v1/health grpc/reflection/v1/reflection quire/rpc/status quire/v1/inference)
+
+# The arguments after `name` are patterns of sources. There are several
+# libraries so that one target can be built without the others' sources.
+function(fuzzed_library name)
+  list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  add_library(${name} STATIC ${sources})
+  if(NOT name STREQUAL fuzzed)
+    target_link_libraries(${name} PUBLIC fuzzed)
+    target_precompile_headers(${name} REUSE_FROM fuzzed)
+  endif()
+endfunction()
+
+fuzzed_library(fuzzed
+  common/crypto/digest.cc common/crypto/secret.cc common/process/host_limits.cc
+  common/error_details.cc common/escape.cc common/files.cc common/origin.cc common/status.cc
+  common/step/*.cc common/text.cc common/utf8.cc common/work_meter.cc
   proto/step_codec.cc
-  scheduler/api/openai/body_fields.cc scheduler/api/openai/requests.cc
-  scheduler/api/openai/request_fields.cc
-  scheduler/api/prompt_encoder.cc scheduler/api/sampling_options.cc
-  scheduler/api/caller.cc scheduler/api/memory_budget.cc
-  scheduler/core/*.cc
-  scheduler/text/*.cc scheduler/text/*/*.cc
-  worker/model/model_config.cc worker/model/families/*.cc
-  worker/model/checkpoint/safetensors_header.cc
-  worker/model/shard_plan.cc worker/model/checkpoint/*_table.cc
-  worker/runtime/slot_*.cc worker/runtime/step_batch.cc
-  tests/fuzz/driver.cc tests/fuzz/stand_ins.cc)
-list(TRANSFORM patterns PREPEND ${PROJECT_SOURCE_DIR}/)
-file(GLOB sources CONFIGURE_DEPENDS ${patterns})
-
-add_library(fuzzed STATIC ${sources})
+  scheduler/api/caller.cc scheduler/api/header_text.cc scheduler/api/lease_meter.cc
+  scheduler/api/memory_budget.cc scheduler/api/public_ids.cc
+  tests/fuzz/driver.cc tests/fuzz/heap_meter.cc tests/fuzz/stand_ins.cc)
 target_include_directories(fuzzed PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(fuzzed PUBLIC QUIRE_FUZZ_BUILD="${PROJECT_BINARY_DIR}")
 target_link_libraries(fuzzed PUBLIC
-  absl::cord absl::flat_hash_map absl::inlined_vector absl::status absl::statusor
-  fmt::fmt fuzz_protocol nlohmann_json::nlohmann_json OpenSSL::Crypto
-  PkgConfig::pcre2 PkgConfig::utf8proc)
+  absl::cord absl::flat_hash_map absl::inlined_vector absl::status absl::statusor absl::strings
+  fmt::fmt fuzz_client_protocol fuzz_worker_protocol nlohmann_json::nlohmann_json OpenSSL::Crypto
+  PkgConfig::nghttp2 PkgConfig::pcre2 PkgConfig::utf8proc ZLIB::ZLIB)
 target_precompile_headers(fuzzed PRIVATE
   <algorithm> <cmath> <filesystem> <functional> <map> <memory> <set> <span>
   <variant> <absl/container/flat_hash_map.h> <absl/status/statusor.h>
   <fmt/core.h>)
 
-foreach(name json_mutator plan_mutator)
+fuzzed_library(fuzzed_inputs
+  common/json/*.cc kernels/dtype.cc kernels/host_backend.cc
+  scheduler/api/openai/body_fields.cc scheduler/api/openai/requests.cc
+  scheduler/api/openai/request_fields.cc
+  scheduler/api/prompt_encoder.cc scheduler/api/sampling_options.cc
+  scheduler/core/request.cc scheduler/text/*.cc scheduler/text/*/*.cc
+  worker/model/model_config.cc worker/model/families/*.cc
+  worker/model/checkpoint/safetensors_header.cc
+  worker/model/shard_plan.cc worker/model/checkpoint/*_table.cc
+  worker/runtime/slot_*.cc worker/runtime/step_batch.cc
+  tests/fuzz/request_checks.cc)
+fuzzed_library(fuzzed_core scheduler/core/*.cc)
+fuzzed_library(fuzzed_http
+  scheduler/api/exchange.cc scheduler/api/http/connection.cc scheduler/api/http/output_queue.cc
+  scheduler/api/http/wire_format.cc
+  scheduler/api/openai/errors.cc scheduler/api/openai/json_writer.cc)
+set(grpc
+  grpc_call grpc_connection grpc_dispatcher grpc_headers grpc_messages grpc_stream health_service
+  http2_session message_reader parsed_size reflection_service)
+list(TRANSFORM grpc REPLACE "(.+)" "scheduler/api/grpc/\\1.cc")
+fuzzed_library(fuzzed_grpc ${grpc}
+  common/listening_socket.cc common/process/thread_watch.cc common/task_queue.cc
+  scheduler/api/api_keys.cc scheduler/api/listen_address.cc
+  scheduler/api/origin_policy.cc tests/fuzz/grpc_stand_ins.cc)
+target_link_libraries(fuzzed_grpc PUBLIC fuzzed_inputs)
+
+# What a target links, if not just fuzzed_inputs.
+set(grpc_framing_libraries fuzzed_grpc)
+set(grpc_messages_libraries fuzzed_grpc)
+set(http_framing_libraries fuzzed_http)
+set(step_results_libraries fuzzed_core)
+
+foreach(name fake_client json_mutator plan_mutator)
   add_library(${name} OBJECT ${name}.cc)
   target_link_libraries(${name} PRIVATE fuzzed)
   target_precompile_headers(${name} REUSE_FROM fuzzed)
@@ -77,14 +117,20 @@ foreach(harness IN LISTS harnesses)
   add_library(${name}_harness OBJECT ${harness})
   target_link_libraries(${name}_harness PUBLIC fuzzed)
   target_precompile_headers(${name}_harness REUSE_FROM fuzzed)
+  if(NOT DEFINED ${name}_libraries)
+    set(${name}_libraries fuzzed_inputs)
+  endif()
   add_executable(${name})
-  target_link_libraries(${name} PRIVATE ${name}_harness)
+  target_link_libraries(${name} PRIVATE ${name}_harness ${${name}_libraries})
 endforeach()
 
 foreach(name model_config request_json safetensors tokenizer_file)
   target_link_libraries(${name} PRIVATE json_mutator)
 endforeach()
 target_link_libraries(step_plans PRIVATE plan_mutator)
+foreach(name grpc_framing http_framing)
+  target_link_libraries(${name} PRIVATE fake_client)
+endforeach()
 
 add_test(NAME quick_fuzzing
          COMMAND ${PROJECT_SOURCE_DIR}/build/venv/bin/python -m tests.fuzz.campaign --quick

@@ -132,13 +132,14 @@ def tool_calls() -> Iterator[bytes]:
         yield bytes([choice]) + text.encode()
 
 
-def _plan(text: str) -> bytes:
-    command = [
-        "protoc",
-        "--encode=quire.worker_protocol.Plan",
-        "quire/worker_protocol/worker.proto",
-    ]
+def protobuf(file: str, message: str, text: str) -> bytes:
+    """The wire form of a message that is written as text."""
+    command = ["protoc", f"--encode=quire.{message}", f"quire/{file}.proto"]
     return subprocess.check_output(command, cwd=ROOT / "proto", input=text.encode())
+
+
+def _plan(text: str) -> bytes:
+    return protobuf("worker_protocol/worker", "worker_protocol.Plan", text)
 
 
 def step_plans() -> Iterator[bytes]:

@@ -7,9 +7,10 @@
 
 namespace quire {
 
-void LogLine(LogLevel /*level*/, std::string_view line,
+void LogLine(LogLevel level, std::string_view line,
              std::initializer_list<LogField> /*fields*/) {
-  fmt::print(stderr, "{}\n", line);
+  // Warnings about clients would fill the log.
+  if (level == LogLevel::kError) fmt::print(stderr, "{}\n", line);
 }
 
 // From the heap, where ASan knows the bounds. A word that is read before it is

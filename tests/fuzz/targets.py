@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from tests.fuzz import seeds
+from tests.fuzz import seeds, wire_seeds
 
 
 @dataclass(frozen=True)
@@ -71,5 +71,8 @@ TARGETS = {
         ),
         Target(seeds.step_plans, 5000, 1024),
         Target(seeds.step_results, 1000, 512),
+        Target(wire_seeds.http_framing, 2000, 1024, ("scheduler/api/http/wire_format.cc",)),
+        Target(wire_seeds.grpc_framing, 2000, 2048, ("scheduler/api/grpc/grpc_headers.cc",)),
+        Target(wire_seeds.grpc_messages, 2000, 4096),
     ]
 }

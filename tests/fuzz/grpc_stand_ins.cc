@@ -1,0 +1,21 @@
+// As stand_ins.cc, for the gRPC sources. No target uses what these return.
+
+#include "common/crypto/content_hash.h"
+#include "common/version.h"
+#include "scheduler/api/request_path.h"
+#include "scheduler/engine/metrics/tenant_metrics.h"
+
+namespace quire {
+
+const char* Version() { return ""; }
+
+std::string ContentHash(std::string_view /*bytes*/) { return ""; }
+
+namespace scheduler {
+
+std::string TenantLabel(TenantId /*tenant*/) { return ""; }
+
+TokenSpelling RequestPath::Spell(TokenId /*token*/) const { return {}; }
+
+}  // namespace scheduler
+}  // namespace quire
