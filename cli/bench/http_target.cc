@@ -6,6 +6,7 @@
 #include <array>
 #include <deque>
 #include <functional>
+#include <optional>
 #include <string_view>
 #include <unordered_map>
 #include <utility>
@@ -19,13 +20,17 @@ namespace {
 
 constexpr long kConnectSeconds = 30;
 constexpr long kKeepaliveSeconds = 5;
+// HTTP/1.1 has no ping, so a server that has gone quiet is asked for /health.
+// Any answer will do, and one that is only slow still gives one.
+constexpr std::chrono::seconds kQuietBeforeProbe{5};
+constexpr long kProbeSeconds = 20;
 constexpr size_t kMaxBodyBytes = 1 << 20;  // For replies that are not streams.
 
-std::string UrlOf(std::string_view server, std::string_view resource) {
+std::string UrlOf(std::string_view server, std::string_view path) {
   for (const std::string_view suffix : {"/", "/completions", "/v1"}) {
     if (server.ends_with(suffix)) server.remove_suffix(suffix.size());
   }
-  return fmt::format("{}/v1/{}", server, resource);
+  return fmt::format("{}{}", server, path);
 }
 
 absl::Status StartCurl() {
@@ -59,7 +64,7 @@ class Transfer {
     curl_easy_setopt(handle(), CURLOPT_PROXY, "");
     curl_easy_setopt(handle(), CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(handle(), CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
-    // HTTP/1.1 has no ping, but TCP's own probes find a host that has vanished.
+    // TCP's own probes find a host that has vanished, even without a /health.
     curl_easy_setopt(handle(), CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(handle(), CURLOPT_TCP_KEEPIDLE, kKeepaliveSeconds);
     curl_easy_setopt(handle(), CURLOPT_TCP_KEEPINTVL, kKeepaliveSeconds);
@@ -123,8 +128,9 @@ class Transfer {
 
 class HttpTarget : public LoadTarget {
  public:
-  HttpTarget(std::string url, std::string model, Access access)
-      : url_(std::move(url)),
+  HttpTarget(std::string_view server, std::string model, Access access)
+      : url_(UrlOf(server, "/v1/completions")),
+        probe_url_(UrlOf(server, "/health")),
         model_(std::move(model)),
         access_(std::move(access)),
         multi_(curl_multi_init(), curl_multi_cleanup) {
@@ -132,13 +138,26 @@ class HttpTarget : public LoadTarget {
   }
 
   ~HttpTarget() override {
+    if (probe_) curl_multi_remove_handle(multi_.get(), probe_->handle());
     for (const auto& [handle, stream] : streams_) {
       curl_multi_remove_handle(multi_.get(), handle);
     }
   }
 
+  // A server without a /health may answer nothing while it computes, and so is
+  // never probed.
+  absl::Status FindHealth() {
+    const CURLcode code = curl_easy_perform(NewProbe());
+    const absl::Status outcome = probe_->Outcome(code);
+    probe_.reset();
+    has_health_ = outcome.ok();
+    return code == CURLE_OPERATION_TIMEDOUT ? outcome : absl::OkStatus();
+  }
+
   void Start(int request, const std::vector<TokenId>& prompt,
              int output_tokens) override {
+    if (!lost_.ok()) return events_.push_back({request, 0, lost_});
+    if (streams_.empty()) heard_at_ = Now();
     auto stream = std::make_unique<Stream>(*this, request);
     CURL* const handle = stream->transfer.handle();
     curl_easy_setopt(handle, CURLOPT_COPYPOSTFIELDS,
@@ -165,6 +184,7 @@ class HttpTarget : public LoadTarget {
         : request(id),
           transfer(target.url_, target.access_,
                    [this, &target](std::string_view bytes) {
+                     target.heard_at_ = target.Now();
                      const int tokens = reply.Add(bytes);
                      if (tokens > 0) {
                        target.events_.push_back({request, tokens});
@@ -193,6 +213,7 @@ class HttpTarget : public LoadTarget {
   }
 
   void Advance(Clock::time_point deadline) {
+    ProbeIfQuiet();
     const auto wait =
         std::chrono::ceil<std::chrono::milliseconds>(deadline - Now());
     curl_multi_poll(multi_.get(), nullptr, 0,
@@ -202,9 +223,43 @@ class HttpTarget : public LoadTarget {
     curl_multi_perform(multi_.get(), &ignored);
     while (const CURLMsg* message =
                curl_multi_info_read(multi_.get(), &ignored)) {
-      if (message->msg == CURLMSG_DONE) {
+      if (message->msg != CURLMSG_DONE) continue;
+      if (probe_ && message->easy_handle == probe_->handle()) {
+        EndProbe(message->data.result);
+      } else {
         End(message->easy_handle, message->data.result);
       }
+    }
+  }
+
+  void ProbeIfQuiet() {
+    if (!has_health_ || probe_ || streams_.empty() ||
+        Now() < heard_at_ + kQuietBeforeProbe) {
+      return;
+    }
+    probed_at_ = Now();
+    if (curl_multi_add_handle(multi_.get(), NewProbe())) probe_.reset();
+  }
+
+  CURL* NewProbe() {
+    probe_.emplace(probe_url_, access_);
+    curl_easy_setopt(probe_->handle(), CURLOPT_TIMEOUT, kProbeSeconds);
+    return probe_->handle();
+  }
+
+  void EndProbe(CURLcode code) {
+    curl_multi_remove_handle(multi_.get(), probe_->handle());
+    probe_.reset();
+    // A refusal is an answer too: a server that drains may have closed its
+    // port.
+    if (code != CURLE_OPERATION_TIMEDOUT || heard_at_ > probed_at_) {
+      heard_at_ = Now();
+      return;
+    }
+    lost_ = Unavailable("the server at {} has stopped answering", url_);
+    for (const auto& [handle, stream] : std::exchange(streams_, {})) {
+      events_.push_back({stream->request, 0, lost_});
+      curl_multi_remove_handle(multi_.get(), handle);
     }
   }
 
@@ -218,11 +273,17 @@ class HttpTarget : public LoadTarget {
   }
 
   std::string url_;
+  std::string probe_url_;
   std::string model_;
   Access access_;
   std::unique_ptr<CURLM, CURLMcode (*)(CURLM*)> multi_;
   std::unordered_map<CURL*, std::unique_ptr<Stream>> streams_;
   std::deque<Event> events_;
+  bool has_health_ = false;
+  std::optional<Transfer> probe_;
+  Clock::time_point heard_at_;
+  Clock::time_point probed_at_;
+  absl::Status lost_;  // Once it is an error, every request fails with it.
 };
 
 }  // namespace
@@ -230,7 +291,7 @@ class HttpTarget : public LoadTarget {
 absl::StatusOr<std::string> FirstModel(const std::string& url,
                                        const Access& access) {
   QUIRE_RETURN_IF_ERROR(StartCurl());
-  const std::string models_url = UrlOf(url, "models");
+  const std::string models_url = UrlOf(url, "/v1/models");
   Transfer transfer(models_url, access);
   curl_easy_setopt(transfer.handle(), CURLOPT_TIMEOUT, kConnectSeconds);
   QUIRE_RETURN_IF_ERROR(transfer.Outcome(curl_easy_perform(transfer.handle())));
@@ -245,7 +306,9 @@ absl::StatusOr<std::string> FirstModel(const std::string& url,
 absl::StatusOr<std::unique_ptr<LoadTarget>> NewHttpTarget(
     const std::string& url, const std::string& model, const Access& access) {
   QUIRE_RETURN_IF_ERROR(StartCurl());
-  return std::make_unique<HttpTarget>(UrlOf(url, "completions"), model, access);
+  auto target = std::make_unique<HttpTarget>(url, model, access);
+  QUIRE_RETURN_IF_ERROR(target->FindHealth());
+  return target;
 }
 
 }  // namespace quire::cli

@@ -287,3 +287,26 @@ def test_clients_and_workers_give_up_on_a_frozen_server_but_not_a_slow_one(
             patient.signal(signal.SIGINT)
             patient.wait(128 + signal.SIGINT)
         wait_for_recovery(dead.server)
+
+
+@pytest.mark.release_only
+def test_bench_over_http_gives_up_on_a_frozen_server_but_not_a_slow_one(programs, endless_model):
+    def bench(server):
+        load = ("--output-tokens", 100_000, "--concurrency", 1, "--requests", 9, "--no-warm-up")
+        url = f"http://{server.http_address}"
+        return programs.start("quire", "bench", "--url", url, "--vocab-size", 100, *load)
+
+    with capped(programs, endless_model) as dead, capped(programs, endless_model) as slow:
+        slow.worker.signal(signal.SIGKILL)
+        slow.worker.wait(exit_code=-signal.SIGKILL)
+        with bench(slow.server) as patient:
+            wait_until(slow.server.unfinished, "the patient client's request")
+            with bench(dead.server) as run:
+                wait_until(dead.server.unfinished, "the first request")
+                with frozen(dead.server.process.pid):
+                    run.wait(exit_code=1)
+                assert "has stopped answering" in run.stderr
+            patient.require_running()
+            patient.signal(signal.SIGINT)
+            patient.wait(-signal.SIGINT)
+        dead.server.wait_until_ready()
