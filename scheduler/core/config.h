@@ -16,6 +16,9 @@ struct SchedulerConfig {
   double session_ttl_seconds = 600;
   double session_quota = 0.5;  // The share of the pool that sessions may hold.
   int32_t max_sessions = 1 << 16;
+  // How many more pins than its quota of blocks sessions may have in all. They
+  // share blocks, but each pin takes memory.
+  int32_t max_repeated_pins = 1 << 22;
 };
 
 }  // namespace quire::scheduler

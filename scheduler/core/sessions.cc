@@ -25,6 +25,7 @@ Sessions::Sessions(const SchedulerConfig& config, BlockPool* pool)
       quota_(static_cast<int32_t>(config.session_quota *
                                   config.limits.num_blocks)),
       max_sessions_(config.max_sessions),
+      max_listed_(int64_t{quota_} + config.max_repeated_pins),
       ttl_(config.session_ttl_seconds) {}
 
 Sessions::Ticket Sessions::Enter(TenantIndex tenant, std::string_view id,
@@ -72,6 +73,10 @@ void Sessions::Pin(const Ticket& ticket, std::span<const BlockId> blocks) {
   }
   if (session.blocks.empty()) return;
   tenants_[session.tenant].with_pins.emplace(session.last_use, *found);
+  CountList(&session);
+  while (all_listed_ > max_listed_) {
+    Unpin(&OldestWithPins(num_listed_.largest()));
+  }
 }
 
 bool Sessions::MakeRoomForPin(TenantIndex tenant) {
@@ -167,7 +172,16 @@ void Sessions::UnpinLast(Session* session) {
   if (!pool_.has_pins(block)) num_with_pins_.Add(session->tenant, -1);
   if (session->blocks.empty()) {
     tenants_[session->tenant].with_pins.erase(session->last_use);
+    CountList(session);
   }
+}
+
+void Sessions::CountList(Session* session) {
+  session->blocks.shrink_to_fit();
+  const auto size = static_cast<int32_t>(session->blocks.size());
+  const int32_t change = size - std::exchange(session->num_listed, size);
+  num_listed_.Add(session->tenant, change);
+  all_listed_ += change;
 }
 
 void Sessions::Unpin(Session* session) {

@@ -44,7 +44,7 @@ class Sessions {
 
   // Replaces a session's pins with as many of `blocks`, from the first, as its
   // tenant's share of the quota has room for. The tenant's other sessions lose
-  // nothing by it.
+  // nothing by it, unless pins pass `max_repeated_pins`.
   void Pin(const Ticket& ticket, std::span<const BlockId> blocks);
 
   // Returns whether there was such a session.
@@ -72,6 +72,7 @@ class Sessions {
     double expiry = 0;
     int32_t num_requests = 0;
     std::vector<BlockId> blocks;
+    int32_t num_listed = 0;  // The room in `blocks`.
   };
   using Position = std::list<Session>::iterator;
 
@@ -103,18 +104,23 @@ class Sessions {
   bool MakeRoomForPin(TenantIndex tenant);
   Session& OldestWithPins(TenantIndex tenant);
   void UnpinLast(Session* session);
+  // Fits the session's list to its pins, and counts it anew.
+  void CountList(Session* session);
   void Unpin(Session* session);
   void Erase(Position session);
 
   BlockPool& pool_;
   const int32_t quota_;  // In blocks.
   const int32_t max_sessions_;
+  const int64_t max_listed_;
   const double ttl_;
   uint64_t next_serial_ = 0;
   std::list<Session> by_expiry_;
   std::deque<TenantSessions> tenants_;
   Counts num_sessions_;
   Counts num_with_pins_;  // In blocks.
+  Counts num_listed_;
+  int64_t all_listed_ = 0;
 };
 
 }  // namespace quire::scheduler

@@ -31,6 +31,22 @@ TEST(SessionsTest, PinsSurvivePressureThatEvictsTheRest) {
   EXPECT_EQ(rig.Serve(Again(InSession("", 2, 3), 4)), 0);
 }
 
+TEST(SessionsTest, PinsOnSharedBlocksAreBounded) {
+  SchedulerConfig config = PoolOf(16);
+  config.session_quota = 0.25;
+  config.max_repeated_pins = 2;  // So two sessions keep their 3 pins.
+  Rig rig(config);
+  RequestId id = 0;
+  for (const char* name : {"a", "b", "c"}) {
+    rig.Serve(Again(InSession(name, 1, 3), ++id));
+  }
+  EXPECT_TRUE(rig.scheduler.ReleaseSession("c", 0));
+  EXPECT_EQ(rig.stats().pinned_blocks, 3);
+  EXPECT_TRUE(rig.scheduler.ReleaseSession("b", 0));
+  EXPECT_EQ(rig.stats().pinned_blocks, 0) << "the oldest has lost its pins";
+  EXPECT_EQ(rig.stats().sessions, 1);
+}
+
 TEST(SessionsTest, ReleaseLeavesTheBlocksToBeEvicted) {
   Rig rig(PoolOf(16));
   rig.Serve(InSession("a", 1, 3));
