@@ -15,9 +15,9 @@ namespace {
 constexpr std::chrono::milliseconds kTick{100};
 // The most requests to start before checking for results or an interruption.
 constexpr int kMaxStartsPerTick = 64;
-// An idle server gets several tries, because other clients' work may have ended
-// between a refusal and the status call that follows it.
-constexpr int kMaxIdleRefusals = 5;
+// A server with no sequences may still lack memory, which stalled clients hold
+// until they are cut off. It gets two minutes of tries.
+constexpr int kMaxIdleRefusals = 1200;
 constexpr size_t kMaxFailuresShown = 5;
 
 // These errors are not about one request, so the others would fail too.

@@ -16,8 +16,8 @@ namespace quire::cli {
 // then closes `output`. Reports on stderr, and returns how many rows failed.
 //
 // A request that is refused for overload is sent again, unless even an idle
-// server refuses it. If `stop` is requested or the server is lost, the batch
-// fails, and the requests that are still open get no row.
+// server keeps refusing it. If `stop` is requested or the server is lost, the
+// batch fails, and the requests that are still open get no row.
 absl::StatusOr<size_t> DriveBatch(const GrpcClient& client, size_t concurrency,
                                   BatchRows& rows, BatchOutput& output,
                                   const std::stop_token& stop);

@@ -80,6 +80,14 @@ absl::Status MemoryLease::Resize(size_t bytes, std::string_view what) {
   return ToStatus(verdict, bytes, what);
 }
 
+absl::Status MemoryLease::Grow(size_t more_bytes, std::string_view what) {
+  const size_t bytes = bytes_ + more_bytes;
+  const Verdict verdict =
+      caller_->budget_.Grow(caller_->account_, Bounded(more_bytes));
+  if (verdict == Verdict::kFits) bytes_ = bytes;
+  return ToStatus(verdict, bytes, what);
+}
+
 absl::Status MemoryLease::CheckFits(size_t bytes, std::string_view what) const {
   if (bytes <= bytes_) return absl::OkStatus();
   const Verdict verdict =

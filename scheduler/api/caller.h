@@ -76,6 +76,10 @@ class MemoryLease {
   // `what` names what needs the memory, such as "the request's body".
   absl::Status Resize(size_t bytes, std::string_view what);
 
+  // As Resize, for the output of work that has begun, which comes before work
+  // that has not.
+  absl::Status Grow(size_t more_bytes, std::string_view what);
+
   // As Resize, but changes nothing and gives only INVALID_ARGUMENT.
   absl::Status CheckFits(size_t bytes, std::string_view what) const;
 

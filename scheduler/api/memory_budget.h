@@ -21,10 +21,11 @@ namespace quire::scheduler {
 // connections that hold under a megabyte get more.
 class MemoryBudget {
  public:
-  // What one request holds. Only the budget touches `bytes`.
+  // What one request holds. Only the budget touches the counts.
   struct Account {
     const ClientId client;
     int64_t bytes = 0;
+    int64_t overdraft = 0;  // What Grow has given it that did not fit.
   };
 
   enum class Verdict { kFits, kNotNow, kNever };
@@ -40,13 +41,16 @@ class MemoryBudget {
 
   // Counts `bytes` more, if they fit.
   Verdict Take(Account& account, int64_t bytes);
+  // As Take, for a request that is under way, and whose work a refusal would
+  // waste. It has room that a full queue cannot take, and a small overdraft.
+  Verdict Grow(Account& account, int64_t bytes);
   // Counts `bytes` more, or fewer if negative, whether or not they fit.
   void Force(Account& account, int64_t bytes);
   // What Take would answer.
   Verdict Check(const Account& account, int64_t bytes) const;
 
  private:
-  Verdict Judge(const Account& account, int64_t bytes) const
+  Verdict Judge(const Account& account, int64_t bytes, int64_t parts) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Add(Account& account, int64_t bytes)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

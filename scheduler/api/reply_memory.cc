@@ -32,8 +32,6 @@ constexpr size_t kBytesPerStopByte = 6;
 constexpr int32_t kLikelyTokens = 256;
 // The tokens that a choice makes before its reader is found to be slow.
 constexpr int32_t kUnpausedTokens = 8;
-// An answer this small is not failed midway. Slots bound the number of them.
-constexpr size_t kAlwaysGrowsBytes = size_t{128} << 10;
 constexpr size_t kGrowthBytes = size_t{4} << 10;
 
 size_t LogprobsBytes(std::optional<int32_t> alternatives) {
@@ -127,12 +125,8 @@ absl::Status ReplyMemory::Add(const ChoiceOutput& output) {
   kept_ += prompt_copies_ * AlternativesBytes(output.prompt_logprobs);
   const size_t needed = kept_ + pending_;
   if (needed <= lease_->bytes()) return absl::OkStatus();
-  if (needed <= kAlwaysGrowsBytes) {
-    lease_->Force(needed + kGrowthBytes);
-    return absl::OkStatus();
-  }
-  return WithAdvice(lease_->Resize(needed + kGrowthBytes, "the reply"),
-                    "max_tokens");
+  const size_t growth = needed + kGrowthBytes - lease_->bytes();
+  return WithAdvice(lease_->Grow(growth, "the reply"), "max_tokens");
 }
 
 void ReplyMemory::Attach(Reply& piece) {

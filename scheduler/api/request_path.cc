@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "common/crypto/digest.h"
 #include "common/error_details.h"
 #include "common/status.h"
 #include "common/utf8.h"
@@ -331,7 +332,10 @@ absl::Status RequestPath::Admit(RequestId id, GenerationRequest request) {
   resolved.client = generation->caller->client();
   resolved.prompt = std::move(prompt.ids);
   resolved.priority = request.priority;
-  resolved.cache_salt = std::move(request.cache_salt);
+  // The prefix cache keeps a salt for as long as its blocks, so keep it short.
+  if (!request.cache_salt.empty()) {
+    resolved.cache_salt = Sha256(request.cache_salt);
+  }
   resolved.session_id = std::move(request.session_id);
   ApplyDefaultLengths(request.sampling, options_.defaults, resolved);
   generation->record.SetRequest(resolved);

@@ -77,6 +77,7 @@ class Completion : public std::enable_shared_from_this<Completion> {
         requests_(path_),
         writer_(request, context.model, path_),
         held_(request.prompts.size()),
+        early_pieces_(exchange_->caller()),
         unaccepted_(held_.size()),
         unfinished_(held_.size()) {}
 
@@ -142,6 +143,7 @@ class Completion : public std::enable_shared_from_this<Completion> {
       writer_.WritePiece(i, std::exchange(held_[i], {}), events);
     }
     if (!events.empty()) exchange_->Send(events, /*is_last=*/false);
+    early_pieces_.Force(0);
   }
 
   void OnReply(size_t prompt, absl::StatusOr<Reply> piece)
@@ -155,6 +157,11 @@ class Completion : public std::enable_shared_from_this<Completion> {
       writer_.WritePiece(prompt, *std::move(piece), events);
       if (unfinished_ == 0) writer_.WriteEnd(events);
       return exchange_->Send(events, /*is_last=*/unfinished_ == 0);
+    }
+    if (stream_) {
+      const absl::Status fits =
+          early_pieces_.Grow(piece->memory_bytes, "the reply");
+      if (!fits.ok()) return Fail(fits);
     }
     held_[prompt].Append(*std::move(piece));
     if (unfinished_ > 0) return;
@@ -207,6 +214,8 @@ class Completion : public std::enable_shared_from_this<Completion> {
   ReplyWriter writer_ ABSL_GUARDED_BY(mutex_);
   // For each prompt, the output that cannot be written yet.
   std::vector<Reply> held_ ABSL_GUARDED_BY(mutex_);
+  // Counts what a stream has in `held_`, which its requests no longer do.
+  MemoryLease early_pieces_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::shared_ptr<const MemoryLease>> memory_
       ABSL_GUARDED_BY(mutex_);
   size_t unaccepted_ ABSL_GUARDED_BY(mutex_);

@@ -10,6 +10,7 @@ import pytest
 
 from tests.e2e.harness import api, http
 from tests.e2e.harness.caps import MIB, capped
+from tests.e2e.harness.command_line import json_lines
 from tests.e2e.harness.metrics import Scrape
 from tests.e2e.harness.process import wait_until
 from tests.e2e.harness.server import open_channel
@@ -106,6 +107,62 @@ def test_a_reply_that_outgrows_what_was_reserved_ends_with_the_cause(programs, e
         response = http.ask(caps.server.http_address, "POST", COMPLETIONS, SCORED | endless)
         assert response.error(400)["code"] == "request_too_large"
         assert 256 < caps.server.wait_until_idle().totals.generated_tokens < 2**16
+
+
+def test_the_small_replies_of_a_list_add_up(programs, endless_model):
+    body = {"prompt": [[5]] * 64, "max_tokens": 1000, "logit_bias": {"70": 100}}
+    with capped(programs, endless_model, "--client-memory", "2MiB") as caps:
+        response = http.ask(caps.server.http_address, "POST", COMPLETIONS, body)
+        assert response.error(400)["code"] == "request_too_large"
+
+
+def refusals(server):
+    return Scrape(server.http_address)("quire_requests_total", reason="overloaded")
+
+
+@pytest.mark.release_only
+def test_a_queue_that_fills_the_budget_fails_no_running_reply(programs, endless_model, tmp_path):
+    rows, tokens = 24, 400  # More tokens than are reserved.
+    row = {"prompt": "A", "max_tokens": tokens, "logprobs": 5, "logit_bias": {"70": 100}}
+    source = tmp_path / "in"
+    source.write_text(json_lines(*[row] * rows))
+    with capped(programs, endless_model, "--client-memory", "4MiB", "--max-seqs", 2) as caps:
+        programs.quire("batch", source, tmp_path / "out.jsonl", "--server", caps.server.address)
+        assert refusals(caps.server) > 0
+        assert caps.server.status().totals.generated_tokens == rows * tokens
+
+
+def test_a_batch_waits_for_memory_that_no_sequence_holds(programs, endless_model, tmp_path):
+    source = tmp_path / "in"
+    source.write_text(json_lines({"prompt": "A", "max_tokens": 16, "logprobs": 20, "n": 32}))
+    unfinished = http.encode("POST", "/tokenize", b" " * MIB)[:-1]
+    with capped(programs, endless_model, "--client-memory", "4MiB") as caps:
+        server = caps.server
+        command = ("batch", source, tmp_path / "out.jsonl", "--server", server.address)
+        with http.Connection(server.http_address, unfinished) as upload:
+            wait_until(lambda: held_bytes(server) > MIB, "the upload to be counted")
+            with programs.start("quire", *command) as job:
+                wait_until(lambda: job.require_running() or refusals(server) > 8, "many tries")
+                upload.send(b" ")
+                job.wait()
+
+
+@pytest.mark.release_only
+def test_the_prefix_cache_keeps_no_long_salt(programs, endless_model):
+    requests, salt_bytes = 2000, 1024
+    with capped(programs, endless_model, "--block-size", 16, "--num-blocks", 4096) as caps:
+
+        def fill(salts):
+            before = caps.resident_bytes()
+            with http.Connection(caps.server.http_address) as connection:
+                for salt in salts:
+                    body = {"prompt": [5] * 17, "max_tokens": 1, "cache_salt": salt}
+                    assert connection.ask("POST", COMPLETIONS, body).status == 200
+            return caps.resident_bytes() - before
+
+        fill(["warm"] * 10)
+        assert fill(f"{i:0{salt_bytes}}" for i in range(requests)) < 2 * requests * salt_bytes
+        assert caps.server.status().kv_blocks.cached > requests
 
 
 def test_large_echoes_share_the_budget_and_give_their_room_back(programs, endless_model):

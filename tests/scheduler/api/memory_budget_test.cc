@@ -80,6 +80,25 @@ TEST_F(MemoryBudgetTest, LargeRequestsLeaveRoomForSmallOnes) {
   for (int i = 0; i < 400; ++i) ASSERT_OK(Hold({1, ++connection}, kMiB));
 }
 
+TEST_F(MemoryBudgetTest, AFullQueueLeavesRoomForRepliesAndTheyForNewcomers) {
+  Fill(kMiB / 4, [] { return ClientId{1, 1}; });
+  ASSERT_OK(held_.front().Grow(100 * kMiB, "a test"));
+  for (size_t i = 0; held_[i].Grow(kMiB, "a test").ok();) ++i;
+  EXPECT_OK(Hold({1, 2}, kMiB));
+  EXPECT_OK(Hold({2, 3}, 200 * kMiB));
+}
+
+TEST_F(MemoryBudgetTest, TheRepliesOfOneCallShareASmallOverdraft) {
+  ASSERT_OK(Hold({1, 1}, 100 * kMiB));
+  budget_.SetLimit(50 * kMiB);
+  const auto caller = NewCaller({1, 2});
+  MemoryLease first(caller);
+  MemoryLease second(caller);
+  EXPECT_OK(first.Grow(kMiB / 10, "one"));
+  EXPECT_EQ(ReasonOf(second.Grow(kMiB / 10, "two")), reason::kOverloaded);
+  EXPECT_EQ(budget_.used(), 100 * kMiB + kMiB / 10);
+}
+
 TEST_F(MemoryBudgetTest, ALowerLimitRefusesOnlyGrowth) {
   ASSERT_OK(Hold({1, 1}, 100 * kMiB));
   budget_.SetLimit(50 * kMiB);

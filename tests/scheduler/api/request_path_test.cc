@@ -320,7 +320,9 @@ TEST_F(RequestPathTest, PassesOnExtensionsAndReportsCachedTokens) {
   const TokenRequest request = engine_.submitted.Take();
   EXPECT_EQ(request.prompt, (Ids{'h', 'i'}));
   EXPECT_EQ(request.priority, -3);
-  EXPECT_EQ(request.cache_salt, "salt");
+  // From `printf salt | sha256sum`.
+  EXPECT_EQ(request.cache_salt,
+            "63479ad69a090b258277ec8fba6f99419a2ffb248981510657c944ccd1148e97");
   EXPECT_EQ(request.session_id, "session");
   path_.Deliver({{.request = request.id, .tokens = {'a'}, .cached_tokens = 1}});
   Emit(request.id, {'b'}, Ending::kLength);

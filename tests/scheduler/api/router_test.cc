@@ -4,6 +4,7 @@
 #include <string>
 #include <thread>
 
+#include "scheduler/api/openai/routes.h"
 #include "tests/scheduler/api/api_fixture.h"
 
 namespace quire::scheduler {
@@ -52,6 +53,32 @@ TEST_F(RouterTest, CountsAGenerationThatIsAbandonedInTheQueue) {
   router_.bulk_work()->Close();
   EXPECT_TRUE(answered_on_.empty());
   EXPECT_NE(metrics_.Scrape({}).find("cancelled\"} 1\n"), std::string::npos);
+}
+
+TEST_F(RouterTest, CountsWhatAStreamHoldsUntilAllItsPromptsAreAccepted) {
+  openai::AddRoutes("model", /*max_sequences=*/8, path_, router_);
+  const std::string long_text(200'000, 'a');
+  // Holds up the list's second prompt.
+  path_.Tokenize(NewCaller(), long_text, {}, [this](auto) { go_.Take(); });
+  const auto exchange =
+      std::make_shared<Exchange>(NewCaller(), std::function<void()>([] {}));
+  router_.Dispatch(
+      *router_.Find("/v1/completions"),
+      {.body = R"({"stream": true, "prompt": ["a", ")" + long_text + R"("]})",
+       .exchange = exchange});
+  const RequestId first = engine_.submitted.Take().id;
+
+  // The budget has room for the 16 bytes that the engine keeps of each token,
+  // but not for the pieces too.
+  budget_.SetLimit(4 << 20);
+  const std::vector<TokenId> piece(1 << 10, 'a');
+  for (int i = 0; i < 64; ++i) Emit(first, piece);
+  EXPECT_EQ(engine_.cancelled.Take(), first);
+  go_.Put(true);
+  path_.Shutdown();
+  const Response response = exchange->Take().start.value_or(Response());
+  EXPECT_NE(response.body.find("--client-memory"), std::string::npos);
+  exchange->Detach();
 }
 
 }  // namespace
