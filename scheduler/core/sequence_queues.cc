@@ -91,7 +91,7 @@ void SequenceQueues::SortRunning() {
     return s->standing().overdue();
   };
   if (shares_.num_connections() > 1 && std::ranges::any_of(running_, overdue)) {
-    std::ranges::stable_partition(running_, overdue);
+    std::stable_partition(running_.begin(), running_.end(), overdue);
   }
 }
 
