@@ -54,8 +54,7 @@ class FakeClient::Socket final : public scheduler::net::Socket {
     if (client_.closed_ || client_.has_hung_up_) return std::nullopt;
     QUIRE_CHECK(!client_.writing_ended_ && !bytes.empty());
     QUIRE_CHECK(bytes.starts_with(client_.blocked_write_));
-    const size_t taken =
-        client_.is_reading_ ? client_.Portion(bytes.size()) : 0;
+    const size_t taken = client_.WritePortion(bytes.size());
     client_.blocked_write_ = taken == 0 ? bytes : "";
     client_.received_ += bytes.substr(0, taken);
     return taken;
@@ -119,6 +118,12 @@ size_t FakeClient::Portion(size_t available) {
   // A large reply in single bytes would only waste time.
   const size_t largest = kLargest[manner_.pace % 4] + received_.size() / 256;
   return std::min(available, 1 + random_() % largest);
+}
+
+size_t FakeClient::WritePortion(size_t available) {
+  if (!is_reading_) return 0;
+  // While a slow reply goes out, the next request would arrive whole.
+  return manner_.pace % 8 >= 4 ? available : Portion(available);
 }
 
 void FakeClient::Run(const std::function<void()>& check) {

@@ -23,7 +23,9 @@ inline constexpr TenantId kTenantWithNoRoom = 13;
 struct Manner {
   enum class Mishap { kNone, kHangUp, kEviction, kTimer, kStopsReading };
 
-  // Takes three bytes. Zeros give the default.
+  static constexpr size_t kBytes = 3;
+
+  // Takes kBytes. Zeros give the default.
   static Manner Choose(Choices& choices);
 
   // With 0, nothing ever blocks. Another value picks the sizes of reads and
@@ -63,8 +65,9 @@ class FakeClient {
  private:
   class Socket;
 
-  // How many of `available` bytes move now.
+  // Both return how many of `available` bytes move now.
   size_t Portion(size_t available);
+  size_t WritePortion(size_t available);
   void CauseMishap();
   // Returns false if there is none.
   bool RunEvent();

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from tests.fuzz.seeds import protobuf
 
 # The three bytes of a Manner: paces that split the input, and then each mishap.
-_MANNERS = [bytes([pace, 0, 0]) for pace in (1, 2, 3)] + [bytes([3, i, 9]) for i in range(1, 5)]
+_MANNERS = [bytes([pace, 0, 0]) for pace in (1, 2, 5, 6)] + [bytes([3, i, 9]) for i in range(1, 5)]
 
 
 def _in_each_manner(scripts: list[bytes]) -> Iterator[bytes]:
@@ -83,6 +83,9 @@ def grpc_framing() -> Iterator[bytes]:
         + call(1, "/t/Stream", hello, grpc_timeout="1M", **key)
         + call(3, "/t/Stream", hello, **key)
         + _frame(_WINDOW, 0, 1, struct.pack(">I", 500))
+        + call(5, "/t/Stream", hello, **key)
+        + _frame(_WINDOW, 0, 5, struct.pack(">I", 1))
+        + _frame(_WINDOW, 0, 5, struct.pack(">I", 2000))
         + _frame(_RESET, 0, 3, struct.pack(">I", 8)),
         call(1, "/t/Echo", zipped, grpc_encoding="gzip", **key)
         + call(3, "/t/Echo", deflated, grpc_encoding="deflate", **key),

@@ -8,7 +8,9 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -17,6 +19,7 @@
 #include "scheduler/api/grpc/health_service.h"
 #include "scheduler/api/grpc/reflection_service.h"
 #include "tests/fuzz/fake_client.h"
+#include "tests/fuzz/frame_script.h"
 #include "tests/fuzz/harness.h"
 
 namespace quire::scheduler {
@@ -24,21 +27,11 @@ namespace {
 
 using fuzz::Choices;
 using fuzz::FakeClient;
+using fuzz::Frame;
 using fuzz::Manner;
 
 constexpr std::string_view kKey = "sesame";
-// Unlike a length, a separator survives a change of a frame's size.
-constexpr std::string_view kFrameSeparator = "\xFE\xED";
 constexpr size_t kFrameHeadBytes = 9;
-
-struct Frame {
-  bool has(uint8_t flag) const { return (flags & flag) != 0; }
-
-  uint8_t type = 0;
-  uint8_t flags = 0;
-  size_t stream = 0;
-  std::string_view payload;
-};
 
 size_t BigEndian(std::string_view bytes) {
   size_t number = 0;
@@ -49,21 +42,6 @@ size_t BigEndian(std::string_view bytes) {
 
 void AppendBigEndian(size_t number, int bytes, std::string& wire) {
   while (bytes-- > 0) wire += static_cast<char>(number >> (8 * bytes));
-}
-
-// Each is a byte for its type, its flags and its stream, and then its payload.
-// Headers are lines of NAME=VALUE.
-std::vector<Frame> FramesOfScript(std::string_view script) {
-  std::vector<Frame> frames;
-  while (!script.empty()) {
-    const size_t end = std::min(script.find(kFrameSeparator), script.size());
-    Choices bytes(script.substr(0, end));
-    script.remove_prefix(std::min(end + kFrameSeparator.size(), script.size()));
-    frames.push_back({static_cast<uint8_t>(bytes.Below(256)),
-                      static_cast<uint8_t>(bytes.Below(256)),
-                      static_cast<size_t>(bytes.Below(256)), bytes.Rest()});
-  }
-  return frames;
 }
 
 // In HPACK's plainest form, where a length under 127 takes one byte.
@@ -87,7 +65,7 @@ std::string ToWire(const std::vector<Frame>& frames) {
     const std::string payload =
         frame.type == NGHTTP2_HEADERS || frame.type == NGHTTP2_CONTINUATION
             ? HeaderBlock(frame.payload)
-            : std::string(frame.payload);
+            : frame.payload;
     AppendBigEndian(payload.size(), 3, wire);
     AppendBigEndian(frame.type, 1, wire);
     AppendBigEndian(frame.flags, 1, wire);
@@ -103,9 +81,10 @@ std::vector<Frame> TakeFrames(std::string_view& wire) {
   while (wire.size() >= kFrameHeadBytes) {
     const size_t bytes = BigEndian(wire.substr(0, 3));
     if (wire.size() < kFrameHeadBytes + bytes) break;
-    frames.push_back(
-        {static_cast<uint8_t>(wire[3]), static_cast<uint8_t>(wire[4]),
-         BigEndian(wire.substr(5, 4)), wire.substr(kFrameHeadBytes, bytes)});
+    frames.push_back({static_cast<uint8_t>(wire[3]),
+                      static_cast<uint8_t>(wire[4]),
+                      BigEndian(wire.substr(5, 4)),
+                      std::string(wire.substr(kFrameHeadBytes, bytes))});
     wire.remove_prefix(kFrameHeadBytes + bytes);
   }
   return frames;
@@ -162,7 +141,11 @@ class SentMessages {
 // Follows what the server sends, as a client would.
 class ReplyChecker {
  public:
-  ReplyChecker() { QUIRE_CHECK(nghttp2_hd_inflate_new(&inflater_) == 0); }
+  // `answers` are the messages that the keyed methods have sent.
+  explicit ReplyChecker(const std::set<std::string>& answers)
+      : answers_(answers) {
+    QUIRE_CHECK(nghttp2_hd_inflate_new(&inflater_) == 0);
+  }
   ReplyChecker(const ReplyChecker&) = delete;
   ~ReplyChecker() { nghttp2_hd_inflate_del(inflater_); }
 
@@ -183,6 +166,10 @@ class ReplyChecker {
     std::string_view data = stream.data;
     while (const auto message = TakeMessage(data)) {
       QUIRE_CHECK(message->front() == 0);
+      // Only a keyed call has an id.
+      QUIRE_CHECK(
+          !names.contains("x-request-id") ||
+          answers_.contains(std::string(message->substr(kMessagePrefixBytes))));
     }
     QUIRE_CHECK(data.empty());
   }
@@ -217,14 +204,18 @@ class ReplyChecker {
     return names;
   }
 
+  const std::set<std::string>& answers_;
   nghttp2_hd_inflater* inflater_ = nullptr;
   std::map<size_t, Stream> streams_;
 };
+
+std::string Filler() { return std::string(1000, 'x'); }
 
 // One connection's run, which the server's methods serve.
 struct Visit {
   FakeClient client;
   SentMessages sent;
+  std::set<std::string> answers = {Filler()};
   int calls = 0;
   int open_calls = 0;
 };
@@ -242,7 +233,7 @@ class Server {
     });
     AddMethod("/t/Stream", [this](const Call& call, const std::string& text) {
       call->Send({text});
-      visit_->client.Post([=] { call->Send({std::string(1000, 'x')}); });
+      visit_->client.Post([=] { call->Send({Filler()}); });
       visit_->client.Post([=] { call->Finish(InvalidArgument("{}", text)); });
     });
   }
@@ -275,7 +266,7 @@ class Server {
     QUIRE_CHECK(!client.socket_exists() && budget_.used() == 0);
 
     std::string_view received = client.received();
-    ReplyChecker replies;
+    ReplyChecker replies(visit.answers);
     for (const Frame& frame : TakeFrames(received)) replies.Check(frame);
     // Only an end that cannot wait may cut a frame short.
     QUIRE_CHECK(received.empty() || manner.pace != 0 ||
@@ -293,6 +284,7 @@ class Server {
       QUIRE_CHECK(visit_->client.admitted());
       QUIRE_CHECK(message.bytes.size() <= message.memory.bytes());
       visit_->sent.CheckOff(message.bytes);
+      visit_->answers.insert(message.bytes);
       ++visit_->calls;
       ++visit_->open_calls;
       call->OnClosed([this](const absl::Status&) { --visit_->open_calls; });
@@ -318,8 +310,7 @@ bool quire::fuzz::Exercise(std::string_view input) {
   static scheduler::Server server;
   Choices choices(input);
   const Manner manner = Manner::Choose(choices);
-  const bool was_called =
-      server.Serve(scheduler::FramesOfScript(choices.Rest()), manner);
+  const bool was_called = server.Serve(ReadScript(choices.Rest()), manner);
   QUIRE_CHECK(!was_called ||
               input.find(scheduler::kKey) != std::string_view::npos);
   return was_called;
