@@ -107,6 +107,8 @@ QueueShares::Request* QueueShares::NextVictim(const Claim& claim) const {
   if (held > std::max(claim.tenant_held, claim.tenant_share)) {
     return newest_of_largest_connection(tenants_.at(largest));
   }
+  // A tenant within its share owes nothing for another's started requests.
+  if (claim.tenant_held <= claim.tenant_share) return nullptr;
   const auto own = tenants_.find(claim.tenant);
   if (own == tenants_.end() || own->second.displaceable.empty()) return nullptr;
   if (own->second.displaceable.rbegin()->first >

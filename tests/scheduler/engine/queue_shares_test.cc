@@ -92,6 +92,15 @@ TEST(QueueSharesTest, OvershootsRatherThanDisplaceOneWithinItsShare) {
   EXPECT_FALSE(queue.Offer({1, 1}));
 }
 
+TEST(QueueSharesTest, ATenantWithinItsShareDoesNotDisplaceItself) {
+  Queue queue(12);
+  EXPECT_EQ(queue.Fill({1, 1}, /*start=*/true), 12);
+  EXPECT_THAT(queue.Offer({2, 2}, 4), Optional(IsEmpty()));
+  EXPECT_THAT(queue.Offer({2, 3}, 2), Optional(IsEmpty()));
+  // Now it has its 6, so its connections must divide them.
+  EXPECT_THAT(queue.Offer({2, 4}), Optional(ElementsAre(13)));
+}
+
 TEST(QueueSharesTest, TheOvershootIsBoundedAndLeavesOtherTenantsRoom) {
   Queue queue(12);
   for (ConnectionId i = 0; i < 100; ++i) queue.Fill({1, i}, /*start=*/true);
