@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "common/text.h"
+#include "google/protobuf/stubs/logging.h"
 #include "scheduler/api/grpc/grpc_connection.h"
 #include "scheduler/api/grpc/health_service.h"
 #include "scheduler/api/grpc/reflection_service.h"
@@ -307,6 +308,7 @@ class Server {
 }  // namespace quire::scheduler
 
 bool quire::fuzz::Exercise(std::string_view input) {
+  const google::protobuf::LogSilencer silencer;
   static scheduler::Server server;
   Choices choices(input);
   const Manner manner = Manner::Choose(choices);
