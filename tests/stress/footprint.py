@@ -10,7 +10,8 @@ EARLY = (0.3, 0.45)
 LATE = (0.85, 1.0)
 # In a shorter run, allocators are still warming up when the early window ends.
 LEAST_SECONDS = 600
-# From the early window's median to the late one's.
+# From the early window's least to the late one's. A leak raises that floor, but what the allocator
+# keeps after a burst, and later gives back, does not.
 ALLOWED_GROWTH = {"megabytes": 2, "threads": 2}
 
 
@@ -39,7 +40,7 @@ def add_to(report, samples_by_process):
         row = [process]
         for measure, allowed in ALLOWED_GROWTH.items():
             early, late = (
-                statistics.median(getattr(sample, measure) for sample in _within(samples, *window))
+                min(getattr(sample, measure) for sample in _within(samples, *window))
                 for window in (EARLY, LATE)
             )
             row.append(f"{round(early, 1):g} to {round(late, 1):g}")
