@@ -16,7 +16,7 @@ constexpr std::chrono::seconds kPeriod{1};
 constexpr int64_t kMinBudget = int64_t{16} << 20;
 // Far above real use. A larger reply would take many seconds just to write.
 constexpr int64_t kMaxBudget = int64_t{4} << 30;
-constexpr int64_t kTrimBytes = int64_t{8} << 20;
+constexpr int64_t kTrimBytes = int64_t{1} << 20;
 constexpr int kMappedBlockBytes = 1 << 20;
 
 class Follower {
