@@ -88,13 +88,18 @@ void Gate::UpdateRoom() {
   // These parts are small enough that connections, on top of all that one
   // tenant's large requests may hold, still leave room for small requests.
   const auto budget = static_cast<size_t>(budget_.limit());
-  room_.stranger_bytes = std::max(budget / 16, kMinBytes);
+  room_.min_stranger_bytes = std::max(budget / 16, kMinBytes);
   room_.admitted.bytes = std::max(budget / 8, kMinBytes);
+}
+
+size_t Gate::MaxStrangerBytes() const {
+  return room_.min_stranger_bytes + room_.admitted.bytes -
+         std::min(admitted_.bytes, room_.admitted.bytes);
 }
 
 bool Gate::StrangersFit(Usage more) const {
   const size_t strangers = strangers_.size() + more.connections;
-  return stranger_bytes_ + more.bytes <= room_.stranger_bytes &&
+  return stranger_bytes_ + more.bytes <= MaxStrangerBytes() &&
          (strangers <= room_.min_strangers ||
           strangers + admitted_.connections <= room_.open);
 }
@@ -190,7 +195,9 @@ void Gate::SetBytes(Place& place, size_t bytes) {
   const auto update = [&](size_t& total) { total = total - before + bytes; };
   if (!place.tenant_) {
     update(stranger_bytes_);
-    while (stranger_bytes_ > room_.stranger_bytes) Evict(*strangers_.front());
+    while (bytes > before && stranger_bytes_ > MaxStrangerBytes()) {
+      Evict(*strangers_.front());
+    }
     return;
   }
   update(admitted_.bytes);

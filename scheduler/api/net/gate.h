@@ -86,11 +86,14 @@ class Gate {
     size_t open = 0;           // Strangers and admitted connections together.
     size_t min_strangers = 0;  // However many are admitted.
     size_t closing = 0;        // Evicted, and still holding a descriptor.
-    size_t stranger_bytes = 0;
+    size_t min_stranger_bytes = 0;
     Usage admitted;
   };
 
   void UpdateRoom() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Strangers also have the memory that admitted connections leave free, or a
+  // burst of TLS handshakes would evict its own first ones from an idle server.
+  size_t MaxStrangerBytes() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool StrangersFit(Usage more) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // The larger of the fractions of connections and of memory that `usage` is.
   double Share(Usage usage) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

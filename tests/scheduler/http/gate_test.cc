@@ -53,7 +53,7 @@ class GateTest : public testing::Test {
 
   Gate::Counts counts() const { return gate->counts("test"); }
 
-  // Of which strangers get 4 MiB, and admitted connections 8 MiB.
+  // Of which admitted connections get 8 MiB, and strangers at least 4 MiB.
   MemoryBudget budget{int64_t{64} << 20};
   std::optional<Gate> gate;
   std::list<Peer> peers;
@@ -84,6 +84,20 @@ TEST_F(GateTest, ABurstThatFitsLosesNobody) {
     Connect();
   }
   for (Peer& peer : peers) ASSERT_OK(peer.place->Admit(1));
+  EXPECT_EQ(counts().evicted, 0);
+}
+
+TEST_F(GateTest, ABurstOfHandshakesThatWillFitLosesNobody) {
+  Open({.open_files = 8192});
+  // They end up with 7.6 of the 8 MiB.
+  for (int i = 0; i < 150; ++i) {
+    ASSERT_TRUE(gate->HasRoom(80 * kKiB));
+    Connect(80 * kKiB);
+  }
+  for (Peer& peer : peers) {
+    peer.place->SetBytes(52 * kKiB);
+    ASSERT_OK(peer.place->Admit(1));
+  }
   EXPECT_EQ(counts().evicted, 0);
 }
 

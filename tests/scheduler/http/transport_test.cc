@@ -284,11 +284,11 @@ TEST_F(TransportTest, DropsTheBodyOfARequestWithoutATenant) {
 }
 
 TEST_F(TransportTest, PartialHeadsAreBoundedTogether) {
-  budget.SetLimit(16 * kMiB);  // Of which strangers get 1 MiB.
+  budget.SetLimit(16 * kMiB);  // Of which strangers get 3 MiB, or 52 heads.
   Start({});
   std::vector<Client> strangers;
-  strangers.reserve(40);
-  for (int i = 0; i < 40; ++i) {
+  strangers.reserve(75);
+  for (int i = 0; i < 75; ++i) {
     strangers.push_back(
         Connect("GET / HTTP/1.1\r\nA: " + std::string(60'000, 'x')));
   }
