@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import errno
 import fcntl
 import os
 import re
@@ -9,6 +10,7 @@ import select
 import shutil
 import signal
 import socket
+import stat
 import time
 from pathlib import Path
 
@@ -224,6 +226,37 @@ def test_a_hung_thread_fails_health_until_it_runs_again(programs, models, name):
             if name != "clients":
                 assert name in health(server).error(503)["message"]
         wait_until(lambda: health(server).status == 200, "/health to pass again")
+
+
+def break_listener(pid, address):
+    """Shuts down the socket on which another process listens at `address`."""
+    pidfd_getfd = 438
+    port = int(address.rpartition(":")[2])
+    with contextlib.ExitStack() as stack:
+        process = os.pidfd_open(pid)
+        stack.callback(os.close, process)
+        for link in Path(f"/proc/{pid}/fd").iterdir():
+            copy = ctypes.CDLL(None, use_errno=True).syscall(
+                pidfd_getfd, process, int(link.name), 0
+            )
+            if copy < 0 and ctypes.get_errno() != errno.EBADF:
+                pytest.skip("no privilege to copy a descriptor")
+            if copy < 0:
+                continue
+            stack.callback(os.close, copy)
+            if stat.S_ISSOCK(os.fstat(copy).st_mode):
+                with socket.socket(fileno=os.dup(copy)) as found:
+                    listens = found.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN)
+                    if listens and found.getsockname()[1] == port:
+                        found.shutdown(socket.SHUT_RD)
+
+
+def test_a_broken_listening_socket_fails_health(programs, models):
+    with programs.scheduler(models["llama"]) as (server, _):
+        assert health(server).status == 200
+        break_listener(server.process.pid, server.address)
+        wait_until(lambda: health(server).status != 200, "/health to fail")
+        assert "the gRPC port" in health(server).error(503)["message"]
 
 
 def test_serve_replaces_a_scheduler_that_has_one_hung_thread(programs, models):
