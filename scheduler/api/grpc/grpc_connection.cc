@@ -18,7 +18,6 @@ constexpr size_t kReadBytes = size_t{64} << 10;
 constexpr size_t kStrangerReadBytes = size_t{2} << 10;
 // Reading pauses while this many frames wait for a client that does not read.
 constexpr size_t kMaxQueuedFrames = 128;
-constexpr size_t kQueuedFrameBytes = size_t{1} << 10;
 constexpr size_t kWriteBytes = size_t{64} << 10;
 constexpr size_t kKeptOutputBytes = size_t{4} << 10;
 // After this many steps, the loop's other connections get their turn.
@@ -210,6 +209,7 @@ void GrpcConnection::Advance() {
     if (keyed_calls_ == 0 && output_.empty()) socket_->SetBusy(false);
     if (!has_read && !has_written && Sleep()) return;
   }
+  CountHeldBytes();
   if (std::exchange(has_posted_, true)) return;
   socket_->Post([self = shared_from_this()] {
     self->has_posted_ = false;
@@ -259,13 +259,16 @@ void GrpcConnection::TakeOutput() {
 
 bool GrpcConnection::Write() {
   if (state_ != State::kOpen || awaiting_write_) return false;
+  const size_t queued = session_.queued_frames();
   if (output_.empty() && !session_.Send(output_, kWriteBytes)) {
     Close();
     return true;
   }
   if (output_.empty()) {
     if (session_.finished()) Linger();
-    return false;
+    // The frames of streams that were reset are dropped, and reading may have
+    // paused for them.
+    return session_.queued_frames() < queued;
   }
   const std::optional<size_t> bytes =
       socket_->Write(std::string_view(output_).substr(written_));
@@ -296,15 +299,19 @@ bool GrpcConnection::Sleep() {
   if (output_.empty() && output_.capacity() > kKeptOutputBytes) {
     std::string().swap(output_);
   }
-  size_t held = std::min(head_.bytes, kMaxMetadataBytes);
-  if (!output_.empty()) {
-    held += output_.capacity() + session_.queued_frames() * kQueuedFrameBytes;
-  }
-  if (keyless_calls_ > 0) held += own_budget_.used();
-  socket_->SetHeldBytes(held);
+  CountHeldBytes();
   const MutexLock lock(mutex_);
   is_awake_ = !woken_.empty();
   return !is_awake_;
+}
+
+void GrpcConnection::CountHeldBytes() {
+  const size_t covered = kFixedBytes + streams_.size() * kCallBytes;
+  size_t held = std::max(session_.bytes(), covered) - covered +
+                std::min(head_.bytes, kMaxMetadataBytes);
+  if (!output_.empty()) held += output_.capacity();
+  if (keyless_calls_ > 0) held += own_budget_.used();
+  socket_->SetHeldBytes(held);
 }
 
 // Input that reaches a closed socket resets the connection, which could lose

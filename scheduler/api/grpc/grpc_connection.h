@@ -87,6 +87,8 @@ class GrpcConnection final
   bool Write();
   // Returns false if a call has new output.
   bool Sleep();
+  // Tells the gate of the memory that no caller counts.
+  void CountHeldBytes();
   void Linger();
   void Evict();
 

@@ -1,8 +1,10 @@
 #include "scheduler/api/grpc/http2_session.h"
 
+#include <malloc.h>
 #include <nghttp2/nghttp2.h>
 
 #include <array>
+#include <cstdlib>
 
 #include "absl/container/inlined_vector.h"
 #include "common/status.h"
@@ -93,7 +95,34 @@ ssize_t ReadBody(nghttp2_session* /*session*/, StreamId id, uint8_t* buffer,
   return static_cast<ssize_t>(bytes);
 }
 
-nghttp2_session* NewSession(Http2Session::Listener& listener) {
+// nghttp2 makes room for a header as soon as its length is announced, and no
+// callback tells of that. These keep the sum of its blocks in `*total`.
+void* Counted(void* block, void* total) {
+  *static_cast<size_t*>(total) += malloc_usable_size(block);
+  return block;
+}
+
+void* Allocate(size_t size, void* total) {
+  return Counted(std::malloc(size), total);
+}
+
+void* AllocateZeros(size_t count, size_t size, void* total) {
+  return Counted(std::calloc(count, size), total);
+}
+
+void Free(void* block, void* total) {
+  *static_cast<size_t*>(total) -= malloc_usable_size(block);
+  std::free(block);
+}
+
+void* Reallocate(void* block, size_t size, void* total) {
+  const size_t before = malloc_usable_size(block);
+  void* const moved = std::realloc(block, size);
+  if (moved != nullptr || size == 0) *static_cast<size_t*>(total) -= before;
+  return Counted(moved, total);
+}
+
+nghttp2_session* NewSession(Http2Session::Listener& listener, size_t& bytes) {
   nghttp2_session_callbacks* callbacks = nullptr;
   QUIRE_CHECK(nghttp2_session_callbacks_new(&callbacks) == 0);
   nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks,
@@ -112,8 +141,9 @@ nghttp2_session* NewSession(Http2Session::Listener& listener) {
   // gRPC's clients send a value with spaces around it as it was given.
   nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(options, 1);
   nghttp2_session* session = nullptr;
-  QUIRE_CHECK(nghttp2_session_server_new2(&session, callbacks, &listener,
-                                          options) == 0);
+  nghttp2_mem memory = {&bytes, Allocate, Free, AllocateZeros, Reallocate};
+  QUIRE_CHECK(nghttp2_session_server_new3(&session, callbacks, &listener,
+                                          options, &memory) == 0);
   nghttp2_option_del(options);
   nghttp2_session_callbacks_del(callbacks);
   return session;
@@ -135,7 +165,7 @@ absl::InlinedVector<nghttp2_nv, 8> ToFields(const Headers& headers) {
 }  // namespace
 
 Http2Session::Http2Session(Listener& listener, size_t max_header_bytes)
-    : session_(NewSession(listener), nghttp2_session_del) {
+    : session_(NewSession(listener, bytes_), nghttp2_session_del) {
   // No limit on streams is announced. A client would queue its calls beyond it
   // in silence, whereas a refusal says why.
   const std::array<nghttp2_settings_entry, 3> settings = {{

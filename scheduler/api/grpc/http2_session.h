@@ -43,6 +43,8 @@ class Http2Session {
 
   // `max_header_bytes` is only announced: the listener enforces it.
   Http2Session(Listener& listener, size_t max_header_bytes);
+  Http2Session(const Http2Session&) = delete;
+  Http2Session& operator=(const Http2Session&) = delete;
 
   // Both return false if the connection must be closed at once.
   bool Receive(std::string_view bytes);
@@ -53,6 +55,8 @@ class Http2Session {
   bool finished() const;
   // Frames that wait to be sent, apart from those of bodies.
   size_t queued_frames() const;
+  // The memory that it holds now.
+  size_t bytes() const { return bytes_; }
 
   void StartResponse(StreamId id, const Headers& headers);
   void ResumeBody(StreamId id);
@@ -67,6 +71,7 @@ class Http2Session {
   void GoAway();
 
  private:
+  size_t bytes_ = 0;
   std::unique_ptr<nghttp2_session, void (*)(nghttp2_session*)> session_;
 };
 

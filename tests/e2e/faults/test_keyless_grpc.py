@@ -105,6 +105,24 @@ def test_refusals_that_nobody_reads_do_not_pile_up(programs, locked):
         assert_is_served(locked.server)
 
 
+@pytest.mark.release_only
+def test_unfinished_headers_stay_within_the_budget(programs, models):
+    # In HPACK: a name of 40,000 bytes, and most of a value of 65,000. Each is in Huffman's code,
+    # where zeros spell a longer text.
+    block = b"\x00\xff\xc1\xb7\x02" + bytes(40_000) + b"\xff\xe9\xfa\x03" + bytes(64_000)
+    opening = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(4, 0, 0)
+    for at in range(0, len(block), 2**14):
+        opening += frame(9 if at else 1, 0, 1, block[at : at + 2**14])
+    with capped(programs, models["llama"], "--client-memory", "128MiB") as running:
+        host, port = running.server.address.rsplit(":", 1)
+        with growing_by_less_than(64 * MIB, programs, running), contextlib.ExitStack() as peers:
+            for _ in range(600):
+                peer = socket.create_connection((host, int(port)), PATIENCE_SECONDS)
+                with contextlib.suppress(ConnectionError):
+                    peers.enter_context(peer).sendall(opening)
+            assert_is_served(running.server)
+
+
 @pytest.mark.parametrize("compression", [grpc.Compression.Gzip, grpc.Compression.Deflate])
 def test_a_message_is_inflated_only_up_to_its_limit(programs, locked, compression):
     def code_of(method, size, metadata):
