@@ -60,6 +60,7 @@ class FakeClient::Socket final : public scheduler::net::Socket {
     return taken;
   }
 
+  size_t undelivered_bytes() override { return 0; }
   void AwaitRead(Callback ready) override {
     Keep(std::move(ready), client_.readable_);
   }

@@ -31,6 +31,8 @@ constexpr int64_t kOwnBudgetBytes = int64_t{128} << 10;
 constexpr int kMaxStreamingRequests = 15;
 // Longer than a round trip, in which calls and answers may be on their way.
 constexpr auto kTransitTime = std::chrono::seconds(2);
+// No event tells when the kernel has delivered all that was written.
+constexpr auto kDeliveryPollPeriod = std::chrono::milliseconds(20);
 
 // Give or take a tenth, so that clients that came together do not leave so.
 GrpcLimits::Duration Jittered(GrpcLimits::Duration age) {
@@ -71,6 +73,15 @@ GrpcConnection::GrpcConnection(std::unique_ptr<net::Socket> socket,
   }
 }
 
+void GrpcConnection::ConfirmDelivery() {
+  ++all_.unconfirmed;
+  socket_->Post([self = shared_from_this()] {
+    self->end_to_confirm_ =
+        self->total_written_ + self->output_.size() - self->written_;
+    self->CheckDelivery();
+  });
+}
+
 void GrpcConnection::ShutDown() {
   socket_->Post([self = shared_from_this()] {
     if (self->state_ == State::kSilent) return self->Close();
@@ -86,6 +97,7 @@ void GrpcConnection::Close() {
   for (auto& [id, stream] : streams_) stream.OnClosed();
   streams_.clear();
   checks_.clear();
+  if (delivery_check_ != kNever) CheckDelivery();
   socket_->Close();
   const MutexLock lock(all_.mutex);
   all_.open.erase(self);
@@ -288,6 +300,7 @@ bool GrpcConnection::Write() {
   }
   close_ = kNever;
   written_ += *bytes;
+  total_written_ += *bytes;
   if (written_ == output_.size()) {
     output_.clear();
     written_ = 0;
@@ -338,9 +351,30 @@ void GrpcConnection::Evict() {
   Close();
 }
 
+bool GrpcConnection::IsDelivering(uint64_t end) const {
+  return state_ != State::kClosed && socket_->admitted() &&
+         Clock::now() < last_answer_ + all_.limits.stall_timeout &&
+         total_written_ < end + socket_->undelivered_bytes();
+}
+
+void GrpcConnection::CheckDelivery() {
+  if (IsDelivering(end_to_confirm_)) {
+    delivery_check_ = Clock::now() + kDeliveryPollPeriod;
+    return CheckBy(delivery_check_);
+  }
+  // What has only just arrived has yet to be read.
+  if (delivery_check_ != kNever) last_answer_ = Clock::now();
+  delivery_check_ = kNever;
+  --all_.unconfirmed;
+}
+
 void GrpcConnection::CheckTimes() {
   const Clock::time_point now = Clock::now();
   timer_ = kNever;
+  if (now >= delivery_check_) CheckDelivery();
+  if (state_ == State::kLingering && IsDelivering(total_written_)) {
+    close_ = now + kTransitTime;
+  }
   if (now >= close_ && state_ == State::kOpen && keyed_calls_ > 0) {
     LogWarning("cut off a gRPC client that stopped reading");
   }
@@ -361,8 +395,9 @@ void GrpcConnection::CheckTimes() {
     stream.CheckTimes(now);
     checks_.emplace(stream.next_check(), id);
   }
-  CheckBy(std::min({close_, first_call_due_, retirement_, go_away_,
-                    checks_.empty() ? kNever : checks_.begin()->first}));
+  CheckBy(
+      std::min({close_, first_call_due_, retirement_, go_away_, delivery_check_,
+                checks_.empty() ? kNever : checks_.begin()->first}));
   Advance();
 }
 

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <set>
@@ -29,6 +30,8 @@ struct GrpcConnections {
   const GrpcLimits limits;
   // Set it under TLS. The first failure clears it, so none can flood the log.
   std::atomic<bool> logs_failed_handshake = false;
+  // Connections that have yet to do as ConfirmDelivery asked.
+  std::atomic<int> unconfirmed = 0;
   Mutex mutex;
   CondVar emptied;
   std::unordered_set<std::shared_ptr<GrpcConnection>> open
@@ -49,6 +52,10 @@ class GrpcConnection final
   static void Start(std::unique_ptr<net::Socket> socket, GrpcConnections& all);
 
   GrpcConnection(std::unique_ptr<net::Socket> socket, GrpcConnections& all);
+
+  // Counts in `unconfirmed` until the answers so far have reached the client,
+  // or it has gone or stalled. Any thread may call it, once.
+  void ConfirmDelivery();
 
   // Takes no more calls, and closes when the open ones have ended. Any thread
   // may call it.
@@ -92,6 +99,9 @@ class GrpcConnection final
   void Linger();
   void Evict();
 
+  // Whether answers within the first `end` bytes of output are on their way.
+  bool IsDelivering(uint64_t end) const;
+  void CheckDelivery();
   void CheckTimes();
   void CheckBy(Clock::time_point time);
 
@@ -112,7 +122,9 @@ class GrpcConnection final
   int streaming_requests_ = 0;
 
   std::string output_;
-  size_t written_ = 0;
+  size_t written_ = 0;  // Of `output_`.
+  uint64_t total_written_ = 0;
+  uint64_t end_to_confirm_ = 0;
   bool awaiting_read_ = false;
   bool awaiting_write_ = false;
   bool has_posted_ = false;
@@ -123,6 +135,7 @@ class GrpcConnection final
   Clock::time_point first_call_due_ = kNever;
   Clock::time_point retirement_ = kNever;
   Clock::time_point go_away_ = kNever;
+  Clock::time_point delivery_check_ = kNever;
   Clock::time_point close_ = kNever;  // While blocked in writing, or lingering.
 
   Mutex mutex_;

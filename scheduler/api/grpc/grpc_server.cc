@@ -77,6 +77,15 @@ class GrpcServerImpl final : public GrpcServer {
     return inference_->open_generations();
   }
 
+  void ConfirmDelivery() override {
+    const MutexLock lock(connections_.mutex);
+    for (const auto& connection : connections_.open) {
+      connection->ConfirmDelivery();
+    }
+  }
+
+  bool has_delivered() const override { return connections_.unconfirmed == 0; }
+
   bool alive() const override { return listener_->alive(); }
 
   const std::string& address() const override { return listener_->address(); }

@@ -52,6 +52,12 @@ class GrpcServer {
   // Generate, GenerateStream and CallRoute calls that are not fully answered.
   virtual int open_generations() const = 0;
 
+  // An answer that has been written may still be crossing a slow link. After
+  // ConfirmDelivery, which may be called once, `has_delivered` says whether all
+  // that had been written by then has arrived, or never will.
+  virtual void ConfirmDelivery() = 0;
+  virtual bool has_delivered() const = 0;
+
   // Whether the port still takes clients. Never blocks.
   virtual bool alive() const = 0;
 

@@ -1,7 +1,9 @@
 #include "scheduler/api/net/network.h"
 
+#include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -87,6 +89,11 @@ class AsioSocket final : public Socket {
     const size_t written =
         socket_.write_some(asio::buffer(bytes.data(), bytes.size()), error);
     return ToResult(written, error);
+  }
+
+  size_t undelivered_bytes() override {
+    int bytes = 0;
+    return ioctl(socket_.native_handle(), SIOCOUTQ, &bytes) == 0 ? bytes : 0;
   }
 
   void AwaitRead(Callback ready) override {

@@ -40,6 +40,10 @@ class Socket {
   // After a 0, the next call must offer the same bytes again, as TLS requires.
   virtual std::optional<size_t> Write(std::string_view bytes) = 0;
 
+  // About how much of what was written the client has yet to receive. Closing
+  // loses it if the client then sends anything, which resets the connection.
+  virtual size_t undelivered_bytes() = 0;
+
   // After a 0 from Read or Write, call back once it is worth another try.
   virtual void AwaitRead(Callback ready) = 0;
   virtual void AwaitWrite(Callback ready) = 0;

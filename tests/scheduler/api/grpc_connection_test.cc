@@ -50,6 +50,7 @@ class ScriptedSocket final : public net::Socket {
     wire_.output += bytes;
     return bytes.size();
   }
+  size_t undelivered_bytes() override { return 0; }
   void AwaitRead(Callback /*ready*/) override {}
   void AwaitWrite(Callback ready) override {
     wire_.on_writable = std::move(ready);
