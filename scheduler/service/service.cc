@@ -324,19 +324,31 @@ class Service {
     path_->StartDraining();
     if (http_) http_->StartDraining();
     SetServing(false);
-    if (IsDrained()) return;
-    LogLine(LogLevel::kInfo, "draining",
-            {{"open_requests", path_->open_requests()},
-             {"timeout_seconds", flags_.drain_timeout_seconds}});
+    if (!IsDrained()) {
+      LogLine(LogLevel::kInfo, "draining",
+              {{"open_requests", path_->open_requests()},
+               {"timeout_seconds", flags_.drain_timeout_seconds}});
+    }
     const auto deadline =
         std::chrono::steady_clock::now() +
         std::chrono::duration<double>(flags_.drain_timeout_seconds);
-    while (std::chrono::steady_clock::now() < deadline) {
-      if (lifecycle_.Wait(kDrainPollPeriod) == Phase::kStopping) return;
-      if (IsDrained()) return;
+    // Returns false if the drain must end first.
+    const auto wait_until = [&](auto is_done) {
+      while (!is_done()) {
+        if (std::chrono::steady_clock::now() >= deadline ||
+            lifecycle_.Wait(kDrainPollPeriod) == Phase::kStopping) {
+          return false;
+        }
+      }
+      return true;
+    };
+    if (wait_until([this] { return IsDrained(); })) {
+      grpc_->ConfirmDelivery();
+      wait_until([this] { return grpc_->has_delivered(); });
+    } else if (std::chrono::steady_clock::now() >= deadline) {
+      LogWarning("--drain-timeout has passed, with {} requests still open",
+                 path_->open_requests());
     }
-    LogWarning("--drain-timeout has passed, with {} requests still open",
-               path_->open_requests());
   }
 
   // A reply that is complete may still be on its way to a slow client.

@@ -1,6 +1,7 @@
 """A gRPC answer that has been written arrives, however late the link delivers it."""
 
 import contextlib
+import signal
 import socket
 import threading
 import time
@@ -76,3 +77,10 @@ def test_an_old_connection_delivers_its_last_answer(programs, endless_model):
         answer_on_its_way(server),
     ):
         pass
+
+
+def test_a_drain_delivers_the_last_answer(programs, endless_model):
+    with programs.serve(endless_model) as server:
+        with answer_on_its_way(server):
+            server.process.signal(signal.SIGTERM)
+        server.process.wait()
