@@ -91,8 +91,8 @@ fuzzed_library(fuzzed_http
   scheduler/api/http/wire_format.cc
   scheduler/api/openai/errors.cc scheduler/api/openai/json_writer.cc)
 set(grpc
-  grpc_call grpc_connection grpc_dispatcher grpc_headers grpc_messages grpc_stream health_service
-  http2_session message_reader parsed_size reflection_service)
+  grpc_call grpc_connection grpc_dispatcher grpc_headers grpc_replies grpc_requests grpc_stream
+  health_service http2_session message_reader parsed_size reflection_service)
 list(TRANSFORM grpc REPLACE "(.+)" "scheduler/api/grpc/\\1.cc")
 fuzzed_library(fuzzed_grpc ${grpc}
   common/listening_socket.cc common/process/thread_watch.cc common/task_queue.cc

@@ -9,7 +9,7 @@
 #include "absl/status/statusor.h"
 #include "common/crypto/tls_identity.h"
 #include "scheduler/api/api_keys.h"
-#include "scheduler/api/grpc/grpc_messages.h"
+#include "scheduler/api/grpc/grpc_replies.h"
 #include "scheduler/api/grpc/grpc_stream.h"
 #include "scheduler/api/net/gate.h"
 #include "scheduler/api/origin_policy.h"

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "common/status.h"
+#include "scheduler/api/grpc/grpc_requests.h"
 
 namespace quire::scheduler {
 namespace {

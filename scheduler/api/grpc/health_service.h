@@ -6,7 +6,7 @@
 
 #include "common/mutex.h"
 #include "scheduler/api/grpc/grpc_dispatcher.h"
-#include "scheduler/api/grpc/grpc_messages.h"
+#include "scheduler/api/grpc/grpc_replies.h"
 
 namespace quire::scheduler {
 

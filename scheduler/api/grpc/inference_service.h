@@ -5,7 +5,8 @@
 #include <memory>
 
 #include "scheduler/api/grpc/grpc_dispatcher.h"
-#include "scheduler/api/grpc/grpc_messages.h"
+#include "scheduler/api/grpc/grpc_replies.h"
+#include "scheduler/api/grpc/grpc_requests.h"
 #include "scheduler/api/request_path.h"
 #include "scheduler/api/router.h"
 

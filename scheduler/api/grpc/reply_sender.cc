@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "scheduler/api/grpc/grpc_messages.h"
+#include "scheduler/api/grpc/grpc_replies.h"
 
 namespace quire::scheduler {
 namespace {

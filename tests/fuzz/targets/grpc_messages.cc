@@ -2,13 +2,12 @@
 // prompt's ids. Parsing never takes more memory than it has leased, and a
 // worker must take whatever options the scheduler accepts.
 
-#include "scheduler/api/grpc/grpc_messages.h"
-
 #include <algorithm>
 #include <memory>
 #include <string>
 
 #include "google/protobuf/stubs/logging.h"
+#include "scheduler/api/grpc/grpc_requests.h"
 #include "tests/fuzz/harness.h"
 #include "tests/fuzz/heap_meter.h"
 #include "tests/fuzz/request_checks.h"
