@@ -89,12 +89,13 @@ void Gate::UpdateRoom() {
   // tenant's large requests may hold, still leave room for small requests.
   const auto budget = static_cast<size_t>(budget_.limit());
   room_.min_stranger_bytes = std::max(budget / 16, kMinBytes);
-  room_.admitted.bytes = std::max(budget / 8, kMinBytes);
+  room_.admitted.bytes = std::max(budget / 4, kMinBytes);
 }
 
 size_t Gate::MaxStrangerBytes() const {
-  return room_.min_stranger_bytes + room_.admitted.bytes -
-         std::min(admitted_.bytes, room_.admitted.bytes);
+  // A burst of handshakes may borrow up to half of the admitted ones' memory.
+  const size_t lent = room_.admitted.bytes / 2;
+  return room_.min_stranger_bytes + lent - std::min(admitted_.bytes, lent);
 }
 
 bool Gate::StrangersFit(Usage more) const {

@@ -53,7 +53,7 @@ class GateTest : public testing::Test {
 
   Gate::Counts counts() const { return gate->counts("test"); }
 
-  // Of which admitted connections get 8 MiB, and strangers at least 4 MiB.
+  // Of which admitted connections get 16 MiB, and strangers from 4 to 12 MiB.
   MemoryBudget budget{int64_t{64} << 20};
   std::optional<Gate> gate;
   std::list<Peer> peers;
@@ -89,7 +89,6 @@ TEST_F(GateTest, ABurstThatFitsLosesNobody) {
 
 TEST_F(GateTest, ABurstOfHandshakesThatWillFitLosesNobody) {
   Open({.open_files = 8192});
-  // They end up with 7.6 of the 8 MiB.
   for (int i = 0; i < 150; ++i) {
     ASSERT_TRUE(gate->HasRoom(80 * kKiB));
     Connect(80 * kKiB);
@@ -181,11 +180,11 @@ TEST_F(GateTest, TenantsEndUpWithEqualShares) {
 
 TEST_F(GateTest, MemoryBoundsConnectionsAndIsCountedInTheBudget) {
   Open({});
-  for (int i = 0; i < 8; ++i) Busy(1, 1024 * kKiB);
+  for (int i = 0; i < 16; ++i) Busy(1, 1024 * kKiB);
   EXPECT_TRUE(FailsWith(Ask(1), "--client-memory"));
   for (int i = 0; i < 5; ++i) Connect(1024 * kKiB);
   CloseEvicted();
-  EXPECT_EQ(budget.used(), (8 + 4) << 20);
+  EXPECT_EQ(budget.used(), (16 + 4) << 20);
   peers.clear();
   EXPECT_EQ(budget.used(), 0);
 }
@@ -195,10 +194,10 @@ TEST_F(GateTest, ATenantWhoseConnectionsGrowLosesItsOwn) {
   const Peer& light = Idle(2);
   for (int i = 0; i < 100; ++i) Busy(1);
   for (Peer& peer : peers) {
-    if (&peer != &light && !peer.evicted) peer.place->SetBytes(200 * kKiB);
+    if (&peer != &light && !peer.evicted) peer.place->SetBytes(400 * kKiB);
   }
   CloseEvicted();
-  EXPECT_LE(budget.used(), 10 << 20);
+  EXPECT_LE(budget.used(), 20 << 20);
   EXPECT_FALSE(light.evicted);
 }
 
