@@ -39,19 +39,19 @@ bool Gate::HasRoom(size_t bytes) {
   const MutexLock lock(mutex_);
   UpdateRoom();
   if (closing_ >= room_.closing) return false;
-  if (strangers_.empty() || StrangersFit({1, bytes})) return true;
+  if (num_strangers() == 0 || StrangersFit({1, bytes})) return true;
   const auto grace =
       std::min(limits_.stranger_grace,
-               kGracePerStranger * static_cast<int64_t>(strangers_.size()));
-  return Clock::now() - strangers_.front()->queued_at_ >=
+               kGracePerStranger * static_cast<int64_t>(num_strangers()));
+  return Clock::now() - NextStranger().queued_at_ >=
          std::max(grace, limits_.stranger_grace / 10);
 }
 
 std::unique_ptr<Gate::Place> Gate::Enter(const std::string& protocol,
                                          size_t bytes) {
   const MutexLock lock(mutex_);
-  while (!strangers_.empty() && !StrangersFit({1, bytes})) {
-    Evict(*strangers_.front());
+  while (num_strangers() > 0 && !StrangersFit({1, bytes})) {
+    Evict(NextStranger());
   }
   std::unique_ptr<Place> place(new Place(*this, counts_[protocol], bytes));
   ++place->counts_.open;
@@ -62,9 +62,9 @@ std::unique_ptr<Gate::Place> Gate::Enter(const std::string& protocol,
 
 void Gate::EvictStranger() {
   const MutexLock lock(mutex_);
-  if (!strangers_.empty() &&
-      Clock::now() - strangers_.front()->queued_at_ >= limits_.stranger_grace) {
-    Evict(*strangers_.front());
+  if (num_strangers() > 0 &&
+      Clock::now() - NextStranger().queued_at_ >= limits_.stranger_grace) {
+    Evict(NextStranger());
   }
 }
 
@@ -98,8 +98,12 @@ size_t Gate::MaxStrangerBytes() const {
   return room_.min_stranger_bytes + lent - std::min(admitted_.bytes, lent);
 }
 
+Gate::Place& Gate::NextStranger() const {
+  return *(silent_.size() >= speaking_.size() ? silent_ : speaking_).front();
+}
+
 bool Gate::StrangersFit(Usage more) const {
-  const size_t strangers = strangers_.size() + more.connections;
+  const size_t strangers = num_strangers() + more.connections;
   return stranger_bytes_ + more.bytes <= MaxStrangerBytes() &&
          (strangers <= room_.min_strangers ||
           strangers + admitted_.connections <= room_.open);
@@ -179,6 +183,14 @@ absl::Status Gate::Admit(Place& place, TenantId tenant) {
   return absl::OkStatus();
 }
 
+void Gate::SetSpeaking(Place& place) {
+  const MutexLock lock(mutex_);
+  if (place.evicted_ || place.tenant_) return;
+  Unlink(place);
+  place.speaking_ = true;
+  Link(place);
+}
+
 void Gate::SetBusy(Place& place, bool busy) {
   const MutexLock lock(mutex_);
   if (place.evicted_ || !place.tenant_ || place.busy_ == busy) return;
@@ -197,7 +209,7 @@ void Gate::SetBytes(Place& place, size_t bytes) {
   if (!place.tenant_) {
     update(stranger_bytes_);
     while (bytes > before && stranger_bytes_ > MaxStrangerBytes()) {
-      Evict(*strangers_.front());
+      Evict(NextStranger());
     }
     return;
   }
@@ -227,7 +239,7 @@ void Gate::Leave(Place& place) {
 }
 
 void Gate::Link(Place& place) {
-  Queue* queue = &strangers_;
+  Queue* queue = place.speaking_ ? &speaking_ : &silent_;
   if (place.tenant_) {
     Tenant& tenant = tenants_[*place.tenant_];
     queue = place.busy_ ? &tenant.busy : &tenant.idle;
@@ -244,7 +256,7 @@ void Gate::Link(Place& place) {
 
 void Gate::Unlink(Place& place) {
   if (!place.tenant_) {
-    strangers_.erase(place.position_);
+    (place.speaking_ ? speaking_ : silent_).erase(place.position_);
     stranger_bytes_ -= place.bytes_;
     return;
   }

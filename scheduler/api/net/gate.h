@@ -94,6 +94,12 @@ class Gate {
   // Strangers also have the memory that admitted connections leave free, or a
   // burst of TLS handshakes would evict its own first ones from an idle server.
   size_t MaxStrangerBytes() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  size_t num_strangers() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return silent_.size() + speaking_.size();
+  }
+  // The oldest of the more numerous kind, so that a flood of silent sockets
+  // cuts no handshake short, however slow. There must be a stranger.
+  Place& NextStranger() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool StrangersFit(Usage more) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // The larger of the fractions of connections and of memory that `usage` is.
   double Share(Usage usage) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -105,6 +111,7 @@ class Gate {
   static Place& LeastMissed(const Tenant& tenant);
 
   absl::Status Admit(Place& place, TenantId tenant);
+  void SetSpeaking(Place& place);
   void SetBusy(Place& place, bool busy);
   void SetBytes(Place& place, size_t bytes);
   void OnEvicted(Place& place, std::function<void()> evict);
@@ -121,7 +128,9 @@ class Gate {
 
   mutable Mutex mutex_;
   Room room_ ABSL_GUARDED_BY(mutex_);
-  Queue strangers_ ABSL_GUARDED_BY(mutex_);
+  // Strangers that have sent nothing yet, and the others.
+  Queue silent_ ABSL_GUARDED_BY(mutex_);
+  Queue speaking_ ABSL_GUARDED_BY(mutex_);
   size_t stranger_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   // Only tenants that have a connection.
   std::unordered_map<TenantId, Tenant> tenants_ ABSL_GUARDED_BY(mutex_);
@@ -138,6 +147,8 @@ class Gate::Place {
   ~Place() { gate_.Leave(*this); }
 
   absl::Status Admit(TenantId tenant) { return gate_.Admit(*this, tenant); }
+  // Call this once, when the peer's first byte has come.
+  void SetSpeaking() { gate_.SetSpeaking(*this); }
   void SetBusy(bool busy) { gate_.SetBusy(*this, busy); }
   void SetBytes(size_t bytes) { gate_.SetBytes(*this, bytes); }
   // `evict` is called on any thread, under the gate's lock: at once, if the
@@ -157,6 +168,7 @@ class Gate::Place {
   Counts& counts_;
   size_t bytes_;
   std::optional<TenantId> tenant_;  // None for a stranger.
+  bool speaking_ = false;
   bool busy_ = false;
   bool evicted_ = false;
   Queue::iterator position_;

@@ -74,12 +74,14 @@ class AsioSocket final : public Socket {
   std::optional<size_t> Read(std::span<char> buffer) override {
     if (tls_) {
       const TlsSession::Transfer transfer = tls_->Read(buffer);
+      if (tls_->has_input()) NoteInput();
       CountBytes();
       return RecordDirection(transfer, read_awaits_);
     }
     error_code error;
     const size_t bytes =
         socket_.read_some(asio::buffer(buffer.data(), buffer.size()), error);
+    if (bytes > 0) NoteInput();
     return ToResult(bytes, error);
   }
 
@@ -183,6 +185,10 @@ class AsioSocket final : public Socket {
     return connection_bytes_ + held_bytes_ + (tls_ ? tls_->bytes() : 0);
   }
 
+  void NoteInput() {
+    if (place_ && !std::exchange(has_input_, true)) place_->SetSpeaking();
+  }
+
   void CountBytes() {
     const size_t bytes = TotalBytes();
     if (place_ && std::exchange(counted_bytes_, bytes) != bytes) {
@@ -211,6 +217,7 @@ class AsioSocket final : public Socket {
 
   std::unique_ptr<Gate::Place> place_;  // Null once closed.
   std::shared_ptr<Callback> evicted_;
+  bool has_input_ = false;
   bool admitted_ = false;
   const size_t connection_bytes_;
   size_t held_bytes_ = 0;

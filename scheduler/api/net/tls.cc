@@ -140,6 +140,10 @@ void TlsSession::EndWriting() {
   if (ssl_) SSL_shutdown(ssl_.get());
 }
 
+bool TlsSession::has_input() const {
+  return ssl_ && BIO_number_read(SSL_get_rbio(ssl_.get())) > 0;
+}
+
 size_t TlsSession::bytes() const {
   if (!ssl_ || SSL_in_init(ssl_.get()) == 0) return kSessionBytes;
   const bool is_within_hello =

@@ -42,6 +42,9 @@ class TlsSession {
   Transfer Write(std::string_view bytes);
   void EndWriting();
 
+  // Whether the peer has sent anything, a part of the handshake included.
+  bool has_input() const;
+
   // The most memory that the session holds in its present state.
   size_t bytes() const;
 

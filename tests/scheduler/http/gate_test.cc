@@ -77,6 +77,22 @@ TEST_F(GateTest, AFloodEvictsItsOwnOldestAndLeavesDescriptors) {
   EXPECT_OK(Ask(2));
 }
 
+TEST_F(GateTest, AFloodOfOneKindSparesAStrangerOfTheOther) {
+  for (const bool flood_speaks : {false, true}) {
+    Open({.open_files = 256, .stranger_grace = kNone});
+    const Peer& slow = Connect();
+    if (!flood_speaks) slow.place->SetSpeaking();
+    for (int i = 0; i < 1000; ++i) {
+      const Peer& peer = Connect();
+      if (flood_speaks) peer.place->SetSpeaking();
+      CloseEvicted();
+    }
+    EXPECT_GT(counts().evicted, 700);
+    EXPECT_FALSE(slow.evicted);
+    peers.clear();
+  }
+}
+
 TEST_F(GateTest, ABurstThatFitsLosesNobody) {
   Open({.open_files = 8192});
   for (int i = 0; i < 4000; ++i) {
