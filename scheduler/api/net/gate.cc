@@ -208,8 +208,9 @@ void Gate::SetBytes(Place& place, size_t bytes) {
   const auto update = [&](size_t& total) { total = total - before + bytes; };
   if (!place.tenant_) {
     update(stranger_bytes_);
+    // Only those that speak grow.
     while (bytes > before && stranger_bytes_ > MaxStrangerBytes()) {
-      Evict(NextStranger());
+      Evict(*(speaking_.empty() ? silent_ : speaking_).front());
     }
     return;
   }
