@@ -1,9 +1,9 @@
 """Visits over HTTP. visitor.py says what a visit is."""
 
-import contextlib
 import time
 
 from tests.e2e.harness import api
+from tests.e2e.harness.process import PATIENCE_SECONDS, wait_until
 from tests.stress.visitor import CUT_OFF, LEFT, REFUSED, RIGHT, STALL_SECONDS
 
 _REASONS = {"stop": api.STOP, "length": api.LENGTH}
@@ -137,6 +137,14 @@ def stalled_reader(visitor):
         assert connection.read_head().status == 200
         connection.wait_for_input()
         time.sleep(STALL_SECONDS)
-        with contextlib.suppress(ConnectionResetError):
-            assert b"[DONE]" not in connection.read_to_end(), "it was not cut off"
+
+        # Reading would end the stall, which starts late if the other choices had to queue.
+        def is_closed():
+            try:
+                connection.send(b"\r\n")
+            except OSError:
+                return True
+            return False
+
+        wait_until(is_closed, "the stalled reader to be cut off", 5 * PATIENCE_SECONDS)
     return CUT_OFF
