@@ -196,8 +196,14 @@ def test_the_workers_port_cuts_off_a_stranger_that_sends_much(programs, start):
     pings = (b"\0\0\x08\x06\0\0\0\0\0" + struct.pack("q", 1)) * 2**16
     with start() as server, sockets(server.ports["workers"], 1, HTTP2_PREFACE) as (stranger,):
         before = server.caps.peak_bytes()
-        with pytest.raises(ConnectionError):
+        # A sender whose window is shut may not learn of the cut for minutes, but a reader does.
+        stranger.settimeout(5)
+        with pytest.raises((ConnectionError, TimeoutError)):
             stranger.sendall(pings * 100)
+        stranger.settimeout(PATIENCE_SECONDS)
+        with contextlib.suppress(ConnectionError):
+            while stranger.recv(2**16):
+                pass
         server.check_that_it_serves()
         assert is_sanitized(programs.folder) or server.caps.peak_bytes() - before < 32 * MIB
 

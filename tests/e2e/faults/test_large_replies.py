@@ -184,6 +184,7 @@ def test_large_echoes_share_the_budget_and_give_their_room_back(programs, endles
             wait_until(lambda: status_of(vast) == 200, "the room to come back")
 
 
+@pytest.mark.release_only
 @pytest.mark.parametrize("protocol", ["http", "grpc"])
 def test_unread_streams_pause_and_hold_little(programs, endless_model, protocol):
     flags = ("--stall-timeout", 3600, "--max-seqs", 32)
