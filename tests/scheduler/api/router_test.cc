@@ -59,7 +59,8 @@ TEST_F(RouterTest, CountsWhatAStreamHoldsUntilAllItsPromptsAreAccepted) {
   openai::AddRoutes("model", /*max_sequences=*/8, path_, router_);
   const std::string long_text(200'000, 'a');
   // Holds up the list's second prompt.
-  path_.Tokenize(NewCaller(), long_text, {}, [this](auto) { go_.Take(); });
+  path_.Tokenize(NewCaller(), long_text, {},
+                 [this](const auto&) { go_.Take(); });
   const auto exchange =
       std::make_shared<Exchange>(NewCaller(), std::function<void()>([] {}));
   router_.Dispatch(
