@@ -80,6 +80,10 @@ TEST_F(MessageReaderTest, InflatesUpToALimit) {
 }
 
 TEST(ParsedSizeTest, IsNoLessThanProtobufUses) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "not applicable: under ThreadSanitizer, protobuf's headers "
+                  "lay out a map field otherwise than its library does";
+#endif
   // Each is repeated: tokens, packed and not; empty chat messages and tools; a
   // stop string; an unknown number, string and group; a number for a string.
   for (const std::string& part :
