@@ -47,7 +47,7 @@ class Holdings:
 def take_baseline(clients):
     """With the lasting channel of each client open."""
     for client in clients:
-        client.server.status()
+        client.reconnect()
     # A thread opens descriptors of its own with its first connection. The least of several looks
     # leaves out an earlier look's connection that was still being closed.
     looks = [astuple(Holdings.of(clients[0])) for _ in range(12)]
@@ -56,13 +56,17 @@ def take_baseline(clients):
     return Holdings(*least)
 
 
-def check_at_rest(client, pool, capacity, baseline, seconds=PATIENCE_SECONDS):
+def check_at_rest(clients, pool, capacity, baseline, seconds=PATIENCE_SECONDS):
     """Once the visits have ended, nothing of theirs is left."""
-    server = client.server
-    status = server.wait_for(
+    client = clients[0]
+    status = client.server.wait_for(
         lambda now: not (now.running_sequences or now.waiting_sequences or now.sessions),
         "sequences to end and sessions to expire",
     )
+    # A channel that has been used holds more, as HTTP/2's tables have filled.
+    for each in clients:
+        each.reconnect()
+    server = client.server
     try:
         wait_until(lambda: not Holdings.of(client).exceeds(baseline), "the baseline", seconds)
     except AssertionError:

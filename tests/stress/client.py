@@ -42,6 +42,12 @@ class Client:
         other.http_address = self.http_address  # A stranger could not ask for it.
         return other
 
+    def reconnect(self):
+        """Replaces the lasting channel with one that has made a single call."""
+        self.server.channel.close()
+        self.server = self.server.over(self.open_channel())
+        self.server.status()
+
     def open_channel(self, **options):
         return open_channel(self._address, self._credentials, **options)
 

@@ -45,6 +45,8 @@ class Clients:
 class Soak:
     def __init__(self, clients, catalogue, rng, seconds, report):
         self._clients = clients
+        self._tenants = [*clients.ordinary, clients.abusive]
+        self._baseline = accounts.take_baseline(self._tenants)
         self._server = clients.ordinary[0].server
         self._crowd = catalogue.crowd
         self._seconds = seconds
@@ -66,7 +68,6 @@ class Soak:
         self._scrapes = 0
         self._peak_client_memory = 0
         (self.scheduler,) = self._server.process.members("quire-scheduler")
-        self._baseline = accounts.take_baseline([*clients.ordinary, clients.abusive])
         self._start = time.monotonic()
 
     def run(self, rate):
@@ -143,7 +144,7 @@ class Soak:
         else:
             report.add_note(f"Leaks are judged only from {footprint.LEAST_SECONDS // 60} minutes.")
         with report.checking("At rest"):
-            accounts.check_at_rest(client, POOL, MAX_SEQS + MAX_WAITING, self._baseline)
+            accounts.check_at_rest(self._tenants, POOL, MAX_SEQS + MAX_WAITING, self._baseline)
             report.add_note(f"At rest nothing is left: {self._baseline}, as at the start.")
 
 

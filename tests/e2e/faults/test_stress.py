@@ -72,8 +72,8 @@ def test_the_accounts_notice_a_connection_that_is_left(programs, models):
             now = accounts.Holdings.of(client)
             assert all(a > b for a, b in zip(astuple(now), astuple(baseline), strict=True))
             with pytest.raises(AssertionError, match="up from"):
-                accounts.check_at_rest(client, 50, 8, baseline, seconds=0)
-        accounts.check_at_rest(client, 50, 8, baseline)
+                accounts.check_at_rest([client], 50, 8, baseline, seconds=0)
+        accounts.check_at_rest([client], 50, 8, baseline)
 
 
 @pytest.mark.release_only
