@@ -16,8 +16,6 @@ from tests.fuzz.targets import TARGETS, Target
 
 BUILD = seeds.ROOT / "build/fuzz"
 ROW = "{:<15} {:>7} {:>10} {:>9} {:>11} {:>7}  {}"
-# No input is longer than a few kilobytes, so more than this is out of all proportion.
-MEMORY_LIMIT = "-malloc_limit_mb=32"
 ENVIRONMENT = os.environ | {"UBSAN_OPTIONS": "print_stacktrace=1"}
 # A replay shows where memory was allocated and freed.
 FASTER = {"ASAN_OPTIONS": "malloc_context_size=2:quarantine_size_mb=16"}
@@ -50,7 +48,7 @@ def prepare(target: Target, quick: bool) -> list[str]:
         f"-seed_inputs=@{folder}/seed_list",
         f"-artifact_prefix={folder}/",
         f"-max_len={target.max_bytes}",
-        MEMORY_LIMIT,
+        target.memory_flag,
         "-entropic=0",  # Its bookkeeping would take half of the time.
         "-mutate_depth=3",  # Few inputs are still accepted after more changes.
         "-print_final_stats=1",
@@ -120,7 +118,7 @@ def fuzz(target: Target, seconds: int | None) -> bool:
 
 
 def replay(target: Target, file: Path) -> int:
-    command = [BUILD / "bin" / target.name, MEMORY_LIMIT, "-timeout=10", file.resolve()]
+    command = [BUILD / "bin" / target.name, target.memory_flag, "-timeout=10", file.resolve()]
     return subprocess.run(command, cwd=seeds.ROOT, env=ENVIRONMENT, check=False).returncode
 
 

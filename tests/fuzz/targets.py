@@ -14,10 +14,16 @@ class Target:
     max_bytes: int
     # Patterns of the sources whose string literals are the dictionary.
     sources: tuple[str, ...] = ()
+    # No input is longer than a few kilobytes, so more than this is out of all proportion.
+    max_allocation_mb: int = 32
 
     @property
     def name(self) -> str:
         return self.seeds.__name__
+
+    @property
+    def memory_flag(self) -> str:
+        return f"-malloc_limit_mb={self.max_allocation_mb}"
 
     def dictionary(self) -> str:
         """In libFuzzer's format."""
@@ -70,7 +76,8 @@ TARGETS = {
             ("scheduler/text/output/output_parser.cc", "scheduler/text/output/tool_call_reader.cc"),
         ),
         Target(seeds.step_plans, 5000, 1024),
-        Target(seeds.step_results, 1000, 512),
+        # Protobuf reserves up to 50 MB for a damaged length. Only a trusted worker can send one.
+        Target(seeds.step_results, 1000, 512, max_allocation_mb=64),
         Target(wire_seeds.http_framing, 2000, 1024, ("scheduler/api/http/wire_format.cc",)),
         Target(wire_seeds.grpc_framing, 2000, 2048, ("scheduler/api/grpc/grpc_headers.cc",)),
         Target(wire_seeds.grpc_messages, 2000, 4096),

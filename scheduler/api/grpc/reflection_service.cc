@@ -14,6 +14,7 @@
 #include "grpc/health/v1/health.pb.h"
 #include "grpc/reflection/v1/reflection.pb.h"
 #include "quire/v1/inference.pb.h"
+#include "scheduler/api/grpc/parsed_size.h"
 
 namespace quire::scheduler {
 namespace {
@@ -60,7 +61,9 @@ class ReflectionService {
     }
     Response response;
     Request& request = *response.mutable_original_request();
-    if (!request.ParseFromString(message.bytes)) {
+    // Protobuf would reserve up to 50 MB for a length that overruns the bytes.
+    if (!EstimateParsedBytes(message.bytes, *Request::descriptor()) ||
+        !request.ParseFromString(message.bytes)) {
       return call->Finish(InvalidArgument(
           "the request is not a well-formed ServerReflectionRequest"));
     }

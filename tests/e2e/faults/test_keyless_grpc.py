@@ -1,6 +1,7 @@
 """What a gRPC client can make the scheduler hold, with no key and with one."""
 
 import contextlib
+import resource
 import socket
 import struct
 
@@ -10,7 +11,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from tests.e2e.harness import api
 from tests.e2e.harness.caps import MIB, capped, is_sanitized
-from tests.e2e.harness.process import PATIENCE_SECONDS, wait_until
+from tests.e2e.harness.process import PATIENCE_SECONDS, status_number, wait_until
 from tests.e2e.harness.server import open_channel
 
 KEY = [("authorization", "Bearer right")]
@@ -151,3 +152,18 @@ def test_a_message_that_would_swell_is_refused_unparsed(programs, locked, body):
         assert call.code() == grpc.StatusCode.INVALID_ARGUMENT
         assert "--client-memory" in call.details()
     assert_is_served(locked.server)
+
+
+@pytest.mark.release_only
+@pytest.mark.parametrize(
+    "method", [CHECK, "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo"]
+)
+def test_a_length_that_overruns_its_message_reserves_nothing(programs, models, method):
+    with capped(programs, models["llama"]) as running:
+        pid = running.server.process.pid
+        room = status_number(pid, "VmData") * 1024 + 32 * MIB
+        resource.prlimit(pid, resource.RLIMIT_DATA, (room, room))
+        # An unknown field of 49 MB, of which a hundred bytes follow.
+        message = b"\x7a\xc0\xdc\xae\x17" + bytes(100)
+        call = running.server.channel.unary_unary(method).future(message, PATIENCE_SECONDS)
+        assert call.code() == grpc.StatusCode.INVALID_ARGUMENT
