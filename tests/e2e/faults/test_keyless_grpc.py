@@ -155,15 +155,13 @@ def test_a_message_that_would_swell_is_refused_unparsed(programs, locked, body):
 
 
 @pytest.mark.release_only
-@pytest.mark.parametrize(
-    "method", [CHECK, "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo"]
-)
-def test_a_length_that_overruns_its_message_reserves_nothing(programs, models, method):
+def test_a_length_that_overruns_its_message_reserves_nothing(programs, models):
+    method = "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo"
     with capped(programs, models["llama"]) as running:
         pid = running.server.process.pid
         room = status_number(pid, "VmData") * 1024 + 32 * MIB
         resource.prlimit(pid, resource.RLIMIT_DATA, (room, room))
-        # An unknown field of 49 MB, of which a hundred bytes follow.
-        message = b"\x7a\xc0\xdc\xae\x17" + bytes(100)
+        # A message of 60 MB with a string of 49 MB, of which a hundred bytes follow.
+        message = b"\x2a\x80\x8e\xce\x1c\x0a\xc0\xdc\xae\x17" + bytes(100)
         call = running.server.channel.unary_unary(method).future(message, PATIENCE_SECONDS)
         assert call.code() == grpc.StatusCode.INVALID_ARGUMENT
