@@ -16,9 +16,6 @@ namespace {
 constexpr size_t kLookAhead = 32;
 constexpr size_t kMaxClaimants = 8;
 
-// So many sequences may pass one that would need their blocks to start.
-constexpr int64_t kMaxOvertakes = 16;
-
 constexpr int64_t kStepsBetweenClaims = 4;
 
 }  // namespace
@@ -43,7 +40,7 @@ Sequence* Admission::AdmitNext(const TokenBudget& budget) {
     passed_over_.push_back(&request);
     list_again_ |= passed_over_.size() == 1;
     if (lacks_blocks) {
-      NoteBlocked(sequence);
+      overtaking_.NoteBlocked(sequence);
     } else {
       kept_slots_ += std::min(static_cast<int32_t>(request.waiting.size()),
                               request.slot_unit);
@@ -134,7 +131,9 @@ bool Admission::TryClaim(Sequence* sequence, Load load) {
                                     ? claims_.SlotVictim(*sequence)
                                     : nullptr;
   if (open_slots == 0) {
-    if (slot_victim == nullptr) return false;
+    if (slot_victim == nullptr && !overtaking_.LastBorrower(*sequence)) {
+      return false;
+    }
     // The head of the queue gets the slot of one whose last token is in flight.
     if (passed_over_.empty() &&
         std::ranges::any_of(queues.running(), &Sequence::fully_planned)) {
@@ -147,10 +146,10 @@ bool Admission::TryClaim(Sequence* sequence, Load load) {
       if (CanClaimBlocks(sequence, open_slots == 0 ? slot_victim : nullptr)) {
         return true;
       }
-      NoteBlocked(sequence);
+      overtaking_.NoteBlocked(sequence);
       return false;
     }
-    return slot_victim != nullptr ||
+    return open_slots == 0 || slot_victim != nullptr ||
            (load != Load::kLeaveSome &&
             claims_.DeservesBudget(*sequence,
                                    sequence->estimate().uncached_tokens,
@@ -163,7 +162,7 @@ bool Admission::TryClaim(Sequence* sequence, Load load) {
   if (Admit(sequence, /*by_claim=*/true)) return true;
   // Its victims shared more blocks than it seemed. To try again would thrash.
   sequence->standing().PutOffClaim(std::numeric_limits<int64_t>::max());
-  NoteBlocked(sequence);
+  overtaking_.NoteBlocked(sequence);
   return false;
 }
 
@@ -171,8 +170,10 @@ bool Admission::CanClaimBlocks(Sequence* sequence,
                                const Sequence* slot_victim) {
   const int64_t step = state_.queues.step();
   if (step < sequence->standing().next_claim()) return false;
-  if (claims_.CanFree(*sequence, sequence->estimate().demand,
-                      Shortfall(*sequence), slot_victim)) {
+  const double shortfall = Shortfall(*sequence);
+  if (overtaking_.LoansCover(*sequence, shortfall) ||
+      claims_.CanFree(*sequence, sequence->estimate().demand, shortfall,
+                      slot_victim)) {
     return true;
   }
   sequence->standing().PutOffClaim(step + kStepsBetweenClaims);
@@ -185,8 +186,8 @@ bool Admission::Estimate(Sequence* sequence) {
     return false;
   }
   // An old estimate will do to tell who is small enough to pass.
-  if (estimate.as_of &&
-      (blocked_ || estimate.as_of == state_.queues.num_admissions())) {
+  if (estimate.as_of && (overtaking_.blocked() ||
+                         estimate.as_of == state_.queues.num_admissions())) {
     return true;
   }
   return LookUp(sequence);
@@ -269,38 +270,14 @@ double Admission::Shortfall(const Sequence& sequence) {
   return lack - *paused_blocks_;
 }
 
-void Admission::NoteBlocked(Sequence* sequence) {
-  if (blocked_) return;
-  blocked_ = Blocked{.demand = sequence->estimate().demand,
-                     .since = sequence->standing().NoteBlocked(
-                         state_.queues.num_admissions())};
-}
-
-// Those who pass hold at most half of what the blocked sequence needs. But for
-// the first few, they also leave it room, so it starts at the latest when all
-// that were there before it have ended.
-bool Admission::MayPass(const Sequence& sequence) {
-  if (!blocked_) return true;
-  int64_t limit = blocked_->demand / 2;
-  if (state_.queues.num_admissions() - blocked_->since >= kMaxOvertakes) {
-    limit = std::min(limit, state_.config.limits.num_blocks - blocked_->demand);
-  }
-  limit -= sequence.estimate().demand;
-  if (limit < 0) return false;
-  if (!blocked_->passed_by) {
-    blocked_->passed_by = 0;
-    for (const Sequence* other : state_.queues.running()) {
-      if (other->paused() || other->standing().admission() < blocked_->since) {
-        continue;
-      }
-      *blocked_->passed_by += state_.blocks.Charge(*other).in_all +
-                              static_cast<double>(state_.Reserved(*other));
-    }
-  }
-  return *blocked_->passed_by <= static_cast<double>(limit);
+Overtaking::Permit Admission::PermitFor(const Sequence& sequence) {
+  const Sequence* blocked = overtaking_.blocked();
+  if (blocked == nullptr) return Overtaking::Permit::kForGood;
+  return overtaking_.PermitFor(sequence, Shortfall(*blocked));
 }
 
 bool Admission::Admit(Sequence* sequence, bool by_claim) {
+  const bool on_loan = PermitFor(*sequence) == Overtaking::Permit::kOnLoan;
   // Freeing blocks may change its hit, and so its demand.
   while (!Fits(*sequence)) {
     looked_up_ = nullptr;
@@ -312,9 +289,10 @@ bool Admission::Admit(Sequence* sequence, bool by_claim) {
   }
   spare_blocks_ = SpareBlocks() - sequence->estimate().demand;
   starts_.push_back(state_.queues.Admit(sequence, hit_, state_.now));
+  if (on_loan) sequence->standing().NoteLoan(overtaking_.blocked()->arrival());
+  overtaking_.NoteAdmission();
   looked_up_ = nullptr;
   list_again_ = true;
-  if (blocked_) blocked_->passed_by.reset();
   return true;
 }
 
@@ -336,9 +314,12 @@ bool Admission::FreeMore(const Sequence& sequence, bool by_claim) {
     return true;
   }
   if (!by_claim) return false;
-  Sequence* victim =
-      has_slot ? claims_.BlockVictim(sequence, sequence.estimate().demand)
-               : claims_.SlotVictim(sequence);
+  Sequence* victim = overtaking_.LastBorrower(sequence);
+  if (victim == nullptr) {
+    victim = has_slot
+                 ? claims_.BlockVictim(sequence, sequence.estimate().demand)
+                 : claims_.SlotVictim(sequence);
+  }
   if (victim == nullptr) return false;
   queues.Preempt(victim);
   spare_blocks_.reset();

@@ -9,6 +9,7 @@
 #include "common/step/plan.h"
 #include "scheduler/core/admission_estimate.h"
 #include "scheduler/core/claims.h"
+#include "scheduler/core/overtaking.h"
 #include "scheduler/core/planning_state.h"
 #include "scheduler/core/token_budget.h"
 
@@ -25,7 +26,10 @@ class Admission {
   // The arguments must outlive it.
   Admission(const PlanningState* state, Claims* claims,
             std::vector<SlotStart>* starts)
-      : state_(*state), claims_(*claims), starts_(*starts) {}
+      : state_(*state),
+        claims_(*claims),
+        starts_(*starts),
+        overtaking_(state) {}
 
   // Starts the next sequence that fits in what the running ones have left.
   // Returns null if there is none.
@@ -36,14 +40,6 @@ class Admission {
   Sequence* AdmitByClaim(Load load);
 
  private:
-  // The first sequence of the pass that the pool has no room for.
-  struct Blocked {
-    int64_t demand = 0;
-    int64_t since = 0;  // A count of admissions.
-    // The blocks of the sequences that have been admitted since.
-    std::optional<double> passed_by;
-  };
-
   Sequence* NextCandidate();
   void PutChoicesFirst();
   void ListClaimants();
@@ -63,8 +59,10 @@ class Admission {
   int64_t SpareBlocks();
   // Returns the blocks that it lacks, even with those that are idle.
   double Shortfall(const Sequence& sequence);
-  void NoteBlocked(Sequence* sequence);
-  bool MayPass(const Sequence& sequence);
+  Overtaking::Permit PermitFor(const Sequence& sequence);
+  bool MayPass(const Sequence& sequence) {
+    return PermitFor(sequence) != Overtaking::Permit::kNone;
+  }
 
   // Frees a slot and blocks until the sequence fits, and starts it. Returns
   // whether it did.
@@ -75,6 +73,7 @@ class Admission {
   const PlanningState& state_;
   Claims& claims_;
   std::vector<SlotStart>& starts_;
+  Overtaking overtaking_;
 
   // Last to first.
   std::vector<Sequence*> candidates_;
@@ -82,7 +81,6 @@ class Admission {
   // Slots that are kept for sequences that were passed over.
   int32_t kept_slots_ = 0;
   bool list_again_ = true;
-  std::optional<Blocked> blocked_;
   std::optional<int64_t> spare_blocks_;
   std::optional<double> paused_blocks_;
   // Whose hit `hit_` is, while it is valid.

@@ -25,6 +25,7 @@ bool OwesSlot(const Share& other, const Share& own) {
 bool Claims::AnyoneHoldsTooMuch() const {
   const StepLimits& limits = state_.config.limits;
   return std::ranges::any_of(state_.queues.running(), [&](const Sequence* s) {
+    if (s->standing().lender()) return true;
     for (const Share* share = &s->share(); share->parent != nullptr;
          share = share->parent) {
       if (share->parent->num_children > 1 && share->Divisible(share->slots)) {

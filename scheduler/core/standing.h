@@ -15,6 +15,7 @@ class Standing {
  public:
   void NoteAdmission(int64_t admission, int64_t step) {
     admission_ = admission;
+    lender_.reset();
     blocked_since_.reset();
     next_claim_ = 0;
     if (preempted_in_) Owe(step - *preempted_in_);
@@ -43,6 +44,11 @@ class Standing {
     return *blocked_since_;
   }
 
+  // Call this after NoteAdmission, if it starts on loan (see overtaking.h).
+  // `lender` is the arrival of the sequence that may take its blocks back.
+  void NoteLoan(uint64_t lender) { lender_ = lender; }
+  std::optional<uint64_t> lender() const { return lender_; }
+
   // A claim on blocks that has failed is not tried again before this step.
   void PutOffClaim(int64_t step) { next_claim_ = step; }
   int64_t next_claim() const { return next_claim_; }
@@ -65,6 +71,7 @@ class Standing {
 
   int64_t admission_ = 0;
   int64_t planned_in_ = -1;
+  std::optional<uint64_t> lender_;
   std::optional<int64_t> blocked_since_;
   int64_t next_claim_ = 0;
   std::optional<int64_t> preempted_in_;

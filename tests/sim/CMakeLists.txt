@@ -77,9 +77,9 @@ if(NOT QUIRE_SANITIZE)
   plant_bug(hoards_blocks claims.cc "kBlockLead = 1.5" "kBlockLead = 999")
   plant_bug(keeps_whole_pool claims.cc "kMuchSmaller = 4" "kMuchSmaller = 999")
   plant_bug(starves_large claims.cc "!sequence.standing().owed_a_turn()" "true")
-  plant_bug(passes_for_ever admission.cc "if (!blocked_) return true"
-            "return true")
-  plant_bug(never_passes admission.cc "blocked_->demand / 2" "0")
+  plant_bug(passes_for_ever admission.cc "blocked == nullptr" "true")
+  plant_bug(never_lends overtaking.cc "? Permit::kOnLoan" "? Permit::kNone")
+  plant_bug(never_recalls overtaking.cc "blocks > 0 &&" "false &&")
   plant_bug(hoards_budget token_budget.cc "depth == kPriorityDepth" "true")
   plant_bug(ranks_tenants share_tree.cc "share.level == Level::kConnection"
             "share.level != Level::kRequest")

@@ -26,7 +26,7 @@ class Contest {
 
   std::vector<StepPlan> Run() && {
     using Kind = std::pair<const char*, void (Contest::*)()>;
-    static constexpr std::array<Kind, 10> kKinds = {
+    static constexpr std::array<Kind, 11> kKinds = {
         {{"slots", &Contest::ShareSlots},
          {"the budget", &Contest::ShareBudget},
          {"the pool", &Contest::SharePool},
@@ -34,6 +34,7 @@ class Contest {
          {"a light client and a heavy one", &Contest::LightBesideHeavy},
          {"a light client and an idle one", &Contest::LightBesideIdle},
          {"a large prompt and small ones", &Contest::LargeAmongSmall},
+         {"light clients and a blocked prompt", &Contest::LightBesideBlocked},
          {"equals", &Contest::Equals},
          {"priorities", &Contest::Priorities},
          {"a request that crashes workers", &Contest::Crashes}}};
@@ -250,6 +251,25 @@ class Contest {
       crowd.Step();
     }
     EXPECT_TRUE(crowd.ended(large)) << "it starves";
+  }
+
+  // A prompt needs the whole pool, and so waits for a long answer to end.
+  void LightBesideBlocked() {
+    limits().max_seqs = 12;
+    limits().num_blocks = Between(150, 200);
+    limits().max_batch_tokens = 200;
+    config_.prefix_cache = !OneIn(3);
+    Crowd& crowd = Open();
+    const RequestId older = Send(Stranger(), 1, 250);
+    Steps(2);
+    const RequestId large = Send({3, 1}, PoolTokens() - 1, 1);
+    Steps(1);
+    for (int i = 0; i < 20 && !failed(); ++i) ExpectPromptService(Stranger());
+    const RequestId late = Send(Stranger(), 1, 500);
+    while (!crowd.ended(older) && !failed()) ExpectPromptService(Stranger());
+    EXPECT_TRUE(crowd.visit(late).first_token_in);
+    Steps(kPatience);
+    EXPECT_GT(crowd.visit(large).planned_tokens, 0) << "a latecomer blocks it";
   }
 
   // More of them than there are slots. They queue, and start in order.

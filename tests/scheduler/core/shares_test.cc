@@ -59,6 +59,21 @@ TEST(SharesTest, EqualTenantsInAFullPoolDoNotPreemptEachOther) {
   EXPECT_EQ(rig.totals().preemptions, 0);
 }
 
+TEST(SharesTest, ABlockedPromptLendsToOtherConnectionsButNotItsOwn) {
+  for (const ConnectionId connection : {1, 2}) {
+    Rig rig(ManySlots(50));
+    rig.Add(From({2, 3}, 100, 1, 100));
+    rig.Step();
+    rig.Add(From({1, 1}, 101, 50 * kBlockSize - 1, 1));
+    rig.Step();
+    for (RequestId id = 0; id < 20; ++id) {
+      rig.Add(From({1, connection}, id, 1, 1));
+    }
+    for (int step = 0; step < 50; ++step) rig.Step();
+    EXPECT_EQ(rig.stats().waiting_sequences, connection == 1 ? 1 + 4 : 1);
+  }
+}
+
 TEST(PauseTest, KvIsKeptUntilItIsNeeded) {
   Rig rig(PoolOf(8));
   const TokenRequest slow = MakeRequest(1, 4 * kBlockSize, 20);
