@@ -40,11 +40,12 @@ bool Gate::HasRoom(size_t bytes) {
   UpdateRoom();
   if (closing_ >= room_.closing) return false;
   if (num_strangers() == 0 || StrangersFit({1, bytes})) return true;
-  const auto grace =
-      std::min(limits_.stranger_grace,
-               kGracePerStranger * static_cast<int64_t>(num_strangers()));
-  return Clock::now() - NextStranger().queued_at_ >=
-         std::max(grace, limits_.stranger_grace / 10);
+  const Place& next = NextStranger();
+  auto grace =
+      std::clamp(kGracePerStranger * static_cast<int64_t>(num_strangers()),
+                 limits_.stranger_grace / 10, limits_.stranger_grace);
+  if (!next.speaking_) grace = std::min(grace, limits_.silent_grace);
+  return Clock::now() - next.queued_at_ >= grace;
 }
 
 std::unique_ptr<Gate::Place> Gate::Enter(const std::string& protocol,
@@ -185,7 +186,7 @@ absl::Status Gate::Admit(Place& place, TenantId tenant) {
 
 void Gate::SetSpeaking(Place& place) {
   const MutexLock lock(mutex_);
-  if (place.evicted_ || place.tenant_) return;
+  if (place.evicted_ || place.tenant_ || place.speaking_) return;
   Unlink(place);
   place.speaking_ = true;
   Link(place);

@@ -29,6 +29,9 @@ struct GateLimits {
   std::optional<size_t> open_files;  // By default, the process's limit.
   // The longest that a stranger is safe from newcomers, who wait meanwhile.
   Duration stranger_grace = std::chrono::seconds(1);
+  // The same for one that has sent nothing. A client speaks first, so it needs
+  // no round trip, and a flood of silent sockets delays a key by only this.
+  Duration silent_grace = std::chrono::milliseconds(40);
   // A connection that has been idle for less is probably about to be used.
   Duration idle_grace = std::chrono::seconds(1);
   // After this, an idle connection gives way even to a tenant that has more.
@@ -147,7 +150,7 @@ class Gate::Place {
   ~Place() { gate_.Leave(*this); }
 
   absl::Status Admit(TenantId tenant) { return gate_.Admit(*this, tenant); }
-  // Call this once, when the peer's first byte has come.
+  // Call this when the peer's first byte has come. Idempotent.
   void SetSpeaking() { gate_.SetSpeaking(*this); }
   void SetBusy(bool busy) { gate_.SetBusy(*this, busy); }
   void SetBytes(size_t bytes) { gate_.SetBytes(*this, bytes); }

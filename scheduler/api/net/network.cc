@@ -333,8 +333,11 @@ class AsioListener final : public Listener {
       return;
     }
     client.Release();
+    std::unique_ptr<Gate::Place> place = gate_.Enter(protocol_, bytes);
+    // It must not pass for silent because its loop is slow to read.
+    if (stream.available(error) > 0) place->SetSpeaking();
     asio::post(loop, [this, stream = std::move(stream),
-                      place = gate_.Enter(protocol_, bytes)]() mutable {
+                      place = std::move(place)]() mutable {
       on_client_(std::make_unique<AsioSocket>(
           std::move(stream), tls_, std::move(place), connection_bytes_));
     });

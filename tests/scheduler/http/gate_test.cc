@@ -117,12 +117,27 @@ TEST_F(GateTest, ABurstOfHandshakesThatWillFitLosesNobody) {
 }
 
 TEST_F(GateTest, ABurstThatDoesNotFitWaitsForThoseBeforeIt) {
-  Open({.open_files = 256, .stranger_grace = kForever});
-  for (int i = 0; i < 256 && gate->HasRoom(kKiB); ++i) Connect();
+  Open({.open_files = 256, .stranger_grace = kForever, .silent_grace = kNone});
+  for (int i = 0; i < 256 && gate->HasRoom(kKiB); ++i) {
+    Connect().place->SetSpeaking();
+  }
   EXPECT_FALSE(gate->HasRoom(kKiB));
   EXPECT_EQ(counts().evicted, 0);
   peers.pop_front();
   EXPECT_TRUE(gate->HasRoom(kKiB));
+}
+
+TEST_F(GateTest, SilentSocketsHoldUpNewcomersOnlyForTheirOwnGrace) {
+  for (const auto grace : {kNone, kForever}) {
+    Open(
+        {.open_files = 256, .stranger_grace = kForever, .silent_grace = grace});
+    for (int i = 0; i < 256 && gate->HasRoom(kKiB); ++i) {
+      Connect();
+      CloseEvicted();
+    }
+    EXPECT_EQ(gate->HasRoom(kKiB), grace == kNone);
+    peers.clear();
+  }
 }
 
 TEST_F(GateTest, EvictedConnectionsCountUntilTheyClose) {
