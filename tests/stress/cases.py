@@ -53,6 +53,9 @@ class Catalogue:
     wide: Case  # It has as many choices as a request may.
 
 
+WIDE = Case([5], None, {"n": 128, "max_tokens": 10, "ignore_eos": True, "seed": 2})
+
+
 def random_ids(rng, count):
     return rng.choices(range(VOCAB_SIZE), k=count)
 
@@ -117,5 +120,4 @@ def make_catalogue(rng, count, quiet_server):
             if last.usage.prompt_tokens + len(last.choices[0].token_ids) <= _LONGEST_TO_CONTINUE:
                 turns.append(answered(_sequel(rng, turns[-1])))
     crowd = {"n": 8, "max_tokens": 150, "ignore_eos": True, "seed": 1}
-    wide = {"n": 128, "max_tokens": 10, "ignore_eos": True, "seed": 2}
-    return Catalogue(conversations, *(answered(Case([5], None, one)) for one in (crowd, wide)))
+    return Catalogue(conversations, answered(Case([5], None, crowd)), answered(WIDE))

@@ -15,7 +15,7 @@ class Client:
 
     def __init__(self, server, certificate=None, key=None):
         self._address = server.address
-        self._certificate = certificate
+        self.certificate = certificate
         self._headers = {"authorization": f"Bearer {key}"} if key else {}
         self._tls = self._credentials = None
         if certificate:
@@ -38,7 +38,7 @@ class Client:
 
     def with_key(self, key):
         """Another client of the same server."""
-        other = Client(self.server, self._certificate, key)
+        other = Client(self.server, self.certificate, key)
         other.http_address = self.http_address  # A stranger could not ask for it.
         return other
 

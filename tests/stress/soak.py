@@ -149,12 +149,12 @@ class Soak:
 
 
 @contextlib.contextmanager
-def _serve(programs, command, folder):
+def serve(programs, command, folder):
     """Yields the clients of a server with TLS and keys."""
     identity, keys = make_identity(folder, "soak"), folder / "keys"
     keys.write_text("".join(f"{key}\n" for key in (*ORDINARY_KEYS, ABUSIVE_KEY)))
     access = ("--api-key-file", keys, "--tls-cert", identity.cert, "--tls-key", identity.key)
-    with programs.serve(*command, *SOAK_FLAGS, *access) as server, contextlib.ExitStack() as stack:
+    with programs.serve(*command, *access) as server, contextlib.ExitStack() as stack:
         abusive = stack.enter_context(Client(server, identity.cert, ABUSIVE_KEY))
         *ordinary, stranger = (
             stack.enter_context(abusive.with_key(key)) for key in (*ORDINARY_KEYS, None)
@@ -176,7 +176,7 @@ def run(programs, models, seconds, rate, seed):
         report.checking("The server"),
         tempfile.TemporaryDirectory() as folder,
         Cap(programs, Path(folder)) as cap,
-        _serve(cap.programs, command, Path(folder)) as clients,
+        serve(cap.programs, (*command, *SOAK_FLAGS), Path(folder)) as clients,
     ):
         soak = Soak(clients, catalogue, rng, seconds, report)
         soak.run(rate)

@@ -15,6 +15,7 @@ from tests.support import tiny_checkpoints, tiny_tensors
 VOCAB_SIZE = 2**16  # As many tokens as a `logit_bias` may name.
 HEADROOM = 60 * MIB
 MAX_CRASHES = 12
+PATIENCE = 20  # Steps.
 
 
 @pytest.fixture
@@ -43,6 +44,7 @@ def test_128_choices_with_a_full_logit_bias(programs, wide_model):
             spared, failed = server.enqueue(innocent), server.enqueue(culprit)
 
         crashes = 0
+        light = []  # One arrives at each crash. Each has the count of steps before it.
         while True:
             wait_until(
                 lambda worker=worker: not worker.members() or (spared.done() and failed.done()),
@@ -53,6 +55,9 @@ def test_128_choices_with_a_full_logit_bias(programs, wide_model):
             worker.has_been_awaited = True
             crashes += 1
             assert crashes <= MAX_CRASHES
+            steps = server.wait_for(lambda now: not now.ready, "the loss").totals.steps
+            assert all(call.done() or steps - since <= PATIENCE for call, since in light)
+            light.append((server.submit(api.greedy([8], 1)), steps))
             command = ("quire-worker", wide_model, "--scheduler", running.worker_address)
             worker = replacements.enter_context(
                 programs.start(*command, "--threads", 1, wrapper=("prlimit", f"--data={cap}"))
@@ -60,3 +65,4 @@ def test_128_choices_with_a_full_logit_bias(programs, wide_model):
         assert failed.code() == grpc.StatusCode.INTERNAL
         assert "workers were lost" in failed.details()
         assert api.answer(spared.result()) == expected
+        assert all(call.result().usage.completion_tokens == 1 for call, _ in light)

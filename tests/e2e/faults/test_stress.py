@@ -7,7 +7,18 @@ from dataclasses import astuple, replace
 import pytest
 
 from tests.e2e.harness import api
-from tests.stress import accounts, cap, footprint, grpc_visits, http_visits, kinds, scaling, soak
+from tests.stress import (
+    accounts,
+    cap,
+    fairness,
+    footprint,
+    grpc_visits,
+    heavy_visits,
+    http_visits,
+    kinds,
+    scaling,
+    soak,
+)
 from tests.stress.cases import Case, Catalogue
 from tests.stress.client import Client
 from tests.stress.report import Report
@@ -35,6 +46,16 @@ def test_the_scaling_jobs_get_done(programs, models, tmp_path):
     small = [replace(job, size=10) for job in JOBS[:-1]]
     report = str(scaling.run(programs, models, tmp_path, small))
     assert all(f"| {job.title} |" in report for job in small)
+
+
+@pytest.mark.release_only
+def test_the_count_of_waits_notices_a_long_one(programs, endless_model, monkeypatch):
+    """Any request takes a step."""
+    monkeypatch.setattr(fairness, "MAX_STEPS", 0)
+    (kind,) = (each for each in kinds.ABUSIVE.kinds if each.visit is heavy_visits.many_choices)
+    report = fairness.run(programs, endless_model, seconds=0, seed=1, abuses=[kind])
+    verdicts = [failure.partition(" waited ")[0] for failure in report.failures]
+    assert verdicts == [f"{kind.name}: a light request"] * 2
 
 
 @pytest.mark.parametrize("protocol", [grpc_visits, http_visits], ids=["grpc", "http"])
