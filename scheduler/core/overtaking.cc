@@ -70,7 +70,7 @@ Sequence* Overtaking::LastBorrower(const Sequence& lender) const {
 
 const Overtaking::Ahead& Overtaking::CountAhead() {
   if (ahead_) return *ahead_;
-  Ahead& ahead = ahead_.emplace();
+  Ahead& ahead = ahead_.emplace(Ahead());
   for (const Sequence* sequence : state_.queues.running()) {
     const Standing& standing = sequence->standing();
     if (sequence->paused() || standing.admission() < blocked_since_) continue;
