@@ -2,8 +2,10 @@
 #define QUIRE_COMMON_STEP_SAMPLING_PARAMS_H_
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
+#include "common/step/constraint.h"
 #include "common/step/ids.h"
 
 namespace quire {
@@ -51,6 +53,9 @@ struct SamplingParams {
   // How many alternatives to list beside each token's own logprob.
   int32_t logprobs = kNoLogprobs;
   int32_t prompt_logprobs = kNoLogprobs;
+  // Null if any token may be drawn. A request's choices share it, and
+  // operator== compares its address.
+  std::shared_ptr<const Constraint> constraint;
 
   bool operator==(const SamplingParams&) const = default;
 };

@@ -44,6 +44,7 @@ void Reply::Append(Reply next) {
                                piece.text_offsets.begin(),
                                piece.text_offsets.end());
     choice.finish_reason = piece.finish_reason;
+    choice.stop_reason = std::move(piece.stop_reason);
   }
   AppendTokens(next.prompt, prompt);
   usage = next.usage;

@@ -16,6 +16,7 @@
 #include "common/step/sampling_params.h"
 #include "scheduler/core/request.h"
 #include "scheduler/text/chat/chat_prompt.h"
+#include "scheduler/text/grammar/output_shape.h"
 
 namespace quire::scheduler {
 
@@ -47,6 +48,8 @@ struct SamplingOptions {
   bool skip_special_tokens = true;
   bool include_stop_str_in_output = false;
   bool text_offsets = false;
+  std::optional<std::vector<TokenId>> allowed_token_ids;
+  std::optional<int32_t> thinking_budget;
 };
 
 using Prompt = std::variant<std::string, std::vector<TokenId>, ChatPrompt>;
@@ -55,6 +58,8 @@ struct GenerationRequest {
   Prompt prompt;
   // `max_tokens` may be 0 with `echo` or `prompt_logprobs`, to score a prompt.
   SamplingOptions sampling;
+  // Null for free text. The prompts of a list share it.
+  std::shared_ptr<const OutputShape> shape;
   bool stream = false;  // Whether to reply in pieces.
   // Unset means true for a text and false for a chat. Ids are used as they are.
   std::optional<bool> add_special_tokens;
@@ -88,6 +93,9 @@ struct Acceptance {
 
 // kToolCalls is a stop after one or more tool calls.
 enum class FinishReason { kNone, kStop, kLength, kToolCalls };
+
+// The request's own stop string or stop token that ended a choice, if any did.
+using StopReason = std::variant<std::monostate, std::string, TokenId>;
 
 struct ScoredTokens {
   std::vector<TokenId> ids;
@@ -123,12 +131,14 @@ struct ReplyChoice {
   // a later piece than its token.
   std::vector<int32_t> text_offsets;
   FinishReason finish_reason = FinishReason::kNone;  // Until its last piece.
+  StopReason stop_reason;
 };
 
 struct Usage {
   int32_t prompt_tokens = 0;
   int32_t completion_tokens = 0;
-  int32_t cached_tokens = 0;  // Of `prompt_tokens`.
+  int32_t cached_tokens = 0;     // Of `prompt_tokens`.
+  int32_t reasoning_tokens = 0;  // Of `completion_tokens`.
 };
 
 // A whole reply, or a piece of one.

@@ -2,10 +2,23 @@
 #define QUIRE_SCHEDULER_TEXT_CHAT_CHAT_PROMPT_H_
 
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "common/json/tree.h"
 
 namespace quire::scheduler {
+
+struct ToolChoice {
+  // With kNone the tools are hidden, or the model might call one anyway.
+  enum class Mode { kAuto, kNone, kRequired };
+
+  Mode mode = Mode::kAuto;
+  // If not empty, only these tools may be called. To name a tool is to require
+  // one call, of it alone.
+  std::vector<std::string> names;
+  bool parallel = true;  // Whether an answer may have several calls.
+};
 
 // A conversation in the shape of OpenAI's API, as the client sent it.
 // ChatTemplate::Render checks and normalises it.
@@ -22,6 +35,10 @@ struct ChatPrompt {
   bool continue_final_message = false;
   // Whether to look for tool calls in the output, if there are tools.
   bool parse_tool_calls = true;
+  ToolChoice tool_choice;
+  // One of OpenAI's levels, from "none" to "max", or empty. It reaches the
+  // template, and sets `enable_thinking` unless `kwargs` does.
+  std::string reasoning_effort;
 };
 
 }  // namespace quire::scheduler
