@@ -17,6 +17,7 @@
 #include "common/client_id.h"
 #include "common/flags/service_flags.h"
 #include "common/hub/model_version.h"
+#include "common/step/constraint.h"
 #include "scheduler/core/request.h"
 #include "scheduler/core/stats.h"
 
@@ -26,6 +27,9 @@ struct EngineOptions {
   SchedulerFlags flags;
   std::string worker_listen;  // HOST:PORT or unix:PATH. Port 0 picks one.
   ModelVersion model;
+  // For rank 0. Without it, a request that has a grammar or a thinking budget
+  // fails.
+  std::shared_ptr<const GrammarVocabulary> grammar_vocabulary;
   // When two workers want one rank, how long its holder has to answer a probe
   // or to leave.
   double duplicate_rank_seconds = 5;
