@@ -105,9 +105,8 @@ std::string ReadyMessage(const ServerFlags& flags,
   const ClientFlags client = ClientFlagsFor(flags.scheduler);
   const char* const scheme =
       flags.scheduler.tls_cert.empty() ? "http" : "https";
-  const std::string& model = flags.scheduler.served_model_name.empty()
-                                 ? flags.model.model
-                                 : flags.scheduler.served_model_name;
+  const std::string model =
+      ServedModelNames(flags.model, flags.scheduler).front();
   const std::string grpc = ShellQuote(ClientAddress(grpc_address));
   const std::string commands[] = {
       fmt::format("{} generate --server {}{} --raw --max-tokens 32 {}",

@@ -44,6 +44,13 @@ Flag HeartbeatFlag(int* fd) {
       fd);
 }
 
+Flag ServedModelNameFlag(std::vector<std::string>* names) {
+  return Validated(
+      ListFlag("--served-model-name", "NAME",
+               "A name that clients see; may be repeated [MODEL]", names),
+      "some text", [](const std::string& text) { return !text.empty(); });
+}
+
 Flag CorsOriginFlag(std::vector<std::string>* origins) {
   return Validated(
       ListFlag("--cors-origin", "ORIGIN",
@@ -141,6 +148,12 @@ Arguments ChangedArguments(CommandLine* values) {
 
 }  // namespace
 
+std::vector<std::string> ServedModelNames(const ModelFlags& model,
+                                          const SchedulerFlags& scheduler) {
+  if (scheduler.served_model_names.empty()) return {model.model};
+  return scheduler.served_model_names;
+}
+
 Flag ModelFlag(std::string name, ModelFlags* flags) {
   const bool positional = !name.starts_with('-');
   return TextFlag(std::move(name), positional ? "" : "MODEL",
@@ -178,8 +191,7 @@ FlagGroup FlagsOf(SchedulerFlags* flags) {
            &flags->grpc_port),
        NumberFlag({"--http-port", "The same for HTTP", 0, 65535},
                   &flags->http_port),
-       TextFlag("--served-model-name", "NAME",
-                "The name that clients see [MODEL]", &flags->served_model_name),
+       ServedModelNameFlag(&flags->served_model_names),
        NumberFlag({"--block-size", "Tokens in a KV block", 1, 1 << 16},
                   &flags->block_size),
        Excluding(
@@ -225,6 +237,9 @@ FlagGroup FlagsOf(SchedulerFlags* flags) {
                    &flags->stall_timeout_seconds),
        TextFlag("--chat-template", "FILE", "A Jinja template [the model's]",
                 &flags->chat_template),
+       TextFlag("--tool-format", "NAME",
+                "How the model writes tool calls [from the template]",
+                &flags->tool_format),
        SwitchFlag("--trust-chat-text",
                   "Let users' and tools' text spell control tokens",
                   &flags->trust_chat_text),

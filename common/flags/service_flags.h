@@ -34,7 +34,7 @@ struct SchedulerFlags {
   int max_seqs = 256;
   int max_waiting = 8192;  // Sequences that may queue.
   double step_timeout_seconds = 300;
-  std::string served_model_name;  // Empty for the model as it was given.
+  std::vector<std::string> served_model_names;  // See ServedModelNames.
   std::string policy = "fifo";
   bool no_prefix_cache = false;
   double session_ttl_seconds = 600;
@@ -43,6 +43,7 @@ struct SchedulerFlags {
   double drain_timeout_seconds = 60;
   double stall_timeout_seconds = 60;
   std::string chat_template;      // A file. Empty for the model's own.
+  std::string tool_format;        // Empty to follow the template.
   std::string generation_config;  // A file. Empty for the model's own.
   bool trust_chat_text = false;
   std::string trace;                      // A file. Empty for no trace.
@@ -127,6 +128,10 @@ std::optional<int> ParseCommandLine(int argc, char** argv,
 // The inverse of parsing: returns arguments that parse to `values`.
 Arguments ToArguments(SchedulerCommandLine values);
 Arguments ToArguments(WorkerCommandLine values);
+
+// The names that clients see: at least one, the model as it was given.
+std::vector<std::string> ServedModelNames(const ModelFlags& model,
+                                          const SchedulerFlags& scheduler);
 
 // The flags themselves, for the `quire` commands that start the services.
 Flag ModelFlag(std::string name, ModelFlags* flags);  // "MODEL" or "--model".

@@ -28,6 +28,7 @@
 #include "scheduler/api/openai/errors.h"
 #include "scheduler/api/openai/routes.h"
 #include "scheduler/api/request_path.h"
+#include "scheduler/api/served_models.h"
 #include "scheduler/engine/engine.h"
 #include "scheduler/engine/metrics/metrics.h"
 #include "scheduler/engine/metrics/trace.h"
@@ -51,10 +52,8 @@ class Service {
   explicit Service(const SchedulerCommandLine& command_line)
       : command_line_(command_line),
         flags_(command_line.scheduler),
-        model_name_(flags_.served_model_name.empty()
-                        ? command_line.model.model
-                        : flags_.served_model_name),
-        metrics_(model_name_) {}
+        models_(ServedModelNames(command_line.model, flags_)),
+        metrics_(models_.first()) {}
 
   // The engine and the request path call each other, so both must be stopped
   // before either is destroyed.
@@ -232,9 +231,8 @@ class Service {
   }
 
   absl::Status StartServers() {
-    openai::AddRoutes(model_name_,
-                      int64_t{flags_.max_seqs} + flags_.max_waiting, *path_,
-                      router_.emplace(*path_));
+    openai::AddRoutes(models_, int64_t{flags_.max_seqs} + flags_.max_waiting,
+                      *path_, router_.emplace(*path_));
     AddProbes();
     const auto stall_timeout = std::chrono::ceil<std::chrono::milliseconds>(
         std::chrono::duration<double>(flags_.stall_timeout_seconds));
@@ -255,7 +253,7 @@ class Service {
     const GrpcServerOptions grpc = {
         .host = flags_.host,
         .port = flags_.grpc_port,
-        .facts = {.model = model_name_,
+        .facts = {.models = models_,
                   .http_address = HttpAddress(),
                   .has_chat_template = chat_template_->usable().ok(),
                   .settings_identity = settings_identity_,
@@ -359,7 +357,7 @@ class Service {
 
   const SchedulerCommandLine& command_line_;
   const SchedulerFlags& flags_;
-  const std::string model_name_;
+  const ServedModels models_;
   std::string settings_identity_;
   std::atomic<bool> serving_ = false;  // For /ready.
   // Each member may use those above it, which outlive it.

@@ -116,6 +116,8 @@ TEST(FlagsTest, HandsEverySchedulerFlagOn) {
                                "0",
                                "--served-model-name",
                                "-x",
+                               "--served-model-name",
+                               "y",
                                "--block-size",
                                "16",
                                "--kv-memory",

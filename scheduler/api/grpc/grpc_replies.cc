@@ -180,7 +180,7 @@ Serialized SerializeStatus(const EngineStatus& status,
                            const ServerFacts& facts) {
   v1::GetStatusResponse out;
   out.set_version(Version());
-  out.set_model(facts.model);
+  out.set_model(facts.models.first());
   out.set_http_address(facts.http_address);
   out.set_has_chat_template(facts.has_chat_template);
   out.set_chat_template_error(facts.chat_template_error);

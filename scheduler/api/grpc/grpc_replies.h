@@ -12,6 +12,7 @@
 #include "scheduler/api/exchange.h"
 #include "scheduler/api/generation.h"
 #include "scheduler/api/request_path.h"
+#include "scheduler/api/served_models.h"
 #include "scheduler/engine/engine.h"
 
 namespace quire::scheduler {
@@ -20,7 +21,7 @@ inline constexpr std::string_view kInferenceService = "quire.v1.Inference";
 
 // What GetStatus reports beside the engine's status.
 struct ServerFacts {
-  std::string model;
+  ServedModels models;
   std::string http_address;
   bool has_chat_template = false;
   std::string settings_identity;

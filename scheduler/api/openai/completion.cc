@@ -75,7 +75,7 @@ class Completion : public std::enable_shared_from_this<Completion> {
                        ? context.bulk_work
                        : nullptr),
         requests_(path_),
-        writer_(request, context.model, path_),
+        writer_(request, path_),
         held_(request.prompts.size()),
         early_pieces_(exchange_->caller()),
         unaccepted_(held_.size()),

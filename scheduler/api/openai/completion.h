@@ -2,7 +2,6 @@
 #define QUIRE_SCHEDULER_API_OPENAI_COMPLETION_H_
 
 #include <memory>
-#include <string>
 #include <vector>
 
 #include "common/task_queue.h"
@@ -14,7 +13,6 @@ namespace quire::scheduler::openai {
 
 struct CompletionContext {
   RequestPath& path;
-  std::string model;
   // For work that would delay other clients if it ran on a shared thread.
   std::shared_ptr<TaskQueue> bulk_work;
 };

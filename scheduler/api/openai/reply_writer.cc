@@ -57,10 +57,9 @@ void WriteEvent(std::string_view data, std::string& events) {
   events.append("data: ").append(data).append("\n\n");
 }
 
-ReplyWriter::ReplyWriter(const CompletionRequest& request, std::string model,
+ReplyWriter::ReplyWriter(const CompletionRequest& request,
                          const RequestPath& path)
     : format_(request.format),
-      model_(std::move(model)),
       choices_per_prompt_(request.settings.sampling.n.value_or(1)),
       logprobs_(path, format_.tokens_as_ids),
       id_((format_.chat ? "chatcmpl-" : "cmpl-") + request.settings.public_id),
@@ -142,7 +141,7 @@ void ReplyWriter::WriteOpening(JsonWriter& json, bool with_prompt_ids) const {
       format_.stream ? "chat.completion.chunk" : "chat.completion";
   json.OpenObject().Key("id").String(id_);
   json.Key("object").String(format_.chat ? chat_object : "text_completion");
-  json.Key("created").Integer(created_).Key("model").String(model_);
+  json.Key("created").Integer(created_).Key("model").String(format_.model);
   if (format_.chat && format_.token_ids && with_prompt_ids) {
     json.Key("prompt_token_ids").Integers(prompts_[0].acceptance.prompt_ids);
   }

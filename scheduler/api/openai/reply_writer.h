@@ -24,8 +24,7 @@ inline constexpr std::string_view kLastEvent = "[DONE]";
 class ReplyWriter {
  public:
   // `path` must outlive the writer.
-  ReplyWriter(const CompletionRequest& request, std::string model,
-              const RequestPath& path);
+  ReplyWriter(const CompletionRequest& request, const RequestPath& path);
 
   // Every prompt must be accepted before anything is written.
   void Accept(size_t prompt, Acceptance acceptance);
@@ -64,7 +63,6 @@ class ReplyWriter {
                          bool is_first, JsonWriter& json) const;
 
   const ReplyFormat format_;
-  const std::string model_;
   const int64_t created_ = std::time(nullptr);
   const int32_t choices_per_prompt_;
   const LogprobsWriter logprobs_;

@@ -17,7 +17,6 @@ namespace {
 constexpr size_t kMaxPrompts = 1024;
 // OpenAI's default max_tokens for a text completion. A chat has no default.
 constexpr int32_t kDefaultTextTokens = 16;
-constexpr size_t kMaxQuotedBytes = 200;
 constexpr std::string_view kPromptType = "a string or a list of token ids";
 
 bool IsSet(BodyFields& body, std::string_view name) {
@@ -270,14 +269,6 @@ DetokenizeRequest ReadDetokenize(BodyFields& body) {
   return {
       .tokens = TakeIds(body, JsonReader::OfRequest(tokens, "tokens"), tokens),
       .skip_special_tokens = IsSet(body, "skip_special_tokens")};
-}
-
-absl::Status CheckModel(std::string_view asked, std::string_view served) {
-  if (asked.empty() || asked == served) return absl::OkStatus();
-  const absl::Status error =
-      NotFound("model '{}' does not exist: this server has '{}'",
-               asked.substr(0, kMaxQuotedBytes), served);
-  return WithReason(WithField(error, "model"), reason::kModelNotFound);
 }
 
 }  // namespace quire::scheduler::openai

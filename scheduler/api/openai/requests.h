@@ -5,10 +5,9 @@
 #ifndef QUIRE_SCHEDULER_API_OPENAI_REQUESTS_H_
 #define QUIRE_SCHEDULER_API_OPENAI_REQUESTS_H_
 
-#include <string_view>
+#include <string>
 #include <vector>
 
-#include "absl/status/status.h"
 #include "scheduler/api/generation.h"
 #include "scheduler/api/openai/body_fields.h"
 
@@ -16,6 +15,7 @@ namespace quire::scheduler::openai {
 
 // What a completion's response should hold.
 struct ReplyFormat {
+  std::string model;
   bool chat = false;
   bool stream = false;
   bool echo = false;
@@ -39,9 +39,6 @@ CompletionRequest ReadTextCompletion(BodyFields& body);
 CompletionRequest ReadChatCompletion(BodyFields& body);
 TokenizeRequest ReadTokenize(BodyFields& body);
 DetokenizeRequest ReadDetokenize(BodyFields& body);
-
-// NotFound unless `asked` is empty or the same as `served`.
-absl::Status CheckModel(std::string_view asked, std::string_view served);
 
 }  // namespace quire::scheduler::openai
 

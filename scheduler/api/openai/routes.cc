@@ -90,13 +90,17 @@ template <typename Request>
 struct Parsed {
   Request request;
   std::vector<FieldAlias> aliases;
+  std::string model;  // The name that the reply carries.
 };
 
 // The public methods answer the routes. Thread-safe.
 class Handlers {
  public:
-  Handlers(CompletionContext context, int64_t max_sequences)
-      : context_(std::move(context)), max_sequences_(max_sequences) {}
+  Handlers(CompletionContext context, ServedModels models,
+           int64_t max_sequences)
+      : context_(std::move(context)),
+        models_(std::move(models)),
+        max_sequences_(max_sequences) {}
 
   void Complete(CompletionRequest (*read)(BodyFields&), RouteCall& call) const {
     auto parsed = Read(call, Route::Kind::kGeneration, [&](BodyFields& body) {
@@ -105,7 +109,8 @@ class Handlers {
       return request;
     });
     if (!parsed) return;
-    auto& [request, aliases] = *parsed;
+    auto& [request, aliases, model] = *parsed;
+    request.format.model = std::move(model);
     if (!call.exchange->can_stream()) {
       request.format.stream = request.settings.stream = false;
     }
@@ -149,16 +154,19 @@ class Handlers {
   void ListModels(const RouteCall& call) const {
     RespondWithObject(*call.exchange, [&](JsonWriter& json) {
       json.Key("object").String("list").Key("data").OpenArray();
-      WriteModel(json.OpenObject());
-      json.CloseObject().CloseArray();
+      for (const std::string& name : models_.names()) {
+        WriteModel(name, json.OpenObject());
+        json.CloseObject();
+      }
+      json.CloseArray();
     });
   }
 
   void GetModel(const RouteCall& call) const {
-    const absl::Status status = CheckModel(call.resource_id, context_.model);
-    if (!status.ok()) return call.exchange->Respond(ErrorResponse(status));
+    const absl::StatusOr<std::string> name = models_.Resolve(call.resource_id);
+    if (!name.ok()) return call.exchange->Respond(ErrorResponse(name.status()));
     RespondWithObject(*call.exchange,
-                      [&](JsonWriter& json) { WriteModel(json); });
+                      [&](JsonWriter& json) { WriteModel(*name, json); });
   }
 
   void ReleaseSession(const RouteCall& call) const {
@@ -192,10 +200,12 @@ class Handlers {
           fmt::format("X-Ignored-Fields: {}\r\n",
                       path_.ignored_fields().Report(body.ignored())));
     }
-    body.Fail(CheckModel(body.Get<std::string>("model").value_or(""),
-                         context_.model));
-    if (body.status().ok())
-      return Parsed<Request>{std::move(request), body.aliases()};
+    std::optional<std::string> model = body.Check(
+        models_.Resolve(body.Get<std::string>("model").value_or("")));
+    if (body.status().ok()) {
+      return Parsed<Request>{std::move(request), body.aliases(),
+                             *std::move(model)};
+    }
     if (kind == Route::Kind::kGeneration) {
       path_.CountRefusal(call.request_id,
                          call.exchange->caller()->client().tenant,
@@ -205,13 +215,14 @@ class Handlers {
     return std::nullopt;
   }
 
-  void WriteModel(JsonWriter& json) const {
-    json.Key("id").String(context_.model).Key("object").String("model");
+  void WriteModel(std::string_view name, JsonWriter& json) const {
+    json.Key("id").String(name).Key("object").String("model");
     json.Key("created").Integer(start_time_).Key("owned_by").String("quire");
     json.Key("max_model_len").Integer(path_.GetStatus().limits.max_length());
   }
 
   const CompletionContext context_;
+  const ServedModels models_;
   RequestPath& path_ = context_.path;
   const int64_t max_sequences_;
   const int64_t start_time_ = std::time(nullptr);
@@ -219,10 +230,10 @@ class Handlers {
 
 }  // namespace
 
-void AddRoutes(const std::string& model_name, int64_t max_sequences,
+void AddRoutes(const ServedModels& models, int64_t max_sequences,
                RequestPath& path, Router& router) {
   const auto handlers = std::make_shared<const Handlers>(
-      CompletionContext{path, model_name, router.bulk_work()}, max_sequences);
+      CompletionContext{path, router.bulk_work()}, models, max_sequences);
   const auto add = [&](std::string_view method, std::string_view route,
                        Route::Kind kind, auto answer, auto... arguments) {
     router.Add({method, route, kind,

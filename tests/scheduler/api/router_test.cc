@@ -56,7 +56,8 @@ TEST_F(RouterTest, CountsAGenerationThatIsAbandonedInTheQueue) {
 }
 
 TEST_F(RouterTest, CountsWhatAStreamHoldsUntilAllItsPromptsAreAccepted) {
-  openai::AddRoutes("model", /*max_sequences=*/8, path_, router_);
+  openai::AddRoutes(ServedModels({"model"}), /*max_sequences=*/8, path_,
+                    router_);
   const std::string long_text(200'000, 'a');
   // Holds up the list's second prompt.
   path_.Tokenize(NewCaller(), long_text, {},
