@@ -13,7 +13,51 @@ void AppendTokens(ScoredTokens& from, ScoredTokens& to) {
             std::back_inserter(to.logprobs));
 }
 
+size_t TextBytes(const std::vector<std::string>& texts) {
+  size_t bytes = texts.size() * sizeof(std::string);
+  for (const std::string& text : texts) bytes += text.size();
+  return bytes;
+}
+
+size_t ShapeBytes(const OutputShape& shape) {
+  struct Measure {
+    size_t operator()(const OutputShape::JsonSchema& rule) const {
+      return rule.schema.MemoryBytes();
+    }
+    size_t operator()(const OutputShape::Regex& rule) const {
+      return rule.pattern.size();
+    }
+    size_t operator()(const OutputShape::Choice& rule) const {
+      return TextBytes(rule.texts);
+    }
+    size_t operator()(const OutputShape::Lark& rule) const {
+      return rule.grammar.size();
+    }
+  };
+  return std::visit(Measure(), shape.rule);
+}
+
 }  // namespace
+
+size_t InputBytes(const Prompt& prompt) {
+  if (const auto* text = std::get_if<std::string>(&prompt)) return text->size();
+  if (const auto* chat = std::get_if<ChatPrompt>(&prompt)) {
+    return chat->messages.MemoryBytes() + chat->tools.MemoryBytes() +
+           chat->kwargs.MemoryBytes() + TextBytes(chat->tool_choice.names);
+  }
+  return std::get<std::vector<TokenId>>(prompt).size() * sizeof(TokenId);
+}
+
+size_t InputBytes(const GenerationRequest& request) {
+  const SamplingOptions& options = request.sampling;
+  size_t bytes = InputBytes(request.prompt) + TextBytes(options.stop);
+  if (options.allowed_token_ids) {
+    bytes += options.allowed_token_ids->size() * sizeof(TokenId);
+  }
+  if (request.shape) bytes += ShapeBytes(*request.shape);
+  return bytes + options.logit_bias.size() * sizeof(LogitBias) +
+         options.stop_token_ids.size() * sizeof(TokenId);
+}
 
 void ReplyChoice::AddToolCall(ReplyToolCall call) {
   if (!tool_calls.empty() && tool_calls.back().index == call.index) {

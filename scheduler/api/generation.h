@@ -58,8 +58,6 @@ struct GenerationRequest {
   Prompt prompt;
   // `max_tokens` may be 0 with `echo` or `prompt_logprobs`, to score a prompt.
   SamplingOptions sampling;
-  // Null for free text. The prompts of a list share it.
-  std::shared_ptr<const OutputShape> shape;
   bool stream = false;  // Whether to reply in pieces.
   // Unset means true for a text and false for a chat. Ids are used as they are.
   std::optional<bool> add_special_tokens;
@@ -70,7 +68,13 @@ struct GenerationRequest {
   bool echo = false;               // Asks for every field of Acceptance.
   bool return_prompt_ids = false;  // Asks for Acceptance::prompt_ids.
   std::string public_id;           // The id that the client and the log see.
+  // Null for free text. The prompts of a list share it.
+  std::shared_ptr<const OutputShape> shape;
 };
+
+// Roughly the memory that an input takes, and so also the work that it makes.
+size_t InputBytes(const Prompt& prompt);
+size_t InputBytes(const GenerationRequest& request);
 
 struct TokenizeRequest {
   Prompt prompt;

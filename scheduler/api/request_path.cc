@@ -4,15 +4,11 @@
 #include <optional>
 #include <utility>
 
-#include "common/crypto/digest.h"
 #include "common/error_details.h"
 #include "common/status.h"
-#include "common/utf8.h"
-#include "scheduler/api/public_ids.h"
 #include "scheduler/api/reply_builder.h"
 #include "scheduler/api/reply_memory.h"
 #include "scheduler/api/request_record.h"
-#include "scheduler/api/text_offsets.h"
 
 namespace quire::scheduler {
 namespace {
@@ -21,40 +17,7 @@ namespace {
 constexpr size_t kShortInputBytes = size_t{128} << 10;
 // Roughly the memory that an open call uses in addition to its input.
 constexpr size_t kCallBytes = size_t{4} << 10;
-constexpr size_t kMaxDecodedBytes = size_t{64} << 20;
 constexpr size_t kMaxUndispatchedBytes = size_t{4} << 20;
-constexpr size_t kMaxSaltBytes = 1024;
-constexpr size_t kMaxSessionIdBytes = 256;
-
-absl::Status NotReady() {
-  return Unavailable("the server is not ready: its workers are still loading");
-}
-
-absl::Status CheckLength(std::string_view field, const std::string& value,
-                         size_t max_bytes) {
-  if (value.size() <= max_bytes) return absl::OkStatus();
-  return InvalidField(field, "has {} bytes; the limit is {}", value.size(),
-                      max_bytes);
-}
-
-size_t InputBytes(const Prompt& prompt) {
-  if (const auto* text = std::get_if<std::string>(&prompt)) return text->size();
-  if (const auto* chat = std::get_if<ChatPrompt>(&prompt)) {
-    return chat->messages.MemoryBytes() + chat->tools.MemoryBytes() +
-           chat->kwargs.MemoryBytes();
-  }
-  return std::get<std::vector<TokenId>>(prompt).size() * sizeof(TokenId);
-}
-
-size_t InputBytes(const GenerationRequest& request) {
-  const SamplingOptions& options = request.sampling;
-  size_t bytes = InputBytes(request.prompt);
-  for (const std::string& stop : options.stop) {
-    bytes += sizeof(std::string) + stop.size();
-  }
-  return bytes + options.logit_bias.size() * sizeof(LogitBias) +
-         options.stop_token_ids.size() * sizeof(TokenId);
-}
 
 size_t OutputBytes(const std::vector<ChoiceOutput>& outputs) {
   size_t bytes = outputs.size() * sizeof(ChoiceOutput);
@@ -104,8 +67,8 @@ RequestPath::RequestPath(Engine& engine, const Tokenizer& tokenizer,
                          RequestPathOptions options)
     : engine_(engine),
       tokenizer_(tokenizer),
-      options_(std::move(options)),
-      encoder_(tokenizer, options_.chat_template, options_.trust_chat_text) {}
+      metrics_(options.metrics),
+      preparer_(tokenizer, std::move(options)) {}
 
 RequestId RequestPath::Generate(std::shared_ptr<Caller> caller,
                                 GenerationRequest request,
@@ -113,11 +76,11 @@ RequestId RequestPath::Generate(std::shared_ptr<Caller> caller,
                                 std::function<void(Acceptance)> on_accepted) {
   const RequestId id = next_id_++;
   const auto generation = std::make_shared<Generation>(
-      id, std::move(caller), request.public_id, options_.metrics);
+      id, std::move(caller), request.public_id, metrics_);
   generation->on_reply = std::move(on_reply);
   generation->on_accepted = std::move(on_accepted);
   generation->stream = request.stream;
-  absl::Status opened = CheckExtensions(request);
+  absl::Status opened = preparer_.CheckExtensions(request);
   if (opened.ok()) {
     // A full queue then costs no tokenizing. `n` is not yet checked.
     opened = engine_.CheckRoom(generation->caller->client(), /*num_choices=*/1);
@@ -154,7 +117,7 @@ void RequestPath::Cancel(RequestId id, const absl::Status& why) {
 
 void RequestPath::CountRefusal(std::string public_id, TenantId tenant,
                                const absl::Status& reason) {
-  RequestRecord(std::move(public_id), tenant, options_.metrics).End(reason);
+  RequestRecord(std::move(public_id), tenant, metrics_).End(reason);
 }
 
 void RequestPath::Tokenize(const std::shared_ptr<Caller>& caller, Prompt prompt,
@@ -165,9 +128,9 @@ void RequestPath::Tokenize(const std::shared_ptr<Caller>& caller, Prompt prompt,
             [this, caller, add_special_tokens, prompt = std::move(prompt),
              done = std::move(done)](const absl::Status& queued) mutable {
               if (!queued.ok()) return done(queued);
-              auto encoded =
-                  encoder_.Encode(std::move(prompt), add_special_tokens, caller,
-                                  /*limits=*/nullptr);
+              auto encoded = preparer_.encoder().Encode(
+                  std::move(prompt), add_special_tokens, caller,
+                  /*limits=*/nullptr);
               if (!encoded.ok()) return done(encoded.status());
               done(std::move(encoded->ids));
             });
@@ -182,28 +145,18 @@ void RequestPath::Detokenize(const std::shared_ptr<Caller>& caller,
             [this, caller, skip_special_tokens, tokens = std::move(tokens),
              done = std::move(done)](const absl::Status& queued) {
               MemoryLease memory(caller);
-              done(queued.ok() ? Decode(tokens, skip_special_tokens, memory)
-                               : queued);
+              if (!queued.ok()) return done(queued);
+              done(DecodeTokens(tokenizer_, tokens, skip_special_tokens,
+                                engine_.GetLimits(), memory));
             });
-}
-
-TokenSpelling RequestPath::Spell(TokenId token) const {
-  const TokenTexts& texts = tokenizer_.texts();
-  TokenSpelling spelling;
-  if (texts.IsSkipped(token, /*skip_special=*/false)) return spelling;
-  spelling.bytes = texts.Bytes(token, /*is_first=*/false);
-  std::string bytes = spelling.bytes;
-  MoveCharacters(bytes, /*more_to_come=*/false, spelling.text);
-  return spelling;
 }
 
 void RequestPath::ReleaseSession(const Caller& caller,
                                  const std::string& session_id,
                                  std::function<void(absl::Status)> done) {
-  const absl::Status valid =
-      session_id.empty()
-          ? InvalidField("session_id", "is empty")
-          : CheckLength("session_id", session_id, kMaxSessionIdBytes);
+  const absl::Status valid = session_id.empty()
+                                 ? InvalidField("session_id", "is empty")
+                                 : CheckSessionId(session_id);
   if (!valid.ok()) return done(valid);
   engine_.ReleaseSession(
       caller.client().tenant, session_id, [done = std::move(done)](bool found) {
@@ -267,30 +220,6 @@ void RequestPath::Shutdown() {
   }
 }
 
-absl::Status RequestPath::CheckExtensions(
-    const GenerationRequest& request) const {
-  QUIRE_RETURN_IF_ERROR(
-      CheckLength("cache_salt", request.cache_salt, kMaxSaltBytes));
-  QUIRE_RETURN_IF_ERROR(
-      CheckLength("session_id", request.session_id, kMaxSessionIdBytes));
-  if (request.sampling.text_offsets &&
-      std::holds_alternative<ChatPrompt>(request.prompt)) {
-    return InvalidField("text_offsets", "is not supported in a chat");
-  }
-  if (!request.session_id.empty() && !options_.has_sessions) {
-    return WithField(FailedPrecondition("session_id needs the prefix cache, "
-                                        "which --no-prefix-cache turned off"),
-                     "session_id");
-  }
-  if (request.priority != 0 && !options_.has_priorities) {
-    return WithField(FailedPrecondition("priority is {}, but only a server "
-                                        "with --policy priority acts on it",
-                                        request.priority),
-                     "priority");
-  }
-  return absl::OkStatus();
-}
-
 absl::Status RequestPath::Open(const std::shared_ptr<Generation>& generation) {
   const MutexLock lock(mutex_);
   if (draining_) return ShuttingDown();
@@ -319,57 +248,13 @@ absl::Status RequestPath::Admit(RequestId id, GenerationRequest request) {
   const std::optional<StepLimits> limits = engine_.GetLimits();
   if (!limits) return NotReady();
   QUIRE_ASSIGN_OR_RETURN(
-      TokenRequest resolved,
-      ResolveOptions(request.sampling, options_.defaults, limits->vocab_size,
-                     RandomBits(), request.echo));
-  const bool has_text =
-      !std::holds_alternative<std::vector<TokenId>>(request.prompt);
-  QUIRE_ASSIGN_OR_RETURN(
-      EncodedPrompt prompt,
-      encoder_.Encode(std::move(request.prompt), request.add_special_tokens,
-                      generation->caller, &*limits));
-  resolved.id = id;
-  resolved.client = generation->caller->client();
-  resolved.prompt = std::move(prompt.ids);
-  resolved.priority = request.priority;
-  // The prefix cache keeps a salt for as long as its blocks, so keep it short.
-  if (!request.cache_salt.empty()) {
-    resolved.cache_salt = Sha256(request.cache_salt);
-  }
-  resolved.session_id = std::move(request.session_id);
-  ApplyDefaultLengths(request.sampling, options_.defaults, resolved);
-  generation->record.SetRequest(resolved);
-  // The engine checks again, but by then an overlong prompt has been copied.
-  QUIRE_RETURN_IF_ERROR(CheckRequest(resolved, *limits));
-  QUIRE_RETURN_IF_ERROR(
-      generation->memory.emplace(generation->caller, tokenizer_.texts())
-          .Reserve(request, resolved, prompt.text.size(),
-                   limits->max_length()));
-
-  generation->builder.emplace(tokenizer_, request.sampling, resolved,
-                              prompt.format, options_.defaults.stop_strings);
-  Acceptance& acceptance = generation->acceptance;
-  if (request.echo || request.return_prompt_ids) {
-    acceptance.prompt_ids = resolved.prompt;
-  }
-  if (request.echo) {
-    acceptance.prompt_text =
-        has_text
-            ? std::move(prompt.text)
-            : tokenizer_.Decode(resolved.prompt, /*skip_special_tokens=*/false);
-  }
-  if (request.echo && request.sampling.text_offsets) {
-    MemoryLease scratch(generation->caller);
-    QUIRE_RETURN_IF_ERROR(
-        scratch.Resize(OffsetsMemoryBytes(tokenizer_, resolved.prompt),
-                       "finding text offsets"));
-    acceptance.prompt_offsets =
-        has_text ? OffsetsInSource(tokenizer_, resolved.prompt,
-                                   acceptance.prompt_text,
-                                   request.add_special_tokens.value_or(true))
-                 : OffsetsInDecoded(tokenizer_, resolved.prompt);
-  }
-  return Submit(*generation, std::move(resolved));
+      PreparedRequest prepared,
+      preparer_.Prepare(id, std::move(request), generation->caller, *limits,
+                        generation->record));
+  generation->builder.emplace(std::move(prepared.builder));
+  generation->memory.emplace(std::move(prepared.memory));
+  generation->acceptance = std::move(prepared.acceptance);
+  return Submit(*generation, std::move(prepared.tokens));
 }
 
 absl::Status RequestPath::Submit(const Generation& generation,
@@ -389,33 +274,6 @@ absl::Status RequestPath::Submit(const Generation& generation,
     });
   }
   return absl::OkStatus();
-}
-
-absl::StatusOr<std::string> RequestPath::Decode(
-    const std::vector<TokenId>& tokens, bool skip_special_tokens,
-    MemoryLease& memory) const {
-  const TokenTexts& texts = tokenizer_.texts();
-  const std::optional<StepLimits> limits = engine_.GetLimits();
-  size_t bytes = 0;
-  for (const TokenId token : tokens) {
-    // Only the workers know how far the model's vocabulary goes.
-    if (token >= texts.size() && !limits) return NotReady();
-    if (texts.IsSkipped(token, skip_special_tokens)) continue;
-    bytes += texts.Bytes(token, /*is_first=*/false).size();
-  }
-  QUIRE_RETURN_IF_ERROR(
-      CheckTokenIds("token_ids", tokens,
-                    std::max(texts.size(), limits ? limits->vocab_size : 0)));
-  if (bytes > kMaxDecodedBytes) {
-    return InvalidField("token_ids", "decode to {} bytes; the limit is {}",
-                        bytes, kMaxDecodedBytes);
-  }
-  // The text doubles as it grows, and a stray byte becomes three.
-  QUIRE_RETURN_IF_ERROR(
-      memory.Resize(3 * (bytes + 2 * tokens.size()), "the decoded text"));
-  std::string text = tokenizer_.Decode(tokens, skip_special_tokens);
-  memory.Force(text.capacity());
-  return text;
 }
 
 void RequestPath::Dispatch(std::vector<ChoiceOutput>& outputs) {

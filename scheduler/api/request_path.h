@@ -16,26 +16,12 @@
 #include "scheduler/api/caller.h"
 #include "scheduler/api/generation.h"
 #include "scheduler/api/ignored_fields.h"
-#include "scheduler/api/prompt_encoder.h"
-#include "scheduler/api/sampling_options.h"
+#include "scheduler/api/request_preparer.h"
+#include "scheduler/api/token_decoding.h"
 #include "scheduler/engine/engine.h"
 #include "scheduler/text/tokenizer/tokenizer.h"
 
 namespace quire::scheduler {
-
-class Metrics;
-
-struct RequestPathOptions {
-  GenerationDefaults defaults;
-  // Each may be null, and otherwise must outlive the RequestPath.
-  const ChatTemplate* chat_template = nullptr;
-  Metrics* metrics = nullptr;
-  bool trust_chat_text = false;  // See PromptEncoder.
-  // Whether the engine acts on `session_id` and on `priority`. A request that
-  // sets one that the engine would ignore is refused.
-  bool has_sessions = true;
-  bool has_priorities = true;
-};
 
 // What every protocol does with a request: validate, render, tokenize, submit,
 // turn the engine's tokens into text, and count and log how it ended.
@@ -97,9 +83,9 @@ class RequestPath {
                   std::vector<TokenId> tokens, bool skip_special_tokens,
                   Callback<std::string> done);
 
-  // Returns one token's text, cheaply enough for any thread. A special token
-  // gives its text, and an unknown id gives nothing.
-  TokenSpelling Spell(TokenId token) const;
+  TokenSpelling Spell(TokenId token) const {
+    return SpellToken(tokenizer_.texts(), token);
+  }
 
   // Gives NOT_FOUND if there is no such session. `done` may run on any thread.
   void ReleaseSession(const Caller& caller, const std::string& session_id,
@@ -128,14 +114,10 @@ class RequestPath {
   struct Generation;
 
   absl::Status Open(const std::shared_ptr<Generation>& generation);
-  absl::Status CheckExtensions(const GenerationRequest& request) const;
   void PostInput(const std::shared_ptr<Caller>& caller, size_t bytes,
                  TaskQueue::Task task);
   absl::Status Admit(RequestId id, GenerationRequest request);
   absl::Status Submit(const Generation& generation, TokenRequest request);
-  absl::StatusOr<std::string> Decode(const std::vector<TokenId>& tokens,
-                                     bool skip_special_tokens,
-                                     MemoryLease& memory) const;
   void Dispatch(std::vector<ChoiceOutput>& outputs);
   void PauseIfUnread(const std::shared_ptr<Generation>& generation);
 
@@ -150,8 +132,8 @@ class RequestPath {
 
   Engine& engine_;
   const Tokenizer& tokenizer_;
-  const RequestPathOptions options_;
-  const PromptEncoder encoder_;
+  Metrics* const metrics_;
+  const RequestPreparer preparer_;
   IgnoredFields ignored_fields_;
   std::atomic<RequestId> next_id_ = 1;  // Never shown to a client.
   std::atomic<bool> draining_ = false;

@@ -209,6 +209,10 @@ void ApplyDefaultLengths(const SamplingOptions& options,
   request.sampling.min_tokens = std::min(minimum, request.max_tokens);
 }
 
+absl::Status NotReady() {
+  return Unavailable("the server is not ready: its workers are still loading");
+}
+
 absl::Status CheckKnobs(const SamplingKnobs& knobs) {
   absl::Status status = CheckRange("temperature", knobs.temperature, 0);
   status.Update(CheckRange("top_k", knobs.top_k, -1));

@@ -36,6 +36,9 @@ void ApplyDefaultLengths(const SamplingOptions& options,
                          const GenerationDefaults& defaults,
                          TokenRequest& request);
 
+// The error for a request that comes before the vocabulary's size is known.
+absl::Status NotReady();
+
 // Each check below returns INVALID_ARGUMENT with the field at fault attached.
 
 // Refuses a sampling setting that is out of range.
