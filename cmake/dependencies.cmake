@@ -1,4 +1,4 @@
-# Libraries, all from the distribution. `./run` installs them.
+# Libraries. All but llguidance are the distribution's, and `./run` installs them.
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
@@ -25,4 +25,5 @@ if(QUIRE_SERVER)
   pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
   pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
   pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+  include(${CMAKE_CURRENT_LIST_DIR}/llguidance.cmake)
 endif()

@@ -1,8 +1,10 @@
 # What `cmake --install` installs, and the .deb packages that CPack makes of it.
-# Programs find each other in their own folder, and the CUDA module in ../lib, so
-# those two folders do not follow GNUInstallDirs.
+# Programs find each other in their own folder, and llguidance and the CUDA module
+# in ../lib, so those two folders do not follow GNUInstallDirs.
 
 set(doc_folder share/doc/quire)
+set_target_properties(quire-scheduler quire-worker PROPERTIES
+                      INSTALL_RPATH $ORIGIN/../lib/quire)
 install(TARGETS quire quire-scheduler quire-worker DESTINATION bin
         COMPONENT programs)
 install(DIRECTORY proto/quire/v1 DESTINATION share/quire/proto/quire

@@ -8,6 +8,7 @@ set_source_files_properties(version.cc PROPERTIES
 if(QUIRE_SERVER)
   add_subdirectory(crypto)
   add_subdirectory(flags)
+  add_subdirectory(grammar)
   add_subdirectory(hub)
   add_subdirectory(probes)
 endif()

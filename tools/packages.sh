@@ -12,6 +12,8 @@ readonly BUILD_PACKAGES=(
   libpcre2-dev libutf8proc-dev libgloo-dev prometheus-cpp-dev libedit-dev
   libxxhash-dev libnghttp2-dev zlib1g-dev
   'libboost1.81-dev|libboost1.83-dev'
+  # Fetches llguidance for cmake/llguidance.cmake.
+  python3-pip
 )
 # What configuring the tests and the GPU emulator needs as well.
 readonly TEST_PACKAGES=(

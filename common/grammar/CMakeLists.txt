@@ -1,0 +1,1 @@
+quire_library(quire_grammar PUBLIC quire_common PRIVATE absl::strings llguidance)

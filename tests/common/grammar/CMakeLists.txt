@@ -1,0 +1,1 @@
+quire_test(common_grammar_test quire_grammar nlohmann_json::nlohmann_json)
