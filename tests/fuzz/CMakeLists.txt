@@ -76,7 +76,8 @@ target_precompile_headers(fuzzed PRIVATE
 
 fuzzed_library(fuzzed_inputs
   common/json/*.cc kernels/dtype.cc kernels/host_backend.cc
-  scheduler/api/openai/body_fields.cc scheduler/api/openai/requests.cc
+  scheduler/api/dialect/body_fields.cc scheduler/api/dialect/field_table.cc
+  scheduler/api/dialect/settings.cc scheduler/api/openai/requests.cc
   scheduler/api/openai/request_fields.cc
   scheduler/api/prompt_encoder.cc scheduler/api/sampling_options.cc
   scheduler/core/request.cc scheduler/text/*.cc scheduler/text/*/*.cc
@@ -89,7 +90,7 @@ fuzzed_library(fuzzed_core scheduler/core/*.cc)
 fuzzed_library(fuzzed_http
   scheduler/api/exchange.cc scheduler/api/http/connection.cc scheduler/api/http/output_queue.cc
   scheduler/api/http/wire_format.cc
-  scheduler/api/openai/errors.cc scheduler/api/openai/json_writer.cc)
+  scheduler/api/openai/errors.cc scheduler/api/dialect/errors.cc scheduler/api/dialect/json_writer.cc)
 set(grpc
   grpc_call grpc_connection grpc_dispatcher grpc_headers grpc_replies grpc_requests grpc_stream
   health_service http2_session message_reader parsed_size reflection_service)

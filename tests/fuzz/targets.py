@@ -39,6 +39,7 @@ class Target:
 
 _CONFIG = ("model_config.cc", "families/*.cc")
 _REQUEST = (
+    "api/dialect/settings.cc",
     "api/openai/requests.cc",
     "api/openai/request_fields.cc",
     "text/chat/chat_*.cc",

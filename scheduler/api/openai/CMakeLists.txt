@@ -1,1 +1,1 @@
-quire_library(quire_scheduler_openai PUBLIC quire_scheduler_api)
+quire_library(quire_scheduler_openai PUBLIC quire_scheduler_dialect)

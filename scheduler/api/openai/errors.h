@@ -3,12 +3,10 @@
 #ifndef QUIRE_SCHEDULER_API_OPENAI_ERRORS_H_
 #define QUIRE_SCHEDULER_API_OPENAI_ERRORS_H_
 
-#include <span>
 #include <string_view>
 
 #include "absl/status/status.h"
 #include "scheduler/api/exchange.h"
-#include "scheduler/api/openai/request_fields.h"
 
 namespace quire::scheduler::openai {
 
@@ -16,13 +14,8 @@ namespace quire::scheduler::openai {
 Response ErrorResponse(int status, std::string_view message);
 
 // `param` is the top-level name in the error's field, and `code` is its reason
-// (see common/error_details.h). A field in `aliases` is reported under the name
-// that the client used.
-Response ErrorResponse(const absl::Status& error,
-                       std::span<const FieldAlias> aliases);
-inline Response ErrorResponse(const absl::Status& error) {
-  return ErrorResponse(error, {});
-}
+// (see common/error_details.h).
+Response ErrorResponse(const absl::Status& error);
 
 }  // namespace quire::scheduler::openai
 

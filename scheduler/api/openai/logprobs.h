@@ -8,11 +8,13 @@
 
 #include "common/step/ids.h"
 #include "common/step/plan.h"
+#include "scheduler/api/dialect/json_writer.h"
 #include "scheduler/api/generation.h"
-#include "scheduler/api/openai/json_writer.h"
 #include "scheduler/api/request_path.h"
 
 namespace quire::scheduler::openai {
+
+using dialect::JsonWriter;
 
 struct ScoredToken {
   TokenId id = 0;

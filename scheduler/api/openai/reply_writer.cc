@@ -3,10 +3,17 @@
 #include <span>
 #include <utility>
 
+#include "scheduler/api/dialect/errors.h"
+#include "scheduler/api/dialect/events.h"
+#include "scheduler/api/openai/errors.h"
 #include "scheduler/api/text_offsets.h"
 
 namespace quire::scheduler::openai {
 namespace {
+
+using dialect::WriteEvent;
+
+constexpr std::string_view kLastEvent = "[DONE]";
 
 // Returns an empty name for a choice that has not finished.
 std::string_view NameOf(FinishReason reason) {
@@ -53,13 +60,11 @@ void WriteToolCalls(std::span<const ReplyToolCall> calls, bool stream,
 
 }  // namespace
 
-void WriteEvent(std::string_view data, std::string& events) {
-  events.append("data: ").append(data).append("\n\n");
-}
-
 ReplyWriter::ReplyWriter(const CompletionRequest& request,
+                         std::vector<dialect::FieldAlias> aliases,
                          const RequestPath& path)
     : format_(request.format),
+      aliases_(std::move(aliases)),
       choices_per_prompt_(request.settings.sampling.n.value_or(1)),
       logprobs_(path, format_.tokens_as_ids),
       id_((format_.chat ? "chatcmpl-" : "cmpl-") + request.settings.public_id),
@@ -114,7 +119,7 @@ void ReplyWriter::WritePiece(size_t prompt, Reply piece, std::string& events) {
   }
 }
 
-void ReplyWriter::WriteEnd(std::string& events) const {
+void ReplyWriter::WriteEnd(std::string& events) {
   if (format_.final_usage) {
     std::string chunk;
     JsonWriter json(chunk);
@@ -123,6 +128,16 @@ void ReplyWriter::WriteEnd(std::string& events) const {
     json.CloseObject();
     WriteEvent(chunk, events);
   }
+  WriteEvent(kLastEvent, events);
+}
+
+Response ReplyWriter::WriteError(const absl::Status& error) {
+  return ErrorResponse(dialect::RenameField(error, aliases_));
+}
+
+void ReplyWriter::WriteStreamError(const absl::Status& error,
+                                   std::string& events) {
+  WriteEvent(WriteError(error).body, events);
   WriteEvent(kLastEvent, events);
 }
 

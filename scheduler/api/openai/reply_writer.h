@@ -8,35 +8,32 @@
 #include <string_view>
 #include <vector>
 
+#include "scheduler/api/dialect/job.h"
+#include "scheduler/api/dialect/json_writer.h"
 #include "scheduler/api/generation.h"
-#include "scheduler/api/openai/json_writer.h"
 #include "scheduler/api/openai/logprobs.h"
 #include "scheduler/api/openai/requests.h"
 
 namespace quire::scheduler::openai {
 
-// Appends `data`, which is one line, as a server-sent event.
-void WriteEvent(std::string_view data, std::string& events);
-inline constexpr std::string_view kLastEvent = "[DONE]";
-
 // Writes the replies to one request's prompts as OpenAI's completion or chat
 // completion. Choice `i` of prompt `p` has index `p * n + i`. Not thread-safe.
-class ReplyWriter {
+class ReplyWriter final : public dialect::Writer {
  public:
-  // `path` must outlive the writer.
-  ReplyWriter(const CompletionRequest& request, const RequestPath& path);
+  // `path` must outlive the writer. Errors cite fields by their `aliases`.
+  ReplyWriter(const CompletionRequest& request,
+              std::vector<dialect::FieldAlias> aliases,
+              const RequestPath& path);
 
-  // Every prompt must be accepted before anything is written.
-  void Accept(size_t prompt, Acceptance acceptance);
-
-  // Writes the body from one whole reply per prompt, and frees the prompts.
-  std::string WriteWhole(std::vector<Reply> replies);
-  // A stream uses these two instead. A piece becomes one event per choice.
-  void WritePiece(size_t prompt, Reply piece, std::string& events);
-  void WriteEnd(std::string& events) const;
-
-  // The total for the prompts whose last piece has been written.
-  const Usage& usage() const { return usage_; }
+  void Accept(size_t prompt, Acceptance acceptance) override;
+  // Also frees the prompts.
+  std::string WriteWhole(std::vector<Reply> replies) override;
+  // A piece becomes one event per choice.
+  void WritePiece(size_t prompt, Reply piece, std::string& events) override;
+  void WriteEnd(std::string& events) override;
+  Response WriteError(const absl::Status& error) override;
+  void WriteStreamError(const absl::Status& error,
+                        std::string& events) override;
 
  private:
   struct ChoiceState {
@@ -63,12 +60,13 @@ class ReplyWriter {
                          bool is_first, JsonWriter& json) const;
 
   const ReplyFormat format_;
+  const std::vector<dialect::FieldAlias> aliases_;
   const int64_t created_ = std::time(nullptr);
   const int32_t choices_per_prompt_;
   const LogprobsWriter logprobs_;
   const std::string id_;
   std::vector<PromptState> prompts_;
-  Usage usage_;
+  Usage usage_;  // Of the prompts whose last piece has been written.
 };
 
 }  // namespace quire::scheduler::openai

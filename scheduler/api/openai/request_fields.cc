@@ -1,95 +1,25 @@
 #include "scheduler/api/openai/request_fields.h"
 
-#include <algorithm>
 #include <array>
-#include <utility>
-
-#include "common/error_details.h"
-#include "common/status.h"
-#include "common/text.h"
-#include "common/utf8.h"
+#include <string_view>
 
 namespace quire::scheduler::openai {
 namespace {
 
-// Sets of endpoints.
-constexpr int kText = static_cast<int>(Endpoint::kText);
-constexpr int kChat = static_cast<int>(Endpoint::kChat);
-constexpr int kTokenize = static_cast<int>(Endpoint::kTokenize);
-constexpr int kDetokenize = static_cast<int>(Endpoint::kDetokenize);
-constexpr int kCompletions = kText | kChat;
-constexpr int kMessages = kChat | kTokenize;
-constexpr int kPrompts = kCompletions | kTokenize;
-constexpr int kAll = kPrompts | kDetokenize;
-
-constexpr size_t kMaxIgnored = 1024;
-constexpr size_t kMaxNameBytes = 256;
-// More than any setting that could be accepted takes as a tree.
-constexpr size_t kMaxSettingBytes = size_t{256} << 10;
-
-enum class Treatment { kServe, kLabel, kRefuse };
-
-struct Field {
-  std::string_view name;
-  Treatment treatment;
-  int endpoints;  // Other endpoints ignore the field.
-  // The values that mean the same as no field, as JSON texts with spaces
-  // between.
-  std::string_view neutral;
-  std::string_view served_as;  // Quire's name for it.
-  std::string_view advice;     // For a refusal.
-  // Whether the rest of the body leaves a refused field without effect.
-  bool (*is_moot)(const Json& body) = nullptr;
-};
-
-constexpr Field Served(std::string_view name, int endpoints = kCompletions,
-                       std::string_view unset = "") {
-  return {name, Treatment::kServe, endpoints, unset, name};
-}
-
-constexpr Field Alias(std::string_view name, std::string_view served_as,
-                      std::string_view unset = "",
-                      int endpoints = kCompletions) {
-  return {name, Treatment::kServe, endpoints, unset, served_as};
-}
-
-// A label says who asks or why. It is dropped without being reported.
-constexpr Field Label(std::string_view name) {
-  return {name, Treatment::kLabel, kAll};
-}
-
-constexpr Field Refused(std::string_view name, std::string_view neutral = "",
-                        std::string_view advice = "", int endpoints = kPrompts,
-                        bool (*is_moot)(const Json&) = nullptr) {
-  return {name, Treatment::kRefuse, endpoints, neutral, "", advice, is_moot};
-}
-
-// JSON text in which 1.0 is 1 and an object has no null fields. Values that are
-// too large to be settings are all alike, and are not copied.
-std::string Canonical(const Json& value) {
-  if (const auto whole = value.WholeNumber()) return std::to_string(*whole);
-  if (value.MemoryBytes() > kMaxSettingBytes) return "too large";
-  if (value.object() == nullptr) return value.Dump();
-  Json::Object fields = *value.object();
-  std::erase_if(fields,
-                [](const auto& field) { return field.second.is_null(); });
-  return Json(std::move(fields)).Dump();
-}
-
-// A list of one stands for its element, as in `stop`.
-std::string CanonicalSetting(const Json& value) {
-  const Json::Array* list = value.array();
-  return Canonical(list != nullptr && list->size() == 1 ? list->front()
-                                                        : value);
-}
-
-bool IsNeutral(const Json& value, std::string_view neutral) {
-  if (value.is_null()) return true;
-  if (neutral.empty()) return false;
-  const std::vector<std::string_view> values = SplitAt(neutral, " ");
-  return std::find(values.begin(), values.end(), Canonical(value)) !=
-         values.end();
-}
+using dialect::Alias;
+using dialect::Field;
+using dialect::IsNeutral;
+using dialect::kAll;
+using dialect::kChat;
+using dialect::kCompletions;
+using dialect::kDetokenize;
+using dialect::kMessages;
+using dialect::kPrompts;
+using dialect::kText;
+using dialect::kTokenize;
+using dialect::Label;
+using dialect::Refused;
+using dialect::Served;
 
 bool HasNoPenalty(const Json& body) {
   return IsNeutral(body["repeat_penalty"], "1") &&
@@ -302,102 +232,11 @@ constexpr auto kFields = std::to_array<Field>({
     Refused("thinking", "", kUseKwargs, kMessages),
 });
 
-// Returns the table's entry for `name`, or nullptr.
-const Field* Find(std::string_view name) {
-  static const std::vector<Field> sorted = [] {
-    std::vector<Field> fields(kFields.begin(), kFields.end());
-    std::ranges::sort(fields, {}, &Field::name);
-    return fields;
-  }();
-  const auto found = std::ranges::lower_bound(sorted, name, {}, &Field::name);
-  return found != sorted.end() && found->name == name ? &*found : nullptr;
-}
-
-bool AsksForUnlimitedLength(const Json& body) {
-  return std::ranges::any_of(*body.object(), [](const auto& entry) {
-    const Field* const field = Find(entry.first);
-    return field != nullptr &&
-           (field->served_as == "max_tokens" ||
-            field->served_as == "max_completion_tokens") &&
-           Canonical(entry.second) == "-1";
-  });
-}
-
-absl::Status RefusalOf(const Field& field) {
-  std::string problem = "is not supported";
-  if (!field.neutral.empty()) {
-    problem.append(" except as ").append(SplitAt(field.neutral, " ").front());
-  }
-  if (!field.advice.empty()) problem.append(": ").append(field.advice);
-  return InvalidField(field.name, "{}", problem);
-}
-
-// Drops the fields of `object` that are not served, and returns the table's
-// entry for each that stays. `prefix` is the object's path in the body.
-absl::StatusOr<std::vector<const Field*>> KeepServed(
-    Json& object, std::string_view prefix, Endpoint endpoint,
-    std::vector<std::string>& ignored) {
-  std::vector<const Field*> served;
-  std::vector<Json*> values;
-  for (auto& [key, value] : *object.object()) {
-    if (value.is_null()) continue;
-    std::string name =
-        std::string(prefix) +
-        key.substr(0, WellFormedPrefixSize(
-                          std::string_view(key).substr(0, kMaxNameBytes)));
-    // A dot in a key must not pass for nesting.
-    const Field* const field =
-        key.find('.') == std::string::npos ? Find(name) : nullptr;
-    if (field == nullptr ||
-        (field->endpoints & static_cast<int>(endpoint)) == 0) {
-      if (ignored.size() < kMaxIgnored) ignored.push_back(std::move(name));
-    } else if (IsNeutral(value, field->neutral)) {
-      continue;
-    } else if (field->treatment == Treatment::kServe) {
-      served.push_back(field);
-      values.push_back(&value);
-    } else if (field->treatment == Treatment::kRefuse &&
-               (field->is_moot == nullptr || !field->is_moot(object))) {
-      return RefusalOf(*field);
-    }
-  }
-  Json::Object kept;
-  for (size_t i = 0; i < served.size(); ++i) {
-    kept.emplace_back(served[i]->name.substr(prefix.size()),
-                      std::move(*values[i]));
-  }
-  object = std::move(kept);
-  return served;
-}
-
 }  // namespace
 
-absl::StatusOr<ServedFields> SelectFields(Json body, Endpoint endpoint) {
-  ServedFields result = {.body = std::move(body)};
-  result.unlimited_length = AsksForUnlimitedLength(result.body);
-  QUIRE_ASSIGN_OR_RETURN(const std::vector<const Field*> served,
-                         KeepServed(result.body, "", endpoint, result.ignored));
-  if (Json* options = result.body.Find("stream_options");
-      options != nullptr && options->object() != nullptr) {
-    QUIRE_RETURN_IF_ERROR(
-        KeepServed(*options, "stream_options.", endpoint, result.ignored)
-            .status());
-  }
-  for (const Field* const field : served) {
-    if (field->served_as == field->name) continue;
-    Json value = result.body.Remove(field->name);
-    // Front ends send a setting under several names, to suit any server.
-    if (const Json& rival = result.body[field->served_as]; rival.is_null()) {
-      result.body.Set(field->served_as, std::move(value));
-      result.aliases.push_back({field->name, field->served_as});
-    } else if (CanonicalSetting(rival) != CanonicalSetting(value)) {
-      return InvalidField(
-          field->name,
-          "is another name for {}, which is given with a different value",
-          field->served_as);
-    }
-  }
-  return result;
+const dialect::FieldTable& Fields() {
+  static const dialect::FieldTable table(kFields);
+  return table;
 }
 
 }  // namespace quire::scheduler::openai

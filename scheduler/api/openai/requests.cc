@@ -8,100 +8,25 @@
 #include "common/error_details.h"
 #include "common/status.h"
 #include "common/step/sampling_params.h"
-#include "common/text.h"
-#include "scheduler/api/sampling_options.h"
+#include "scheduler/api/dialect/settings.h"
+#include "scheduler/api/openai/request_fields.h"
 
 namespace quire::scheduler::openai {
 namespace {
+
+using dialect::Endpoint;
 
 constexpr size_t kMaxPrompts = 1024;
 // OpenAI's default max_tokens for a text completion. A chat has no default.
 constexpr int32_t kDefaultTextTokens = 16;
 constexpr std::string_view kPromptType = "a string or a list of token ids";
 
-bool IsSet(BodyFields& body, std::string_view name) {
-  return body.Get<bool>(name).value_or(false);
-}
-
-template <typename T>
-std::vector<T> ReadList(BodyFields& body, const JsonReader& list) {
-  if (list.is_array() && !body.MayCopy(list)) return {};
-  return body.Check(list.AsList<T>()).value_or(std::vector<T>());
-}
-
-// Each prompt of a list gets a copy of the settings, so theirs are bounded
-// here.
-JsonReader BoundedField(BodyFields& body, std::string_view name, size_t limit) {
-  JsonReader field = body[name];
-  body.Fail(CheckCount(name, field.size(), limit));
-  return field;
-}
-
 // `value` is that of `list`.
 std::vector<TokenId> TakeIds(BodyFields& body, const JsonReader& list,
                              Json& value) {
   Json::PackedList* const packed = value.packed_list();
   return packed != nullptr ? std::move(packed->integers)
-                           : ReadList<TokenId>(body, list);
-}
-
-void Require(BodyFields& body, std::string_view name, std::string_view type) {
-  if (body[name].missing()) {
-    body.Refuse(name, fmt::format("is required: {}", type));
-  }
-}
-
-std::vector<LogitBias> ReadLogitBias(BodyFields& body) {
-  const JsonReader entries = BoundedField(body, "logit_bias", kMaxLogitBiases);
-  body.Fail(entries.CheckOptionalObject());
-  std::vector<LogitBias> biases;
-  for (size_t i = 0; i < entries.size() && body.status().ok(); ++i) {
-    const std::string& key = (*entries.value().object())[i].first;
-    const std::optional<TokenId> token = ParseNumber<TokenId>(key);
-    if (!token) {
-      body.Refuse("logit_bias", "must have token ids for keys");
-    } else if (const auto bias = body.Get<float>(entries.At(i))) {
-      biases.push_back({.token = *token, .bias = *bias});
-    }
-  }
-  return biases;
-}
-
-std::vector<std::string> ReadStop(BodyFields& body) {
-  const JsonReader stop = BoundedField(body, "stop", kMaxStopStrings);
-  std::vector<std::string> stops;
-  if (!stop.is_string()) {
-    stops = ReadList<std::string>(body, stop);
-  } else if (auto single = body.Get<std::string>(stop);
-             single && !single->empty()) {
-    stops.push_back(*std::move(single));
-  }
-  body.Fail(CheckStopStrings("stop", stops));
-  return stops;
-}
-
-SamplingOptions ReadSampling(BodyFields& body) {
-  return {
-      .max_tokens = body.Get<int32_t>("max_tokens"),
-      .temperature = body.Get<float>("temperature"),
-      .do_sample = body.Get<bool>("do_sample"),
-      .seed = body.Get<int64_t>("seed"),
-      .top_k = body.Get<int32_t>("top_k"),
-      .top_p = body.Get<float>("top_p"),
-      .min_p = body.Get<float>("min_p"),
-      .repetition_penalty = body.Get<float>("repetition_penalty"),
-      .presence_penalty = body.Get<float>("presence_penalty"),
-      .frequency_penalty = body.Get<float>("frequency_penalty"),
-      .logit_bias = ReadLogitBias(body),
-      .n = body.Get<int32_t>("n"),
-      .min_tokens = body.Get<int32_t>("min_tokens"),
-      .stop = ReadStop(body),
-      .stop_token_ids = ReadList<TokenId>(
-          body, BoundedField(body, "stop_token_ids", kMaxStopTokenIds)),
-      .ignore_eos = IsSet(body, "ignore_eos"),
-      .skip_special_tokens =
-          body.Get<bool>("skip_special_tokens").value_or(true),
-      .include_stop_str_in_output = IsSet(body, "include_stop_str_in_output")};
+                           : body.GetList<TokenId>(list);
 }
 
 ReplyFormat ReadFormat(BodyFields& body) {
@@ -110,29 +35,23 @@ ReplyFormat ReadFormat(BodyFields& body) {
   const auto stream_option = [&](std::string_view key) {
     return body.Get<bool>(options[key]).value_or(false);
   };
-  return {.stream = IsSet(body, "stream"),
-          .echo = IsSet(body, "echo"),
-          .token_ids = IsSet(body, "return_token_ids"),
-          .tokens_as_ids = IsSet(body, "return_tokens_as_token_ids"),
+  return {.stream = body.IsSet("stream"),
+          .echo = body.IsSet("echo"),
+          .token_ids = body.IsSet("return_token_ids"),
+          .tokens_as_ids = body.IsSet("return_tokens_as_token_ids"),
           .final_usage = stream_option("include_usage"),
           .continuous_usage = stream_option("continuous_usage_stats")};
 }
 
 // Reads the fields that text completions and chats share.
 CompletionRequest ReadCompletion(BodyFields& body, Endpoint endpoint) {
-  body.Select(endpoint);
+  body.Select(Fields(), endpoint);
   const ReplyFormat format = ReadFormat(body);
-  CompletionRequest request = {
-      .settings =
-          {.sampling = ReadSampling(body),
-           .stream = format.stream,
-           .add_special_tokens = body.Get<bool>("add_special_tokens"),
-           .priority = body.Get<int32_t>("priority").value_or(0),
-           .cache_salt = body.Get<std::string>("cache_salt").value_or(""),
-           .session_id = body.Get<std::string>("session_id").value_or(""),
-           .echo = format.echo,
-           .return_prompt_ids = format.token_ids || format.continuous_usage},
-      .format = format};
+  CompletionRequest request = {.settings = dialect::ReadSettings(body),
+                               .format = format};
+  request.settings.echo = format.echo;
+  request.settings.return_prompt_ids =
+      format.token_ids || format.continuous_usage;
   const SamplingOptions& sampling = request.settings.sampling;
   const int32_t best_of = body.Get<int32_t>("best_of").value_or(1);
   if (best_of != 1 && best_of != sampling.n) {
@@ -155,7 +74,7 @@ Prompt TakePrompt(BodyFields& body, const JsonReader& prompt, Json& value) {
 }
 
 std::vector<Prompt> TakePrompts(BodyFields& body) {
-  Require(body, "prompt", kPromptType);
+  body.Require("prompt", kPromptType);
   Json value = body.Take("prompt");
   const JsonReader field = JsonReader::OfRequest(value, "prompt");
   const bool is_several = field.is_array() && field.size() > 0 &&
@@ -193,7 +112,7 @@ Json TakeTools(BodyFields& body) {
 }
 
 ChatPrompt TakeChat(BodyFields& body) {
-  Require(body, "messages", "a list");
+  body.Require("messages", "a list");
   body.Fail(body["messages"].CheckOptionalList());
   body.Fail(body["chat_template_kwargs"].CheckOptionalObject());
   return {
@@ -201,12 +120,12 @@ ChatPrompt TakeChat(BodyFields& body) {
       .tools = TakeTools(body),
       .kwargs = body.Take("chat_template_kwargs"),
       .add_generation_prompt = body.Get<bool>("add_generation_prompt"),
-      .continue_final_message = IsSet(body, "continue_final_message"),
+      .continue_final_message = body.IsSet("continue_final_message"),
       .parse_tool_calls = body.Get<bool>("parse_tool_calls").value_or(true)};
 }
 
 std::optional<int32_t> ReadChatLogprobs(BodyFields& body) {
-  const bool wanted = IsSet(body, "logprobs");
+  const bool wanted = body.IsSet("logprobs");
   const std::optional<int32_t> top = body.Check(
       body["top_logprobs"].AsInRange(0, kMaxTopLogprobs, /*fallback=*/0));
   if (wanted) return top;
@@ -248,7 +167,7 @@ CompletionRequest ReadChatCompletion(BodyFields& body) {
 }
 
 TokenizeRequest ReadTokenize(BodyFields& body) {
-  body.Select(Endpoint::kTokenize);
+  body.Select(Fields(), Endpoint::kTokenize);
   TokenizeRequest request = {.add_special_tokens =
                                  body.Get<bool>("add_special_tokens")};
   std::optional<std::string> text = body.Get<std::string>("prompt");
@@ -263,12 +182,12 @@ TokenizeRequest ReadTokenize(BodyFields& body) {
 }
 
 DetokenizeRequest ReadDetokenize(BodyFields& body) {
-  body.Select(Endpoint::kDetokenize);
-  Require(body, "tokens", "a list");
+  body.Select(Fields(), Endpoint::kDetokenize);
+  body.Require("tokens", "a list");
   Json tokens = body.Take("tokens");
   return {
       .tokens = TakeIds(body, JsonReader::OfRequest(tokens, "tokens"), tokens),
-      .skip_special_tokens = IsSet(body, "skip_special_tokens")};
+      .skip_special_tokens = body.IsSet("skip_special_tokens")};
 }
 
 }  // namespace quire::scheduler::openai

@@ -8,10 +8,12 @@
 #include <string>
 #include <vector>
 
+#include "scheduler/api/dialect/body_fields.h"
 #include "scheduler/api/generation.h"
-#include "scheduler/api/openai/body_fields.h"
 
 namespace quire::scheduler::openai {
+
+using dialect::BodyFields;
 
 // What a completion's response should hold.
 struct ReplyFormat {

@@ -12,13 +12,19 @@
 #include "common/error_details.h"
 #include "common/status.h"
 #include "fmt/format.h"
-#include "scheduler/api/lease_meter.h"
-#include "scheduler/api/openai/completion.h"
+#include "scheduler/api/dialect/errors.h"
+#include "scheduler/api/dialect/job.h"
+#include "scheduler/api/dialect/json_writer.h"
+#include "scheduler/api/dialect/read_call.h"
 #include "scheduler/api/openai/errors.h"
-#include "scheduler/api/openai/json_writer.h"
+#include "scheduler/api/openai/reply_writer.h"
+#include "scheduler/api/openai/requests.h"
 
 namespace quire::scheduler::openai {
 namespace {
+
+using dialect::FieldAlias;
+using dialect::RenameField;
 
 // The engine sees a list's prompts one by one, and would tell the client to
 // retry what even an empty queue cannot take.
@@ -96,9 +102,10 @@ struct Parsed {
 // The public methods answer the routes. Thread-safe.
 class Handlers {
  public:
-  Handlers(CompletionContext context, ServedModels models,
-           int64_t max_sequences)
-      : context_(std::move(context)),
+  Handlers(RequestPath& path, std::shared_ptr<TaskQueue> bulk_work,
+           ServedModels models, int64_t max_sequences)
+      : path_(path),
+        bulk_work_(std::move(bulk_work)),
         models_(std::move(models)),
         max_sequences_(max_sequences) {}
 
@@ -116,8 +123,16 @@ class Handlers {
     }
     request.format.chat_logprobs = call.chat_logprobs;
     request.settings.public_id = call.request_id;
-    StartCompletion(context_, std::move(request), std::move(aliases),
-                    call.exchange);
+    const ReplyFormat& format = request.format;
+    const bool is_bulky = format.echo || (format.logprobs && !format.stream);
+    auto writer =
+        std::make_unique<ReplyWriter>(request, std::move(aliases), path_);
+    dialect::StartJob(path_,
+                      {.prompts = std::move(request.prompts),
+                       .settings = std::move(request.settings),
+                       .writer = std::move(writer),
+                       .bulk_work = is_bulky ? bulk_work_ : nullptr},
+                      call.exchange);
   }
 
   void Tokenize(RouteCall& call) const {
@@ -133,7 +148,9 @@ class Handlers {
               tokens.ok()
                   ? RespondWithTokens(*exchange, *tokens, context_length)
                   : tokens.status();
-          if (!status.ok()) exchange->Respond(ErrorResponse(status, aliases));
+          if (!status.ok()) {
+            exchange->Respond(ErrorResponse(RenameField(status, aliases)));
+          }
         });
   }
 
@@ -147,7 +164,9 @@ class Handlers {
           constexpr FieldAlias kTokens[] = {{"tokens", "token_ids"}};
           const absl::Status status =
               text.ok() ? RespondWithText(*exchange, *text) : text.status();
-          if (!status.ok()) exchange->Respond(ErrorResponse(status, kTokens));
+          if (!status.ok()) {
+            exchange->Respond(ErrorResponse(RenameField(status, kTokens)));
+          }
         });
   }
 
@@ -184,35 +203,21 @@ class Handlers {
 
  private:
   // Reads the call's body with `read`, or else answers the call with the error.
-  // Both the text and its tree are freed, with their leases: RequestPath leases
-  // the input that it is given.
   template <typename Reader,
             typename Request = std::invoke_result_t<Reader, BodyFields&>>
   std::optional<Parsed<Request>> Read(RouteCall& call, Route::Kind kind,
                                       Reader read) const {
-    LeaseMeter meter(call.exchange->caller(), "the request's JSON");
-    BodyFields body(meter, call.body, call.defaults);
-    call.FreeBody();
-    Request request = read(body);
-    if (!body.ignored().empty()) {
-      call.exchange->SetIgnoredFields(body.ignored());
-      call.exchange->AddHeaders(
-          fmt::format("X-Ignored-Fields: {}\r\n",
-                      path_.ignored_fields().Report(body.ignored())));
-    }
-    std::optional<std::string> model = body.Check(
-        models_.Resolve(body.Get<std::string>("model").value_or("")));
-    if (body.status().ok()) {
-      return Parsed<Request>{std::move(request), body.aliases(),
-                             *std::move(model)};
-    }
-    if (kind == Route::Kind::kGeneration) {
-      path_.CountRefusal(call.request_id,
-                         call.exchange->caller()->client().tenant,
-                         body.status());
-    }
-    call.exchange->Respond(ErrorResponse(body.status(), body.aliases()));
-    return std::nullopt;
+    Request request;
+    std::optional<std::string> model;
+    auto aliases = dialect::ReadCall(
+        path_, call, kind, ErrorResponse, [&](BodyFields& body) {
+          request = read(body);
+          model = body.Check(
+              models_.Resolve(body.Get<std::string>("model").value_or("")));
+        });
+    if (!aliases) return std::nullopt;
+    return Parsed<Request>{std::move(request), *std::move(aliases),
+                           *std::move(model)};
   }
 
   void WriteModel(std::string_view name, JsonWriter& json) const {
@@ -221,9 +226,9 @@ class Handlers {
     json.Key("max_model_len").Integer(path_.GetStatus().limits.max_length());
   }
 
-  const CompletionContext context_;
+  RequestPath& path_;
+  const std::shared_ptr<TaskQueue> bulk_work_;
   const ServedModels models_;
-  RequestPath& path_ = context_.path;
   const int64_t max_sequences_;
   const int64_t start_time_ = std::time(nullptr);
 };
@@ -233,7 +238,7 @@ class Handlers {
 void AddRoutes(const ServedModels& models, int64_t max_sequences,
                RequestPath& path, Router& router) {
   const auto handlers = std::make_shared<const Handlers>(
-      CompletionContext{path, router.bulk_work()}, models, max_sequences);
+      path, router.bulk_work(), models, max_sequences);
   const auto add = [&](std::string_view method, std::string_view route,
                        Route::Kind kind, auto answer, auto... arguments) {
     router.Add({method, route, kind,

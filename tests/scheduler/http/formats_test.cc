@@ -5,13 +5,13 @@
 #include <vector>
 
 #include "gtest/gtest.h"
+#include "scheduler/api/dialect/json_writer.h"
 #include "scheduler/api/http/wire_format.h"
-#include "scheduler/api/openai/json_writer.h"
 
 namespace quire::scheduler::http {
 namespace {
 
-using openai::JsonWriter;
+using dialect::JsonWriter;
 
 using Progress = RequestReader::Progress;
 

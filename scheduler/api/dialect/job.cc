@@ -1,4 +1,4 @@
-#include "scheduler/api/openai/completion.h"
+#include "scheduler/api/dialect/job.h"
 
 #include <cstdint>
 #include <utility>
@@ -6,13 +6,11 @@
 #include "common/error_details.h"
 #include "common/mutex.h"
 #include "common/status.h"
-#include "scheduler/api/openai/errors.h"
-#include "scheduler/api/openai/reply_writer.h"
 
-namespace quire::scheduler::openai {
+namespace quire::scheduler::dialect {
 namespace {
 
-// The requests of one completion, which end together. Thread-safe.
+// The requests of one job, which end together. Thread-safe.
 class RequestGroup {
  public:
   explicit RequestGroup(RequestPath& path) : path_(path) {}
@@ -62,32 +60,39 @@ bool IsCutShortByPool(const std::vector<Reply>& replies,
   return false;
 }
 
-class Completion : public std::enable_shared_from_this<Completion> {
+Usage TotalUsage(const std::vector<Reply>& replies) {
+  Usage total;
+  for (const Reply& reply : replies) {
+    total.prompt_tokens += reply.usage->prompt_tokens;
+    total.completion_tokens += reply.usage->completion_tokens;
+    total.cached_tokens += reply.usage->cached_tokens;
+    total.reasoning_tokens += reply.usage->reasoning_tokens;
+  }
+  return total;
+}
+
+class RunningJob : public std::enable_shared_from_this<RunningJob> {
  public:
-  Completion(const CompletionContext& context, const CompletionRequest& request,
-             std::vector<FieldAlias> aliases,
-             std::shared_ptr<Exchange> exchange)
-      : path_(context.path),
+  // Takes the job's writer.
+  RunningJob(RequestPath& path, Job& job, std::shared_ptr<Exchange> exchange)
+      : path_(path),
         exchange_(std::move(exchange)),
-        aliases_(std::move(aliases)),
-        stream_(request.format.stream),
-        bulk_work_(request.format.echo || (request.format.logprobs && !stream_)
-                       ? context.bulk_work
-                       : nullptr),
+        stream_(job.settings.stream),
+        bulk_work_(job.bulk_work),
         requests_(path_),
-        writer_(request, path_),
-        held_(request.prompts.size()),
+        writer_(std::move(job.writer)),
+        held_(job.prompts.size()),
         early_pieces_(exchange_->caller()),
         unaccepted_(held_.size()),
         unfinished_(held_.size()) {}
 
-  void Start(CompletionRequest request) {
+  void Start(Job job) {
     const auto self = shared_from_this();
     exchange_->OnAbandoned(
         [self](const absl::Status& why) { self->requests_.Cancel(why); });
-    for (size_t prompt = 0; prompt < request.prompts.size(); ++prompt) {
-      GenerationRequest one = request.settings;
-      one.prompt = std::move(request.prompts[prompt]);
+    for (size_t prompt = 0; prompt < job.prompts.size(); ++prompt) {
+      GenerationRequest one = job.settings;
+      one.prompt = std::move(job.prompts[prompt]);
       const RequestId id = path_.Generate(
           exchange_->caller(), std::move(one),
           [self, prompt](absl::StatusOr<Reply> piece) {
@@ -95,10 +100,10 @@ class Completion : public std::enable_shared_from_this<Completion> {
             // this very loop.
             if (!piece.ok()) self->requests_.Cancel();
             const size_t bytes = piece.ok() ? piece->memory_bytes : 0;
-            self->Run(&Completion::OnReply, prompt, std::move(piece), bytes);
+            self->Run(&RunningJob::OnReply, prompt, std::move(piece), bytes);
           },
           [self, prompt](Acceptance acceptance) {
-            self->Run(&Completion::OnAccepted, prompt, std::move(acceptance),
+            self->Run(&RunningJob::OnAccepted, prompt, std::move(acceptance),
                       /*bytes=*/0);
           });
       if (!requests_.Add(id)) return;
@@ -109,7 +114,7 @@ class Completion : public std::enable_shared_from_this<Completion> {
   // Calls `handle` under the lock, here or on the bulk thread, keeping order.
   // An event of `bytes` that waits there is as good as unsent.
   template <typename Event>
-  void Run(void (Completion::*handle)(size_t, Event), size_t prompt,
+  void Run(void (RunningJob::*handle)(size_t, Event), size_t prompt,
            Event event, size_t bytes) {
     auto task = [self = shared_from_this(), handle, prompt,
                  event = std::move(event)](const absl::Status& queued) mutable {
@@ -132,15 +137,16 @@ class Completion : public std::enable_shared_from_this<Completion> {
 
   void OnAccepted(size_t prompt, Acceptance acceptance)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    writer_.Accept(prompt, std::move(acceptance));
+    writer_->Accept(prompt, std::move(acceptance));
     if (--unaccepted_ > 0 || !stream_) return;
     exchange_->StartStream(
         {.content_type = "text/event-stream",
          // X-Accel-Buffering keeps nginx from holding events back.
          .headers = "Cache-Control: no-cache\r\nX-Accel-Buffering: no\r\n"});
     std::string events;
+    writer_->WriteStart(events);
     for (size_t i = 0; i < held_.size(); ++i) {
-      writer_.WritePiece(i, std::exchange(held_[i], {}), events);
+      writer_->WritePiece(i, std::exchange(held_[i], {}), events);
     }
     if (!events.empty()) exchange_->Send(events, /*is_last=*/false);
     early_pieces_.Force(0);
@@ -154,8 +160,8 @@ class Completion : public std::enable_shared_from_this<Completion> {
     if (piece->memory) memory_.push_back(std::move(piece->memory));
     if (is_streaming()) {
       std::string events;
-      writer_.WritePiece(prompt, *std::move(piece), events);
-      if (unfinished_ == 0) writer_.WriteEnd(events);
+      writer_->WritePiece(prompt, *std::move(piece), events);
+      if (unfinished_ == 0) writer_->WriteEnd(events);
       return exchange_->Send(events, /*is_last=*/unfinished_ == 0);
     }
     if (stream_) {
@@ -165,10 +171,10 @@ class Completion : public std::enable_shared_from_this<Completion> {
     }
     held_[prompt].Append(*std::move(piece));
     if (unfinished_ > 0) return;
-    Response response = {.cut_short =
-                             IsCutShortByPool(held_, path_.GetStatus())};
-    response.body = writer_.WriteWhole(std::move(held_));
-    response.usage = writer_.usage();
+    Response response = {
+        .usage = TotalUsage(held_),
+        .cut_short = IsCutShortByPool(held_, path_.GetStatus())};
+    response.body = writer_->WriteWhole(std::move(held_));
     exchange_->Respond(std::move(response));
     memory_.clear();
   }
@@ -189,11 +195,9 @@ class Completion : public std::enable_shared_from_this<Completion> {
   void Fail(const absl::Status& error) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     failed_ = true;
     requests_.Cancel();
-    Response response = ErrorResponse(error, aliases_);
-    if (!is_streaming()) return exchange_->Respond(std::move(response));
+    if (!is_streaming()) return exchange_->Respond(writer_->WriteError(error));
     std::string events;
-    WriteEvent(response.body, events);
-    WriteEvent(kLastEvent, events);
+    writer_->WriteStreamError(error, events);
     exchange_->Send(events, /*is_last=*/true);
   }
 
@@ -203,7 +207,6 @@ class Completion : public std::enable_shared_from_this<Completion> {
 
   RequestPath& path_;
   const std::shared_ptr<Exchange> exchange_;
-  const std::vector<FieldAlias> aliases_;
   const bool stream_;
   const std::shared_ptr<TaskQueue> bulk_work_;  // Null if replies are small.
   // The group has its own lock, so that cancelling never waits for a large
@@ -211,7 +214,7 @@ class Completion : public std::enable_shared_from_this<Completion> {
   RequestGroup requests_;
 
   Mutex mutex_;
-  ReplyWriter writer_ ABSL_GUARDED_BY(mutex_);
+  const std::unique_ptr<Writer> writer_ ABSL_PT_GUARDED_BY(mutex_);
   // For each prompt, the output that cannot be written yet.
   std::vector<Reply> held_ ABSL_GUARDED_BY(mutex_);
   // Counts what a stream has in `held_`, which its requests no longer do.
@@ -225,21 +228,19 @@ class Completion : public std::enable_shared_from_this<Completion> {
 
 }  // namespace
 
-void StartCompletion(const CompletionContext& context,
-                     CompletionRequest request, std::vector<FieldAlias> aliases,
-                     std::shared_ptr<Exchange> exchange) {
-  if (request.prompts.size() > 1) {
-    const absl::Status fits = context.path.CheckList(
-        exchange->caller(), request.settings, request.prompts.size());
+void StartJob(RequestPath& path, Job job, std::shared_ptr<Exchange> exchange) {
+  if (job.prompts.size() > 1) {
+    const absl::Status fits =
+        path.CheckList(exchange->caller(), job.settings, job.prompts.size());
     if (!fits.ok()) {
-      context.path.CountRefusal(request.settings.public_id,
-                                exchange->caller()->client().tenant, fits);
-      return exchange->Respond(ErrorResponse(fits, aliases));
+      path.CountRefusal(job.settings.public_id,
+                        exchange->caller()->client().tenant, fits);
+      return exchange->Respond(job.writer->WriteError(fits));
     }
   }
-  const auto completion = std::make_shared<Completion>(
-      context, request, std::move(aliases), std::move(exchange));
-  completion->Start(std::move(request));
+  const auto running =
+      std::make_shared<RunningJob>(path, job, std::move(exchange));
+  running->Start(std::move(job));
 }
 
-}  // namespace quire::scheduler::openai
+}  // namespace quire::scheduler::dialect

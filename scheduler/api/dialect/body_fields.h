@@ -1,5 +1,5 @@
-#ifndef QUIRE_SCHEDULER_API_OPENAI_BODY_FIELDS_H_
-#define QUIRE_SCHEDULER_API_OPENAI_BODY_FIELDS_H_
+#ifndef QUIRE_SCHEDULER_API_DIALECT_BODY_FIELDS_H_
+#define QUIRE_SCHEDULER_API_DIALECT_BODY_FIELDS_H_
 
 #include <optional>
 #include <string>
@@ -11,9 +11,9 @@
 #include "absl/status/statusor.h"
 #include "common/json/reader.h"
 #include "common/work_meter.h"
-#include "scheduler/api/openai/request_fields.h"
+#include "scheduler/api/dialect/field_table.h"
 
-namespace quire::scheduler::openai {
+namespace quire::scheduler::dialect {
 
 // A request's parsed body, and the first error that reading it has met. A
 // caller reads every field, and then checks status() once.
@@ -25,7 +25,7 @@ class BodyFields {
              std::string_view defaults = "");
 
   // Keeps only the fields that `endpoint` serves. Call it before reading any.
-  void Select(Endpoint endpoint);
+  void Select(const FieldTable& table, Endpoint endpoint);
 
   // The reader is valid until the next call of Select or Take.
   JsonReader operator[](std::string_view name) const {
@@ -34,10 +34,13 @@ class BodyFields {
   // Moves a field's tree out of the body. Returns null if it is absent.
   Json Take(std::string_view name) { return fields_.body.Remove(name); }
 
-  // Charges for a copy of `field`, and returns whether it may be made.
-  bool MayCopy(const JsonReader& field) {
-    if (status_.ok()) Fail(charge_.Add(field.value().MemoryBytes()));
+  // These charge for memory, and return whether it may be allocated.
+  bool Charge(size_t bytes) {
+    if (status_.ok()) Fail(charge_.Add(bytes));
     return status_.ok();
+  }
+  bool MayCopy(const JsonReader& field) {
+    return status_.ok() && Charge(field.value().MemoryBytes());
   }
 
   // Returns the value in `result`, or records its error and returns nothing.
@@ -59,6 +62,17 @@ class BodyFields {
   std::optional<T> Get(std::string_view name) {
     return Get<T>((*this)[name]);
   }
+  bool IsSet(std::string_view name) { return Get<bool>(name).value_or(false); }
+  template <typename T>
+  std::vector<T> GetList(const JsonReader& list) {
+    if (list.is_array() && !MayCopy(list)) return {};
+    return Check(list.AsList<T>()).value_or(std::vector<T>());
+  }
+
+  // Fails if the field is missing. `type` is what it should be: "a list".
+  void Require(std::string_view name, std::string_view type);
+  // Reports a field that has no effect, where the table cannot.
+  void Ignore(std::string_view path) { fields_.Ignore(path); }
 
   void Fail(const absl::Status& error) { status_.Update(error); }
   // Fails with the message "`name` `problem`".
@@ -73,7 +87,7 @@ class BodyFields {
   bool unlimited_length() const { return fields_.unlimited_length; }
 
  private:
-  void ApplyDefaults(Endpoint endpoint);
+  void ApplyDefaults(const FieldTable& table, Endpoint endpoint);
 
   MemoryCharge charge_;
   ServedFields fields_;
@@ -81,6 +95,6 @@ class BodyFields {
   absl::Status status_;
 };
 
-}  // namespace quire::scheduler::openai
+}  // namespace quire::scheduler::dialect
 
-#endif  // QUIRE_SCHEDULER_API_OPENAI_BODY_FIELDS_H_
+#endif  // QUIRE_SCHEDULER_API_DIALECT_BODY_FIELDS_H_

@@ -1,8 +1,8 @@
-#include "scheduler/api/openai/body_fields.h"
+#include "scheduler/api/dialect/body_fields.h"
 
 #include "common/status.h"
 
-namespace quire::scheduler::openai {
+namespace quire::scheduler::dialect {
 
 BodyFields::BodyFields(WorkMeter& meter, std::string_view body,
                        std::string_view defaults)
@@ -21,18 +21,23 @@ BodyFields::BodyFields(WorkMeter& meter, std::string_view body,
     defaults_ = parse(defaults, "defaults");
 }
 
-void BodyFields::Select(Endpoint endpoint) {
+void BodyFields::Select(const FieldTable& table, Endpoint endpoint) {
   if (!status_.ok()) return;
-  fields_ = Check(SelectFields(std::move(fields_.body), endpoint))
+  fields_ = Check(table.Select(std::move(fields_.body), endpoint))
                 .value_or(ServedFields());
-  if (status_.ok() && !defaults_.is_null()) ApplyDefaults(endpoint);
+  if (status_.ok() && !defaults_.is_null()) ApplyDefaults(table, endpoint);
 }
 
-void BodyFields::ApplyDefaults(Endpoint endpoint) {
+void BodyFields::Require(std::string_view name, std::string_view type) {
+  if ((*this)[name].missing())
+    Refuse(name, fmt::format("is required: {}", type));
+}
+
+void BodyFields::ApplyDefaults(const FieldTable& table, Endpoint endpoint) {
   // As in the Sampling message, a default seed of -1 is a seed like any other.
   const bool has_seed = defaults_["seed"].WholeNumber() == -1;
   absl::StatusOr<ServedFields> defaults =
-      SelectFields(std::move(defaults_), endpoint);
+      table.Select(std::move(defaults_), endpoint);
   if (!defaults.ok()) return Fail(WithContext(defaults.status(), "defaults"));
   if (has_seed) defaults->body.Set("seed", -1);
   // max_completion_tokens outranks max_tokens, but a default outranks nothing.
@@ -48,4 +53,4 @@ void BodyFields::ApplyDefaults(Endpoint endpoint) {
                          defaults->ignored.end());
 }
 
-}  // namespace quire::scheduler::openai
+}  // namespace quire::scheduler::dialect

@@ -1,12 +1,12 @@
-#ifndef QUIRE_SCHEDULER_API_OPENAI_JSON_WRITER_H_
-#define QUIRE_SCHEDULER_API_OPENAI_JSON_WRITER_H_
+#ifndef QUIRE_SCHEDULER_API_DIALECT_JSON_WRITER_H_
+#define QUIRE_SCHEDULER_API_DIALECT_JSON_WRITER_H_
 
 #include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
 
-namespace quire::scheduler::openai {
+namespace quire::scheduler::dialect {
 
 // Appends one JSON value to a string, and places its commas. A tree of a reply
 // with logprobs would take many times the memory of its text.
@@ -26,8 +26,10 @@ class JsonWriter {
     return text.empty() ? Null() : String(text);
   }
 
-  JsonWriter& Null() { return Literal("null"); }
-  JsonWriter& Bool(bool value) { return Literal(value ? "true" : "false"); }
+  // `text` is a whole JSON value, on one line.
+  JsonWriter& Raw(std::string_view text);
+  JsonWriter& Null() { return Raw("null"); }
+  JsonWriter& Bool(bool value) { return Raw(value ? "true" : "false"); }
   JsonWriter& Integer(int64_t value);
   JsonWriter& Integers(std::span<const int32_t> values);
   // JSON has no infinity. OpenAI sends -9999 for a token that is impossible.
@@ -36,12 +38,11 @@ class JsonWriter {
  private:
   JsonWriter& Open(char bracket);
   JsonWriter& Close(char bracket);
-  JsonWriter& Literal(std::string_view text);
 
   std::string& out_;
   bool follows_value_ = false;
 };
 
-}  // namespace quire::scheduler::openai
+}  // namespace quire::scheduler::dialect
 
-#endif  // QUIRE_SCHEDULER_API_OPENAI_JSON_WRITER_H_
+#endif  // QUIRE_SCHEDULER_API_DIALECT_JSON_WRITER_H_

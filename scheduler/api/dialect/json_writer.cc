@@ -1,4 +1,4 @@
-#include "scheduler/api/openai/json_writer.h"
+#include "scheduler/api/dialect/json_writer.h"
 
 #include <algorithm>
 #include <array>
@@ -8,7 +8,7 @@
 #include "common/escape.h"
 #include "fmt/format.h"
 
-namespace quire::scheduler::openai {
+namespace quire::scheduler::dialect {
 namespace {
 
 constexpr float kImpossibleLogprob = -9999;
@@ -39,7 +39,7 @@ JsonWriter& JsonWriter::Key(std::string_view name) {
 }
 
 JsonWriter& JsonWriter::String(std::string_view text) {
-  Literal("\"");
+  Raw("\"");
   while (!text.empty()) {
     const std::string_view piece = text.substr(0, FirstPieceSize(text));
     text.remove_prefix(piece.size());
@@ -57,7 +57,7 @@ JsonWriter& JsonWriter::String(std::string_view text) {
 
 JsonWriter& JsonWriter::Integer(int64_t value) {
   const fmt::format_int digits(value);
-  return Literal({digits.data(), digits.size()});
+  return Raw({digits.data(), digits.size()});
 }
 
 JsonWriter& JsonWriter::Integers(std::span<const int32_t> values) {
@@ -72,13 +72,13 @@ JsonWriter& JsonWriter::Logprob(float value) {
   std::array<char, 32> text{};
   const std::string_view digits(
       text.data(), std::to_chars(text.begin(), text.end(), exact).ptr);
-  Literal(digits);
+  Raw(digits);
   if (digits.find_first_of(".e") == std::string_view::npos) out_ += ".0";
   return *this;
 }
 
 JsonWriter& JsonWriter::Open(char bracket) {
-  Literal({&bracket, 1});
+  Raw({&bracket, 1});
   follows_value_ = false;
   return *this;
 }
@@ -89,11 +89,11 @@ JsonWriter& JsonWriter::Close(char bracket) {
   return *this;
 }
 
-JsonWriter& JsonWriter::Literal(std::string_view text) {
+JsonWriter& JsonWriter::Raw(std::string_view text) {
   if (follows_value_) out_ += ',';
   out_ += text;
   follows_value_ = true;
   return *this;
 }
 
-}  // namespace quire::scheduler::openai
+}  // namespace quire::scheduler::dialect

@@ -1,0 +1,1 @@
+quire_library(quire_scheduler_dialect PUBLIC quire_scheduler_api)

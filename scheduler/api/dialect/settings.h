@@ -1,0 +1,16 @@
+#ifndef QUIRE_SCHEDULER_API_DIALECT_SETTINGS_H_
+#define QUIRE_SCHEDULER_API_DIALECT_SETTINGS_H_
+
+#include "scheduler/api/dialect/body_fields.h"
+#include "scheduler/api/generation.h"
+
+namespace quire::scheduler::dialect {
+
+// Reads the fields that mean the same in every dialect, under Quire's names:
+// sampling, `stream`, `priority` and so on. The dialect's table decides which
+// of them a body can still have.
+GenerationRequest ReadSettings(BodyFields& body);
+
+}  // namespace quire::scheduler::dialect
+
+#endif  // QUIRE_SCHEDULER_API_DIALECT_SETTINGS_H_
