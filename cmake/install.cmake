@@ -3,10 +3,10 @@
 # in ../lib, so those two folders do not follow GNUInstallDirs.
 
 set(doc_folder share/doc/quire)
-set_target_properties(quire-scheduler quire-worker PROPERTIES
+set_target_properties(quire-grammar quire-worker PROPERTIES
                       INSTALL_RPATH $ORIGIN/../lib/quire)
-install(TARGETS quire quire-scheduler quire-worker DESTINATION bin
-        COMPONENT programs)
+install(TARGETS quire quire-grammar quire-scheduler quire-worker
+        DESTINATION bin COMPONENT programs)
 install(DIRECTORY proto/quire/v1 DESTINATION share/quire/proto/quire
         COMPONENT programs)
 install(FILES README.md DESTINATION ${doc_folder} COMPONENT programs)

@@ -4,14 +4,13 @@
 
 #include <system_error>
 
+#include "common/process/own_folder.h"
 #include "common/status.h"
 
 namespace quire::kernels {
 
 std::filesystem::path CudaModulePath() {
-  std::error_code ignored;  // A failure shows later, as a missing module.
-  const auto program = std::filesystem::read_symlink("/proc/self/exe", ignored);
-  return program.parent_path().parent_path() / "lib/libquire_cuda.so";
+  return OwnFolder().parent_path() / "lib/libquire_cuda.so";
 }
 
 absl::StatusOr<const CudaModule*> LoadCudaModule(

@@ -11,3 +11,4 @@ add_subdirectory(api/http)
 add_subdirectory(service)
 
 quire_program(quire-scheduler quire_flags quire_scheduler_service)
+add_dependencies(quire-scheduler quire-grammar)

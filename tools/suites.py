@@ -19,7 +19,7 @@ from xml.etree import ElementTree
 import passes
 from inputs import ROOT, files_matching, ninja_tool, target_inputs
 
-PROGRAMS = ("quire", "quire-scheduler", "quire-worker")
+PROGRAMS = ("quire", "quire-grammar", "quire-scheduler", "quire-worker")
 # What decides how any suite is run.
 RUNNER = ("tools/test.sh", "tests/support/*.supp")
 TEST_DEFINITION = re.compile(r"^TEST(?:_F|_P)?\(\s*(\w+),\s*(\w+)\)", re.MULTILINE)

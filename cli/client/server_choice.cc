@@ -12,6 +12,7 @@
 #include "cli/client/grpc_client.h"
 #include "cli/output.h"
 #include "cli/serve/random_secret.h"
+#include "common/process/own_folder.h"
 #include "common/status.h"
 
 namespace quire::cli {

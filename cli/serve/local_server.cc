@@ -168,9 +168,4 @@ absl::StatusOr<std::string> CheckModel(const ModelFlags& flags) {
   return files->commit();
 }
 
-fs::path OwnFolder() {
-  std::error_code ignored;  // Starting a child then fails, naming its path.
-  return fs::read_symlink("/proc/self/exe", ignored).parent_path();
-}
-
 }  // namespace quire::cli

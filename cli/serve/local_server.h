@@ -85,10 +85,6 @@ class LocalServer {
 // only once. Returns the commit of a model on the hub, and "" for a folder.
 absl::StatusOr<std::string> CheckModel(const ModelFlags& flags);
 
-// The folder of this program, which also holds quire-scheduler and
-// quire-worker.
-std::filesystem::path OwnFolder();
-
 }  // namespace quire::cli
 
 #endif  // QUIRE_CLI_SERVE_LOCAL_SERVER_H_

@@ -10,6 +10,7 @@
 #include "common/crypto/secret.h"
 #include "common/escape.h"
 #include "common/files.h"
+#include "common/process/own_folder.h"
 #include "fmt/core.h"
 
 namespace quire::cli {

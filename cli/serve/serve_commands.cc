@@ -12,6 +12,7 @@
 #include "cli/serve/ready_message.h"
 #include "cli/serve/worker_pool.h"
 #include "common/probes/probe_server.h"
+#include "common/process/own_folder.h"
 #include "common/status.h"
 
 namespace quire::cli {

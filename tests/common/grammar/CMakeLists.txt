@@ -1,1 +1,2 @@
-quire_test(common_grammar_test quire_grammar nlohmann_json::nlohmann_json)
+quire_test(common_grammar_test quire_grammar quire_grammar_checker
+           nlohmann_json::nlohmann_json)

@@ -1,0 +1,3 @@
+quire_program(quire-grammar quire_grammar)
+quire_library(quire_grammar_checker PUBLIC quire_common)
+add_dependencies(quire_grammar_checker quire-grammar)
