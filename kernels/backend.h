@@ -11,6 +11,8 @@
 
 namespace quire::kernels {
 
+class ThreadPool;
+
 // The largest operands that a back end will be given.
 struct OperandLimits {
   int32_t tokens = 0;         // Rows of any operation.
@@ -37,6 +39,10 @@ class Backend : public Device, public Operations {
  public:
   // Returns what this back end's attention requires of its operands.
   virtual AttentionRules attention_rules() const { return {}; }
+
+  // Returns the host threads that it computes on, if any. They are idle between
+  // operations, and the caller may then use them.
+  virtual ThreadPool* host_threads() { return nullptr; }
 
   // Refuses shapes that the kernels cannot serve, and tries the kernels on
   // small inputs with known answers. Reserve() must follow it.

@@ -1,6 +1,9 @@
 #include "proto/step_codec.h"
 
 #include <algorithm>
+#include <memory>
+#include <numeric>
+#include <utility>
 #include <vector>
 
 #include "common/status.h"
@@ -58,6 +61,38 @@ absl::StatusOr<SamplingParams> DecodeSampling(const pb::Sampling& wire) {
   return params;
 }
 
+void EncodeConstraint(const NewConstraint& added, pb::NewConstraint* wire) {
+  const Constraint& constraint = *added.constraint;
+  wire->set_id(added.id);
+  wire->set_grammar(constraint.grammar);
+  wire->set_grammar_key(constraint.grammar_key);
+  wire->mutable_allowed_tokens()->Add(constraint.allowed_tokens.begin(),
+                                      constraint.allowed_tokens.end());
+  if (const auto& budget = constraint.thinking_budget) {
+    auto* out = wire->mutable_thinking_budget();
+    out->set_start(budget->start);
+    out->set_end(budget->end);
+    out->set_max_tokens(budget->max_tokens);
+    out->mutable_closing()->Add(budget->closing.begin(), budget->closing.end());
+  }
+}
+
+NewConstraint DecodeConstraint(const pb::NewConstraint& wire) {
+  Constraint constraint{.grammar = wire.grammar(),
+                        .grammar_key = wire.grammar_key(),
+                        .allowed_tokens = {wire.allowed_tokens().begin(),
+                                           wire.allowed_tokens().end()}};
+  if (wire.has_thinking_budget()) {
+    const auto& budget = wire.thinking_budget();
+    constraint.thinking_budget = ThinkingBudget{
+        .start = budget.start(),
+        .end = budget.end(),
+        .max_tokens = budget.max_tokens(),
+        .closing = {budget.closing().begin(), budget.closing().end()}};
+  }
+  return {wire.id(), std::make_shared<const Constraint>(std::move(constraint))};
+}
+
 void EncodeStart(const SlotStart& start, pb::SlotStart* wire) {
   wire->set_slot(start.slot);
   wire->set_generation(start.generation);
@@ -66,6 +101,7 @@ void EncodeStart(const SlotStart& start, pb::SlotStart* wire) {
   wire->set_computed_tokens(start.computed_tokens);
   EncodeSampling(start.sampling, wire->mutable_sampling());
   wire->set_long_rope(start.long_rope);
+  if (start.constraint) wire->set_constraint(*start.constraint);
 }
 
 absl::StatusOr<SlotStart> DecodeStart(const pb::SlotStart& wire) {
@@ -75,6 +111,7 @@ absl::StatusOr<SlotStart> DecodeStart(const pb::SlotStart& wire) {
                   .prompt_length = wire.prompt_length(),
                   .computed_tokens = wire.computed_tokens(),
                   .long_rope = wire.long_rope()};
+  if (wire.has_constraint()) start.constraint = wire.constraint();
   QUIRE_ASSIGN_OR_RETURN(start.sampling, DecodeSampling(wire.sampling()));
   return start;
 }
@@ -146,10 +183,38 @@ StepLimits DecodeLimits(const pb::Limits& wire) {
   return limits;
 }
 
+void EncodeVocabulary(const GrammarVocabulary& vocabulary,
+                      pb::GrammarVocabulary* wire) {
+  wire->Clear();
+  wire->set_token_bytes(vocabulary.bytes);
+  wire->mutable_lengths()->Add(vocabulary.lengths.begin(),
+                               vocabulary.lengths.end());
+  wire->mutable_end_tokens()->Add(vocabulary.end_tokens.begin(),
+                                  vocabulary.end_tokens.end());
+}
+
+absl::StatusOr<GrammarVocabulary> DecodeVocabulary(
+    const pb::GrammarVocabulary& wire) {
+  const auto& lengths = wire.lengths();
+  if (std::accumulate(lengths.begin(), lengths.end(), size_t{0}) !=
+      wire.token_bytes().size()) {
+    return InvalidArgument("lengths do not add up to the size of token_bytes");
+  }
+  return GrammarVocabulary{
+      .bytes = wire.token_bytes(),
+      .lengths = {lengths.begin(), lengths.end()},
+      .end_tokens = {wire.end_tokens().begin(), wire.end_tokens().end()}};
+}
+
 void EncodePlan(const StepPlan& plan, pb::Plan* wire) {
   wire->Clear();
   wire->set_epoch(plan.epoch);
   wire->set_step(plan.step);
+  wire->mutable_ended_constraints()->Add(plan.ended_constraints.begin(),
+                                         plan.ended_constraints.end());
+  for (const NewConstraint& added : plan.new_constraints) {
+    EncodeConstraint(added, wire->add_new_constraints());
+  }
   for (const SlotStart& start : plan.starts) {
     EncodeStart(start, wire->add_starts());
   }
@@ -181,7 +246,13 @@ absl::StatusOr<StepPlan> DecodePlan(const pb::Plan& wire) {
     return InvalidArgument(
         "chunk_slots, chunk_tokens and chunk_yields differ in length");
   }
-  StepPlan plan{.epoch = wire.epoch(), .step = wire.step()};
+  StepPlan plan{.epoch = wire.epoch(),
+                .step = wire.step(),
+                .ended_constraints = {wire.ended_constraints().begin(),
+                                      wire.ended_constraints().end()}};
+  for (const pb::NewConstraint& added : wire.new_constraints()) {
+    plan.new_constraints.push_back(DecodeConstraint(added));
+  }
   plan.starts.reserve(wire.starts_size());
   for (const pb::SlotStart& start : wire.starts()) {
     QUIRE_ASSIGN_OR_RETURN(plan.starts.emplace_back(), DecodeStart(start));
@@ -218,6 +289,8 @@ void EncodeResult(const StepResult& result, pb::Result* wire) {
     entry->set_prompt_logprobs_start(slot.prompt_logprobs_start);
     EncodeLogprobs(slot.prompt_logprobs, entry->mutable_prompt_logprobs());
     if (!slot.error.empty()) entry->set_error(slot.error);
+    entry->set_request_at_fault(slot.request_at_fault);
+    entry->set_mask_is_late(slot.mask_is_late);
   }
 }
 
@@ -237,6 +310,8 @@ absl::StatusOr<StepResult> DecodeResult(const pb::Result& wire) {
     QUIRE_RETURN_IF_ERROR(
         DecodeLogprobs(entry.prompt_logprobs(), &slot.prompt_logprobs));
     slot.error = entry.error();
+    slot.request_at_fault = entry.request_at_fault();
+    slot.mask_is_late = entry.mask_is_late();
   }
   return result;
 }

@@ -12,13 +12,18 @@
 namespace quire {
 
 // Raise it with every change to worker.proto.
-inline constexpr int kWorkerProtocolVersion = 4;
+inline constexpr int kWorkerProtocolVersion = 5;
 
 // The metadata in which a worker shows the shared secret.
 inline constexpr char kWorkerSecretHeader[] = "quire-worker-secret";
 
 void EncodeLimits(const StepLimits& limits, worker_protocol::Limits* wire);
 StepLimits DecodeLimits(const worker_protocol::Limits& wire);
+
+void EncodeVocabulary(const GrammarVocabulary& vocabulary,
+                      worker_protocol::GrammarVocabulary* wire);
+absl::StatusOr<GrammarVocabulary> DecodeVocabulary(
+    const worker_protocol::GrammarVocabulary& wire);
 
 void EncodePlan(const StepPlan& plan, worker_protocol::Plan* wire);
 absl::StatusOr<StepPlan> DecodePlan(const worker_protocol::Plan& wire);

@@ -9,6 +9,8 @@
 #define QUIRE_COMMON_STEP_PLAN_H_
 
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,6 +20,25 @@
 
 namespace quire {
 
+// Names a request that has a constraint. No two share one.
+using ConstraintId = uint64_t;
+
+// Comes once in an epoch, with the first start of any of the request's choices.
+struct NewConstraint {
+  ConstraintId id = 0;
+  std::shared_ptr<const Constraint> constraint;
+
+  bool operator==(const NewConstraint&) const = default;
+};
+
+// One choice of a request that has a constraint.
+struct ConstrainedChoice {
+  ConstraintId id = 0;
+  int32_t choice = 0;
+
+  bool operator==(const ConstrainedChoice&) const = default;
+};
+
 // Puts a sequence in a slot, with empty block tables, replacing any other. A
 // preempted sequence starts again with the output that it already has.
 struct SlotStart {
@@ -26,10 +47,11 @@ struct SlotStart {
   std::vector<TokenId> tokens;  // The prompt, then any output.
   int32_t prompt_length = 0;
   int32_t computed_tokens = 0;  // Those whose KV its blocks already hold.
-  SamplingParams sampling;
+  SamplingParams sampling;      // Without its constraint.
   // Whether all its tokens take LongRoPE's long factors. A sequence that
   // outgrows the short ones starts again, with none of their KV.
   bool long_rope = false;
+  std::optional<ConstraintId> constraint;
 
   bool operator==(const SlotStart&) const = default;
 };
@@ -63,10 +85,13 @@ struct Chunk {
   bool operator==(const Chunk&) const = default;
 };
 
-// A plan is applied in the order of its fields. Every rank gets the same plan.
+// A plan is applied in the order of its fields. Every rank gets the same plan,
+// but for `new_constraints`, which only rank 0 gets.
 struct StepPlan {
   uint64_t epoch = 0;
   uint64_t step = 0;  // Counts from 0 in each epoch.
+  std::vector<ConstraintId> ended_constraints;
+  std::vector<NewConstraint> new_constraints;
   std::vector<SlotStart> starts;
   std::vector<BlockEdit> block_edits;
   std::vector<Chunk> chunks;  // At least one; no slot twice.
@@ -105,6 +130,11 @@ struct SlotResult {
   // If not empty, why this sequence cannot go on. The slot stays valid for the
   // step already in flight.
   std::string error;
+  bool request_at_fault = false;  // For the error.
+  // If true, nothing was drawn, since the other sequences could not wait for
+  // this one's mask. It must give up its slot, and start again once rank 0 has
+  // said that the mask is ready.
+  bool mask_is_late = false;
 
   bool operator==(const SlotResult&) const = default;
 };

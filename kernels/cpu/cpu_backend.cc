@@ -37,6 +37,8 @@ class CpuBackend final : public HostBackend {
                        options_.threads, options_.threads == 1 ? "" : "s");
   }
 
+  ThreadPool* host_threads() override { return &pool_; }
+
   absl::Status Reserve(const OperandLimits& limits) override {
     const int64_t matmul_bytes =
         std::max(MatmulScratchBytes(limits, pool_.threads()),

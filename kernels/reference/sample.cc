@@ -51,6 +51,15 @@ double TotalWeight(const Candidates& candidates) {
   return total;
 }
 
+std::vector<float> Masked(const SampleRow& row, std::span<const float> logits) {
+  std::vector<float> masked(logits.begin(), logits.end());
+  if (row.mask == nullptr) return masked;
+  for (TokenId token = 0; token < std::ssize(masked); ++token) {
+    if (!MaskAllows(row.mask, token)) masked[token] = kImpossible;
+  }
+  return masked;
+}
+
 void ApplyBiasAndPenalties(const SampleRow& row, std::span<float> logits) {
   for (const LogitBias& bias : std::span(row.biases, row.num_biases)) {
     logits[bias.token] = Biased(logits[bias.token], bias.bias);
@@ -99,9 +108,8 @@ TokenId Draw(const SampleRow& row, Candidates candidates) {
   return candidates.back().token;
 }
 
-TokenId Choose(const SampleRow& row, std::span<const float> raw_logits) {
+TokenId Choose(const SampleRow& row, std::vector<float> logits) {
   const SamplingKnobs& knobs = row.knobs;
-  std::vector<float> logits(raw_logits.begin(), raw_logits.end());
   ApplyBiasAndPenalties(row, logits);
   ApplyBans(row, logits);
 
@@ -139,9 +147,10 @@ void ReferenceSample(const SampleParams& params) {
     TokenId& token = params.tokens[i];
     SampleReport& report = params.reports[i];
     token = 0;
-    report = {.finite = IsUsable(logits)};
+    const std::vector<float> masked = Masked(row, logits);
+    report = {.finite = IsUsable(logits) && IsUsable(masked)};
     if (!report.finite) continue;
-    token = row.score_only ? row.history[row.length] : Choose(row, logits);
+    token = row.score_only ? row.history[row.length] : Choose(row, masked);
     if (row.top_logprobs != kNoLogprobs) {
       ReportLogprobs(logits, token, row.top_logprobs, report);
     }

@@ -480,6 +480,8 @@ absl::Status RunSample(Probe& probe, const OperandLimits& shapes) {
   rows[0].knobs = {.frequency_penalty = 0.5F, .temperature = 0};
   rows[1].knobs = {.seed = 1};
   rows[2].knobs = {.temperature = 0.7F, .top_k = 40, .top_p = 0.9F, .seed = 2};
+  rows[2].mask = probe.Put(
+      std::vector<uint32_t>(MaskWords(shapes.vocab_size), 0x9E3779B9));
   const SampleParams params = {
       .logits = probe.Matrix(kRows, shapes.vocab_size, DType::kF32, 8),
       .rows = probe.Put(rows),

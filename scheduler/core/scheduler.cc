@@ -85,7 +85,21 @@ bool Scheduler::Fail(RequestId request, const absl::Status& error) {
 
 void Scheduler::SetPaused(RequestId request, bool paused) {
   const auto found = requests_.find(request);
-  if (found != requests_.end()) queues_.SetPaused(&found->second.state, paused);
+  if (found == requests_.end()) return;
+  found->second.paused_by_submitter = paused;
+  UpdatePause(&found->second);
+}
+
+void Scheduler::NoteMaskReady(const ConstrainedChoice& ready) {
+  const auto found = requests_.find(ready.id);
+  if (found == requests_.end()) return;
+  found->second.late_choices.erase(ready.choice);
+  UpdatePause(&found->second);
+}
+
+void Scheduler::UpdatePause(Request* request) {
+  queues_.SetPaused(&request->state, request->paused_by_submitter ||
+                                         !request->late_choices.empty());
 }
 
 void Scheduler::StartEpoch(uint64_t epoch) {
@@ -101,6 +115,14 @@ void Scheduler::EndEpoch() {
   BlameRequestsInFlight();
   in_flight_.clear();
   queues_.RequeueAll();
+  ended_constraints_.clear();
+  // In order of id, so that the same calls still give the same plans.
+  std::set<RequestId> late;
+  for (auto& [id, request] : requests_) {
+    request.state.constraint_sent = false;
+    if (!std::exchange(request.late_choices, {}).empty()) late.insert(id);
+  }
+  for (const RequestId id : late) UpdatePause(&requests_.at(id));
   sessions_.UnpinAll();
   blocks_.ForgetAll();
 }
@@ -135,6 +157,7 @@ std::optional<StepPlan> Scheduler::Plan() {
   }
   plan.epoch = epoch_;
   plan.step = next_step_++;
+  AddConstraints(&plan);
   StepInFlight& step = in_flight_.emplace_back();
   step.after_idle = std::exchange(was_idle_, false);
   step.chunks.reserve(plan.chunks.size());
@@ -143,6 +166,17 @@ std::optional<StepPlan> Scheduler::Plan() {
                            queues_.SequenceIn(chunk.slot)->request().id});
   }
   return plan;
+}
+
+void Scheduler::AddConstraints(StepPlan* plan) {
+  plan->ended_constraints = std::exchange(ended_constraints_, {});
+  for (const SlotStart& start : plan->starts) {
+    if (!start.constraint) continue;
+    RequestState& state = requests_.at(*start.constraint).state;
+    if (std::exchange(state.constraint_sent, true)) continue;
+    plan->new_constraints.push_back(
+        {*start.constraint, state.submitted.sampling.constraint});
+  }
 }
 
 absl::Status Scheduler::Commit(StepResult result) {
@@ -216,8 +250,17 @@ void Scheduler::CommitSlot(const Chunk& chunk, Sequence* sequence,
                            SlotResult* result) {
   if (!result->error.empty()) {
     ChoiceOutput* output = NewOutput(*sequence);
-    output->error = Internal("{}", result->error);
+    output->error = result->request_at_fault
+                        ? InvalidArgument("{}", result->error)
+                        : Internal("{}", result->error);
     Finish(sequence, Ending::kFailed, output);
+    return;
+  }
+  if (result->mask_is_late) {
+    Request& request = requests_.at(sequence->request().id);
+    request.late_choices.insert(sequence->choice());
+    queues_.Requeue(sequence);
+    UpdatePause(&request);
     return;
   }
   sequence->TakePromptLogprobs(result);
@@ -269,7 +312,11 @@ void Scheduler::Finish(Sequence* sequence, Ending ending,
   }
   queues_.Remove(sequence);
   request.choices[output->choice].reset();
+  if (request.late_choices.erase(output->choice) > 0) UpdatePause(&request);
   if (--request.num_unfinished == 0) {
+    if (request.state.constraint_sent) {
+      ended_constraints_.push_back(output->request);
+    }
     queues_.shares().RemoveRequest(&request.state);
     blame_.Forget(output->request);
     requests_.erase(output->request);

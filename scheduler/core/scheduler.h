@@ -12,6 +12,7 @@
 #include <deque>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -57,6 +58,9 @@ class Scheduler {
   // A paused request is in no new plan. It keeps its slots and blocks only
   // while nobody else needs them.
   void SetPaused(RequestId request, bool paused);
+  // A request is also paused from a result with a late mask until this call. It
+  // ignores a choice that awaits no mask.
+  void NoteMaskReady(const ConstrainedChoice& ready);
 
   // Steps are planned only within an epoch. Its end forgets the steps in flight
   // and requeues the running sequences. All KV is lost, cached and pinned
@@ -89,6 +93,8 @@ class Scheduler {
     std::vector<std::optional<Sequence>> choices;  // Empty once ended.
     int32_t num_unfinished = 0;
     std::optional<Sessions::Ticket> session;
+    bool paused_by_submitter = false;
+    std::set<int32_t> late_choices;  // Those that await a mask.
   };
 
   // What a slot's result is checked against.
@@ -109,6 +115,8 @@ class Scheduler {
     return queues_.SequenceIn(planned.chunk.slot, planned.generation);
   }
   void BlameRequestsInFlight();
+  void UpdatePause(Request* request);
+  void AddConstraints(StepPlan* plan);
 
   absl::Status Check(const StepResult& result);
   void CommitSlot(const Chunk& chunk, Sequence* sequence, SlotResult* result);
@@ -136,6 +144,7 @@ class Scheduler {
   uint64_t next_step_ = 0;
   bool was_idle_ = true;
   std::deque<StepInFlight> in_flight_;
+  std::vector<ConstraintId> ended_constraints_;  // For the next plan.
   // Scratch for Check: by slot, the chunk that no result has matched yet; and
   // for each of the result's slots, the chunk that it matched.
   std::vector<const PlannedChunk*> unanswered_;

@@ -61,6 +61,9 @@ SlotStart Sequence::AssignSlot(SlotId slot, int32_t num_cached, double now) {
                   .long_rope = long_rope_};
   start.tokens.insert(start.tokens.end(), output_.begin(), output_.end());
   start.sampling.knobs.choice_index = choice_;
+  if (std::exchange(start.sampling.constraint, nullptr) != nullptr) {
+    start.constraint = request().id;
+  }
   if (!wants_prompt_logprobs()) start.sampling.prompt_logprobs = kNoLogprobs;
   return start;
 }
@@ -93,6 +96,10 @@ void Sequence::PlanDrafts(int32_t count, Chunk* chunk) {
 absl::Status Sequence::Check(const SlotResult& result, const Chunk& chunk,
                              const StepLimits& limits) const {
   if (!result.error.empty()) return absl::OkStatus();
+  if (result.mask_is_late) {
+    if (request().sampling.constraint != nullptr) return absl::OkStatus();
+    return Internal("a late mask without a constraint");
+  }
   const size_t num_tokens = result.tokens.size();
   const size_t min_tokens = chunk.yield == Yield::kTokens ? 1 : 0;
   const size_t max_tokens = min_tokens + chunk.num_drafts;
@@ -177,7 +184,9 @@ Ending Sequence::TakeTokens(const Chunk& chunk, SlotResult* result,
 Ending Sequence::Append(TokenId token) {
   output_.push_back(token);
   const SamplingParams& sampling = request().sampling;
-  if (num_generated() > sampling.min_tokens &&
+  // Under a mask, `min_tokens` yields if only stop tokens are left.
+  if ((num_generated() > sampling.min_tokens ||
+       sampling.constraint != nullptr) &&
       std::binary_search(sampling.stop_tokens.begin(),
                          sampling.stop_tokens.end(), token)) {
     return Ending::kStopToken;

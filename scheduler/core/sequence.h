@@ -30,6 +30,8 @@ struct RequestState {
   bool started = false;  // Whether any choice has ever had a slot.
   // Whether choice 0 has yet to deliver the prompt's logprobs.
   bool owes_prompt_logprobs = false;
+  // Whether rank 0 has its constraint, in this epoch.
+  bool constraint_sent = false;
 };
 
 // One choice of a request: its tokens, and how far plans have taken it. Only

@@ -32,6 +32,11 @@ class ThreadedEngine final : public Engine {
     return absl::OkStatus();
   }
 
+  void SetGrammarVocabulary(
+      std::shared_ptr<const GrammarVocabulary> vocabulary) override {
+    mailbox_.Post(std::move(vocabulary));
+  }
+
   absl::Status Submit(TokenRequest request) override {
     return mailbox_.Post(std::move(request));
   }

@@ -27,9 +27,6 @@ struct EngineOptions {
   SchedulerFlags flags;
   std::string worker_listen;  // HOST:PORT or unix:PATH. Port 0 picks one.
   ModelVersion model;
-  // For rank 0. Without it, a request that has a grammar or a thinking budget
-  // fails.
-  std::shared_ptr<const GrammarVocabulary> grammar_vocabulary;
   // When two workers want one rank, how long its holder has to answer a probe
   // or to leave.
   double duplicate_rank_seconds = 5;
@@ -101,6 +98,11 @@ class Engine {
 
   // Shuts down.
   virtual ~Engine() = default;
+
+  // Call it once, before submitting a request that has a grammar or a thinking
+  // budget. Without it, those fail.
+  virtual void SetGrammarVocabulary(
+      std::shared_ptr<const GrammarVocabulary> vocabulary) = 0;
 
   // Accepts all of a request's choices, or none:
   // - UNAVAILABLE before the engine is first ready, after Shutdown, and once

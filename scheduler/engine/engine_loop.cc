@@ -30,6 +30,7 @@ void EngineLoop::Run() {
     for (const WorkerEvent& event : mail.events) {
       if (auto result = group_.Handle(event)) Commit(*std::move(result));
     }
+    if (mail.vocabulary) group_.SetGrammarVocabulary(*mail.vocabulary);
     TakeRequests(&mail);
     ReleaseSessions(&mail);
     if (mail.last) break;
@@ -210,6 +211,10 @@ void EngineLoop::OnSaturatedKv(uint64_t count) {
           "keys or values saturated the KV cache's type, so answers may be "
           "wrong or fail; --kv-dtype bf16 holds them",
           {{"saturated_values", status_.saturated_kv}});
+}
+
+void EngineLoop::OnMaskReady(const ConstrainedChoice& ready) {
+  scheduler_->NoteMaskReady(ready);
 }
 
 void EngineLoop::OnEpochEnded() {

@@ -30,6 +30,7 @@ class EngineLoop final : private WorkerGroup::Observer {
  private:
   void OnServing(uint64_t epoch, const StepLimits& limits) override;
   void OnSaturatedKv(uint64_t count) override;
+  void OnMaskReady(const ConstrainedChoice& ready) override;
   void OnEpochEnded() override;
   void OnFatalError(const absl::Status& error) override;
 

@@ -74,6 +74,14 @@ void Mailbox::Post(WorkerEvent event) {
   Append(&Mail::events, std::move(event));
 }
 
+void Mailbox::Post(std::shared_ptr<const GrammarVocabulary> vocabulary) {
+  {
+    const MutexLock lock(mutex_);
+    mail_.vocabulary = std::move(vocabulary);
+  }
+  arrived_.NotifyOne();
+}
+
 bool Mailbox::Post(SessionRelease release) {
   return Append(&Mail::releases, std::move(release));
 }
@@ -100,7 +108,7 @@ EngineStatus Mailbox::status() const {
 bool Mailbox::HasMail() const {
   return !mail_.events.empty() || !mail_.requests.empty() ||
          !mail_.end_requests.empty() || !mail_.pauses.empty() ||
-         !mail_.releases.empty();
+         !mail_.releases.empty() || mail_.vocabulary != nullptr;
 }
 
 Mail Mailbox::Take(Time deadline) {

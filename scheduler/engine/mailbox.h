@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -44,6 +45,7 @@ struct Mail {
   std::vector<EndRequest> end_requests;
   std::vector<Pause> pauses;
   std::vector<SessionRelease> releases;
+  std::shared_ptr<const GrammarVocabulary> vocabulary;
   bool last = false;  // The mailbox is closed.
 };
 
@@ -59,6 +61,7 @@ class Mailbox {
   void Post(EndRequest order);
   void Post(Pause pause);
   void Post(WorkerEvent event);
+  void Post(std::shared_ptr<const GrammarVocabulary> vocabulary);
   // Returns whether the engine thread will get it.
   bool Post(SessionRelease release);
   // Refuses requests and drops other mail from now on.

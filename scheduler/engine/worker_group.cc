@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <span>
 #include <utility>
 
 #include "common/crypto/content_hash.h"
@@ -173,6 +174,11 @@ absl::Status WorkerGroup::HandleMember(int rank,
     observer_.OnSaturatedKv(message.saturated_kv().count());
     return absl::OkStatus();
   }
+  if (message.has_mask_ready() && rank == 0 && serving()) {
+    observer_.OnMaskReady(
+        {message.mask_ready().constraint(), message.mask_ready().choice()});
+    return absl::OkStatus();
+  }
   if (message.has_alive()) {
     claims_[rank].NoteAnswer();
     return absl::OkStatus();
@@ -305,7 +311,15 @@ void WorkerGroup::OnReady(int rank, const std::string& collective) {
       "epoch {}: ranks {}, collective {}, KV pool of {} blocks of {} tokens",
       epoch_, members_.size(), collective_, limits_.num_blocks,
       limits_.block_size);
+  if (vocabulary_ != nullptr) members_[0].link->Send(vocabulary_);
   observer_.OnServing(epoch_, limits_);
+}
+
+void WorkerGroup::SetGrammarVocabulary(const GrammarVocabulary& vocabulary) {
+  auto message = std::make_shared<pb::SchedulerMessage>();
+  EncodeVocabulary(vocabulary, message->mutable_grammar_vocabulary());
+  vocabulary_ = std::move(message);
+  if (serving()) members_[0].link->Send(vocabulary_);
 }
 
 void WorkerGroup::Submit(const StepPlan& plan) {
@@ -315,7 +329,17 @@ void WorkerGroup::Submit(const StepPlan& plan) {
   }
   pb::SchedulerMessage message;
   EncodePlan(plan, message.mutable_plan());
-  Broadcast(std::move(message));
+  if (plan.new_constraints.empty() || members_.size() == 1) {
+    Broadcast(std::move(message));
+    return;
+  }
+  // Constraints can be large, and only rank 0 draws.
+  google::protobuf::RepeatedPtrField<pb::NewConstraint> constraints;
+  constraints.Swap(message.mutable_plan()->mutable_new_constraints());
+  Broadcast(message, /*first_rank=*/1);
+  constraints.Swap(message.mutable_plan()->mutable_new_constraints());
+  members_[0].link->Send(
+      std::make_shared<const pb::SchedulerMessage>(std::move(message)));
 }
 
 std::optional<StepResult> WorkerGroup::TakeResult(const pb::Result& wire) {
@@ -396,10 +420,12 @@ void WorkerGroup::RemoveMember(int rank, const absl::Status& status) {
   ranks_[rank].connected = false;
 }
 
-void WorkerGroup::Broadcast(pb::SchedulerMessage message) {
+void WorkerGroup::Broadcast(pb::SchedulerMessage message, int first_rank) {
   const auto shared =
       std::make_shared<const pb::SchedulerMessage>(std::move(message));
-  for (const Member& member : members_) member.link->Send(shared);
+  for (const Member& member : std::span(members_).subspan(first_rank)) {
+    member.link->Send(shared);
+  }
 }
 
 }  // namespace quire::scheduler

@@ -32,6 +32,8 @@ class WorkerGroup {
     virtual void OnServing(uint64_t epoch, const StepLimits& limits) = 0;
     // A rank had this many more KV elements beyond its cache's range.
     virtual void OnSaturatedKv(uint64_t count) = 0;
+    // A choice whose mask was late may start again.
+    virtual void OnMaskReady(const ConstrainedChoice& ready) = 0;
     // An epoch that was serving has ended.
     virtual void OnEpochEnded() = 0;
     // These workers and flags can never serve.
@@ -45,6 +47,9 @@ class WorkerGroup {
   std::optional<StepResult> Handle(const WorkerEvent& event);
   // Ends the epoch, because the result that Handle returned makes no sense.
   void RejectResult(const absl::Status& reason);
+
+  // Rank 0 gets it in every epoch, before any later plan.
+  void SetGrammarVocabulary(const GrammarVocabulary& vocabulary);
 
   // Only while serving.
   void Submit(const StepPlan& plan);
@@ -101,7 +106,7 @@ class WorkerGroup {
   void Lose(int rank, const absl::Status& reason);
   void EndEpoch(const absl::Status& reason);
   void RemoveMember(int rank, const absl::Status& status);
-  void Broadcast(worker_protocol::SchedulerMessage message);
+  void Broadcast(worker_protocol::SchedulerMessage message, int first_rank = 0);
 
   const EngineOptions& options_;
   Observer& observer_;
@@ -118,6 +123,7 @@ class WorkerGroup {
   Time leaving_since_ = kNever;  // When this epoch's first rank asked to leave.
   std::string collective_;
   StepLimits limits_;
+  WorkerLink::Message vocabulary_;
   // Rank 0's report when the group first served. Later workers must fit it and
   // `limits_`.
   std::optional<RankReport> served_;

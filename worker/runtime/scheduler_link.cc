@@ -24,7 +24,8 @@ namespace {
 namespace wire = worker_protocol;
 
 using Offers = std::vector<std::string>;
-using Message = std::variant<wire::Welcome, wire::StartEpoch, Offers, StepPlan>;
+using Message =
+    std::variant<wire::Welcome, wire::StartEpoch, Offers, SchedulerLink::Order>;
 
 // The scheduler runs only a few messages ahead.
 constexpr size_t kMaxQueued = 1024;
@@ -81,6 +82,9 @@ grpc::ClientContext* WithSecret(grpc::ClientContext* context,
 
 absl::StatusOr<Message> Decode(const wire::SchedulerMessage& message) {
   if (message.has_plan()) return DecodePlan(message.plan());
+  if (message.has_grammar_vocabulary()) {
+    return DecodeVocabulary(message.grammar_vocabulary());
+  }
   if (message.has_welcome()) return message.welcome();
   if (message.has_start_epoch()) return message.start_epoch();
   if (message.has_offers()) {
@@ -145,20 +149,27 @@ class GrpcLink final : public SchedulerLink {
     Send(message);
   }
 
-  bool HasPlan() override {
+  bool HasOrder() override {
     const MutexLock lock(mutex_);
     return ended_ || !queue_.empty();
   }
 
-  absl::StatusOr<StepPlan> NextPlan() override {
-    return Receive<StepPlan>("Plan");
-  }
+  absl::StatusOr<Order> NextOrder() override { return Receive<Order>("Plan"); }
 
   void ReportResult(StepResult result) override {
     // It is sent even while the queue closes, since it precedes any Failure.
     result_sender_.Post([this, result = std::move(result)](const auto&) {
       EncodeResult(result, result_message_.mutable_result());
       Send(result_message_);
+    });
+  }
+
+  void ReportMaskReady(const ConstrainedChoice& ready) override {
+    result_sender_.Post([this, ready](const auto&) {
+      wire::WorkerMessage message;
+      message.mutable_mask_ready()->set_constraint(ready.id);
+      message.mutable_mask_ready()->set_choice(ready.choice);
+      Send(message);
     });
   }
 

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -44,11 +45,14 @@ class SchedulerLink : public StreamControl {
                            int64_t free_memory_bytes) = 0;
   virtual void ReportFreeMemory(int64_t bytes) = 0;
   virtual void ReportSaturatedKv(uint64_t count) = 0;
-  // Whether NextPlan() would return without waiting.
-  virtual bool HasPlan() = 0;
-  virtual absl::StatusOr<StepPlan> NextPlan() = 0;
-  // Returns before the result is written.
+  // What the scheduler sends while the group serves.
+  using Order = std::variant<StepPlan, GrammarVocabulary>;
+  // Whether NextOrder() would return without waiting.
+  virtual bool HasOrder() = 0;
+  virtual absl::StatusOr<Order> NextOrder() = 0;
+  // These return before their message is written, and keep their order.
   virtual void ReportResult(StepResult result) = 0;
+  virtual void ReportMaskReady(const ConstrainedChoice& ready) = 0;
 
   // Calls `callback` when the stream ends, on the reading thread; or now, if it
   // has ended. The link keeps it until it is destroyed.

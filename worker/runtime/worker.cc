@@ -172,10 +172,12 @@ class Worker {
         if (Clock::now() < next_memory_report) continue;
         next_memory_report = Clock::now() + kMemoryPeriod;
         link.ReportFreeMemory((*host_)->FreeMemoryBytes());
-      } else if (runner.in_flight() == 0 || (has_room && link.HasPlan())) {
-        QUIRE_ASSIGN_OR_RETURN(const StepPlan plan, link.NextPlan());
+      } else if (runner.in_flight() == 0 || (has_room && link.HasOrder())) {
+        QUIRE_ASSIGN_OR_RETURN(const auto order, link.NextOrder());
+        const auto* plan = std::get_if<StepPlan>(&order);
+        if (plan == nullptr) continue;
         if (runner.in_flight() == 0) watchdog_.SetStepping(true);
-        QUIRE_RETURN_IF_ERROR(runner.Launch(plan));
+        QUIRE_RETURN_IF_ERROR(runner.Launch(*plan));
       } else {
         std::this_thread::sleep_for(kPollInterval);
       }

@@ -1,6 +1,7 @@
 #include "kernels/cpu/sampling/passes.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "kernels/sample_rules.h"
@@ -32,7 +33,10 @@ HWY_INLINE Vector LoadPadded(std::span<const float> values, size_t first,
   return hn::LoadU(d, tail);
 }
 
-bool BlockMaxima(std::span<const float> logits, float* maxima) {
+// A maximum is of `filter(x, i)`, where x is the vector of logits at i.
+template <typename Filter>
+HWY_INLINE bool FilteredBlockMaxima(std::span<const float> logits,
+                                    float* maxima, const Filter& filter) {
   const Floats d;
   const Vector infinity = hn::Set(d, std::numeric_limits<float>::infinity());
   auto usable = hn::FirstN(d, hn::Lanes(d));
@@ -41,12 +45,55 @@ bool BlockMaxima(std::span<const float> logits, float* maxima) {
     Vector highest = hn::Set(d, kImpossible);
     for (size_t i = first; i < end; i += hn::Lanes(d)) {
       const Vector x = LoadPadded(logits, i, kImpossible);
-      highest = hn::Max(highest, x);
+      highest = hn::Max(highest, filter(x, i));
       usable = hn::And(usable, hn::Lt(x, infinity));
     }
     *maxima++ = hn::GetLane(hn::MaxOfLanes(d, highest));
   }
   return hn::AllTrue(d, usable);
+}
+
+struct KeepAll {
+  HWY_INLINE Vector operator()(Vector x, size_t /*first*/) const { return x; }
+};
+
+// Masks a vector of logits, and writes it back.
+struct ApplyMask {
+  static_assert(hn::MaxLanes(Floats()) <= kMaskWordBits);
+  static constexpr auto kLaneBits = [] {
+    std::array<uint32_t, kMaskWordBits> bits = {};
+    for (int lane = 0; lane < kMaskWordBits; ++lane) bits[lane] = MaskBit(lane);
+    return bits;
+  }();
+
+  HWY_INLINE Vector operator()(Vector x, size_t first) const {
+    const Floats d;
+    const hn::RebindToUnsigned<Floats> words;
+    const auto allowed =
+        hn::TestBit(hn::Set(words, mask[first / kMaskWordBits]),
+                    hn::LoadU(words, &kLaneBits[first % kMaskWordBits]));
+    x = hn::IfThenElse(hn::RebindMask(d, allowed), x, hn::Set(d, kImpossible));
+    if (HWY_LIKELY(first + hn::Lanes(d) <= logits.size())) {
+      hn::StoreU(x, d, &logits[first]);
+    } else {
+      float tail[hn::MaxLanes(Floats())];
+      hn::StoreU(x, d, tail);
+      std::copy_n(tail, logits.size() - first, &logits[first]);
+    }
+    return x;
+  }
+
+  std::span<float> logits;
+  const uint32_t* mask;
+};
+
+bool BlockMaxima(std::span<const float> logits, float* maxima) {
+  return FilteredBlockMaxima(logits, maxima, KeepAll());
+}
+
+bool MaskedBlockMaxima(std::span<float> logits, const uint32_t* mask,
+                       float* maxima) {
+  return FilteredBlockMaxima(logits, maxima, ApplyMask{logits, mask});
 }
 
 double Weight(std::span<const float> logits, WeightCurve curve, float floor) {
@@ -124,6 +171,7 @@ int Keep(std::span<const float> values, float bound, float* out) {
 
 SamplerPasses MakeSamplerPasses() {
   return {.block_maxima = BlockMaxima,
+          .masked_block_maxima = MaskedBlockMaxima,
           .weight = Weight,
           .keep_above = Keep<Side::kAbove>,
           .keep_at_least = Keep<Side::kAtLeast>,

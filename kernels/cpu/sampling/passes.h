@@ -3,6 +3,7 @@
 #ifndef QUIRE_KERNELS_CPU_SAMPLING_PASSES_H_
 #define QUIRE_KERNELS_CPU_SAMPLING_PASSES_H_
 
+#include <cstdint>
 #include <span>
 
 #include "kernels/cpu/simd_target.h"
@@ -28,6 +29,10 @@ struct SamplerPasses {
 
   // Writes each block's maximum. Returns false if there is a NaN or +inf.
   bool (*block_maxima)(std::span<const float> logits, float* maxima);
+  // The same, but also makes -inf of the logits that `mask` does not allow. The
+  // maxima are of those that are left.
+  bool (*masked_block_maxima)(std::span<float> logits, const uint32_t* mask,
+                              float* maxima);
   // Returns the total weight of the logits >= `floor`, which must be finite.
   double (*weight)(std::span<const float> logits, WeightCurve curve,
                    float floor);

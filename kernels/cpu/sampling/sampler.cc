@@ -62,15 +62,20 @@ class BlockSampler final : public CpuSampler {
     TokenId& token = params.tokens[index];
     SampleReport& report = params.reports[index];
     token = 0;
-    report = {.finite = Scan(logits)};
+    // Only logprobs need a pass over the logits before they are masked.
+    const bool wants_logprobs = row.top_logprobs != kNoLogprobs;
+    report = {.finite = Scan(logits, wants_logprobs ? nullptr : row.mask)};
     if (!report.finite) return;
 
-    const bool wants_logprobs = row.top_logprobs != kNoLogprobs;
     const float highest = highest_;
     const float log_sum =
         wants_logprobs ? std::log(WeighBlocks({highest, 1}, kNoFloor)) : 0;
     if (row.top_logprobs > 0)
       ListTopLogprobs(row.top_logprobs, log_sum, report);
+    if (wants_logprobs && row.mask != nullptr && !Scan(logits, row.mask)) {
+      report = {.finite = false};
+      return;
+    }
     token = row.score_only ? row.history[row.length] : Choose(row);
     if (wants_logprobs) {
       report.logprob = Logprob(logits[token], highest, log_sum);
@@ -78,12 +83,16 @@ class BlockSampler final : public CpuSampler {
   }
 
  private:
-  // Makes `logits` the row that the other methods work on. Returns false if
-  // nothing can be drawn from it.
-  bool Scan(std::span<float> logits) {
+  // Makes `logits` the row that the other methods work on, masking it in place.
+  // Returns false if nothing can be drawn from it.
+  bool Scan(std::span<float> logits, const uint32_t* mask = nullptr) {
     logits_ = logits;
     num_blocks_ = DivideUp(static_cast<int>(logits.size()), kLogitBlock);
-    if (!passes_.block_maxima(logits, maxima_.data())) return false;
+    const bool usable =
+        mask == nullptr
+            ? passes_.block_maxima(logits, maxima_.data())
+            : passes_.masked_block_maxima(logits, mask, maxima_.data());
+    if (!usable) return false;
     highest_ = kImpossible;
     for (const float maximum : Maxima()) highest_ = std::max(highest_, maximum);
     return highest_ != kImpossible;

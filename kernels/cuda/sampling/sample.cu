@@ -202,7 +202,7 @@ __device__ __forceinline__ void ListTopLogprobs(const LogitRow& logits,
 // Returns the token. `report` must start as zeros.
 __device__ __forceinline__ TokenId SampleOneRow(LogitRow& logits,
                                                 const SampleRow& row,
-                                                const float* raw, float* edited,
+                                                float* raw, float* edited,
                                                 SampleReport& report) {
   if (!logits.Scan(raw)) return 0;
   const bool wants_logprobs = row.top_logprobs != kNoLogprobs;
@@ -212,6 +212,13 @@ __device__ __forceinline__ TokenId SampleOneRow(LogitRow& logits,
                      : 0;
   if (row.top_logprobs > 0) {
     ListTopLogprobs(logits, row.top_logprobs, log_sum, report);
+  }
+  if (const uint32_t* const mask = row.mask; mask != nullptr) {
+    // In place: logprobs now need only the logit of a token that is allowed.
+    ForEachIndex(0, logits.size(), [&](TokenId token) {
+      if (!MaskAllows(mask, token)) raw[token] = kImpossible;
+    });
+    if (!logits.Scan(raw)) return 0;
   }
   const TokenId token = row.score_only ? row.history[row.length]
                                        : Choose(logits, row, raw, edited);
@@ -236,7 +243,7 @@ __global__ void __launch_bounds__(kMaxSampleThreads)
     });
     const TokenId token = SampleOneRow(
         logits, params.rows[i],
-        static_cast<const float*>(matrix.data) + i * matrix.stride,
+        static_cast<float*>(matrix.data) + i * matrix.stride,
         arguments.edited + int64_t{blockIdx.x} * matrix.cols, report);
     if (threadIdx.x == 0) params.tokens[i] = token;
   }

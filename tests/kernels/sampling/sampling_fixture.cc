@@ -48,7 +48,8 @@ SampleRow SamplingTest::UploadRow(const Job& job) {
           .biases = PutIfAny(*device_, job.biases),
           .num_biases = static_cast<int32_t>(job.biases.size()),
           .banned = PutIfAny(*device_, job.banned),
-          .num_banned = static_cast<int32_t>(job.banned.size())};
+          .num_banned = static_cast<int32_t>(job.banned.size()),
+          .mask = PutIfAny(*device_, job.mask)};
 }
 
 std::vector<Outcome> SamplingTest::RunRows(

@@ -20,6 +20,7 @@ struct Job {
   std::vector<TokenId> output;
   std::vector<LogitBias> biases;
   std::vector<TokenId> banned;
+  std::vector<uint32_t> mask;  // Empty for none.
   int32_t top_logprobs = kNoLogprobs;
   bool score_only = false;  // Scores the last token of the history.
 };

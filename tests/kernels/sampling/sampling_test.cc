@@ -159,6 +159,64 @@ TEST_P(SamplingTest, TiesFarApartFallAsInTheReference) {
   }
 }
 
+// The twin of a masked row has -inf in its logits instead.
+TEST_P(SamplingTest, AMaskChangesTheDrawAndNotTheLogprobs) {
+  for (const int vocab : {41, 1501, 20003}) {
+    std::mt19937 random(vocab);
+    std::vector<Job> jobs = AssortedJobs(24, vocab);
+    const std::vector<Outcome> unmasked = Sample(jobs);
+    std::vector<Job> twins = jobs;
+    for (size_t i = 0; i < jobs.size(); ++i) {
+      Job& job = jobs[i];
+      if (i % 2 == 0) job.top_logprobs = kNoLogprobs;
+      // The bits past the vocabulary mean nothing.
+      job.mask.assign((vocab + 31) / 32, UINT32_MAX);
+      const TokenId kept = i % 5 == 0 ? vocab - 1 : random() % vocab;
+      const uint32_t one_in = std::array{2, 30, 5000}[i % 3];
+      for (TokenId token = 0; token < vocab; ++token) {
+        if (token == kept || random() % one_in == 0) continue;
+        job.mask[token / 32] &= ~(1U << token % 32);
+        twins[i].logits[token] = -kInfinity;
+      }
+    }
+    const std::vector<Outcome> expected = SampleOnReference(twins);
+    const std::vector<Outcome> actual = Sample(jobs);
+    for (size_t i = 0; i < jobs.size(); ++i) {
+      SCOPED_TRACE(testing::Message() << "row " << i << ", width " << vocab);
+      const auto& [token, report] = actual[i];
+      EXPECT_TRUE(report.finite);
+      ASSERT_EQ(token, expected[i].token);
+      if (jobs[i].top_logprobs == kNoLogprobs) continue;
+      const SampleReport& own = unmasked[i].report;
+      EXPECT_EQ(report.top_tokens[0], own.top_tokens[0]);
+      EXPECT_EQ(report.top_logprobs[2], own.top_logprobs[2]);
+      EXPECT_NEAR(report.logprob - own.logprob,
+                  jobs[i].logits[token] - jobs[i].logits[unmasked[i].token],
+                  1e-5);
+    }
+  }
+}
+
+TEST_P(SamplingTest, AMaskBeatsBiasesAndBans) {
+  const Job job = {.logits = {3, 2, 1, 0},
+                   .biases = {{0, kHuge}},
+                   .banned = {2},
+                   .mask = {0b0100}};
+  EXPECT_EQ(SetOf(DrawSeeds(job, 10)), TokenSet{2});
+}
+
+TEST_P(SamplingTest, AMaskHidesNoNanAndMayLeaveNothing) {
+  for (const int32_t top_logprobs : {kNoLogprobs, 1}) {
+    for (const std::vector<float>& logits :
+         {std::vector{NAN, 1.0F}, {kInfinity, 1}, {1, -kInfinity}}) {
+      const Outcome outcome = SampleAlone(
+          {.logits = logits, .mask = {0b10}, .top_logprobs = top_logprobs});
+      EXPECT_FALSE(outcome.report.finite);
+      EXPECT_EQ(outcome.token, 0);
+    }
+  }
+}
+
 // More of them than CUDA's sampler can list.
 TEST_P(SamplingTest, TopPEndsAmongThousandsOfNearlyEqualLogits) {
   std::vector<Job> jobs(8);
