@@ -4,6 +4,7 @@
 #include <limits>
 #include <string_view>
 #include <utility>
+#include <variant>
 
 #include "common/crypto/content_hash.h"
 #include "common/status.h"
@@ -83,6 +84,11 @@ std::string SerializeChoice(const ReplyChoice& choice,
   out.mutable_text_offsets()->Add(choice.text_offsets.begin(),
                                   choice.text_offsets.end());
   out.set_finish_reason(ToProto(choice.finish_reason));
+  if (const auto* text = std::get_if<std::string>(&choice.stop_reason)) {
+    out.set_stop_string(*text);
+  } else if (const auto* token = std::get_if<TokenId>(&choice.stop_reason)) {
+    out.set_stop_token_id(*token);
+  }
   if (!choice.reasoning.empty()) out.set_reasoning_content(choice.reasoning);
   for (const ReplyToolCall& call : choice.tool_calls) {
     v1::ToolCall& piece = *out.add_tool_calls();
@@ -100,6 +106,7 @@ void FillUsage(const Usage& usage, v1::Usage& out) {
   out.set_prompt_tokens(usage.prompt_tokens);
   out.set_completion_tokens(usage.completion_tokens);
   out.set_cached_tokens(usage.cached_tokens);
+  out.set_reasoning_tokens(usage.reasoning_tokens);
 }
 
 void FillTotals(const Totals& totals, v1::GetStatusResponse::Totals& out) {
@@ -181,6 +188,9 @@ Serialized SerializeStatus(const EngineStatus& status,
   v1::GetStatusResponse out;
   out.set_version(Version());
   out.set_model(facts.models.first());
+  for (const std::string& name : facts.models.names()) {
+    out.add_model_names(name);
+  }
   out.set_http_address(facts.http_address);
   out.set_has_chat_template(facts.has_chat_template);
   out.set_chat_template_error(facts.chat_template_error);

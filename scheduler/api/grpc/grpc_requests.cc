@@ -1,6 +1,7 @@
 #include "scheduler/api/grpc/grpc_requests.h"
 
 #include <algorithm>
+#include <memory>
 #include <optional>
 #include <string_view>
 #include <unordered_set>
@@ -12,7 +13,6 @@
 #include "grpc/health/v1/health.pb.h"
 #include "quire/v1/inference.pb.h"
 #include "scheduler/api/grpc/parsed_size.h"
-#include "scheduler/api/lease_meter.h"
 #include "scheduler/api/prompt_encoder.h"
 
 namespace quire::scheduler {
@@ -96,7 +96,12 @@ SamplingOptions ToOptions(const v1::Sampling& in) {
       .skip_special_tokens =
           !in.has_skip_special_tokens() || in.skip_special_tokens(),
       .include_stop_str_in_output = in.include_stop_str_in_output(),
-      .text_offsets = in.text_offsets()};
+      .text_offsets = in.text_offsets(),
+      .thinking_budget = IfSet(in.has_thinking_budget(), in.thinking_budget())};
+  if (!in.allowed_token_ids().empty()) {
+    options.allowed_token_ids.emplace(in.allowed_token_ids().begin(),
+                                      in.allowed_token_ids().end());
+  }
   options.stop.assign(in.stop().begin(), in.stop().end());
   options.stop_token_ids.assign(in.stop_token_ids().begin(),
                                 in.stop_token_ids().end());
@@ -139,6 +144,11 @@ Json ToJson(const v1::ChatMessage& message) {
   return fields;
 }
 
+WorkMeter& JsonMeter(const RequestMessage& message, Envelope& envelope) {
+  return envelope.json_meter.emplace(message.memory.caller(),
+                                     "the request's JSON");
+}
+
 absl::StatusOr<Json> ParseField(const std::string& text, std::string_view field,
                                 MemoryCharge& trees) {
   absl::StatusOr<Json> json = Json::Parse(text, field, trees);
@@ -147,15 +157,29 @@ absl::StatusOr<Json> ParseField(const std::string& text, std::string_view field,
   return json;
 }
 
-absl::StatusOr<ChatPrompt> ToChat(const v1::Chat& in,
-                                  const std::shared_ptr<Caller>& caller) {
+absl::StatusOr<ToolChoice::Mode> ToMode(v1::ToolChoice::Mode mode) {
+  switch (mode) {
+    case v1::ToolChoice::MODE_AUTO:
+      return ToolChoice::Mode::kAuto;
+    case v1::ToolChoice::MODE_NONE:
+      return ToolChoice::Mode::kNone;
+    case v1::ToolChoice::MODE_REQUIRED:
+      return ToolChoice::Mode::kRequired;
+    default:
+      return InvalidField("tool_choice.mode", "is {}, which is not a mode",
+                          static_cast<int>(mode));
+  }
+}
+
+absl::StatusOr<ChatPrompt> ToChat(const v1::Chat& in, MemoryCharge& trees) {
   QUIRE_RETURN_IF_ERROR(CheckChatSize(in.messages_size(), in.tools_size()));
+  QUIRE_ASSIGN_OR_RETURN(const ToolChoice::Mode mode,
+                         ToMode(in.tool_choice().mode()));
+  const auto& names = in.tool_choice().names();
   Json::Array messages;
   for (const v1::ChatMessage& message : in.messages()) {
     messages.push_back(ToJson(message));
   }
-  LeaseMeter meter(caller, "the chat's JSON");
-  MemoryCharge trees(meter);
   Json::Array tools(in.tools_size());
   for (int i = 0; i < in.tools_size(); ++i) {
     QUIRE_ASSIGN_OR_RETURN(
@@ -173,16 +197,51 @@ absl::StatusOr<ChatPrompt> ToChat(const v1::Chat& in,
       .add_generation_prompt =
           IfSet(in.has_add_generation_prompt(), in.add_generation_prompt()),
       .continue_final_message = in.continue_final_message(),
-      .parse_tool_calls = !in.has_parse_tool_calls() || in.parse_tool_calls()};
+      .parse_tool_calls = !in.has_parse_tool_calls() || in.parse_tool_calls(),
+      .tool_choice = {.mode = mode,
+                      .names = {names.begin(), names.end()},
+                      .parallel = !in.has_parallel_tool_calls() ||
+                                  in.parallel_tool_calls()},
+      .reasoning_effort = in.reasoning_effort()};
+}
+
+absl::StatusOr<OutputShape> ToShape(const v1::StructuredOutput& in,
+                                    MemoryCharge& trees) {
+  switch (in.rule_case()) {
+    case v1::StructuredOutput::kJsonSchema: {
+      const std::string field = "structured_output.json_schema";
+      QUIRE_ASSIGN_OR_RETURN(Json schema,
+                             ParseField(in.json_schema(), field, trees));
+      return OutputShape{OutputShape::JsonSchema{std::move(schema)}, field};
+    }
+    case v1::StructuredOutput::kRegex:
+      return OutputShape{OutputShape::Regex{in.regex()},
+                         "structured_output.regex"};
+    case v1::StructuredOutput::kChoice: {
+      const auto& texts = in.choice().texts();
+      return OutputShape{OutputShape::Choice{{texts.begin(), texts.end()}},
+                         "structured_output.choice.texts"};
+    }
+    case v1::StructuredOutput::kGrammar:
+      return OutputShape{OutputShape::Lark{in.grammar()},
+                         "structured_output.grammar"};
+    case v1::StructuredOutput::RULE_NOT_SET:
+      break;
+  }
+  // A newer client's kind of rule looks like none, and must not be dropped.
+  return InvalidField("structured_output",
+                      "needs json_schema, regex, choice or grammar");
 }
 
 }  // namespace
 
 absl::StatusOr<GenerationRequest> ParseGenerateRequest(RequestMessage& message,
-                                                       UnknownFields& unknown) {
+                                                       Envelope& envelope) {
   v1::GenerateRequest in;
-  QUIRE_RETURN_IF_ERROR(
-      Parse(message, "prompt, chat, stop, cache_salt or session_id", in));
+  QUIRE_RETURN_IF_ERROR(Parse(
+      message,
+      "prompt, chat, stop, model, structured_output, cache_salt or session_id",
+      in));
   GenerationRequest request = {
       .sampling = ToOptions(in.sampling()),
       .add_special_tokens =
@@ -191,54 +250,62 @@ absl::StatusOr<GenerationRequest> ParseGenerateRequest(RequestMessage& message,
       .cache_salt = std::move(*in.mutable_cache_salt()),
       .session_id = std::move(*in.mutable_session_id()),
       .fingerprint = std::move(*in.mutable_fingerprint())};
+  MemoryCharge trees(JsonMeter(message, envelope));
   if (in.has_tokens()) {
     request.prompt.emplace<std::vector<TokenId>>(in.tokens().ids().begin(),
                                                  in.tokens().ids().end());
   } else if (in.input_case() == v1::GenerateRequest::kPrompt) {
     request.prompt = std::move(*in.mutable_prompt());
   } else if (in.has_chat()) {
-    QUIRE_ASSIGN_OR_RETURN(request.prompt,
-                           ToChat(in.chat(), message.memory.caller()));
+    QUIRE_ASSIGN_OR_RETURN(request.prompt, ToChat(in.chat(), trees));
   } else {
     return InvalidArgument("the request has no prompt, tokens or chat");
   }
-  ListUnknownFields(in, "", unknown);
+  if (in.has_structured_output()) {
+    QUIRE_ASSIGN_OR_RETURN(OutputShape shape,
+                           ToShape(in.structured_output(), trees));
+    request.shape = std::make_shared<const OutputShape>(std::move(shape));
+  }
+  envelope.model = std::move(*in.mutable_model());
+  ListUnknownFields(in, "", envelope.unknown);
   return request;
 }
 
 absl::StatusOr<TokenizeRequest> ParseTokenizeRequest(RequestMessage& message,
-                                                     UnknownFields& unknown) {
+                                                     Envelope& envelope) {
   v1::TokenizeRequest in;
-  QUIRE_RETURN_IF_ERROR(Parse(message, "prompt or chat", in));
+  QUIRE_RETURN_IF_ERROR(Parse(message, "model, prompt or chat", in));
   TokenizeRequest request = {
       .add_special_tokens =
           IfSet(in.has_add_special_tokens(), in.add_special_tokens())};
   if (in.input_case() == v1::TokenizeRequest::kPrompt) {
     request.prompt = std::move(*in.mutable_prompt());
   } else if (in.has_chat()) {
-    QUIRE_ASSIGN_OR_RETURN(request.prompt,
-                           ToChat(in.chat(), message.memory.caller()));
+    MemoryCharge trees(JsonMeter(message, envelope));
+    QUIRE_ASSIGN_OR_RETURN(request.prompt, ToChat(in.chat(), trees));
   } else {
     return InvalidArgument("the request has no prompt or chat");
   }
-  ListUnknownFields(in, "", unknown);
+  envelope.model = std::move(*in.mutable_model());
+  ListUnknownFields(in, "", envelope.unknown);
   return request;
 }
 
 absl::StatusOr<DetokenizeRequest> ParseDetokenizeRequest(
-    RequestMessage& message, UnknownFields& unknown) {
+    RequestMessage& message, Envelope& envelope) {
   v1::DetokenizeRequest in;
-  QUIRE_RETURN_IF_ERROR(Parse(message, "", in));
-  ListUnknownFields(in, "", unknown);
+  QUIRE_RETURN_IF_ERROR(Parse(message, "model", in));
+  envelope.model = std::move(*in.mutable_model());
+  ListUnknownFields(in, "", envelope.unknown);
   return DetokenizeRequest{{in.token_ids().begin(), in.token_ids().end()},
                            in.skip_special_tokens()};
 }
 
 absl::StatusOr<CallRouteRequest> ParseCallRouteRequest(RequestMessage& message,
-                                                       UnknownFields& unknown) {
+                                                       Envelope& envelope) {
   v1::CallRouteRequest in;
   QUIRE_RETURN_IF_ERROR(Parse(message, "route, body or defaults", in));
-  ListUnknownFields(in, "", unknown);
+  ListUnknownFields(in, "", envelope.unknown);
   return CallRouteRequest{std::move(*in.mutable_route()),
                           std::move(*in.mutable_fingerprint()),
                           {.body = std::move(*in.mutable_body()),
@@ -247,10 +314,10 @@ absl::StatusOr<CallRouteRequest> ParseCallRouteRequest(RequestMessage& message,
 }
 
 absl::StatusOr<std::string> ParseReleaseSessionRequest(RequestMessage& message,
-                                                       UnknownFields& unknown) {
+                                                       Envelope& envelope) {
   v1::ReleaseSessionRequest in;
   QUIRE_RETURN_IF_ERROR(Parse(message, "session_id", in));
-  ListUnknownFields(in, "", unknown);
+  ListUnknownFields(in, "", envelope.unknown);
   return std::move(*in.mutable_session_id());
 }
 

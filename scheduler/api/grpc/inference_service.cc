@@ -53,13 +53,17 @@ void InferenceService::AddTo(GrpcDispatcher& dispatcher) {
 template <typename T>
 absl::StatusOr<T> InferenceService::Read(
     GrpcCall& call, RequestMessage& message,
-    absl::StatusOr<T> (*parse)(RequestMessage&, UnknownFields&)) const {
-  UnknownFields unknown;
-  absl::StatusOr<T> parsed = parse(message, unknown);
+    absl::StatusOr<T> (*parse)(RequestMessage&, Envelope&)) const {
+  Envelope envelope;
+  absl::StatusOr<T> parsed = parse(message, envelope);
   // Whoever takes the request counts it anew, and it must not count twice.
   message.memory.Force(0);
-  if (!unknown.empty()) {
-    call.AddTrailer("x-ignored-fields", path_.ignored_fields().Report(unknown));
+  if (!envelope.unknown.empty()) {
+    call.AddTrailer("x-ignored-fields",
+                    path_.ignored_fields().Report(envelope.unknown));
+  }
+  if (!envelope.model.empty()) {
+    QUIRE_RETURN_IF_ERROR(facts_.models.Resolve(envelope.model).status());
   }
   return parsed;
 }

@@ -39,11 +39,12 @@ class InferenceService : public std::enable_shared_from_this<InferenceService> {
   // Refuses a request that is meant for another server.
   absl::Status CheckFingerprint(const std::string& fingerprint) const;
 
-  // Parses a request, and tells the client which fields were ignored.
+  // Parses a request, checks the model that it names, and tells the client
+  // which fields were ignored.
   template <typename T>
   absl::StatusOr<T> Read(GrpcCall& call, RequestMessage& message,
                          absl::StatusOr<T> (*parse)(RequestMessage&,
-                                                    UnknownFields&)) const;
+                                                    Envelope&)) const;
 
   RequestPath& path_;
   const Router& router_;

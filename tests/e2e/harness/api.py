@@ -60,6 +60,14 @@ def join(pieces: Iterable[Any]) -> Any:
             choice.token_ids.extend(part.token_ids)
             choice.logprobs.extend(part.logprobs)
             choice.finish_reason = part.finish_reason
+            choice.reasoning_content += part.reasoning_content
+            for call in part.tool_calls:
+                if call.index < len(choice.tool_calls):
+                    choice.tool_calls[call.index].arguments += call.arguments
+                else:
+                    choice.tool_calls.append(call)
+            if reason := part.WhichOneof("stop_reason"):
+                setattr(choice, reason, getattr(part, reason))
     return answer(whole)
 
 

@@ -27,18 +27,18 @@ auto Parse(std::string_view input, Parser parse, bool& was_leased) {
       .bytes = std::string(input),
       .memory = MemoryLease(std::make_shared<Caller>(budget, ClientId()))};
   message.memory.Force(input.size());
-  UnknownFields unknown;
+  Envelope envelope;
   const fuzz::HeapMeter heap;
-  auto request = parse(message, unknown);
+  auto request = parse(message, envelope);
   was_leased = heap.peak_bytes() <= budget.used() + kUnleasedBytes;
   return request;
 }
 
 // Returns nothing for a message that is refused.
 template <typename Request>
-std::optional<Request> Parsed(
-    std::string_view input,
-    absl::StatusOr<Request> (*parse)(RequestMessage&, UnknownFields&)) {
+std::optional<Request> Parsed(std::string_view input,
+                              absl::StatusOr<Request> (*parse)(RequestMessage&,
+                                                               Envelope&)) {
   bool was_leased = false;
   absl::StatusOr<Request> request = Parse(input, parse, was_leased);
   // Protocol Buffers builds tables when it first needs them.
