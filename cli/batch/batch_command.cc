@@ -25,6 +25,7 @@ struct BatchFlags {
   int concurrency = SchedulerFlags().max_waiting;
   PromptStyle style;
   SamplingFlags sampling;
+  OutputFlags structure;
 };
 
 FlagList FlagsOf(BatchFlags* flags) {
@@ -73,15 +74,18 @@ absl::StatusOr<BatchInput> ReadInput(const BatchFlags& flags) {
 
 // Journals store these digests. A Protobuf message without maps serialises to
 // the same bytes in every release.
-BatchJob JobOf(const BatchFlags& flags, const BatchInput& input) {
+BatchJob JobOf(const BatchFlags& flags, const BatchInput& input,
+               v1::GenerateRequest settings) {
+  // The sampling message comes bare, as journals have always digested it.
+  const std::string sampling = settings.sampling().SerializeAsString();
+  settings.clear_sampling();
   Digest lines(Digest::Algorithm::kSha256);
   for (const TextLine& line : input.lines) lines.Add(line.text + "\n");
   return {{"input", lines.Finish()},
           {"--format", input.format == BatchFormat::kLines ? "lines" : "jsonl"},
           {"--raw", flags.style.raw ? "true" : "false"},
           {"--system", Sha256(flags.style.system)},
-          {"sampling flags",
-           Sha256(ToSampling(flags.sampling).SerializeAsString())}};
+          {"sampling flags", Sha256(sampling + settings.SerializeAsString())}};
 }
 
 // Leaves out ranks, threads and the KV pool, so that a job can change hosts.
@@ -108,17 +112,21 @@ int RunBatch(const Arguments& arguments) {
       "Answers a file of prompts, all at once, and writes a row for each, in "
       "order.\nRun it again to resume. Exits with 4 if some rows are errors.",
       "quire batch prompts.txt answers.jsonl --max-tokens 100",
-      {{"Options", FlagsOf(&flags)}, FlagsOf(&flags.sampling)}};
+      {{"Options", FlagsOf(&flags)},
+       FlagsOf(&flags.sampling),
+       FlagsOf(&flags.structure)}};
   server.AddFlagsTo(&command);
   if (const auto exit_code = Parse(command, arguments)) return *exit_code;
 
   // Mistakes in the files are found before a model is loaded.
   absl::StatusOr<BatchInput> input = ReadInput(flags);
   if (!input.ok()) return ExitCodeOf(input.status());
+  const auto settings = SettingsOf(flags.sampling, flags.structure);
+  if (!settings.ok()) return ExitCodeOf(settings.status());
   auto output = BatchOutput::Open({.path = flags.output,
                                    .input_path = flags.input,
                                    .overwrite = flags.overwrite,
-                                   .job = JobOf(flags, *input)});
+                                   .job = JobOf(flags, *input, *settings)});
   if (!output.ok()) return ExitCodeOf(output.status());
 
   size_t failed = 0;
@@ -129,7 +137,8 @@ int RunBatch(const Arguments& arguments) {
         QUIRE_ASSIGN_OR_RETURN(const BatchJob job, JobOf(status));
         QUIRE_RETURN_IF_ERROR(output->Resume(job));
         BatchRows rows(std::move(input->lines),
-                       {input->format, flags.sampling, flags.style, status});
+                       {input->format, flags.sampling,
+                        settings->structured_output(), flags.style, status});
         QUIRE_ASSIGN_OR_RETURN(
             failed, DriveBatch(client, flags.concurrency, rows, *output, stop));
         return absl::OkStatus();

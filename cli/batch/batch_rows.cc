@@ -57,8 +57,27 @@ std::string ResponseText(const v1::CallRouteResponse& reply) {
                      reply.body());
 }
 
-// The sampling flags that were given, as fields of a body.
-Json DefaultsOf(const SamplingFlags& flags) {
+// The value of `structured_outputs` that asks for the same, or null.
+Json ToJson(const v1::StructuredOutput& output) {
+  const auto& texts = output.choice().texts();
+  switch (output.rule_case()) {
+    case v1::StructuredOutput::kJsonSchema:
+      return Json::Object{{"json", output.json_schema()}};
+    case v1::StructuredOutput::kRegex:
+      return Json::Object{{"regex", output.regex()}};
+    case v1::StructuredOutput::kChoice:
+      return Json::Object{{"choice", Json::Array(texts.begin(), texts.end())}};
+    case v1::StructuredOutput::kGrammar:
+      return Json::Object{{"grammar", output.grammar()}};
+    case v1::StructuredOutput::RULE_NOT_SET:
+      break;
+  }
+  return nullptr;
+}
+
+// The flags that were given, as fields of a body.
+Json DefaultsOf(const BatchRows::Options& options) {
+  const SamplingFlags& flags = options.sampling;
   Json fields = Json::Object{};
   const auto set = [&fields](std::string_view name, const auto& value) {
     if (value) fields.Set(name, *value);
@@ -77,6 +96,13 @@ Json DefaultsOf(const SamplingFlags& flags) {
     fields.Set("stop", Json::Array(flags.stop.begin(), flags.stop.end()));
   }
   if (flags.ignore_eos) fields.Set("ignore_eos", true);
+  if (!flags.reasoning_effort.empty()) {
+    fields.Set("reasoning_effort", flags.reasoning_effort);
+  }
+  set("thinking_budget", flags.thinking_budget);
+  if (Json output = ToJson(options.structured_output); !output.is_null()) {
+    fields.Set("structured_outputs", std::move(output));
+  }
   return fields;
 }
 
@@ -142,7 +168,7 @@ BatchRows::BatchRows(std::vector<TextLine> lines, Options options)
 
 absl::StatusOr<v1::CallRouteRequest> BatchRows::Request(size_t index) {
   QUIRE_ASSIGN_OR_RETURN(Json body, Parse(index));
-  Json defaults = DefaultsOf(options_.sampling);
+  Json defaults = DefaultsOf(options_);
   Json url;
   v1::CallRouteRequest request;
   if (IsOpenAiLine(body)) {
@@ -228,7 +254,9 @@ absl::Status BatchRows::ToBody(Json& line) {
   QUIRE_RETURN_IF_ERROR(CheckPlainLine(line));
   // A data set's own columns may have these names.
   const std::string* const model = line["model"].string();
-  if (model != nullptr && *model != options_.server.model()) {
+  const auto& served = options_.server.model_names();
+  if (model != nullptr &&
+      std::count(served.begin(), served.end(), *model) == 0) {
     NoteOnce(fmt::format("Requests for the model {} are answered by {}.",
                          QuotedStart(*model), options_.server.model()));
   }

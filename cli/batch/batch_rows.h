@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "cli/batch/text_file.h"
 #include "cli/client/request_flags.h"
+#include "cli/client/text_file.h"
 #include "common/json/tree.h"
 
 namespace quire::cli {
@@ -42,7 +42,9 @@ class BatchRows {
  public:
   struct Options {
     BatchFormat format = BatchFormat::kLines;
-    SamplingFlags sampling;  // For what a line does not set.
+    // These two are for what a line does not set.
+    SamplingFlags sampling;
+    v1::StructuredOutput structured_output;
     PromptStyle style;
     v1::GetStatusResponse server;
   };

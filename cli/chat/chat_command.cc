@@ -186,15 +186,20 @@ absl::Status CheckCanChat(const v1::GetStatusResponse& server) {
 int RunChat(const Arguments& arguments) {
   std::string system;
   SamplingFlags sampling;
+  OutputFlags output;
   ServerChoice server;
   Command command{
       "quire chat",
       "Holds a conversation. Each line of stdin is a message; /help lists the "
       "commands.",
       "quire chat --system \"Answer in one sentence.\"",
-      {{"Options", {SystemFlag(&system)}}, FlagsOf(&sampling)}};
+      {{"Options", {SystemFlag(&system)}},
+       FlagsOf(&sampling),
+       FlagsOf(&output)}};
   server.AddFlagsTo(&command);
   if (const auto exit_code = Parse(command, arguments)) return *exit_code;
+  const auto settings = SettingsOf(sampling, output);
+  if (!settings.ok()) return ExitCodeOf(settings.status());
 
   const auto created = LineReader::Create();
   if (!created.ok()) return ExitCodeOf(created.status());
@@ -208,8 +213,7 @@ int RunChat(const Arguments& arguments) {
       PrintNote(fmt::format("{}. /help lists the commands; Ctrl-D ends.",
                             status.model()));
     }
-    Conversation conversation(client, ToSampling(sampling),
-                              status.max_length());
+    Conversation conversation(client, *settings, status.max_length());
     conversation.set_system(system);
     return ChatLoop(reader, conversation).Run(interrupter, stop);
   };

@@ -26,10 +26,10 @@ absl::Status EmptyConversationError() {
 
 }  // namespace
 
-Conversation::Conversation(const GrpcClient& client, v1::Sampling sampling,
-                           int64_t context_length)
+Conversation::Conversation(const GrpcClient& client,
+                           v1::GenerateRequest settings, int64_t context_length)
     : client_(client),
-      sampling_(std::move(sampling)),
+      settings_(std::move(settings)),
       context_length_(context_length),
       session_id_(NewSessionId()) {}
 
@@ -59,8 +59,9 @@ absl::Status Conversation::Retry(const std::stop_token& stop) {
   Exchange last = std::move(exchanges_.back());
   exchanges_.pop_back();
   // The same seed would give the same answer again.
-  if (sampling_.has_seed()) {
-    sampling_.set_seed(static_cast<uint64_t>(sampling_.seed()) + 1);
+  if (v1::Sampling& sampling = *settings_.mutable_sampling();
+      sampling.has_seed()) {
+    sampling.set_seed(static_cast<uint64_t>(sampling.seed()) + 1);
   }
   const size_t before = exchanges_.size();
   absl::Status status = Ask(last.message, stop);
@@ -87,7 +88,7 @@ void Conversation::Clear() {
 }
 
 v1::GenerateRequest Conversation::RequestFor(const std::string& message) const {
-  v1::GenerateRequest request;
+  v1::GenerateRequest request = settings_;
   v1::Chat* const chat = request.mutable_chat();
   if (!system_.empty()) AddMessage("system", system_, chat);
   for (const Exchange& exchange : exchanges_) {
@@ -95,7 +96,6 @@ v1::GenerateRequest Conversation::RequestFor(const std::string& message) const {
     AddMessage("assistant", exchange.answer, chat);
   }
   AddMessage("user", message, chat);
-  *request.mutable_sampling() = sampling_;
   request.set_session_id(session_id_);
   return request;
 }

@@ -16,8 +16,9 @@ namespace quire::cli {
 // server. The destructor releases the session.
 class Conversation {
  public:
-  // `client` must outlive this object. `context_length` is in tokens.
-  Conversation(const GrpcClient& client, v1::Sampling sampling,
+  // `client` must outlive this object. Each turn adds its messages to
+  // `settings`. `context_length` is in tokens.
+  Conversation(const GrpcClient& client, v1::GenerateRequest settings,
                int64_t context_length);
   Conversation(const Conversation&) = delete;
   Conversation& operator=(const Conversation&) = delete;
@@ -54,7 +55,7 @@ class Conversation {
   void ReleaseSession();
 
   const GrpcClient& client_;
-  v1::Sampling sampling_;
+  v1::GenerateRequest settings_;
   int64_t context_length_;
   std::string system_;
   std::vector<Exchange> exchanges_;

@@ -3,10 +3,43 @@
 #include <utility>
 
 #include "cli/output.h"
+#include "common/status.h"
 #include "common/utf8.h"
 #include "fmt/core.h"
 
 namespace quire::cli {
+namespace {
+
+v1::Sampling ToSampling(const SamplingFlags& flags) {
+  v1::Sampling sampling;
+  const auto copy = [&sampling](const auto& value, auto setter) {
+    if (value) (sampling.*setter)(*value);
+  };
+  copy(flags.max_tokens, &v1::Sampling::set_max_tokens);
+  copy(flags.min_tokens, &v1::Sampling::set_min_tokens);
+  copy(flags.temperature, &v1::Sampling::set_temperature);
+  copy(flags.top_k, &v1::Sampling::set_top_k);
+  copy(flags.top_p, &v1::Sampling::set_top_p);
+  copy(flags.min_p, &v1::Sampling::set_min_p);
+  copy(flags.repetition_penalty, &v1::Sampling::set_repetition_penalty);
+  copy(flags.presence_penalty, &v1::Sampling::set_presence_penalty);
+  copy(flags.frequency_penalty, &v1::Sampling::set_frequency_penalty);
+  copy(flags.seed, &v1::Sampling::set_seed);
+  copy(flags.thinking_budget, &v1::Sampling::set_thinking_budget);
+  for (const std::string& text : flags.stop) sampling.add_stop(text);
+  sampling.set_ignore_eos(flags.ignore_eos);
+  return sampling;
+}
+
+Flag ReasoningEffortFlag(std::string* effort) {
+  Flag flag = ChoiceFlag(
+      "--reasoning-effort", "How much to think, from none to max",
+      {"none", "minimal", "low", "medium", "high", "xhigh", "max"}, effort);
+  flag.value_name = "LEVEL";
+  return flag;
+}
+
+}  // namespace
 
 FlagGroup FlagsOf(SamplingFlags* flags) {
   return {
@@ -37,32 +70,29 @@ FlagGroup FlagsOf(SamplingFlags* flags) {
                          "End before this text; may be repeated",
                          &flags->stop)),
        SwitchFlag("--ignore-eos", "Go on past the model's end token",
-                  &flags->ignore_eos)}};
+                  &flags->ignore_eos),
+       ReasoningEffortFlag(&flags->reasoning_effort),
+       NumberFlag(
+           {"--thinking-budget", "Most tokens of reasoning", 0, INT32_MAX},
+           &flags->thinking_budget)}};
 }
 
-v1::Sampling ToSampling(const SamplingFlags& flags) {
-  v1::Sampling sampling;
-  const auto copy = [&sampling](const auto& value, auto setter) {
-    if (value) (sampling.*setter)(*value);
-  };
-  copy(flags.max_tokens, &v1::Sampling::set_max_tokens);
-  copy(flags.min_tokens, &v1::Sampling::set_min_tokens);
-  copy(flags.temperature, &v1::Sampling::set_temperature);
-  copy(flags.top_k, &v1::Sampling::set_top_k);
-  copy(flags.top_p, &v1::Sampling::set_top_p);
-  copy(flags.min_p, &v1::Sampling::set_min_p);
-  copy(flags.repetition_penalty, &v1::Sampling::set_repetition_penalty);
-  copy(flags.presence_penalty, &v1::Sampling::set_presence_penalty);
-  copy(flags.frequency_penalty, &v1::Sampling::set_frequency_penalty);
-  copy(flags.seed, &v1::Sampling::set_seed);
-  for (const std::string& text : flags.stop) sampling.add_stop(text);
-  sampling.set_ignore_eos(flags.ignore_eos);
-  return sampling;
+absl::StatusOr<v1::GenerateRequest> SettingsOf(const SamplingFlags& sampling,
+                                               const OutputFlags& output) {
+  v1::GenerateRequest request;
+  *request.mutable_sampling() = ToSampling(sampling);
+  if (!sampling.reasoning_effort.empty()) {
+    request.mutable_chat()->set_reasoning_effort(sampling.reasoning_effort);
+  }
+  QUIRE_ASSIGN_OR_RETURN(auto structured, LoadStructuredOutput(output));
+  if (structured) *request.mutable_structured_output() = *std::move(structured);
+  return request;
 }
 
 Flag RawFlag(PromptStyle* style) {
-  return Excluding("--system",
-                   SwitchFlag("--raw", "Use no chat template", &style->raw));
+  Flag flag = SwitchFlag("--raw", "Use no chat template", &style->raw);
+  flag.excludes = {"--system", "--reasoning-effort"};
+  return flag;
 }
 
 Flag SystemFlag(std::string* system) {

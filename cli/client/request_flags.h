@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/status/statusor.h"
+#include "cli/client/output_flags.h"
 #include "common/flags/command.h"
 #include "quire/v1/inference.pb.h"
 
@@ -32,10 +34,16 @@ struct SamplingFlags {
   std::optional<int64_t> seed;
   std::vector<std::string> stop;
   bool ignore_eos = false;
+  std::string reasoning_effort;
+  std::optional<int> thinking_budget;
 };
 
 FlagGroup FlagsOf(SamplingFlags* flags);
-v1::Sampling ToSampling(const SamplingFlags& flags);
+
+// A request with the settings of these flags, to which a caller adds its input.
+// It has a `chat` only to hold a reasoning effort.
+absl::StatusOr<v1::GenerateRequest> SettingsOf(const SamplingFlags& sampling,
+                                               const OutputFlags& output);
 
 // Whether a plain-text prompt goes to the model as it is or as a chat.
 struct PromptStyle {

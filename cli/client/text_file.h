@@ -1,7 +1,7 @@
-// Reads the lines of a text file, however an editor or a shell saved it.
+// Reads a text file, however an editor or a shell saved it.
 
-#ifndef QUIRE_CLI_BATCH_TEXT_FILE_H_
-#define QUIRE_CLI_BATCH_TEXT_FILE_H_
+#ifndef QUIRE_CLI_CLIENT_TEXT_FILE_H_
+#define QUIRE_CLI_CLIENT_TEXT_FILE_H_
 
 #include <cstdint>
 #include <string>
@@ -23,8 +23,12 @@ struct TextLine {
 absl::StatusOr<std::vector<TextLine>> LinesOf(std::string_view bytes,
                                               const std::string& encoding);
 
+// The text of a file in UTF-8, or with a byte-order mark. It is the file's
+// LinesOf, each at its own number, with LF between. Errors name the file.
+absl::StatusOr<std::string> ReadTextFile(const std::string& path);
+
 bool IsKnownEncoding(const std::string& encoding);
 
 }  // namespace quire::cli
 
-#endif  // QUIRE_CLI_BATCH_TEXT_FILE_H_
+#endif  // QUIRE_CLI_CLIENT_TEXT_FILE_H_

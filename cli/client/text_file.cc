@@ -1,4 +1,4 @@
-#include "cli/batch/text_file.h"
+#include "cli/client/text_file.h"
 
 #include <iconv.h>
 
@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <memory>
 
+#include "common/files.h"
 #include "common/status.h"
 #include "common/utf8.h"
 
@@ -38,6 +39,12 @@ constexpr std::array<Signature, 6> kOtherFormats = {{
     {"PAR1\x15", "a Parquet file"},
 }};
 
+// What the user can do about bytes that are not text in the expected encoding.
+struct Advice {
+  std::string_view for_other_encoding;
+  std::string_view for_zero_byte;
+};
+
 // Null if there is no such encoding.
 std::unique_ptr<void, int (*)(iconv_t)> OpenConverter(
     const std::string& encoding) {
@@ -58,7 +65,8 @@ int64_t LineAt(std::string_view text, size_t offset) {
 }
 
 absl::StatusOr<std::string> ToUtf8(std::string_view bytes,
-                                   const std::string& encoding) {
+                                   const std::string& encoding,
+                                   std::string_view advice) {
   const auto converter = OpenConverter(encoding);
   if (!converter) return Unimplemented("is {}, which iconv lacks", encoding);
   std::string text;
@@ -76,10 +84,8 @@ absl::StatusOr<std::string> ToUtf8(std::string_view bytes,
         errno != E2BIG;
     text.append(piece.data(), out);
     if (failed) {
-      return InvalidArgument(
-          "is not {} text, in line {}: name its encoding, as in --encoding "
-          "windows-1252",
-          encoding, LineAt(text, text.size()));
+      return InvalidArgument("is not {} text, in line {}: {}", encoding,
+                             LineAt(text, text.size()), advice);
     }
   }
   return text;
@@ -99,22 +105,21 @@ std::string_view StripLine(std::string_view line) {
   }
 }
 
-}  // namespace
-
-absl::StatusOr<std::vector<TextLine>> LinesOf(std::string_view bytes,
-                                              const std::string& encoding) {
+absl::StatusOr<std::vector<TextLine>> DecodeLines(std::string_view bytes,
+                                                  const std::string& encoding,
+                                                  const Advice& advice) {
   for (const auto& [start, name] : kOtherFormats) {
     if (bytes.starts_with(start)) {
       return InvalidArgument("is {}; save it as plain text", name);
     }
   }
-  QUIRE_ASSIGN_OR_RETURN(const std::string text,
-                         ToUtf8(bytes, EncodingOf(bytes, encoding)));
+  QUIRE_ASSIGN_OR_RETURN(
+      const std::string text,
+      ToUtf8(bytes, EncodingOf(bytes, encoding), advice.for_other_encoding));
   if (const size_t zero = text.find('\0'); zero != std::string::npos) {
     return InvalidArgument(
-        "has a zero byte in line {}, so it is not text, or it needs "
-        "--encoding, such as UTF-16LE",
-        LineAt(text, zero));
+        "has a zero byte in line {}, so it is not text, or {}",
+        LineAt(text, zero), advice.for_zero_byte);
   }
   std::vector<TextLine> lines;
   std::string_view rest = text;
@@ -126,6 +131,32 @@ absl::StatusOr<std::vector<TextLine>> LinesOf(std::string_view bytes,
     if (!rest.empty()) rest.remove_prefix(rest.starts_with("\r\n") ? 2 : 1);
   }
   return lines;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<TextLine>> LinesOf(std::string_view bytes,
+                                              const std::string& encoding) {
+  return DecodeLines(bytes, encoding,
+                     {"name its encoding, as in --encoding windows-1252",
+                      "it needs --encoding, such as UTF-16LE"});
+}
+
+absl::StatusOr<std::string> ReadTextFile(const std::string& path) {
+  QUIRE_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
+  const auto lines = DecodeLines(
+      bytes, "UTF-8", {"save it as UTF-8", "it needs saving as UTF-8"});
+  if (!lines.ok()) {
+    return InvalidArgument("{} {}", path, MessageOf(lines.status()));
+  }
+  if (lines->empty()) return InvalidArgument("{} is empty", path);
+  std::string text;
+  int64_t number = 1;
+  for (const TextLine& line : *lines) {
+    text.append(line.number - number, '\n').append(line.text);
+    number = line.number;
+  }
+  return text;
 }
 
 bool IsKnownEncoding(const std::string& encoding) {
