@@ -1,5 +1,8 @@
 #include "scheduler/api/dialect/body_fields.h"
 
+#include <algorithm>
+
+#include "common/error_details.h"
 #include "common/status.h"
 
 namespace quire::scheduler::dialect {
@@ -28,6 +31,19 @@ void BodyFields::Select(const FieldTable& table, Endpoint endpoint) {
   if (status_.ok() && !defaults_.is_null()) ApplyDefaults(table, endpoint);
 }
 
+Json BodyFields::ParseText(std::string_view text, std::string_view path) {
+  if (!status_.ok()) return nullptr;
+  absl::StatusOr<Json> parsed = Json::Parse(text, path, charge_);
+  if (absl::IsInvalidArgument(parsed.status())) {
+    parsed = WithField(parsed.status(), path);
+  }
+  return Check(std::move(parsed)).value_or(Json());
+}
+
+bool BodyFields::IsDefault(std::string_view name) const {
+  return std::ranges::count(defaulted_, name) > 0;
+}
+
 void BodyFields::Require(std::string_view name, std::string_view type) {
   if ((*this)[name].missing())
     Refuse(name, fmt::format("is required: {}", type));
@@ -47,7 +63,9 @@ void BodyFields::ApplyDefaults(const FieldTable& table, Endpoint endpoint) {
   for (auto& [name, value] : *defaults->body.object()) {
     if (has_length && (name == "max_tokens" || name == "max_completion_tokens"))
       continue;
-    if (fields_.body[name].is_null()) fields_.body.Set(name, std::move(value));
+    if (!fields_.body[name].is_null()) continue;
+    fields_.body.Set(name, std::move(value));
+    defaulted_.push_back(name);
   }
   fields_.ignored.insert(fields_.ignored.end(), defaults->ignored.begin(),
                          defaults->ignored.end());

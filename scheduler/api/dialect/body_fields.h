@@ -69,6 +69,11 @@ class BodyFields {
     return Check(list.AsList<T>()).value_or(std::vector<T>());
   }
 
+  // Parses the JSON text that the field at `path` holds. Null if that fails.
+  Json ParseText(std::string_view text, std::string_view path);
+  // Whether the field's value is from the defaults, and not from the body.
+  bool IsDefault(std::string_view name) const;
+
   // Fails if the field is missing. `type` is what it should be: "a list".
   void Require(std::string_view name, std::string_view type);
   // Reports a field that has no effect, where the table cannot.
@@ -92,6 +97,7 @@ class BodyFields {
   MemoryCharge charge_;
   ServedFields fields_;
   Json defaults_;
+  std::vector<std::string> defaulted_;
   absl::Status status_;
 };
 

@@ -1,11 +1,13 @@
 #include "scheduler/api/dialect/settings.h"
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <utility>
 
 #include "common/step/sampling_params.h"
 #include "common/text.h"
+#include "scheduler/api/dialect/shape.h"
 #include "scheduler/api/sampling_options.h"
 
 namespace quire::scheduler::dialect {
@@ -48,6 +50,12 @@ std::vector<std::string> ReadStop(BodyFields& body) {
   return stops;
 }
 
+std::optional<std::vector<TokenId>> ReadAllowedTokenIds(BodyFields& body) {
+  const JsonReader ids = body["allowed_token_ids"];
+  if (ids.missing()) return std::nullopt;
+  return body.GetList<TokenId>(ids);
+}
+
 SamplingOptions ReadSampling(BodyFields& body) {
   return {
       .max_tokens = body.Get<int32_t>("max_tokens"),
@@ -69,18 +77,25 @@ SamplingOptions ReadSampling(BodyFields& body) {
       .ignore_eos = body.IsSet("ignore_eos"),
       .skip_special_tokens =
           body.Get<bool>("skip_special_tokens").value_or(true),
-      .include_stop_str_in_output = body.IsSet("include_stop_str_in_output")};
+      .include_stop_str_in_output = body.IsSet("include_stop_str_in_output"),
+      .allowed_token_ids = ReadAllowedTokenIds(body),
+      .thinking_budget = body.Get<int32_t>("thinking_budget")};
 }
 
 }  // namespace
 
-GenerationRequest ReadSettings(BodyFields& body) {
+GenerationRequest ReadSettings(BodyFields& body,
+                               std::optional<OutputShape> shape) {
+  shape = TakeShape(body, std::move(shape));
   return {.sampling = ReadSampling(body),
           .stream = body.IsSet("stream"),
           .add_special_tokens = body.Get<bool>("add_special_tokens"),
           .priority = body.Get<int32_t>("priority").value_or(0),
           .cache_salt = body.Get<std::string>("cache_salt").value_or(""),
-          .session_id = body.Get<std::string>("session_id").value_or("")};
+          .session_id = body.Get<std::string>("session_id").value_or(""),
+          .shape = shape
+                       ? std::make_shared<const OutputShape>(*std::move(shape))
+                       : nullptr};
 }
 
 }  // namespace quire::scheduler::dialect

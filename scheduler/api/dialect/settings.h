@@ -1,6 +1,8 @@
 #ifndef QUIRE_SCHEDULER_API_DIALECT_SETTINGS_H_
 #define QUIRE_SCHEDULER_API_DIALECT_SETTINGS_H_
 
+#include <optional>
+
 #include "scheduler/api/dialect/body_fields.h"
 #include "scheduler/api/generation.h"
 
@@ -8,8 +10,9 @@ namespace quire::scheduler::dialect {
 
 // Reads the fields that mean the same in every dialect, under Quire's names:
 // sampling, `stream`, `priority` and so on. The dialect's table decides which
-// of them a body can still have.
-GenerationRequest ReadSettings(BodyFields& body);
+// of them a body can still have. `shape` is as in TakeShape.
+GenerationRequest ReadSettings(BodyFields& body,
+                               std::optional<OutputShape> shape = std::nullopt);
 
 }  // namespace quire::scheduler::dialect
 

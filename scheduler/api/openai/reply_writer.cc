@@ -2,6 +2,7 @@
 
 #include <span>
 #include <utility>
+#include <variant>
 
 #include "scheduler/api/dialect/errors.h"
 #include "scheduler/api/dialect/events.h"
@@ -30,6 +31,17 @@ std::string_view NameOf(FinishReason reason) {
   return "";
 }
 
+void WriteStopReason(const StopReason& reason, JsonWriter& json) {
+  json.Key("stop_reason");
+  if (const auto* text = std::get_if<std::string>(&reason)) {
+    json.String(*text);
+  } else if (const auto* token = std::get_if<TokenId>(&reason)) {
+    json.Integer(*token);
+  } else {
+    json.Null();
+  }
+}
+
 void WriteUsage(const Usage& usage, bool with_details, JsonWriter& json) {
   json.Key("usage").OpenObject();
   json.Key("prompt_tokens").Integer(usage.prompt_tokens);
@@ -39,6 +51,8 @@ void WriteUsage(const Usage& usage, bool with_details, JsonWriter& json) {
   if (with_details) {
     json.Key("prompt_tokens_details").OpenObject();
     json.Key("cached_tokens").Integer(usage.cached_tokens).CloseObject();
+    json.Key("completion_tokens_details").OpenObject();
+    json.Key("reasoning_tokens").Integer(usage.reasoning_tokens).CloseObject();
   }
   json.CloseObject();
 }
@@ -149,6 +163,7 @@ void ReplyWriter::RecordPromptAndUsage(size_t prompt, Reply& reply) {
   usage_.prompt_tokens += reply.usage->prompt_tokens;
   usage_.completion_tokens += reply.usage->completion_tokens;
   usage_.cached_tokens += reply.usage->cached_tokens;
+  usage_.reasoning_tokens += reply.usage->reasoning_tokens;
 }
 
 void ReplyWriter::WriteOpening(JsonWriter& json, bool with_prompt_ids) const {
@@ -188,6 +203,9 @@ void ReplyWriter::WriteChoice(size_t prompt, const ReplyChoice& choice,
     WriteTextLogprobs(state, choice, is_first, json);
   }
   json.Key("finish_reason").StringOrNull(NameOf(choice.finish_reason));
+  if (choice.finish_reason != FinishReason::kNone) {
+    WriteStopReason(choice.stop_reason, json);
+  }
   if (format_.token_ids) {
     if (!format_.chat && is_first) {
       json.Key("prompt_token_ids").Integers(state.acceptance.prompt_ids);
@@ -199,15 +217,14 @@ void ReplyWriter::WriteChoice(size_t prompt, const ReplyChoice& choice,
 
 void ReplyWriter::WriteMessage(const ReplyChoice& choice, bool is_first,
                                JsonWriter& json) const {
-  std::span<const ReplyToolCall> calls = choice.tool_calls;
-  if (format_.first_tool_call_only && !calls.empty()) {
-    calls = calls.first(calls[0].index == 0 ? 1 : 0);
-  }
+  const std::vector<ReplyToolCall>& calls = choice.tool_calls;
   json.Key(format_.stream ? "delta" : "message").OpenObject();
   // The role comes with the first token, because clients measure the time to
   // the first chunk.
   if (is_first) json.Key("role").String("assistant");
-  if (!choice.reasoning.empty()) {
+  if (format_.reasoning && !choice.reasoning.empty()) {
+    // Servers differ in the name, and most clients know only one.
+    json.Key("reasoning").String(choice.reasoning);
     json.Key("reasoning_content").String(choice.reasoning);
   }
   if (!choice.text.empty() || (is_first && calls.empty())) {

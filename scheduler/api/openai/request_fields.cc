@@ -28,7 +28,17 @@ bool HasNoPenalty(const Json& body) {
          IsNeutral(body["frequency_penalty"], "0");
 }
 
-constexpr std::string_view kUnconstrained = "output cannot be constrained";
+bool HasNoThinkingBudget(const Json& body) {
+  return IsNeutral(body["thinking_budget"], "-1") &&
+         IsNeutral(body["thinking_token_budget"], "-1") &&
+         IsNeutral(body["reasoning_budget"], "-1") &&
+         IsNeutral(body["reasoning_budget_tokens"], "-1") &&
+         IsNeutral(body["thinking_budget_tokens"], "-1");
+}
+
+constexpr std::string_view kUseLark =
+    "give structured_outputs.grammar a grammar in Lark's syntax";
+constexpr std::string_view kUseEffort = "use reasoning_effort";
 constexpr std::string_view kUseKwargs = "use chat_template_kwargs";
 constexpr std::string_view kUseTokenIds = "use return_token_ids";
 constexpr std::string_view kUseMaxTokens = "use max_tokens";
@@ -50,9 +60,11 @@ constexpr auto kFields = std::to_array<Field>({
     Served("messages", kMessages),
     Served("model", kAll),
     Served("n"),
-    Served("parallel_tool_calls", kChat),
+    Served("parallel_tool_calls", kMessages),
     Served("presence_penalty"),
     Served("prompt", kText | kTokenize),
+    Served("reasoning_effort", kMessages),
+    Served("response_format"),
     Served("seed", kCompletions, "-1"),
     Served("stop", kCompletions, "[]"),
     Served("stream"),
@@ -75,8 +87,6 @@ constexpr auto kFields = std::to_array<Field>({
     Refused("prediction"),
     Refused("prompt_cache_options", "{}", "use session_id"),
     Refused("prompt_cache_retention", R"("in_memory")", "use session_id"),
-    Refused("reasoning_effort", "", kUseKwargs),
-    Refused("response_format", R"({"type":"text"} {})", kUnconstrained),
     Refused("service_tier", R"("auto" "default")", "use priority"),
     Refused("store", "false"),
     Refused("stream_options.include_obfuscation", "false"),
@@ -87,10 +97,16 @@ constexpr auto kFields = std::to_array<Field>({
     // vLLM's.
     Served("add_generation_prompt", kMessages),
     Served("add_special_tokens", kPrompts),
+    Served("allowed_token_ids"),
     Served("cache_salt"),
     Served("chat_template_kwargs", kMessages),
     Served("continue_final_message", kMessages),
+    Served("guided_choice"),
+    Served("guided_grammar"),
+    Served("guided_json"),
+    Served("guided_regex"),
     Served("ignore_eos"),
+    Served("include_reasoning", kChat),
     Served("include_stop_str_in_output"),
     Served("min_p"),
     Served("min_tokens"),
@@ -102,18 +118,20 @@ constexpr auto kFields = std::to_array<Field>({
     Served("skip_special_tokens", kCompletions | kDetokenize),
     Served("stop_token_ids"),
     Served("stream_options.continuous_usage_stats"),
+    Served("structured_outputs", kCompletions, "{}"),
+    Served("structured_outputs.choice"),
+    Served("structured_outputs.grammar"),
+    Served("structured_outputs.json"),
+    Served("structured_outputs.json_object"),
+    Served("structured_outputs.regex"),
     Served("tokens", kDetokenize),
     Served("top_k"),
-    Refused("allowed_token_ids", "", "use logit_bias"),
+    Alias("thinking_token_budget", "thinking_budget", "-1"),
     Refused("bad_words", "[]", "use logit_bias"),
     Refused("chat_template", "", "start the server with --chat-template"),
     Refused("documents", "[]", kUseKwargs),
     Refused("ec_transfer_params", "{}"),
-    Refused("guided_choice", "", kUnconstrained),
-    Refused("guided_grammar", "", kUnconstrained),
-    Refused("guided_json", "", kUnconstrained),
-    Refused("guided_regex", "", kUnconstrained),
-    Refused("include_reasoning", "true"),
+    Refused("guided_whitespace_pattern"),
     Refused("kv_transfer_params", "{}"),
     Refused("length_penalty", "1"),
     Refused("logits_processors", "[]"),
@@ -130,9 +148,12 @@ constexpr auto kFields = std::to_array<Field>({
     Refused("return_weight_versions", "false"),
     Refused("routed_experts_prompt_start", "0"),
     Refused("spaces_between_special_tokens", "true"),
-    Refused("structural_tag", "", kUnconstrained),
-    Refused("structured_outputs", "{}", kUnconstrained),
-    Refused("thinking_token_budget", "-1", kUseMaxTokens),
+    Refused("structural_tag", "", "use tools"),
+    Refused("structured_outputs.disable_additional_properties", "false",
+            "set additionalProperties in the schema"),
+    Refused("structured_outputs.disable_any_whitespace", "false"),
+    Refused("structured_outputs.structural_tag", "", "use tools"),
+    Refused("structured_outputs.whitespace_pattern"),
     Refused("truncate_prompt_tokens", "", kNoTruncation),
     Refused("truncation_side", "", kNoTruncation),
     Refused("use_beam_search", "false"),
@@ -140,11 +161,15 @@ constexpr auto kFields = std::to_array<Field>({
     Refused("watermarking", "false"),
 
     // llama.cpp's.
-    Served("parse_tool_calls", kChat),
+    Served("json_schema"),
+    Served("parse_tool_calls", kMessages),
     Alias("add_special", "add_special_tokens", "", kTokenize),
     Alias("n_cmpl", "n"),
     Alias("n_predict", "max_tokens", "-1"),
+    Alias("reasoning_budget", "thinking_budget", "-1"),
+    Alias("reasoning_budget_tokens", "thinking_budget", "-1"),
     Alias("repeat_penalty", "repetition_penalty"),
+    Alias("thinking_budget_tokens", "thinking_budget", "-1"),
     Refused("adaptive_target", "-1"),
     Refused("chat_format"),
     Refused("chat_parser", R"("")"),
@@ -152,11 +177,10 @@ constexpr auto kFields = std::to_array<Field>({
     Refused("dry_multiplier", "0"),
     Refused("dynatemp_range", "0"),
     Refused("generation_prompt", R"("")", "use continue_final_message"),
-    Refused("grammar", R"("")", kUnconstrained),
-    Refused("grammar_lazy", "false", kUnconstrained),
-    Refused("grammar_triggers", "[]", kUnconstrained),
+    Refused("grammar", R"("")", kUseLark),
+    Refused("grammar_lazy", "false"),
+    Refused("grammar_triggers", "[]"),
     Refused("image_data", "[]"),
-    Refused("json_schema", "", kUnconstrained),
     Refused("lora", "[]", kNoAdapters),
     Refused("min_keep", "0 1"),
     Refused("mirostat", "0"),
@@ -167,8 +191,8 @@ constexpr auto kFields = std::to_array<Field>({
     Refused("parse_special", "true"),
     Refused("post_sampling_probs", "false"),
     Refused("preserved_tokens", "[]", "use skip_special_tokens"),
-    Refused("reasoning_budget", "-1", kUseMaxTokens),
-    Refused("reasoning_budget_tokens", "-1", kUseMaxTokens),
+    Refused("reasoning_budget_message", R"("")", "", kPrompts,
+            HasNoThinkingBudget),
     Refused("reasoning_control", "false"),
     Refused("reasoning_format", R"("auto" "deepseek")"),
     Refused("repeat_last_n", "-1", "penalties have no window", kPrompts,
@@ -178,7 +202,6 @@ constexpr auto kFields = std::to_array<Field>({
     Refused("samplers", "", "the order of sampling is fixed"),
     Refused("t_max_predict_ms", "0 -1", kUseMaxTokens),
     Refused("tfs_z", "1"),
-    Refused("thinking_budget_tokens", "-1", kUseMaxTokens),
     Refused("top_n_sigma", "0 -1"),
     Refused("typical_p", "1"),
     Refused("with_pieces", "false"),
@@ -204,16 +227,16 @@ constexpr auto kFields = std::to_array<Field>({
     Refused("watermark", "false"),
 
     // SGLang's.
+    Served("regex", kCompletions, R"("")"),
     Refused("custom_logit_processor"),
     Refused("custom_params", "{}"),
-    Refused("ebnf", R"("")", kUnconstrained),
-    Refused("enable_thinking", "", kUseKwargs, kMessages),
+    Refused("ebnf", R"("")", kUseLark),
+    Refused("enable_thinking", "", kUseEffort, kMessages),
     Refused("extra_key", "", "use cache_salt"),
     Refused("input_ids", "", "use the prompt of a text completion", kChat),
     Refused("lora_path", R"("")", kNoAdapters),
     Refused("no_stop_trim", "false", "use include_stop_str_in_output"),
-    Refused("reasoning", "{}", kUseKwargs, kMessages),
-    Refused("regex", R"("")", kUnconstrained),
+    Refused("reasoning", "{}", kUseEffort, kMessages),
     Refused("return_flat_raw_output_top_logprobs", "false"),
     Refused("return_flat_raw_sampling_mask", "false"),
     Refused("return_hidden_states", "false"),
@@ -229,7 +252,10 @@ constexpr auto kFields = std::to_array<Field>({
     Refused("stream_options.include_internal_content", "false"),
     Refused("stream_reasoning", "true"),
     Refused("task", "", "", kChat),
-    Refused("thinking", "", kUseKwargs, kMessages),
+    Refused("thinking", "", kUseEffort, kMessages),
+
+    // Quire's own.
+    Served("thinking_budget", kCompletions, "-1"),
 });
 
 }  // namespace

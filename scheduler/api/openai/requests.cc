@@ -9,6 +9,7 @@
 #include "common/status.h"
 #include "common/step/sampling_params.h"
 #include "scheduler/api/dialect/settings.h"
+#include "scheduler/api/dialect/tool_choice.h"
 #include "scheduler/api/openai/request_fields.h"
 
 namespace quire::scheduler::openai {
@@ -94,34 +95,20 @@ std::vector<Prompt> TakePrompts(BodyFields& body) {
   return prompts;
 }
 
-// Returns the tools that the model should be told of, or null.
-Json TakeTools(BodyFields& body) {
-  const Json choice = body.Take("tool_choice");
-  const std::string_view mode = choice.string() != nullptr
-                                    ? std::string_view(*choice.string())
-                                : choice.is_null() ? "auto"
-                                                   : "";
-  if (mode != "auto" && mode != "none") {
-    body.Refuse("tool_choice",
-                "is not supported except as \"auto\" or \"none\": output "
-                "cannot be constrained");
-  }
-  body.Fail(body["tools"].CheckOptionalList());
-  // With "none" the tools are hidden, or the model might call one anyway.
-  return mode == "none" ? Json() : body.Take("tools");
-}
-
 ChatPrompt TakeChat(BodyFields& body) {
   body.Require("messages", "a list");
   body.Fail(body["messages"].CheckOptionalList());
+  body.Fail(body["tools"].CheckOptionalList());
   body.Fail(body["chat_template_kwargs"].CheckOptionalObject());
-  return {
-      .messages = body.Take("messages"),
-      .tools = TakeTools(body),
-      .kwargs = body.Take("chat_template_kwargs"),
-      .add_generation_prompt = body.Get<bool>("add_generation_prompt"),
-      .continue_final_message = body.IsSet("continue_final_message"),
-      .parse_tool_calls = body.Get<bool>("parse_tool_calls").value_or(true)};
+  return {.messages = body.Take("messages"),
+          .tools = body.Take("tools"),
+          .kwargs = body.Take("chat_template_kwargs"),
+          .add_generation_prompt = body.Get<bool>("add_generation_prompt"),
+          .continue_final_message = body.IsSet("continue_final_message"),
+          .parse_tool_calls = body.Get<bool>("parse_tool_calls").value_or(true),
+          .tool_choice = dialect::ReadToolChoice(body),
+          .reasoning_effort =
+              body.Get<std::string>("reasoning_effort").value_or("")};
 }
 
 std::optional<int32_t> ReadChatLogprobs(BodyFields& body) {
@@ -161,8 +148,7 @@ CompletionRequest ReadChatCompletion(BodyFields& body) {
   if (format.echo) body.Refuse("echo", "is not supported in a chat");
   format.chat = true;
   format.logprobs = request.settings.sampling.logprobs.has_value();
-  format.first_tool_call_only =
-      !body.Get<bool>("parallel_tool_calls").value_or(true);
+  format.reasoning = body.Get<bool>("include_reasoning").value_or(true);
   return request;
 }
 

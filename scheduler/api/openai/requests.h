@@ -25,7 +25,7 @@ struct ReplyFormat {
   bool chat_logprobs = false;  // A text's logprobs take a chat's shape.
   bool token_ids = false;
   bool tokens_as_ids = false;  // Logprobs name tokens by id, not by text.
-  bool first_tool_call_only = false;
+  bool reasoning = true;
   // Whether a stream reports usage in a last chunk, and in every chunk.
   bool final_usage = false;
   bool continuous_usage = false;

@@ -11,6 +11,7 @@
 
 #include "common/error_details.h"
 #include "common/status.h"
+#include "fmt/chrono.h"
 #include "fmt/format.h"
 #include "scheduler/api/dialect/errors.h"
 #include "scheduler/api/dialect/job.h"
@@ -177,7 +178,9 @@ class Handlers {
         WriteModel(name, json.OpenObject());
         json.CloseObject();
       }
-      json.CloseArray();
+      json.CloseArray().Key("has_more").Bool(false);
+      json.Key("first_id").String(models_.first());
+      json.Key("last_id").String(models_.names().back());
     });
   }
 
@@ -223,7 +226,14 @@ class Handlers {
   void WriteModel(std::string_view name, JsonWriter& json) const {
     json.Key("id").String(name).Key("object").String("model");
     json.Key("created").Integer(start_time_).Key("owned_by").String("quire");
-    json.Key("max_model_len").Integer(path_.GetStatus().limits.max_length());
+    const int32_t max_length = path_.GetStatus().limits.max_length();
+    json.Key("max_model_len").Integer(max_length);
+    // Anthropic's API has the same route, with these fields.
+    json.Key("type").String("model").Key("display_name").String(name);
+    json.Key("created_at")
+        .String(fmt::format("{:%FT%TZ}", fmt::gmtime(start_time_)));
+    json.Key("lifecycle").String("active");
+    json.Key("max_input_tokens").Integer(max_length);
   }
 
   RequestPath& path_;
