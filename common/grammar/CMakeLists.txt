@@ -1,2 +1,2 @@
-quire_library(quire_grammar PUBLIC quire_common PRIVATE absl::strings llguidance)
+quire_library(quire_grammar PUBLIC quire_common PRIVATE llguidance)
 add_subdirectory(checker)

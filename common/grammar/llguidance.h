@@ -10,6 +10,7 @@
 // NOLINTBEGIN(readability-identifier-naming): the names are the library's.
 extern "C" {
 
+struct LlgCancellationHandle;
 struct LlgTokenizer;
 struct LlgMatcher;
 
@@ -60,8 +61,14 @@ void llg_free_matcher(LlgMatcher* matcher);
 const char* llg_matcher_get_error(LlgMatcher* matcher);
 bool llg_matcher_is_accepting(LlgMatcher* matcher);
 
+// Any thread may cancel. That fails the matcher, but not its earlier clones.
+LlgCancellationHandle* llg_matcher_get_cancellation_handle(LlgMatcher* matcher);
+void llg_cancel(const LlgCancellationHandle* handle);
+void llg_free_cancellation_handle(LlgCancellationHandle* handle);
+
 // These return 0 for success.
-int32_t llg_matcher_consume_token(LlgMatcher* matcher, uint32_t token);
+int32_t llg_matcher_consume_tokens(LlgMatcher* matcher, const uint32_t* tokens,
+                                   size_t count);
 int32_t llg_matcher_compute_mask_into(LlgMatcher* matcher, uint32_t* mask,
                                       size_t mask_bytes);
 

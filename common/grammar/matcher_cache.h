@@ -23,7 +23,7 @@ class MatcherCache {
   // Never compiles, and never waits for a thread that does.
   std::optional<Matcher> Find(std::string_view key);
 
-  // Compiles on the calling thread, if `key` is not cached.
+  // Compiles it, and waits for that, if `key` is not cached.
   absl::StatusOr<Matcher> Get(std::string_view key, const std::string& grammar);
 
   const Vocabulary& vocabulary() const { return vocabulary_; }

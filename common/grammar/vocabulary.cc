@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "common/grammar/llguidance.h"
+#include "common/grammar/watchdog.h"
 #include "common/status.h"
 
 namespace quire::grammar {
@@ -80,6 +81,7 @@ absl::StatusOr<Vocabulary> Vocabulary::Create(const GrammarVocabulary& tokens,
   if (!index->tokenizer) {
     return InvalidArgument("llguidance refuses the tokens: {}", error.data());
   }
+  index->watchdog = std::make_shared<Watchdog>();
   Vocabulary vocabulary;
   vocabulary.index_ = std::move(index);
   return vocabulary;

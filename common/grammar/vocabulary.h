@@ -14,6 +14,8 @@ struct LlgTokenizer;
 
 namespace quire::grammar {
 
+class Watchdog;
+
 // A model's tokens, indexed for matching. Immutable, and cheap to copy.
 class Vocabulary {
  public:
@@ -33,6 +35,7 @@ class Vocabulary {
     std::shared_ptr<LlgTokenizer> tokenizer;
     std::vector<uint32_t> text_tokens;  // A mask of the tokens that have bytes.
     std::vector<TokenId> end_tokens;
+    std::shared_ptr<Watchdog> watchdog;  // For all its matchers.
   };
 
   Vocabulary() = default;

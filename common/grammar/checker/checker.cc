@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "common/grammar/checker/protocol.h"
+#include "common/grammar/limits.h"
 #include "common/process/own_folder.h"
 #include "common/status.h"
 #include "common/text.h"

@@ -15,10 +15,12 @@
 #include <string_view>
 
 #include "common/grammar/checker/protocol.h"
+#include "common/grammar/limits.h"
 #include "common/grammar/matcher.h"
 #include "common/grammar/vocabulary.h"
 #include "common/process/host_limits.h"
 #include "common/status.h"
+#include "common/text.h"
 #include "common/utf8.h"
 #include "common/version.h"
 
@@ -91,6 +93,23 @@ absl::StatusOr<Vocabulary> SingleBytes() {
   return Vocabulary::Create(tokens, 257);
 }
 
+size_t HeapInUse() {
+  const struct mallinfo2 heap = mallinfo2();
+  return heap.uordblks + heap.hblkhd;
+}
+
+absl::Status Try(const Vocabulary& vocabulary, const std::string& grammar) {
+  QUIRE_ASSIGN_OR_RETURN(const Matcher matcher,
+                         Matcher::Compile(vocabulary, grammar));
+  const size_t before = HeapInUse();
+  const Matcher copy = matcher.Clone();
+  if (HeapInUse() > before + kMaxMatcherBytes) {
+    return InvalidArgument("matching it takes more than {} of memory",
+                           FormatBytes(kMaxMatcherBytes));
+  }
+  return absl::OkStatus();
+}
+
 bool AnswerOne(const Vocabulary& vocabulary) {
   Question question{};
   if (!ReceiveAll(STDIN_FILENO, &question, sizeof question)) return false;
@@ -98,13 +117,7 @@ bool AnswerOne(const Vocabulary& vocabulary) {
   if (!ReceiveAll(STDIN_FILENO, grammar.data(), grammar.size())) return false;
 
   SetCpuTimer(std::max(question.cpu_milliseconds, 1U));
-  // Rank 0 clones and frees it too, and both recurse.
-  const absl::Status status = [&] {
-    const absl::StatusOr<Matcher> matcher =
-        Matcher::Compile(vocabulary, grammar);
-    if (matcher.ok()) matcher->Clone();
-    return matcher.status();
-  }();
+  const absl::Status status = Try(vocabulary, grammar);
   SetCpuTimer(0);
 
   const std::string_view text = MessageOf(status).substr(0, kMaxAnswerSize);

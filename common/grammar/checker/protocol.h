@@ -12,11 +12,6 @@
 
 namespace quire::grammar {
 
-// What compiling a grammar may use. Rank 0 compiles it again, on a thread that
-// has at least twice this stack.
-inline constexpr size_t kMaxStackBytes = size_t{1} << 20;
-inline constexpr size_t kMaxHeapBytes = size_t{128} << 20;
-
 struct Question {  // The text is a grammar.
   uint32_t cpu_milliseconds;
   uint32_t size;

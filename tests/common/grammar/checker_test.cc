@@ -38,8 +38,8 @@ TEST(Checker, GivesLlguidancesReasonCutAtACharacter) {
 }
 
 TEST(Checker, OutlivesAStackOverflow) {
-  std::string chain = "start: T0\nT20000: \"a\"\n";
-  for (int i = 0; i < 20000; ++i) chain += fmt::format("T{}: T{}\n", i, i + 1);
+  std::string chain = "start: T0\nT50000: \"a\"\n";
+  for (int i = 0; i < 50000; ++i) chain += fmt::format("T{}: T{}\n", i, i + 1);
   Checker checker;
   EXPECT_EQ(checker.Check(Lark(chain), std::chrono::minutes(1)),
             InvalidArgument("it nests too deeply"));

@@ -104,6 +104,53 @@ TEST(Matcher, SaysWhatIsWrongWithAGrammar) {
   EXPECT_THAT(error(Lark("start: /a/") + '\0'), HasSubstr("NUL"));
 }
 
+// Runs of 1 to 80 spaces, and then an end token.
+Vocabulary Spaces() {
+  std::vector<std::string> texts;
+  for (int size = 1; size <= 80; ++size) texts.emplace_back(size, ' ');
+  return Index(TokensOf(texts, {80}), 81);
+}
+
+TEST(Matcher, GivesUpOnAMaskThatWouldTakeManySeconds) {
+  // Each of the rules is any two of them. Left alone, llguidance ends with an
+  // error of its own.
+  std::string source = "start: \" \"~81 r0\n";
+  for (int rule = 0; rule < 8; ++rule) {
+    source += fmt::format("r{}: \" \"", rule);
+    for (int pair = 0; pair < 64; ++pair) {
+      source += fmt::format(" | r{} r{}", pair / 8, pair % 8);
+    }
+    source += "\n";
+  }
+  const Vocabulary vocabulary = Spaces();
+  auto matcher = Matcher::Compile(vocabulary, Lark(source)).value();
+  Matcher other = matcher.Clone();
+  ASSERT_TRUE(matcher.Consume(79).ok());
+  std::vector<uint32_t> mask(vocabulary.mask_words());
+  EXPECT_THAT(matcher.FillMask(mask).ToString(), HasSubstr("takes too long"));
+  EXPECT_EQ(Allowed(vocabulary, other).size(), 80);
+}
+
+TEST(Matcher, GoesOnPastItsLimitOfLexerStates) {
+  // A state holds the count so far, and the letter that must come twice. So
+  // each mask leaves 25 states that the output never reaches, 75,000 in all.
+  std::string choices = "a";
+  std::vector<std::string> texts = {"", "a"};
+  for (char letter = 'b'; letter <= 'z'; ++letter) {
+    choices += {'|', letter, letter};
+    texts.emplace_back(1, letter);
+  }
+  const Vocabulary vocabulary = Index(TokensOf(texts, {0}), 27);
+  auto matcher =
+      Matcher::Compile(vocabulary, Lark("start: /(" + choices + "){3000}/"))
+          .value();
+  for (int i = 0; i < 3000; ++i) {
+    ASSERT_EQ(Allowed(vocabulary, matcher).size(), 26) << i;
+    ASSERT_TRUE(matcher.Consume(1).ok());
+  }
+  EXPECT_THAT(Allowed(vocabulary, matcher), ElementsAre(0));
+}
+
 TEST(MatcherCache, GivesEachThreadAMatcherAtTheStart) {
   MatcherCache cache(Index(ByteTokens(), kByteVocabSize));
   EXPECT_FALSE(cache.Find("key"));
