@@ -28,6 +28,7 @@
 #include "scheduler/api/openai/errors.h"
 #include "scheduler/api/openai/routes.h"
 #include "scheduler/api/request_path.h"
+#include "scheduler/api/responses/routes.h"
 #include "scheduler/api/served_models.h"
 #include "scheduler/engine/engine.h"
 #include "scheduler/engine/metrics/metrics.h"
@@ -233,6 +234,7 @@ class Service {
   absl::Status StartServers() {
     openai::AddRoutes(models_, int64_t{flags_.max_seqs} + flags_.max_waiting,
                       *path_, router_.emplace(*path_));
+    responses::AddRoutes(models_, *path_, *router_);
     AddProbes();
     const auto stall_timeout = std::chrono::ceil<std::chrono::milliseconds>(
         std::chrono::duration<double>(flags_.stall_timeout_seconds));

@@ -13,7 +13,7 @@ void BlockSplitter::Add(const ReplyChoice& piece, BlockSink& sink) {
     calls = calls.subspan(1);
   }
   AddText(Block::Kind::kReasoning, piece.reasoning, sink);
-  AddText(Block::Kind::kText, piece.text, sink);
+  AddText(Block::Kind::kContent, piece.text, sink);
   for (const ReplyToolCall& call : calls) AddCall(call, sink);
   if (piece.finish_reason == FinishReason::kNone || !open_) return;
   sink.Close(*open_, piece.finish_reason == FinishReason::kLength);

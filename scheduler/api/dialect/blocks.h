@@ -14,9 +14,9 @@
 namespace quire::scheduler::dialect {
 
 struct Block {
-  enum class Kind { kReasoning, kText, kCall };
+  enum class Kind { kReasoning, kContent, kCall };
 
-  Kind kind = Kind::kText;
+  Kind kind = Kind::kContent;
   int32_t index = 0;  // Among all the blocks of its choice.
   // Only a call has these.
   std::string call_id;

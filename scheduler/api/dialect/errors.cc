@@ -30,12 +30,6 @@ int HttpStatusOf(absl::StatusCode code) {
   }
 }
 
-bool IsWithin(std::string_view path, std::string_view outer) {
-  if (!path.starts_with(outer)) return false;
-  path.remove_prefix(outer.size());
-  return path.empty() || path.front() == '.' || path.front() == '[';
-}
-
 }  // namespace
 
 Response ErrorHead(int status) {
@@ -49,6 +43,12 @@ Response ErrorHead(const absl::Status& error) {
   Response head = ErrorHead(HttpStatusOf(error.code()));
   head.code = error.code();
   return head;
+}
+
+bool IsWithin(std::string_view path, std::string_view outer) {
+  if (!path.starts_with(outer)) return false;
+  path.remove_prefix(outer.size());
+  return path.empty() || path.front() == '.' || path.front() == '[';
 }
 
 absl::Status RenameField(const absl::Status& error, std::string_view served,

@@ -17,8 +17,12 @@ namespace quire::scheduler::dialect {
 Response ErrorHead(int status);
 Response ErrorHead(const absl::Status& error);
 
-// If the error's field is `served` or lies within it, cites `given` in its
-// place, in the message too. Both are paths, such as "messages[2].content".
+// Whether `path` is `outer` or lies within it. Both are paths into a request,
+// such as "messages[2].content".
+bool IsWithin(std::string_view path, std::string_view outer);
+
+// If the error's field is within `served`, cites `given` in its
+// place, in the message too.
 absl::Status RenameField(const absl::Status& error, std::string_view served,
                          std::string_view given);
 absl::Status RenameField(const absl::Status& error,

@@ -10,6 +10,9 @@
 namespace quire::scheduler::dialect {
 namespace {
 
+// A lease grows in steps of this size, since its budget has a lock.
+constexpr size_t kGrowthBytes = size_t{4} << 10;
+
 // The requests of one job, which end together. Thread-safe.
 class RequestGroup {
  public:
@@ -74,7 +77,8 @@ Usage TotalUsage(const std::vector<Reply>& replies) {
 class RunningJob : public std::enable_shared_from_this<RunningJob> {
  public:
   // Takes the job's writer.
-  RunningJob(RequestPath& path, Job& job, std::shared_ptr<Exchange> exchange)
+  RunningJob(RequestPath& path, Job& job, MemoryLease writer_memory,
+             std::shared_ptr<Exchange> exchange)
       : path_(path),
         exchange_(std::move(exchange)),
         stream_(job.settings.stream),
@@ -83,6 +87,7 @@ class RunningJob : public std::enable_shared_from_this<RunningJob> {
         writer_(std::move(job.writer)),
         held_(job.prompts.size()),
         early_pieces_(exchange_->caller()),
+        writer_memory_(std::move(writer_memory)),
         unaccepted_(held_.size()),
         unfinished_(held_.size()) {}
 
@@ -158,12 +163,7 @@ class RunningJob : public std::enable_shared_from_this<RunningJob> {
     if (piece->usage) --unfinished_;
     // The writer keeps a prompt and its scores until it has written all.
     if (piece->memory) memory_.push_back(std::move(piece->memory));
-    if (is_streaming()) {
-      std::string events;
-      writer_->WritePiece(prompt, *std::move(piece), events);
-      if (unfinished_ == 0) writer_->WriteEnd(events);
-      return exchange_->Send(events, /*is_last=*/unfinished_ == 0);
-    }
+    if (is_streaming()) return SendPiece(prompt, *std::move(piece));
     if (stream_) {
       const absl::Status fits =
           early_pieces_.Grow(piece->memory_bytes, "the reply");
@@ -177,6 +177,19 @@ class RunningJob : public std::enable_shared_from_this<RunningJob> {
     response.body = writer_->WriteWhole(std::move(held_));
     exchange_->Respond(std::move(response));
     memory_.clear();
+  }
+
+  void SendPiece(size_t prompt, Reply piece)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    std::string events;
+    writer_->WritePiece(prompt, std::move(piece), events);
+    if (unfinished_ == 0) writer_->WriteEnd(events);
+    exchange_->Send(events, /*is_last=*/unfinished_ == 0);
+    const size_t needed = writer_->MemoryBytes();
+    if (unfinished_ == 0 || needed <= writer_memory_.bytes()) return;
+    const absl::Status fits = writer_memory_.Grow(
+        needed + kGrowthBytes - writer_memory_.bytes(), "the reply");
+    if (!fits.ok()) Fail(fits);
   }
 
   // An error about one prompt of a list should say which.
@@ -219,6 +232,7 @@ class RunningJob : public std::enable_shared_from_this<RunningJob> {
   std::vector<Reply> held_ ABSL_GUARDED_BY(mutex_);
   // Counts what a stream has in `held_`, which its requests no longer do.
   MemoryLease early_pieces_ ABSL_GUARDED_BY(mutex_);
+  MemoryLease writer_memory_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::shared_ptr<const MemoryLease>> memory_
       ABSL_GUARDED_BY(mutex_);
   size_t unaccepted_ ABSL_GUARDED_BY(mutex_);
@@ -229,17 +243,18 @@ class RunningJob : public std::enable_shared_from_this<RunningJob> {
 }  // namespace
 
 void StartJob(RequestPath& path, Job job, std::shared_ptr<Exchange> exchange) {
-  if (job.prompts.size() > 1) {
-    const absl::Status fits =
-        path.CheckList(exchange->caller(), job.settings, job.prompts.size());
-    if (!fits.ok()) {
-      path.CountRefusal(job.settings.public_id,
-                        exchange->caller()->client().tenant, fits);
-      return exchange->Respond(job.writer->WriteError(fits));
-    }
+  const std::shared_ptr<Caller> caller = exchange->caller();
+  MemoryLease memory(caller);
+  absl::Status fits = memory.Resize(job.writer->MemoryBytes(), "the reply");
+  if (fits.ok() && job.prompts.size() > 1) {
+    fits = path.CheckList(caller, job.settings, job.prompts.size());
   }
-  const auto running =
-      std::make_shared<RunningJob>(path, job, std::move(exchange));
+  if (!fits.ok()) {
+    path.CountRefusal(job.settings.public_id, caller->client().tenant, fits);
+    return exchange->Respond(job.writer->WriteError(fits));
+  }
+  const auto running = std::make_shared<RunningJob>(
+      path, job, std::move(memory), std::move(exchange));
   running->Start(std::move(job));
 }
 

@@ -39,6 +39,10 @@ class Writer {
   virtual Response WriteError(const absl::Status& error) = 0;
   virtual void WriteStreamError(const absl::Status& error,
                                 std::string& events) = 0;
+
+  // What the writer holds beside its replies, with the room to write that out.
+  // It is leased at the start, and after each piece of a stream.
+  virtual size_t MemoryBytes() const { return 0; }
 };
 
 struct Job {

@@ -55,6 +55,21 @@ JsonWriter& JsonWriter::String(std::string_view text) {
   return *this;
 }
 
+JsonWriter& JsonWriter::Tree(const Json& value) {
+  if (const std::string* const text = value.string()) return String(*text);
+  if (const Json::Array* const elements = value.array()) {
+    OpenArray();
+    for (const Json& element : *elements) Tree(element);
+    return CloseArray();
+  }
+  if (const Json::Object* const fields = value.object()) {
+    OpenObject();
+    for (const auto& [name, field] : *fields) Key(name).Tree(field);
+    return CloseObject();
+  }
+  return Raw(value.Dump());
+}
+
 JsonWriter& JsonWriter::Integer(int64_t value) {
   const fmt::format_int digits(value);
   return Raw({digits.data(), digits.size()});

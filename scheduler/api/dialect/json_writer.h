@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "common/json/tree.h"
+
 namespace quire::scheduler::dialect {
 
 // Appends one JSON value to a string, and places its commas. A tree of a reply
@@ -26,7 +28,8 @@ class JsonWriter {
     return text.empty() ? Null() : String(text);
   }
 
-  // `text` is a whole JSON value, on one line.
+  JsonWriter& Tree(const Json& value);
+  // `text` is JSON on one line: a value, or entries with commas between.
   JsonWriter& Raw(std::string_view text);
   JsonWriter& Null() { return Raw("null"); }
   JsonWriter& Bool(bool value) { return Raw(value ? "true" : "false"); }

@@ -98,4 +98,14 @@ GenerationRequest ReadSettings(BodyFields& body,
                        : nullptr};
 }
 
+ChatPrompt TakeChatOptions(BodyFields& body) {
+  body.Fail(body["chat_template_kwargs"].CheckOptionalObject());
+  return {.kwargs = body.Take("chat_template_kwargs"),
+          .add_generation_prompt = body.Get<bool>("add_generation_prompt"),
+          .continue_final_message = body.IsSet("continue_final_message"),
+          .parse_tool_calls = body.Get<bool>("parse_tool_calls").value_or(true),
+          .reasoning_effort =
+              body.Get<std::string>("reasoning_effort").value_or("")};
+}
+
 }  // namespace quire::scheduler::dialect

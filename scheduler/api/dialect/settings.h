@@ -14,6 +14,10 @@ namespace quire::scheduler::dialect {
 GenerationRequest ReadSettings(BodyFields& body,
                                std::optional<OutputShape> shape = std::nullopt);
 
+// Takes the fields that steer a chat's template, and leaves its messages and
+// tools to the dialect.
+ChatPrompt TakeChatOptions(BodyFields& body);
+
 }  // namespace quire::scheduler::dialect
 
 #endif  // QUIRE_SCHEDULER_API_DIALECT_SETTINGS_H_

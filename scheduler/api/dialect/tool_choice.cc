@@ -23,7 +23,9 @@ ToolChoice::Mode ReadMode(BodyFields& body, const JsonReader& mode) {
   return ToolChoice::Mode::kAuto;
 }
 
-std::string ReadFunctionName(BodyFields& body, const JsonReader& tool) {
+}  // namespace
+
+std::string ReadChatToolName(BodyFields& body, const JsonReader& tool) {
   if (!tool["type"].missing() && !Is(tool["type"], "function")) {
     body.Fail(tool["type"].Error(R"(is not supported except as "function")"));
   }
@@ -32,9 +34,7 @@ std::string ReadFunctionName(BodyFields& body, const JsonReader& tool) {
   return body.Get<std::string>(name).value_or("");
 }
 
-}  // namespace
-
-ToolChoice ReadToolChoice(BodyFields& body) {
+ToolChoice ReadToolChoice(BodyFields& body, ToolNameReader read_name) {
   ToolChoice choice = {
       .parallel = body.Get<bool>("parallel_tool_calls").value_or(true)};
   const JsonReader field = body["tool_choice"];
@@ -44,7 +44,7 @@ ToolChoice ReadToolChoice(BodyFields& body) {
   }
   if (!Is(field["type"], "allowed_tools")) {
     return {.mode = ToolChoice::Mode::kRequired,
-            .names = {ReadFunctionName(body, field)},
+            .names = {read_name(body, field)},
             .parallel = false};
   }
   const JsonReader allowed = FieldsOf(field, "allowed_tools");
@@ -55,7 +55,7 @@ ToolChoice ReadToolChoice(BodyFields& body) {
     body.Fail(tools.Error("must be a list of one tool or more"));
   }
   for (size_t i = 0; i < tools.size() && body.status().ok(); ++i) {
-    choice.names.push_back(ReadFunctionName(body, tools.At(i)));
+    choice.names.push_back(read_name(body, tools.At(i)));
   }
   return choice;
 }

@@ -37,7 +37,12 @@ void LogprobsWriter::WriteForText(std::span<const ScoredToken> tokens,
 
 void LogprobsWriter::WriteForChat(const ScoredTokens& tokens,
                                   JsonWriter& json) const {
-  json.OpenObject().Key("content").OpenArray();
+  WriteEntries(tokens, json.OpenObject().Key("content").OpenArray());
+  json.CloseArray().Key("refusal").Null().CloseObject();
+}
+
+void LogprobsWriter::WriteEntries(const ScoredTokens& tokens,
+                                  JsonWriter& json) const {
   for (size_t i = 0; i < tokens.logprobs.size(); ++i) {
     const PositionLogprobs& scores = tokens.logprobs[i];
     WriteFieldsForChat({tokens.ids[i], scores.logprob}, json.OpenObject());
@@ -48,7 +53,6 @@ void LogprobsWriter::WriteForChat(const ScoredTokens& tokens,
     }
     json.CloseArray().CloseObject();
   }
-  json.CloseArray().Key("refusal").Null().CloseObject();
 }
 
 std::string LogprobsWriter::NameForText(TokenId token) const {

@@ -37,8 +37,9 @@ class LogprobsWriter {
                     std::span<const int32_t> text_offsets,
                     JsonWriter& json) const;
 
-  // Writes one object per token.
   void WriteForChat(const ScoredTokens& tokens, JsonWriter& json) const;
+  // Writes a chat's object for each token, into a list that is open.
+  void WriteEntries(const ScoredTokens& tokens, JsonWriter& json) const;
 
  private:
   std::string NameForText(TokenId token) const;

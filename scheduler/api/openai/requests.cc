@@ -99,16 +99,11 @@ ChatPrompt TakeChat(BodyFields& body) {
   body.Require("messages", "a list");
   body.Fail(body["messages"].CheckOptionalList());
   body.Fail(body["tools"].CheckOptionalList());
-  body.Fail(body["chat_template_kwargs"].CheckOptionalObject());
-  return {.messages = body.Take("messages"),
-          .tools = body.Take("tools"),
-          .kwargs = body.Take("chat_template_kwargs"),
-          .add_generation_prompt = body.Get<bool>("add_generation_prompt"),
-          .continue_final_message = body.IsSet("continue_final_message"),
-          .parse_tool_calls = body.Get<bool>("parse_tool_calls").value_or(true),
-          .tool_choice = dialect::ReadToolChoice(body),
-          .reasoning_effort =
-              body.Get<std::string>("reasoning_effort").value_or("")};
+  ChatPrompt chat = dialect::TakeChatOptions(body);
+  chat.messages = body.Take("messages");
+  chat.tools = body.Take("tools");
+  chat.tool_choice = dialect::ReadToolChoice(body);
+  return chat;
 }
 
 std::optional<int32_t> ReadChatLogprobs(BodyFields& body) {

@@ -1,0 +1,1 @@
+quire_library(quire_scheduler_responses PUBLIC quire_scheduler_openai)
