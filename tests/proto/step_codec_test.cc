@@ -41,7 +41,9 @@ StepResult FullResult() {
   return {.epoch = 3,
           .step = 4,
           .slots = {{1, 2, {4}, {likely}, 6, {impossible, likely}},
-                    {.slot = 7, .error = "logits are not finite"}},
+                    {.slot = 7, .error = "logits are not finite"},
+                    {.error = "no token", .request_at_fault = true},
+                    {.mask_is_late = true}},
           .idle_micros = 11,
           .busy_micros = int64_t{1} << 33};
 }
@@ -60,6 +62,34 @@ TEST(StepCodecTest, PlansRoundTripThroughAReusedMessage) {
     ASSERT_OK_AND_ASSIGN(const StepPlan decoded, DecodePlan(OverTheWire(wire)));
     EXPECT_EQ(decoded, plan);
   }
+}
+
+TEST(StepCodecTest, ConstraintsRoundTrip) {
+  const Constraint full = {
+      "{}", "\xff", {1, 5}, ThinkingBudget{"<", "\xfe>", 0, {3, 2}}};
+  for (const Constraint& constraint : {full, Constraint{}}) {
+    const StepPlan plan = {
+        .ended_constraints = {4, uint64_t{1} << 40},
+        .new_constraints = {{6, std::make_shared<Constraint>(constraint)}},
+        .starts = {{.constraint = 0}, {.constraint = 6}, {}}};
+    pb::Plan wire;
+    EncodePlan(plan, &wire);
+    ASSERT_OK_AND_ASSIGN(const StepPlan decoded, DecodePlan(OverTheWire(wire)));
+    EXPECT_EQ(decoded.ended_constraints, plan.ended_constraints);
+    EXPECT_EQ(decoded.starts, plan.starts);
+    EXPECT_EQ(decoded.new_constraints.at(0).id, 6);
+    EXPECT_EQ(*decoded.new_constraints.at(0).constraint, constraint);
+  }
+}
+
+TEST(StepCodecTest, AVocabularyRoundTripsIfItsLengthsAddUp) {
+  const GrammarVocabulary vocabulary = {"a\xe2\x82", {1, 0, 2}, {1}};
+  pb::GrammarVocabulary wire;
+  EncodeVocabulary(vocabulary, &wire);
+  ASSERT_OK_AND_ASSIGN(const auto decoded, DecodeVocabulary(OverTheWire(wire)));
+  EXPECT_EQ(decoded, vocabulary);
+  wire.add_lengths(1);
+  EXPECT_TRUE(FailsWith(DecodeVocabulary(wire), "do not add up"));
 }
 
 TEST(StepCodecTest, LimitsRoundTrip) {

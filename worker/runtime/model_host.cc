@@ -74,6 +74,9 @@ absl::StatusOr<std::unique_ptr<ModelHost>> ModelHost::Create(
   std::unique_ptr<ModelHost> host(new ModelHost(flags));
   QUIRE_ASSIGN_OR_RETURN(host->device_,
                          ChooseDevice(flags.worker, flags.local_ranks));
+  if (flags.rank == 0) {
+    host->grammar_host_ = std::make_unique<GrammarHost>(host->device_.threads);
+  }
   return host;
 }
 
@@ -136,6 +139,11 @@ absl::StatusOr<std::unique_ptr<StepRunner>> ModelHost::Start(
   return runner;
 }
 
+void ModelHost::SetGrammarVocabulary(GrammarVocabulary vocabulary) {
+  if (grammar_host_ == nullptr) return;
+  grammar_host_->SetVocabulary(std::move(vocabulary), config_.vocab_size);
+}
+
 bool ModelHost::HoldsShardFor(const pb::Welcome& welcome) {
   if (!model_ || model_->shard.num_ranks != welcome.num_ranks()) return false;
   if (!welcome.weights_hash().empty()) {
@@ -195,8 +203,10 @@ EpochOptions ModelHost::OptionsFor(StepLimits limits) const {
   limits.max_drafts = 0;  // No worker has a source of drafts.
   limits.cache_groups = kv.Specs();
   limits.short_rope_length = ShortRopeLength(config_);
-  EpochOptions options = {
-      .limits = limits, .kv = kv, .product_dtype = types_.product};
+  EpochOptions options = {.limits = limits,
+                          .kv = kv,
+                          .product_dtype = types_.product,
+                          .masks = {.host = grammar_host_.get()}};
   if (device_.cuda) {
     const int32_t rows = std::min(limits.max_seqs, kMaxGraphRows);
     options.logit_rows = std::max(options.logit_rows, rows);

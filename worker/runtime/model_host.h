@@ -42,6 +42,9 @@ class ModelHost {
       const worker_protocol::StartEpoch& start,
       kernels::Collective& collective);
 
+  // For rank 0, after Load().
+  void SetGrammarVocabulary(GrammarVocabulary vocabulary);
+
   // What the device has free, or 0 if it does not say. After Load().
   int64_t FreeMemoryBytes() const { return backend_->FreeBytes().value_or(0); }
 
@@ -74,6 +77,7 @@ class ModelHost {
   std::unique_ptr<kernels::Backend> backend_;
   std::optional<Model> model_;
   int64_t kv_bytes_limit_ = 0;
+  std::unique_ptr<GrammarHost> grammar_host_;  // Only on rank 0.
   EpochOptions options_;
   std::optional<StepLimits> prepared_for_;  // What PrepareGpu() last passed.
 };

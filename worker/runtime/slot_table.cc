@@ -143,7 +143,8 @@ absl::Status SlotTable::Start(const SlotStart& start) {
           .prompt_length = start.prompt_length,
           .progress = {static_cast<int32_t>(length), start.computed_tokens},
           .sampling = start.sampling,
-          .long_rope = start.long_rope};
+          .long_rope = start.long_rope,
+          .constrained = start.constraint.has_value()};
   slot.block_tables.resize(limits_.num_groups());
   return absl::OkStatus();
 }

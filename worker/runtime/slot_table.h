@@ -19,7 +19,12 @@ struct Slot {
   Progress progress;
   SamplingParams sampling;
   bool long_rope = false;
+  bool constrained = false;
   std::vector<std::vector<BlockId>> block_tables;  // One per cache group.
+
+  bool DrawsUnderMask(const Chunk& chunk) const {
+    return constrained && chunk.yield == Yield::kTokens;
+  }
 
   // Returns the upper bound of the tokens that have KV after `chunk`.
   int32_t EndOf(const Chunk& chunk) const {

@@ -90,9 +90,18 @@ StepBatch::StepBatch(const SlotTable& slots, SlotMemory& memory,
   inputs_.groups.resize(slots.limits().num_groups());
 }
 
-absl::Status StepBatch::Allocate() {
+absl::Status StepBatch::Allocate(bool samples) {
   QUIRE_ASSIGN_OR_RETURN(device_, backend_.Allocate(capacity_));
+  if (samples) {
+    QUIRE_ASSIGN_OR_RETURN(
+        masks_, backend_.Allocate(MaskBytes(slots_.limits().max_chunks())));
+  }
   return absl::OkStatus();
+}
+
+int64_t StepBatch::MaskBytes(int64_t count) const {
+  return count * kernels::MaskWords(slots_.limits().vocab_size) *
+         int64_t{sizeof(uint32_t)};
 }
 
 absl::Status StepBatch::Stage(const StepPlan& plan, const StepShape& shape,
@@ -155,6 +164,7 @@ void StepBatch::StageSequences(const StepPlan& plan) {
       Take<SampleRow>(inputs_.num_outputs, {.knobs = {.temperature = 0}});
   int32_t first_row = 0;
   int32_t output = 0;
+  const uint32_t* mask = kernels::DataOf<uint32_t>(masks_);
   for (const Chunk& chunk : plan.chunks) {
     const Slot& slot = slots_[chunk.slot];
     const auto outputs = ChunkOutputs::Of(slot, chunk);
@@ -170,7 +180,12 @@ void StepBatch::StageSequences(const StepPlan& plan) {
     first_row += chunk.num_tokens;
     if (outputs.sampled) {
       rows.host[output] = first_row - 1;
-      samples.host[output++] = SamplingRow(chunk.slot, slot, memory_);
+      SampleRow& sample = samples.host[output++];
+      sample = SamplingRow(chunk.slot, slot, memory_);
+      if (slot.constrained && mask != nullptr) {
+        sample.mask = mask;
+        mask += kernels::MaskWords(slots_.limits().vocab_size);
+      }
     }
   }
   prepare_.seqs = seqs.device;

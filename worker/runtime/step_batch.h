@@ -48,8 +48,8 @@ class StepBatch {
   StepBatch(const SlotTable& slots, SlotMemory& memory,
             kernels::Backend& backend);
 
-  // Makes room for the largest step.
-  absl::Status Allocate();
+  // Makes room for the largest step. Only a rank that `samples` needs masks.
+  absl::Status Allocate(bool samples);
   int64_t staging_bytes() const { return capacity_; }
 
   // Uploads the step's arrays and applies its edits to the slots' memory. The
@@ -66,6 +66,9 @@ class StepBatch {
   const DecoderInputs& inputs() const { return inputs_; }
   // One for each output.
   const kernels::SampleRow* sample_rows() const { return prepare_.sample_rows; }
+  // The masks of the rows that have one, in order, for the caller to upload.
+  void* masks() const { return masks_.get(); }
+  int64_t MaskBytes(int64_t count) const;
 
  private:
   // An array, as the host fills it and as the back end will see it.
@@ -90,6 +93,7 @@ class StepBatch {
   const int64_t edits_per_upload_;
   const int64_t capacity_;
 
+  kernels::Buffer masks_;
   kernels::Buffer device_;
   std::byte* host_ = nullptr;  // A copy of the first `used_` bytes of it.
   int64_t used_ = 0;

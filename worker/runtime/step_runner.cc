@@ -10,6 +10,9 @@
 namespace quire::worker {
 namespace {
 
+// With more, a draw could be due while the step before it is unfinished.
+static_assert(kMaxStepsInFlight == 2);
+
 // Graphs have 1, 2, 4, 8, 16, 24 and 32 rows, then four sizes to each doubling.
 int32_t NextGraphRows(int32_t rows) {
   if (rows < 8) return std::max(1, 2 * rows);
@@ -112,7 +115,8 @@ StepRunner::StepRunner(const EpochOptions& options, bool samples,
       pool_(std::move(pool)),
       slots_(options.limits),
       slot_memory_(std::move(slot_memory)),
-      batch_(slots_, slot_memory_, backend) {}
+      batch_(slots_, slot_memory_, backend),
+      masks_(options.masks, slots_, backend.host_threads()) {}
 
 StepRunner::~StepRunner() { backend_.Wait().IgnoreError(); }
 
@@ -129,7 +133,12 @@ absl::Status StepRunner::Allocate() {
     }
     QUIRE_ASSIGN_OR_RETURN(step.end, backend_.NewEvent());
   }
-  return batch_.Allocate();
+  if (samples_) {
+    QUIRE_ASSIGN_OR_RETURN(mask_staging_,
+                           backend_.AllocateStaging(
+                               batch_.MaskBytes(slots_.limits().max_chunks())));
+  }
+  return batch_.Allocate(samples_);
 }
 
 // One token passes through every operation and collective, and touches one
@@ -149,8 +158,10 @@ absl::Status StepRunner::CaptureGraphs(int32_t max_rows) {
   for (int32_t rows = 0; rows < max_rows;) {
     rows = std::min(NextGraphRows(rows), max_rows);
     QUIRE_RETURN_IF_ERROR(RunDummyStep(StepShape::Decodes(rows)));
-    QUIRE_ASSIGN_OR_RETURN(graphs_[rows],
+    QUIRE_ASSIGN_OR_RETURN(graphs_[rows].whole,
                            backend_.Capture([this] { return Compute(); }));
+    QUIRE_ASSIGN_OR_RETURN(graphs_[rows].forward,
+                           backend_.Capture([this] { return Forward(); }));
   }
   return absl::OkStatus();
 }
@@ -176,6 +187,7 @@ absl::Status StepRunner::Launch(const StepPlan& plan) {
         "expected step {} of epoch {}, and got step {} of epoch {}", launched_,
         epoch_, plan.step, plan.epoch);
   }
+  if (undrawn_ != nullptr) QUIRE_RETURN_IF_ERROR(SubmitMaskedDraw());
   InFlightStep& step = in_flight_[launched_++ % kMaxStepsInFlight];
   step.launched = Clock::now();
   backend_.BeginRange("step");
@@ -186,6 +198,14 @@ absl::Status StepRunner::Launch(const StepPlan& plan) {
 
 absl::Status StepRunner::Submit(const StepPlan& plan, InFlightStep& step) {
   QUIRE_RETURN_IF_ERROR(WithContext(slots_.Begin(plan), "bad plan"));
+  if (samples_) {
+    QUIRE_RETURN_IF_ERROR(
+        WithContext(masks_.Begin(plan, step.masked_draws), "bad plan"));
+  }
+  // Every rank splits such a step, as NCCL wants a call in all graphs or none.
+  const bool masked = std::ranges::any_of(plan.chunks, [&](const Chunk& chunk) {
+    return slots_[chunk.slot].DrawsUnderMask(chunk);
+  });
   StepShape shape = StepShape::Of(plan, slots_);
   const auto graph = shape == StepShape::Decodes(shape.seqs)
                          ? graphs_.lower_bound(shape.seqs)
@@ -194,13 +214,38 @@ absl::Status StepRunner::Submit(const StepPlan& plan, InFlightStep& step) {
 
   QUIRE_RETURN_IF_ERROR(batch_.Stage(plan, shape, step.upload.get()));
   if (graph != graphs_.end()) {
-    graph->second->Launch();
+    (masked ? graph->second.forward : graph->second.whole)->Launch();
     ++graph_steps_;
   } else {
-    QUIRE_RETURN_IF_ERROR(Compute());
+    QUIRE_RETURN_IF_ERROR(masked ? Forward() : Compute());
   }
-  if (samples_ && shape.outputs > 0) {
-    backend_.Download(outputs_.get(), SampledOutputs::Bytes(shape.outputs),
+  step.num_outputs = shape.outputs;
+  if (masked) {
+    undrawn_ = &step;
+  } else {
+    SubmitEnd(step);
+  }
+  if (samples_) step.results.Expect(plan, slots_);
+  slots_.Commit(plan);
+  return absl::OkStatus();
+}
+
+// Its step must be the only one in flight.
+absl::Status StepRunner::SubmitMaskedDraw() {
+  InFlightStep& step = *std::exchange(undrawn_, nullptr);
+  if (samples_) {
+    masks_.Fill(step.masked_draws, kernels::DataOf<uint32_t>(mask_staging_));
+    backend_.Upload(mask_staging_.get(),
+                    batch_.MaskBytes(step.masked_draws.size()), batch_.masks());
+  }
+  QUIRE_RETURN_IF_ERROR(DrawAndAdvance());
+  SubmitEnd(step);
+  return absl::OkStatus();
+}
+
+void StepRunner::SubmitEnd(InFlightStep& step) {
+  if (samples_ && step.num_outputs > 0) {
+    backend_.Download(outputs_.get(), SampledOutputs::Bytes(step.num_outputs),
                       step.download.get());
   }
   if (step.saturated) {
@@ -208,19 +253,21 @@ absl::Status StepRunner::Submit(const StepPlan& plan, InFlightStep& step) {
                       step.saturated.get());
   }
   step.end->Record();
-
-  step.num_outputs = shape.outputs;
-  if (samples_) step.results.Expect(plan, slots_);
-  slots_.Commit(plan);
-  return absl::OkStatus();
 }
 
-// Runs the staged step, from the slots' tokens to the slots' next tokens. This
-// is what a graph holds.
+// Runs the staged step, from the slots' tokens to the slots' next tokens.
 absl::Status StepRunner::Compute() {
+  QUIRE_RETURN_IF_ERROR(Forward());
+  return DrawAndAdvance();
+}
+
+absl::Status StepRunner::Forward() {
+  backend_.PrepareBatch(batch_.prepare());
+  return decoder_.Forward(batch_.inputs(), pool_.caches());
+}
+
+absl::Status StepRunner::DrawAndAdvance() {
   const kernels::PrepareBatchParams& batch = batch_.prepare();
-  backend_.PrepareBatch(batch);
-  QUIRE_RETURN_IF_ERROR(decoder_.Forward(batch_.inputs(), pool_.caches()));
   if (batch.num_outputs > 0) QUIRE_RETURN_IF_ERROR(Draw());
   backend_.AdvanceSlots(
       {.slots = batch.slots,
@@ -248,7 +295,8 @@ absl::Status StepRunner::Draw() {
 
 absl::StatusOr<std::optional<StepResult>> StepRunner::TakeResult() {
   if (in_flight() == 0) return std::nullopt;
-  const InFlightStep& step = in_flight_[taken_ % kMaxStepsInFlight];
+  InFlightStep& step = in_flight_[taken_ % kMaxStepsInFlight];
+  if (&step == undrawn_) QUIRE_RETURN_IF_ERROR(SubmitMaskedDraw());
   QUIRE_ASSIGN_OR_RETURN(const bool finished, step.end->Query());
   if (!finished) return std::nullopt;
 
@@ -264,6 +312,7 @@ absl::StatusOr<std::optional<StepResult>> StepRunner::TakeResult() {
           not_finite_error_),
       .idle_micros = (began - last_finish_) / kMicro,
       .busy_micros = (now - began) / kMicro};
+  masks_.Finish(step.masked_draws, result.slots);
   last_finish_ = now;
   if (step.saturated) saturated_ = *kernels::DataOf<uint64_t>(step.saturated);
   return result;

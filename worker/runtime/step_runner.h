@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "common/step/plan.h"
@@ -15,6 +16,7 @@
 #include "kernels/collective/collective.h"
 #include "worker/model/forward/decoder.h"
 #include "worker/runtime/kv_pool.h"
+#include "worker/runtime/masks/mask_table.h"
 #include "worker/runtime/result_builder.h"
 #include "worker/runtime/slot_memory.h"
 #include "worker/runtime/slot_table.h"
@@ -34,15 +36,20 @@ struct EpochOptions {
   int32_t graph_rows = 0;
   // For a collective that prepares each size of message when it first meets it.
   bool warm_up_largest_step = false;
+  MaskOptions masks;
 };
 
 kernels::OperandLimits OperandLimitsOf(const EpochOptions& options,
                                        const Model& model);
 
 // Runs one epoch's plans on one rank, and owns all that lasts for the epoch:
-// the KV pool, the slots, the activations and the graphs. It knows no socket or
-// thread. Once created, it allocates no back-end memory. An error ends the
-// epoch.
+// the KV pool, the slots, the activations and the graphs. It knows no socket.
+// Once created, it allocates no back-end memory. An error ends the epoch.
+//
+// A mask depends on the token before it. So a step that has masks is launched
+// in two parts: its forward pass at once, and its draw once the result of the
+// step before has been taken. The device runs the former while the host
+// computes the masks.
 class StepRunner {
  public:
   // Ends with warm-up steps, so every rank calls it together. The references
@@ -65,8 +72,12 @@ class StepRunner {
   absl::Status Launch(const StepPlan& plan);
 
   // Returns the result of the oldest step in flight, if it has finished. It
-  // does not wait. Only rank 0's result has slots.
+  // does not wait for the back end. Only rank 0's result has slots.
   absl::StatusOr<std::optional<StepResult>> TakeResult();
+
+  // For the masks that results have reported as late.
+  bool owes_masks() const { return masks_.owes_masks(); }
+  std::vector<ConstrainedChoice> TakeReadyMasks() { return masks_.TakeReady(); }
 
   // How many elements of K and V were beyond the range of the cache's type, in
   // the steps whose results have been taken since the last call.
@@ -88,7 +99,13 @@ class StepRunner {
     std::unique_ptr<kernels::Event> end;
     int32_t num_outputs = 0;  // Padding included.
     ResultBuilder results;
+    MaskTable::Draws masked_draws;
     Clock::time_point launched;
+  };
+
+  struct DecodeGraphs {
+    std::unique_ptr<kernels::Graph> whole;
+    std::unique_ptr<kernels::Graph> forward;  // For a step that has masks.
   };
 
   StepRunner(const EpochOptions& options, bool samples,
@@ -105,7 +122,11 @@ class StepRunner {
   absl::Status RunDummyStep(const StepShape& shape);
 
   absl::Status Submit(const StepPlan& plan, InFlightStep& step);
+  absl::Status SubmitMaskedDraw();
+  void SubmitEnd(InFlightStep& step);
   absl::Status Compute();
+  absl::Status Forward();
+  absl::Status DrawAndAdvance();
   absl::Status Draw();
 
   const uint64_t epoch_;
@@ -118,10 +139,14 @@ class StepRunner {
   SlotTable slots_;
   SlotMemory slot_memory_;
   StepBatch batch_;
-  kernels::Buffer outputs_;  // SampledOutputs.
-  std::map<int32_t, std::unique_ptr<kernels::Graph>> graphs_;  // By rows.
+  MaskTable masks_;
+  // One serves, as a step's masks are written after the step before has ended.
+  kernels::Buffer mask_staging_;
+  kernels::Buffer outputs_;                 // SampledOutputs.
+  std::map<int32_t, DecodeGraphs> graphs_;  // By rows.
 
   std::array<InFlightStep, kMaxStepsInFlight> in_flight_;  // A ring.
+  InFlightStep* undrawn_ = nullptr;  // The newest, if it awaits its masks.
   uint64_t launched_ = 0;
   uint64_t taken_ = 0;
   int64_t graph_steps_ = 0;

@@ -8,6 +8,7 @@
 #include <string>
 #include <thread>
 #include <utility>
+#include <variant>
 
 #include "absl/cleanup/cleanup.h"
 #include "common/log.h"
@@ -29,6 +30,8 @@ constexpr seconds kReportTimeout(1);
 
 // How often the step loop looks for a plan or a result while the device works.
 constexpr std::chrono::microseconds kPollInterval(20);
+// How often it looks for a late mask, when it has nothing else to do.
+constexpr std::chrono::microseconds kIdlePollInterval(500);
 
 // How often, at most, a rank that is running steps reports its free memory.
 constexpr seconds kMemoryPeriod(5);
@@ -161,10 +164,14 @@ class Worker {
   absl::Status RunSteps(SchedulerLink& link, StepRunner& runner) {
     Clock::time_point next_memory_report = Clock::now() + kMemoryPeriod;
     while (true) {
+      for (const ConstrainedChoice& ready : runner.TakeReadyMasks()) {
+        link.ReportMaskReady(ready);
+      }
       QUIRE_ASSIGN_OR_RETURN(auto result, runner.TakeResult());
+      const bool idle = runner.in_flight() == 0;
       const bool has_room = runner.in_flight() < kMaxStepsInFlight;
       if (result) {
-        watchdog_.SetStepping(runner.in_flight() > 0);
+        watchdog_.SetStepping(!idle);
         if (const uint64_t count = runner.TakeSaturatedKv(); count > 0) {
           link.ReportSaturatedKv(count);
         }
@@ -172,14 +179,17 @@ class Worker {
         if (Clock::now() < next_memory_report) continue;
         next_memory_report = Clock::now() + kMemoryPeriod;
         link.ReportFreeMemory((*host_)->FreeMemoryBytes());
-      } else if (runner.in_flight() == 0 || (has_room && link.HasOrder())) {
-        QUIRE_ASSIGN_OR_RETURN(const auto order, link.NextOrder());
-        const auto* plan = std::get_if<StepPlan>(&order);
-        if (plan == nullptr) continue;
-        if (runner.in_flight() == 0) watchdog_.SetStepping(true);
-        QUIRE_RETURN_IF_ERROR(runner.Launch(*plan));
+      } else if ((idle && !runner.owes_masks()) ||
+                 (has_room && link.HasOrder())) {
+        QUIRE_ASSIGN_OR_RETURN(auto order, link.NextOrder());
+        if (auto* vocabulary = std::get_if<GrammarVocabulary>(&order)) {
+          (*host_)->SetGrammarVocabulary(std::move(*vocabulary));
+          continue;
+        }
+        if (idle) watchdog_.SetStepping(true);
+        QUIRE_RETURN_IF_ERROR(runner.Launch(std::get<StepPlan>(order)));
       } else {
-        std::this_thread::sleep_for(kPollInterval);
+        std::this_thread::sleep_for(idle ? kIdlePollInterval : kPollInterval);
       }
     }
   }

@@ -11,6 +11,7 @@
 #include "tests/gpu_emulator/driver/counters.h"
 #include "tests/support/status_matchers.h"
 #include "tests/worker/rank.h"
+#include "tests/worker/runtime/masks/masked_rank.h"
 
 namespace quire::worker {
 namespace {
@@ -166,6 +167,21 @@ TEST_F(DecodeGraphsTest, LaunchingNeverWaitsForTheDevice) {
     EXPECT_EQ(result.slots.at(0).tokens, NewTokens{token});
   }
   EXPECT_FALSE(emulator::TakeLaunchCounters()->empty());
+}
+
+TEST_F(DecodeGraphsTest, MasksFollowTheTokensOfTheGraphStillInFlight) {
+  GrammarHost host(2);
+  Rank masked;
+  masked.options.masks = Letters(host, 101);
+  ASSERT_NO_FATAL_FAILURE(Start(masked, kSeqs));
+  StepPlan plan = {.epoch = kEpoch};
+  AddSequence(0, "", plan);
+  AddSequence(1, "wxyz", plan);
+  AddSequence(2, "abc", plan);
+  Outputs outputs = Generate(masked, plan, 4);
+  EXPECT_EQ(TextOf(outputs[1]), "wxyz");
+  EXPECT_EQ(TextOf(outputs[2]), "abc.");
+  EXPECT_EQ(masked.runner->graph_steps(), 4);
 }
 
 // cuBLAS launches nothing that the emulator counts, so the products are counted

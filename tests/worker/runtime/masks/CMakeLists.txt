@@ -1,0 +1,1 @@
+quire_test(worker_masks_test quire_worker_runtime quire_kernels_reference)
