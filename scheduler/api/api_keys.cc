@@ -61,22 +61,27 @@ absl::StatusOr<ApiKeys> ApiKeys::Load(const std::string& key,
   return loaded;
 }
 
-absl::StatusOr<TenantId> ApiKeys::Check(std::string_view authorization) const {
+absl::StatusOr<TenantId> ApiKeys::Check(std::string_view authorization,
+                                        std::string_view api_key) const {
   if (!required()) return TenantId{0};
   constexpr std::string_view kScheme = "bearer ";
-  if (Lowercase(authorization.substr(0, kScheme.size())) != kScheme) {
+  const bool has_bearer =
+      Lowercase(authorization.substr(0, kScheme.size())) == kScheme;
+  if (!has_bearer && api_key.empty()) {
     return WithReason(
         absl::UnauthenticatedError(
             "this server needs an API key: send 'authorization: Bearer KEY'"),
         reason::kInvalidApiKey);
   }
-  const auto found = table_->tenants.find(
-      table_->DigestOf(Trimmed(authorization.substr(kScheme.size()))));
-  if (found == table_->tenants.end()) {
-    return WithReason(absl::UnauthenticatedError("the API key is wrong"),
-                      reason::kInvalidApiKey);
+  // A client may fill one header with its credential for another service.
+  for (const std::string_view key :
+       {has_bearer ? authorization.substr(kScheme.size()) : "", api_key}) {
+    if (key.empty()) continue;
+    const auto found = table_->tenants.find(table_->DigestOf(Trimmed(key)));
+    if (found != table_->tenants.end()) return found->second;
   }
-  return found->second;
+  return WithReason(absl::UnauthenticatedError("the API key is wrong"),
+                    reason::kInvalidApiKey);
 }
 
 }  // namespace quire::scheduler

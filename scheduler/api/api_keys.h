@@ -25,10 +25,12 @@ class ApiKeys {
   bool required() const { return table_ != nullptr; }
 
   // Returns UNAUTHENTICATED unless `authorization`, the value of that header
-  // (empty if absent), is "Bearer KEY". The tenant depends on the key alone,
-  // may be shown to anyone, and is 0 only if no key is required. The time taken
-  // reveals nothing about the keys, and does not grow with their number.
-  absl::StatusOr<TenantId> Check(std::string_view authorization) const;
+  // (empty if absent), is "Bearer KEY", or else `api_key`, the value of HTTP's
+  // X-Api-Key, is a key. The tenant depends on the key alone, may be shown to
+  // anyone, and is 0 only if no key is required. The time taken reveals nothing
+  // about the keys, and does not grow with their number.
+  absl::StatusOr<TenantId> Check(std::string_view authorization,
+                                 std::string_view api_key = "") const;
 
  private:
   struct Table;

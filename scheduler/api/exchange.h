@@ -25,6 +25,9 @@ struct Response {
   std::string_view content_type = "application/json";  // A string literal.
   // Further header lines, each with its CRLF. A client's text must be escaped.
   std::string headers;
+  // A literal that a stream repeats while it is silent, as during a long
+  // prefill, so that its client does not give up.
+  std::string_view ping;
 
   // The rest describes the response as data, for CallRoute's reply.
   absl::StatusCode code = absl::StatusCode::kOk;

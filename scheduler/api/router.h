@@ -48,6 +48,9 @@ struct Route {
   std::function<void(RouteCall&)> answer;
   // Writes an error in the shape that the route's dialect gives errors.
   Response (*error_response)(const absl::Status&) = nullptr;
+  // The same, for an error in HTTP itself. If null, the shape is OpenAI's.
+  Response (*http_error_response)(int status,
+                                  std::string_view message) = nullptr;
 };
 
 // The routes of every dialect. Thread-safe once they have all been added.

@@ -147,7 +147,8 @@ class RunningJob : public std::enable_shared_from_this<RunningJob> {
     exchange_->StartStream(
         {.content_type = "text/event-stream",
          // X-Accel-Buffering keeps nginx from holding events back.
-         .headers = "Cache-Control: no-cache\r\nX-Accel-Buffering: no\r\n"});
+         .headers = "Cache-Control: no-cache\r\nX-Accel-Buffering: no\r\n",
+         .ping = writer_->ping()});
     std::string events;
     writer_->WriteStart(events);
     for (size_t i = 0; i < held_.size(); ++i) {

@@ -33,6 +33,8 @@ class Writer {
   virtual void WriteStart(std::string& /*events*/) {}
   virtual void WritePiece(size_t prompt, Reply piece, std::string& events) = 0;
   virtual void WriteEnd(std::string& events) = 0;
+  // See Response::ping.
+  virtual std::string_view ping() const { return ""; }
 
   // An error ends a job in one of these ways: the second once a stream has
   // started.

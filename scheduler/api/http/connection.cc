@@ -39,6 +39,11 @@ Response Handler::Refuse(const Request& /*head*/,
   return openai::ErrorResponse(error);
 }
 
+Response Handler::Refuse(const Request& /*head*/,
+                         const HttpError& error) const {
+  return openai::ErrorResponse(error.status, error.message);
+}
+
 void Connection::Start(std::unique_ptr<net::Socket> socket, Connections& all) {
   const auto connection = std::make_shared<Connection>(std::move(socket), all);
   {
@@ -108,7 +113,7 @@ bool Connection::Write() {
   if (*bytes == 0) {
     awaiting_write_ = true;
     socket_->AwaitWrite([self = shared_from_this()] {
-      if (self->state_ == State::kResponding) self->socket_->CancelTimer();
+      if (self->state_ == State::kResponding) self->AwaitPing();
       self->Resume(self->awaiting_write_);
     });
     if (state_ == State::kResponding) {
@@ -135,6 +140,8 @@ bool Connection::TakeOutput() {
     }
     if (taken.streamed) {
       WriteStreamHead(*taken.start, framing_, output_);
+      ping_ = taken.start->ping;
+      AwaitPing();
     } else {
       WriteResponse(*std::move(taken.start), framing_, output_);
     }
@@ -144,6 +151,8 @@ bool Connection::TakeOutput() {
                      output_);
   }
   output_is_last_ = taken.ended;
+  if (taken.ended) ping_ = {};
+  if (!output_.empty()) is_silent_ = false;
   return taken.ended || !output_.empty();
 }
 
@@ -245,7 +254,7 @@ void Connection::ScreenHead() {
     const size_t bytes = reader_->body_bytes().value_or(0);
     room.Update(head.body_memory.CheckFits(bytes + bytes / 2, kBody));
   }
-  if (!room.ok()) return RefuseUnread(all_.handler.Refuse(head, room));
+  if (!room.ok()) return RefuseUnread(room);
   if (reader_->has_body() && reader_->expects_continue()) {
     output_.Append(std::string(kContinue));
   }
@@ -274,7 +283,7 @@ bool Connection::ReserveBody() {
   const absl::Status room = lease.Resize(
       std::max(lease.bytes() + bytes, announced.value_or(0)), kBody);
   if (!room.ok()) {
-    RefuseUnread(all_.handler.Refuse(request, room));
+    RefuseUnread(room);
     return false;
   }
   // Reserving in place would round the capacity up.
@@ -292,9 +301,9 @@ bool Connection::DropBody() {
   dropped_bytes_ += request.body.size();
   Release(request.body);
   if (dropped_bytes_ <= kMaxDroppedBytes) return true;
-  RefuseUnread(openai::ErrorResponse(
-      413, fmt::format("only a POST may have a body of over {}",
-                       FormatBytes(kMaxDroppedBytes))));
+  RefuseUnread(
+      HttpError{413, fmt::format("only a POST may have a body of over {}",
+                                 FormatBytes(kMaxDroppedBytes))});
   return false;
 }
 
@@ -302,8 +311,7 @@ void Connection::CheckArrival() {
   if (std::exchange(period_bytes_, 0) >= all_.limits.min_arrival_bytes) {
     return SetTimer(all_.limits.arrival_period, &Connection::CheckArrival);
   }
-  RefuseUnread(
-      openai::ErrorResponse(408, "the request is arriving too slowly"));
+  RefuseUnread(HttpError{408, "the request is arriving too slowly"});
 }
 
 std::shared_ptr<Exchange> Connection::StartResponse(const Request& head,
@@ -329,9 +337,23 @@ std::shared_ptr<Exchange> Connection::StartResponse(const Request& head,
   return exchange_;
 }
 
-void Connection::RefuseUnread(Response refusal) {
+template <typename Error>
+void Connection::RefuseUnread(const Error& error) {
+  Response refusal = all_.handler.Refuse(reader_->request(), error);
   StartResponse(reader_->request(), /*request_is_whole=*/false)
       ->Respond(std::move(refusal));
+}
+
+void Connection::AwaitPing() {
+  if (ping_.empty()) return socket_->CancelTimer();
+  SetTimer(all_.limits.ping_period, &Connection::SendPing);
+}
+
+void Connection::SendPing() {
+  AwaitPing();
+  if (ping_.empty() || !std::exchange(is_silent_, true)) return;
+  WriteStreamBytes(std::string(ping_), /*is_last=*/false, framing_, output_);
+  Advance();
 }
 
 void Connection::FinishResponse() {

@@ -31,6 +31,8 @@ class Handler {
   // The response to a request that passed Screen, and for which the server has
   // no room.
   virtual Response Refuse(const Request& head, const absl::Status& error) const;
+  // The response to a request that breaks HTTP's rules or limits.
+  virtual Response Refuse(const Request& head, const HttpError& error) const;
 
   virtual void Handle(Request request, std::shared_ptr<Exchange> exchange) = 0;
 };
@@ -48,6 +50,8 @@ struct ConnectionLimits {
   size_t min_arrival_bytes = size_t{64} << 10;
   // How long a client may take none of the bytes that wait for it.
   Duration stall_timeout = std::chrono::seconds(60);
+  // A stream that is silent for one such period sends its ping.
+  Duration ping_period = std::chrono::seconds(10);
   // How long input is read and dropped after the last response. Closing with
   // some unread would reset the connection, and could lose that response.
   Duration linger_timeout = std::chrono::seconds(10);
@@ -103,7 +107,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // if this request was read to its end.
   std::shared_ptr<Exchange> StartResponse(const Request& head,
                                           bool request_is_whole);
-  void RefuseUnread(Response refusal);
+  template <typename Error>
+  void RefuseUnread(const Error& error);
+  // Waits for a stream's next ping, if it has one, and for nothing else.
+  void AwaitPing();
+  void SendPing();
   void FinishResponse();
   // Tells the caller of the output that has been freed.
   void CountWritten();
@@ -136,6 +144,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool output_is_last_ = false;  // Whether `output_` ends the response.
   size_t unsent_ = 0;            // How much of `output_` the caller counts.
   bool awaiting_write_ = false;
+  std::string_view ping_;   // Of the stream, until its end is in `output_`.
+  bool is_silent_ = false;  // So far in this ping period.
 };
 
 }  // namespace quire::scheduler::http

@@ -11,11 +11,12 @@ std::string CorsHeaders(const Request& head, const OriginPolicy& policy) {
   std::string headers = "Vary: Origin\r\n";
   if (!head.origin || !policy.IsListed(*head.origin)) return headers;
   // A listed origin has parsed, and so holds nothing that needs escaping.
-  return headers + fmt::format(
-                       "Access-Control-Allow-Origin: {}\r\n"
-                       "Access-Control-Expose-Headers: X-Request-Id, "
-                       "X-Ignored-Fields, Retry-After, WWW-Authenticate\r\n",
-                       *head.origin);
+  return headers +
+         fmt::format(
+             "Access-Control-Allow-Origin: {}\r\n"
+             "Access-Control-Expose-Headers: X-Request-Id, "
+             "Request-Id, X-Ignored-Fields, Retry-After, WWW-Authenticate\r\n",
+             *head.origin);
 }
 
 bool IsPreflight(const Request& head) {
@@ -27,7 +28,7 @@ Response PreflightResponse(const Request& head) {
   // SDKs add headers of their own, and "*" would not cover Authorization.
   const std::string allowed =
       head.requested_headers.empty()
-          ? "authorization, content-type"
+          ? "authorization, content-type, x-api-key"
           : HeaderText(head.requested_headers, kMaxRequestedBytes);
   return {.content_type = "text/plain",
           .headers = fmt::format(

@@ -14,6 +14,7 @@ struct Request {
   std::string target;  // As sent: escaped, and with any query.
   std::string id;      // From X-Request-Id, or random. Safe in a header.
   std::string authorization;
+  std::string api_key;  // From X-Api-Key.
   std::string host;
   // A browser's Origin and Access-Control-Request-* headers.
   std::optional<std::string> origin;
@@ -24,6 +25,12 @@ struct Request {
   // Handler::Screen sets this, unless the request needs no key. One without a
   // tenant does not admit its connection, and its body is dropped.
   std::optional<TenantId> tenant;
+};
+
+// A refusal by HTTP itself, whose status no absl::StatusCode stands for.
+struct HttpError {
+  int status = 400;
+  std::string message;
 };
 
 }  // namespace quire::scheduler::http

@@ -42,7 +42,8 @@ std::string Unescaped(std::string_view text) {
 }  // namespace
 
 std::string RoutingHandler::HeadersFor(const Request& head) const {
-  return fmt::format("X-Request-Id: {}\r\n{}", head.id,
+  // OpenAI's SDKs read the first header, and Anthropic's the second.
+  return fmt::format("X-Request-Id: {0}\r\nRequest-Id: {0}\r\n{1}", head.id,
                      CorsHeaders(head, origins_));
 }
 
@@ -57,21 +58,23 @@ std::optional<Response> RoutingHandler::Screen(Request& head) {
   }
   if (route == nullptr) {
     return ErrorResponse(NotFound(
-        "there is no page {}; the API has /v1/models, /v1/completions and "
-        "/v1/chat/completions",
+        "there is no page {}; the API has /v1/models, /v1/completions, "
+        "/v1/chat/completions, /v1/responses and /v1/messages",
         path.substr(0, kMaxQuotedBytes)));
   }
   const bool is_get = route->method == "GET";
   if (head.method != route->method && !(is_get && head.method == "HEAD")) {
     const std::string_view allowed = is_get ? "GET, HEAD" : route->method;
-    Response refusal = ErrorResponse(
-        405, fmt::format("{} takes only {}", route->path, allowed));
+    Response refusal = Refuse(
+        head,
+        HttpError{405, fmt::format("{} takes only {}", route->path, allowed)});
     refusal.headers = fmt::format("Allow: {}\r\n", allowed);
     return refusal;
   }
   if (route->kind == Route::Kind::kProbe) return std::nullopt;
 
-  const absl::StatusOr<TenantId> tenant = api_keys_.Check(head.authorization);
+  const absl::StatusOr<TenantId> tenant =
+      api_keys_.Check(head.authorization, head.api_key);
   if (!tenant.ok()) return Refuse(head, tenant.status());
   head.tenant = *tenant;
   return std::nullopt;
@@ -83,6 +86,14 @@ Response RoutingHandler::Refuse(const Request& head,
   return route != nullptr && head.method == route->method
              ? router_.Refuse(*route, head.id, head.tenant.value_or(0), error)
              : ErrorResponse(error);
+}
+
+Response RoutingHandler::Refuse(const Request& head,
+                                const HttpError& error) const {
+  const Route* const route = router_.Find(PathOf(head.target));
+  return route != nullptr && route->http_error_response != nullptr
+             ? route->http_error_response(error.status, error.message)
+             : Handler::Refuse(head, error);
 }
 
 void RoutingHandler::Handle(Request request,

@@ -27,6 +27,7 @@ class RoutingHandler final : public Handler {
   std::optional<Response> Screen(Request& head) override;
   Response Refuse(const Request& head,
                   const absl::Status& error) const override;
+  Response Refuse(const Request& head, const HttpError& error) const override;
   void Handle(Request request, std::shared_ptr<Exchange> exchange) override;
 
  private:

@@ -9,7 +9,6 @@
 #include "boost/beast/http/status.hpp"
 #include "common/text.h"
 #include "fmt/chrono.h"
-#include "scheduler/api/openai/errors.h"
 #include "scheduler/api/public_ids.h"
 
 namespace quire::scheduler::http {
@@ -61,7 +60,7 @@ class BeastReader final
     return content_length().value_or(0);
   }
   bool expects_continue() const override { return expects_continue_; }
-  const Response& refusal() const override { return *refusal_; }
+  const HttpError& refusal() const override { return *refusal_; }
 
  private:
   Progress ReadHead(std::string_view& bytes) {
@@ -90,16 +89,14 @@ class BeastReader final
 
   Progress Refuse(error_code error) {
     if (error == beast::http::error::header_limit) {
-      refusal_ = openai::ErrorResponse(
-          431, fmt::format("the request's headers are over the limit of {}",
-                           FormatBytes(max_head_bytes_)));
+      refusal_ = {431,
+                  fmt::format("the request's headers are over the limit of {}",
+                              FormatBytes(max_head_bytes_))};
     } else if (error == beast::http::error::body_limit) {
-      refusal_ = openai::ErrorResponse(
-          413, fmt::format("the request's body is over the limit of {}",
-                           FormatBytes(max_body_bytes_)));
+      refusal_ = {413, fmt::format("the request's body is over the limit of {}",
+                                   FormatBytes(max_body_bytes_))};
     } else {
-      refusal_ = openai::ErrorResponse(
-          400, "the request is not valid HTTP/1.1: " + error.message());
+      refusal_ = {400, "the request is not valid HTTP/1.1: " + error.message()};
     }
     return Progress::kRefused;
   }
@@ -117,6 +114,8 @@ class BeastReader final
     if (is_header_done()) return;  // A trailer.
     if (name == field::authorization) {
       request_.authorization = value;
+    } else if (beast::iequals(spelling, "x-api-key")) {
+      request_.api_key = value;
     } else if (name == field::host) {
       AddToList(value, request_.host);
     } else if (name == field::origin) {
@@ -131,16 +130,15 @@ class BeastReader final
     } else if (name == field::expect && beast::iequals(value, "100-continue")) {
       expects_continue_ = !framing_.http_1_0;
     } else if (name == field::expect) {
-      refusal_ = openai::ErrorResponse(417, "Expect must be 100-continue");
+      refusal_ = {417, "Expect must be 100-continue"};
     } else if (name == field::transfer_encoding &&
                !beast::iequals(value, "chunked")) {
       // Beast would take the body for the next request.
-      refusal_ =
-          openai::ErrorResponse(400, "Transfer-Encoding must be chunked");
+      refusal_ = {400, "Transfer-Encoding must be chunked"};
     } else if (name == field::content_encoding &&
                !beast::iequals(value, "identity")) {
-      refusal_ = openai::ErrorResponse(
-          415, "Content-Encoding is not supported: send the body uncompressed");
+      refusal_ = {
+          415, "Content-Encoding is not supported: send the body uncompressed"};
     }
   }
 
@@ -169,7 +167,7 @@ class BeastReader final
   Request request_;
   Framing framing_;
   bool expects_continue_ = false;
-  std::optional<Response> refusal_;
+  std::optional<HttpError> refusal_;
 };
 
 void WriteHead(const Response& response, Framing framing,

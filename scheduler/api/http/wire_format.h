@@ -52,7 +52,7 @@ class RequestReader {
   virtual bool expects_continue() const = 0;
 
   // Valid after kRefused.
-  virtual const Response& refusal() const = 0;
+  virtual const HttpError& refusal() const = 0;
 };
 
 inline constexpr std::string_view kContinue = "HTTP/1.1 100 Continue\r\n\r\n";

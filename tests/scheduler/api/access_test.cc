@@ -16,6 +16,16 @@ TEST(ApiKeyTest, TakesTheSchemeInAnyCaseAndTheKeyExactly) {
   EXPECT_OK(ApiKeys().Check("Bearer anything"));
 }
 
+TEST(ApiKeyTest, EitherHeaderMayHaveTheKey) {
+  ASSERT_OK_AND_ASSIGN(const ApiKeys key, ApiKeys::Load("Key"));
+  ASSERT_OK_AND_ASSIGN(const TenantId tenant, key.Check("Bearer Key"));
+  for (const char* other : {"", "Bearer other", "Basic other"}) {
+    EXPECT_EQ(key.Check(other, "Key").value_or(0), tenant) << other;
+    EXPECT_TRUE(absl::IsUnauthenticated(key.Check(other, "key").status()));
+  }
+  EXPECT_EQ(key.Check("Bearer Key", "other").value_or(0), tenant);
+}
+
 class KeyFileTest : public testing::Test {
  protected:
   absl::StatusOr<ApiKeys> Load(std::string_view bytes) const {

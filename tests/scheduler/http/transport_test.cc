@@ -60,9 +60,16 @@ class Client {
     return recv(socket_.get(), &byte, 1, MSG_PEEK | MSG_DONTWAIT) > 0;
   }
 
-  void Skip(ssize_t bytes) {
+  std::string Read(size_t bytes) {
     std::string buffer(bytes, '\0');
-    EXPECT_EQ(recv(socket_.get(), buffer.data(), bytes, MSG_WAITALL), bytes);
+    EXPECT_EQ(recv(socket_.get(), buffer.data(), bytes, MSG_WAITALL),
+              std::ssize(buffer));
+    return buffer;
+  }
+
+  void SkipPast(char last) {
+    while (Read(1)[0] != last && !testing::Test::HasFailure()) {
+    }
   }
 
   std::string ReadToEnd() {
@@ -110,6 +117,7 @@ class TransportTest : public testing::Test, private Handler {
   MemoryBudget budget{int64_t{1} << 30};
   std::optional<net::Gate> gate;
   std::atomic<bool> abandoned = false;
+  std::string_view ping;
   std::unique_ptr<Transport> server;
 
  private:
@@ -124,7 +132,7 @@ class TransportTest : public testing::Test, private Handler {
           {.body = fmt::format("got {}", request.body.size())});
     }
     exchange->OnAbandoned([this](const absl::Status&) { abandoned = true; });
-    exchange->StartStream({});
+    exchange->StartStream({.ping = ping});
     stream_ = std::move(exchange);
     has_stream_ = true;
   }
@@ -176,8 +184,25 @@ TEST_F(TransportTest, NoTimeoutEndsAConnectionThatIsMerelyQuiet) {
             std::string::npos);
 }
 
+TEST_F(TransportTest, ASilentStreamPingsBetweenItsPiecesAndNotAfterThem) {
+  ping = "!";
+  Start({.ping_period = milliseconds(1)});
+  Client client = Connect("GET /stream HTTP/1.0\r\n\r\n");
+  Exchange& stream = AwaitStream();
+  client.SkipPast('!');
+  // So large that writing it must wait for the client.
+  const std::string piece(32 * kMiB, 'x');
+  stream.Send(piece, /*is_last=*/false);
+  client.SkipPast('x');
+  EXPECT_EQ(client.Read(piece.size() - 1).find('!'), std::string::npos);
+  EXPECT_EQ(client.Read(2), "!!");
+  stream.Send("end", /*is_last=*/true);
+  EXPECT_TRUE(client.ReadToEnd().ends_with("end"));
+}
+
 TEST_F(TransportTest, CutsOffAStalledReaderAfterATime) {
-  Start({.stall_timeout = milliseconds(50)});
+  ping = "!";
+  Start({.stall_timeout = milliseconds(50), .ping_period = milliseconds(1)});
   Client stalled = Connect(kGetStream);
   AwaitStream().Send(std::string(32 << 20, 'x'), /*is_last=*/false);
   EXPECT_TRUE(StreamIsAbandoned());
@@ -191,9 +216,9 @@ TEST_F(TransportTest, CountsOutputUntilItIsWritten) {
   stream.Send(std::string(32 * kMiB, 'x'), /*is_last=*/false);
   EXPECT_TRUE(stream.caller()->backed_up());
   EXPECT_GE(budget.used(), 32 * kMiB);
-  slow.Skip(30 * kMiB);
+  slow.Read(30 * kMiB);
   EXPECT_TRUE(Eventually([&] { return budget.used() < 5 * kMiB; }));
-  slow.Skip(2 * kMiB);
+  slow.Read(2 * kMiB);
   EXPECT_TRUE(Eventually([&] { return !stream.caller()->backed_up(); }));
 }
 
@@ -202,7 +227,7 @@ TEST_F(TransportTest, AReaderThatLeavesGivesEverythingBack) {
   std::optional<Client> slow = Connect(kGetStream);
   Exchange& stream = AwaitStream();
   stream.Send(std::string(32 * kMiB, 'x'), /*is_last=*/false);
-  slow->Skip(kMiB);
+  slow->Read(kMiB);
   stream.Send(std::string(kMiB, 'x'), /*is_last=*/false);
   slow.reset();
   EXPECT_TRUE(Eventually([&] { return budget.used() == 0; }));
@@ -230,7 +255,7 @@ TEST_F(TransportTest, KeepsWhatAResponseHoldsUntilItIsWritten) {
   const auto held = std::make_shared<int>();
   stream.OnAbandoned([held](const absl::Status&) {});
   stream.Send(std::string(32 << 20, 'x'), /*is_last=*/true);
-  slow.Skip(1 << 20);
+  slow.Read(1 << 20);
   EXPECT_EQ(held.use_count(), 2);
   slow.ReadToEnd();
   EXPECT_TRUE(Eventually([&] { return held.use_count() == 1; }));
