@@ -5,6 +5,7 @@
 
 #include "common/error_details.h"
 #include "common/status.h"
+#include "scheduler/core/prompt_length.h"
 
 namespace quire::scheduler {
 
@@ -44,12 +45,14 @@ absl::Status PromptTooLong(const StepLimits& limits, int64_t length,
           : fmt::format("KV pool of {} tokens (--kv-memory, --num-blocks)",
                         limits.max_length());
   // The first words are OpenAI's, because clients such as LiteLLM match them.
-  return WithReason(
+  const absl::Status error = WithReason(
       InvalidArgument(
           "This model's maximum context length is {} tokens. However, the "
           "prompt has {}{} tokens, which leaves no room for output in the {}.",
           limits.max_length(), at_least ? "at least " : "", length, place),
       reason::kPromptTooLong);
+  return WithPromptLength(error,
+                          {.tokens = length, .limit = limits.max_length() - 1});
 }
 
 }  // namespace quire::scheduler

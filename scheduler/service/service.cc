@@ -20,6 +20,7 @@
 #include "common/process/host_limits.h"
 #include "common/status.h"
 #include "proto/support/library_logs.h"
+#include "scheduler/api/anthropic/routes.h"
 #include "scheduler/api/api_keys.h"
 #include "scheduler/api/grpc/grpc_server.h"
 #include "scheduler/api/http/routing_handler.h"
@@ -235,6 +236,7 @@ class Service {
     openai::AddRoutes(models_, int64_t{flags_.max_seqs} + flags_.max_waiting,
                       *path_, router_.emplace(*path_));
     responses::AddRoutes(models_, *path_, *router_);
+    anthropic::AddRoutes(models_, *path_, *router_);
     AddProbes();
     const auto stall_timeout = std::chrono::ceil<std::chrono::milliseconds>(
         std::chrono::duration<double>(flags_.stall_timeout_seconds));

@@ -1,15 +1,18 @@
-"""Clients of the HTTP API: OpenAI's SDK, and a socket for what no library would send."""
+"""Clients of the HTTP API: the SDKs, and a socket for what no library would send."""
 
 import json
 import socket
 import ssl
 import struct
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import openai
 
 from tests.e2e.harness.process import PATIENCE_SECONDS
+
+if TYPE_CHECKING:
+    import anthropic
 
 
 def sdk(address: str, api_key: str = "none", scheme: str = "http", **http: Any) -> openai.OpenAI:
@@ -20,6 +23,18 @@ def sdk(address: str, api_key: str = "none", scheme: str = "http", **http: Any) 
         max_retries=0,
         timeout=PATIENCE_SECONDS,
         http_client=openai.DefaultHttpxClient(trust_env=False, **http),
+    )
+
+
+def anthropic_sdk(address: str, api_key: str = "none") -> "anthropic.Anthropic":
+    import anthropic  # It is slow to import, and few tests need it.
+
+    return anthropic.Anthropic(
+        base_url=f"http://{address}",
+        api_key=api_key,
+        max_retries=0,
+        timeout=PATIENCE_SECONDS,
+        http_client=anthropic.DefaultHttpxClient(trust_env=False),
     )
 
 

@@ -114,7 +114,7 @@ def test_only_the_cuda_module_needs_the_cuda_toolkit(part):
 
 
 @pytest.mark.parametrize("transport", ["http", "grpc"])
-@pytest.mark.parametrize("dialect", ["dialect", "openai", "responses"])
+@pytest.mark.parametrize("dialect", ["dialect", "openai", "responses", "anthropic"])
 def test_a_dialect_knows_no_transport(dialect, transport):
     reached = reachable_includes(f"scheduler/api/{dialect}")
     assert not [name for name in reached if name.startswith(f"scheduler/api/{transport}/")]

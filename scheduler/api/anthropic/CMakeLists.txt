@@ -1,0 +1,3 @@
+quire_library(quire_scheduler_anthropic
+  PUBLIC quire_scheduler_dialect
+  PRIVATE absl::strings)
