@@ -2,6 +2,8 @@
 #   docker build -f deploy/docker/cpu.Dockerfile -t quire:0.1.0 .
 
 FROM debian:12-slim AS build
+# The build gets llguidance with pip. This names a mirror, if you need one.
+ARG PIP_INDEX_URL
 WORKDIR /src
 COPY . .
 RUN ./run package

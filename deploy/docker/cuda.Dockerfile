@@ -18,6 +18,8 @@ RUN apt-get update \
 FROM debian:12-slim AS build
 COPY --from=toolkit /usr/local/cuda-13.0 /usr/local/cuda
 ENV PATH=/usr/local/cuda/bin:$PATH
+# The build gets llguidance with pip. This names a mirror, if you need one.
+ARG PIP_INDEX_URL
 WORKDIR /src
 COPY . .
 RUN ./run package --cuda \

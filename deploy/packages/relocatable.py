@@ -72,7 +72,12 @@ def make_relocatable(top: Path) -> list[Path]:
     programs = sorted((top / PROGRAMS).iterdir())
     binaries = [*programs, *top.glob(MODULE)]
     subprocess.run(["strip", "--strip-unneeded", *binaries], check=True)
-    libraries = _libraries_for(binaries)
+    # What `cmake --install` put here is found from the programs' own folder.
+    libraries = {
+        place: source
+        for place, source in _libraries_for(binaries).items()
+        if not source.resolve().is_relative_to(top.resolve())
+    }
     for place, source in libraries.items():
         (top / place).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(source, top / place)

@@ -14,7 +14,8 @@ from tests.e2e.harness.server import Programs
 pytestmark = pytest.mark.release_only
 
 ROOT = Path(__file__).parents[3]
-PROGRAMS = ["quire", "quire-scheduler", "quire-worker"]
+PROGRAMS = ["quire", "quire-grammar", "quire-scheduler", "quire-worker"]
+LLGUIDANCE = Path("lib/quire/libllguidance.so")
 HOST_RUNTIME = re.compile(r"ld-linux|lib(c|m|resolv|stdc\+\+|gcc_s)\.so")
 
 
@@ -58,11 +59,15 @@ def tarball(packages, tmp_path_factory):
 def check_serves(programs, models):
     """Requires the build's own answer, and returns the programs and libraries that gave it."""
     request = api.greedy("Hello", 8)
+    constrained = api.with_fields(
+        api.request("Hello", max_tokens=20), structured_output={"regex": "[0-9]{3}-ok"}
+    )
 
     def serve(folder, **options):
         outside = ["env", "--chdir=/"]
         with Programs(folder).serve(models["llama"], wrapper=outside, **options) as server:
             answer = server.generate(request)
+            assert re.fullmatch("[0-9]{3}-ok", server.generate(constrained).choices[0].text)
             maps = "".join(Path(f"/proc/{id}/maps").read_text() for id in server.process.members())
         return answer, {Path(path) for path in re.findall(r" r-xp [^/\n]*(/.*)", maps)}
 
@@ -99,7 +104,8 @@ def test_the_deb_is_small_and_serves(deb, check_serves, tmp_path):
     output("dpkg-deb", "--extract", deb, tmp_path)
     assert {tmp_path / "usr/bin" / name for name in PROGRAMS} <= check_serves(tmp_path / "usr/bin")
     assert "Apache License" in (tmp_path / "usr/share/doc/quire/copyright").read_text()
-    assert not list(tmp_path.rglob("*.so"))
+    assert list(tmp_path.rglob("*.so")) == [tmp_path / "usr" / LLGUIDANCE]
+    assert "MIT License" in (tmp_path / "usr/share/doc/quire/notices/llguidance").read_text()
     for line in output("dpkg-deb", "--contents", deb).splitlines():
         assert re.match(r"(drwxr-xr-x|-rwxr-xr-x|-rw-r--r--) root/root", line)
 
@@ -116,7 +122,7 @@ def test_the_deb_depends_on_the_package_of_every_library_that_it_needs(deb, prog
     files = output("dpkg-query", "--listfiles", *providers).splitlines()
     needed = needed_libraries(*(programs.folder / name for name in PROGRAMS))
     assert needed
-    assert needed <= {Path(file).name for file in files}
+    assert needed - {LLGUIDANCE.name} <= {Path(file).name for file in files}
 
 
 def test_the_tarball_serves_with_its_own_libraries(tarball, check_serves, tmp_path):
@@ -149,7 +155,8 @@ def test_the_tarball_is_for_any_user_and_has_a_notice_for_each_library(tarball):
     covered = {Path(file).name for file in output("dpkg-query", "-L", *listed).splitlines()}
     bundled = {path.name for path in tarball.glob("lib/*/*")}
     assert len(bundled) > 20
-    assert bundled <= covered
+    assert bundled - covered == {LLGUIDANCE.name}
+    assert "MIT License" in (notices / "llguidance").read_text()
 
 
 def test_the_cuda_module_is_a_package_of_its_own(packages, deb, tarball, models, tmp_path):
