@@ -6,7 +6,7 @@ readonly GPU_CHECK_FOLDER=$ROOT/build/gpu-check
 
 # gpu_check_sources COMMAND
 gpu_check_sources() {
-  "${PYTHON:-python3}" -I "$ROOT/tests/gpu_check/sources.py" "$1" "$ROOT" "$GPU_CHECK_FOLDER"
+  "${PYTHON:-python3}" -I "$ROOT/tests/gpu_check/packing/sources.py" "$1" "$ROOT" "$GPU_CHECK_FOLDER"
 }
 
 unpack_gpu_check_bundle() {
@@ -28,7 +28,7 @@ make_gpu_check_bundle() (
     die "the bundle needs the CUDA 13 Toolkit, with nvcc and cuBLAS, and NCCL"
   build release "$options" gpu_check
   cd "$ROOT" || exit
-  "$VENV/bin/python" -m tests.gpu_check.make_bundle \
+  "$VENV/bin/python" -m tests.gpu_check.packing.make_bundle \
     "$(build_folder release)" "$GPU_CHECK_BUNDLE" "$digests"
   unpack_gpu_check_bundle
 )

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.gpu_check.random_model import safetensors_header, shard_shapes
+from tests.gpu_check.parts.random_model import safetensors_header, shard_shapes
 from tests.gpu_check.workloads import FULL, Model
 
 MODEL = FULL.models["1b"]

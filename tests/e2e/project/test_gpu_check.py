@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from tests.e2e.harness.process import wait_until
-from tests.gpu_check import sources
-from tests.gpu_check.stages import PARTS
+from tests.gpu_check.driver.stages import PARTS
+from tests.gpu_check.packing import sources
 from tests.gpu_check.workloads import REHEARSAL
 
 pytestmark = pytest.mark.release_only
@@ -42,7 +42,15 @@ def archive(build, tmp_path_factory):
     path = tmp_path_factory.mktemp("archive") / "gpu-check.tar.gz"
     digests = path.with_name("digests")
     digests.write_text(json.dumps(sources.digests(ROOT)))
-    make = [sys.executable, "-m", "tests.gpu_check.make_bundle", "--fast", build, path, digests]
+    make = [
+        sys.executable,
+        "-m",
+        "tests.gpu_check.packing.make_bundle",
+        "--fast",
+        build,
+        path,
+        digests,
+    ]
     subprocess.run(make, cwd=ROOT, check=True)
     return path
 
@@ -131,6 +139,7 @@ def test_rehearsal(check, bundle, tmp_path):
             assert outcome == ("not run", "torch is not installed")
         else:
             assert outcome[0] == "passed", report
+    assert "constrained answers" in report
     assert parts["kernels"][1] == parts["racecheck"][1] == "2 passed"
     assert "Its timings are not measurements" in report
     assert "A group of one tests no NCCL kernel" in report

@@ -10,10 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.gpu_check import benchmarks, figures, report, sources, stages, suites
-from tests.gpu_check.bundle import Bundle
-from tests.gpu_check.runner import time_limit
-from tests.gpu_check.session import FAILED, NOT_RUN, PASSED, Findings, Session
+from tests.gpu_check.driver import figures, report, stages
+from tests.gpu_check.driver.runner import time_limit
+from tests.gpu_check.driver.session import FAILED, NOT_RUN, PASSED, Findings, Session
+from tests.gpu_check.packing import sources
+from tests.gpu_check.packing.bundle import Bundle
+from tests.gpu_check.parts import benchmarks, suites
 from tests.gpu_check.workloads import FULL, Product
 
 pytestmark = pytest.mark.release_only
@@ -160,9 +162,9 @@ class Checkout:
         self.source = root / "kernels/kernel.cu"
         shutil.copytree(ROOT / "tools", root / "tools")
         shutil.copy(ROOT / "run", root)
-        for folder in ("kernels", "tests/gpu_check", "build/venv/bin"):
+        for folder in ("kernels", "tests/gpu_check/packing", "build/venv/bin"):
             (root / folder).mkdir(parents=True)
-        shutil.copy(sources.__file__, root / "tests/gpu_check")
+        shutil.copy(sources.__file__, root / "tests/gpu_check/packing")
         self.source.write_text("first")
         with (root / "tools/gpu_check.sh").open("a") as script:
             script.write("""

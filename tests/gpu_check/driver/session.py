@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tests.gpu_check.bundle import Bundle
+from tests.gpu_check.packing.bundle import Bundle
 from tests.gpu_check.workloads import Workloads
 
 PASSED = "passed"

@@ -13,8 +13,7 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tests.gpu_check.bundle import Bundle
-from tests.gpu_check.session import (
+from tests.gpu_check.driver.session import (
     FAILED,
     NOT_RUN,
     PASSED,
@@ -24,6 +23,7 @@ from tests.gpu_check.session import (
     Session,
     UnavailableError,
 )
+from tests.gpu_check.packing.bundle import Bundle
 from tests.gpu_check.workloads import Workloads
 
 # A process that is stuck in the driver may never end, even when killed.
@@ -36,7 +36,7 @@ class Part:
     name: str
     # What is kept for it, however long earlier parts take.
     reserved_seconds: int
-    # "module.function", which takes a Session and `arguments`. Only the part's own process
+    # "folder.module.function", which takes a Session and `arguments`. Only the part's own process
     # imports it, so a broken package costs only the parts that use it.
     function: str
     arguments: tuple[object, ...] = ()
@@ -131,9 +131,9 @@ def run_part(part: Part, bundle: Bundle, workloads: Workloads, seconds: float) -
 
 def _work(job: Path) -> None:
     path, arguments, session = pickle.loads(job.read_bytes())
-    module, function = path.split(".")
+    module, function = path.rsplit(".", 1)
     try:
-        getattr(importlib.import_module(f"{__package__}.{module}"), function)(session, *arguments)
+        getattr(importlib.import_module(f"tests.gpu_check.{module}"), function)(session, *arguments)
     except ModuleNotFoundError as error:
         optional = error.name in ("torch", "transformers", "flashinfer")
         session.outcome("all", NOT_RUN if optional else FAILED, f"{error.name} is not installed")

@@ -1,14 +1,14 @@
 """Servers on the GPU against what transformers computes in fp32 for the tiny checkpoints."""
 
 import fnmatch
-import json
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
-from tests.gpu_check.serving import serve
-from tests.gpu_check.session import CheckError, Session, UnavailableError
+from tests.gpu_check.driver.session import CheckError, Session, UnavailableError
+from tests.gpu_check.parts import constraints
+from tests.gpu_check.parts.serving import serve, stream
 from tests.support import expectations, tiny_checkpoints
 from tests.support.expectations import F16_CHECKPOINTS, Case
 
@@ -18,10 +18,9 @@ _SMALL_POOL = ("--num-blocks", 512, "--max-seqs", 16)
 
 
 def _generate(session: Session, address: str, prompt: list[int], **sampling: int) -> list[Any]:
-    """The pieces of a greedy answer. Protobuf's JSON leaves out fields that are zero or empty."""
+    """The pieces of a greedy answer."""
     sampling |= {"temperature": 0, "ignore_eos": True}
-    request = json.dumps({"tokens": {"ids": prompt}, "sampling": sampling})
-    return [json.loads(line) for line in session.run("api_client", address, request).splitlines()]
+    return stream(session, address, {"tokens": {"ids": prompt}, "sampling": sampling})
 
 
 def _logprobs(positions: list[Any]) -> list[float]:
@@ -110,6 +109,9 @@ def check_checkpoints(session: Session, ranks: int, *flags: str) -> None:
             tiny_checkpoints.write_checkpoint(name, folder)
             with serve(session, folder, "--tp", ranks, *_SMALL_POOL, *flags) as address:
                 _compare(session, address, name, notes)
+                if name == "llama":  # Masks do not depend on the family.
+                    with session.check("constrained answers") as texts:
+                        constraints.check_answers(session, address, texts)
         # Another server takes long to start, so only the plainest way of serving gets one.
         if ranks == 1 and not flags and name in F16_CHECKPOINTS:
             with (

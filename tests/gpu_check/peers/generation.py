@@ -6,8 +6,8 @@ from typing import Any
 import torch
 import transformers
 
-from tests.gpu_check.peer_device import choose_device
-from tests.gpu_check.session import CheckError, Session
+from tests.gpu_check.driver.session import CheckError, Session
+from tests.gpu_check.peers.device import choose_device
 
 _WARM_UP_TOKENS = 4
 # Its default block size.

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from deploy.packages.relocatable import NVIDIA_LIBRARY
-from tests.gpu_check import figures
-from tests.gpu_check.bundle import ORIGIN, Bundle
-from tests.gpu_check.runner import Result
-from tests.gpu_check.session import NOT_RUN, PASSED, UNFINISHED
-from tests.gpu_check.stages import TWO_RANK_PARTS
+from tests.gpu_check.driver import figures
+from tests.gpu_check.driver.runner import Result
+from tests.gpu_check.driver.session import NOT_RUN, PASSED, UNFINISHED
+from tests.gpu_check.driver.stages import TWO_RANK_PARTS
+from tests.gpu_check.packing.bundle import ORIGIN, Bundle
 from tests.gpu_check.workloads import REHEARSAL, Workloads
 
 _REHEARSAL_NOTE = (

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from time import monotonic, sleep
 
-from tests.gpu_check.session import FAILED, NOT_RUN, PASSED, UNFINISHED, CheckError, Session
+from tests.gpu_check.driver.session import FAILED, NOT_RUN, PASSED, UNFINISHED, CheckError, Session
 
 # The tests' reference results keep a core busy.
 _MAX_PROCESSES = 4

@@ -3,7 +3,7 @@
 import shutil
 import subprocess
 
-from tests.gpu_check.session import FINDS_A_GPU, Session
+from tests.gpu_check.driver.session import FINDS_A_GPU, Session
 
 
 def _cuda_version(number: int) -> str:

@@ -9,19 +9,19 @@ import time
 from pathlib import Path
 
 from deploy.packages import relocatable
-from tests.gpu_check import bundle, sources
+from tests.gpu_check.packing import bundle, sources
 from tests.gpu_check.workloads import FULL
 
 MOST_BYTES = 40_000_000
 
-_ROOT = Path(__file__).parents[2]
+_ROOT = Path(__file__).parents[3]
 _PROGRAMS = [
-    *(f"bin/{name}" for name in ("quire", "quire-scheduler", "quire-worker")),
+    *(f"bin/{name}" for name in ("quire", "quire-grammar", "quire-scheduler", "quire-worker")),
     *(f"test_bin/{name}" for name in ("gpu_bench", "step_bench", "api_client", *FULL.filters)),
 ]
 _SOURCES = [
     "deploy/packages/relocatable.py",
-    "tests/gpu_check/*.py",
+    "tests/gpu_check/**/*.py",
     "tests/support/*.py",
     "tests/data/models/*.json",
     "tests/data/sampling_cases.json",
@@ -37,6 +37,11 @@ def _add_binaries(top: Path, build: Path) -> None:
     for path in _PROGRAMS:
         _copy(build / path, top / relocatable.PROGRAMS / Path(path).name)
     _copy(build / relocatable.MODULE, top / relocatable.MODULE)
+    # Neither is there if the build was given a libllguidance.
+    for library in build.glob("lib/quire/*.so"):
+        _copy(library, top / relocatable.LIBRARIES / library.name)
+    for licence in build.glob("llguidance/*/LICENSE"):
+        _copy(licence, top / "notices/llguidance")
     relocatable.make_relocatable(top)
 
 

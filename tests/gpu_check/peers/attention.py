@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from tests.gpu_check.peer_device import choose_device
-from tests.gpu_check.session import Session, UnavailableError
+from tests.gpu_check.driver.session import Session, UnavailableError
+from tests.gpu_check.peers.device import choose_device
 from tests.gpu_check.workloads import BLOCK_SIZE, Attention
 
 # One call for each layer.

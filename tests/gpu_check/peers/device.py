@@ -2,7 +2,7 @@
 
 import torch
 
-from tests.gpu_check.session import Session, UnavailableError
+from tests.gpu_check.driver.session import Session, UnavailableError
 from tests.gpu_check.workloads import REHEARSAL
 
 

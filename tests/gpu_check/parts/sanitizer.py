@@ -3,9 +3,9 @@
 import os
 import shutil
 
-from tests.gpu_check import suites
-from tests.gpu_check.bundle import toolkit_folders
-from tests.gpu_check.session import CheckError, Session, UnavailableError
+from tests.gpu_check.driver.session import CheckError, Session, UnavailableError
+from tests.gpu_check.packing.bundle import toolkit_folders
+from tests.gpu_check.parts import suites
 
 _FLAGS = ("--error-exitcode", "87", "--print-limit", "10")
 # Races and barriers within cuBLAS are not ours to mend, but an access out of bounds may be.

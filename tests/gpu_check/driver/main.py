@@ -7,10 +7,11 @@ import sys
 import time
 from pathlib import Path
 
-from tests.gpu_check import report, stages, workloads
-from tests.gpu_check.bundle import Bundle
-from tests.gpu_check.runner import Result, run_part, time_limit
-from tests.gpu_check.session import FAILED, FINDS_A_GPU
+from tests.gpu_check import workloads
+from tests.gpu_check.driver import report, stages
+from tests.gpu_check.driver.runner import Result, run_part, time_limit
+from tests.gpu_check.driver.session import FAILED, FINDS_A_GPU
+from tests.gpu_check.packing.bundle import Bundle
 
 
 def _parse_arguments() -> argparse.Namespace:
@@ -59,7 +60,7 @@ def main() -> int:
         # Unwinding stops the running part and removes its files.
         signal.signal(number, lambda received, _: sys.exit(128 + received))
 
-    bundle = Bundle.open(Path(__file__).resolve().parents[2], options.own_runtime)
+    bundle = Bundle.open(Path(__file__).resolve().parents[3], options.own_runtime)
     sizes = workloads.REHEARSAL if options.rehearse or bundle.emulated else workloads.FULL
     parts = options.parts
     path = options.out / (f"gpu-check-{options.stage}.md" if options.stage else "gpu-check.md")

@@ -1,13 +1,14 @@
 """Real servers on the GPU, and their speed with random weights of a real model's shape."""
 
 import contextlib
+import json
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tests.gpu_check.random_model import write_model
-from tests.gpu_check.session import CheckError, Session
+from tests.gpu_check.driver.session import CheckError, Session
+from tests.gpu_check.parts.random_model import write_model
 
 
 @contextlib.contextmanager
@@ -28,6 +29,12 @@ def serve(session: Session, model: Path, *flags: Any) -> Iterator[str]:
             process.communicate()
     if process.returncode != 0:
         raise CheckError(f"the server ended with status {process.returncode}")
+
+
+def stream(session: Session, address: str, request: dict[str, Any]) -> list[Any]:
+    """The pieces of an answer. Protobuf's JSON leaves out fields that are zero or empty."""
+    lines = session.run("api_client", address, json.dumps(request)).splitlines()
+    return [json.loads(line) for line in lines]
 
 
 def _bench(session: Session, address: str, streams: int) -> Any:

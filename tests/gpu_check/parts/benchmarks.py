@@ -5,8 +5,8 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tests.gpu_check.figures import ARITHMETIC, BANDWIDTH, LAUNCH_SETTINGS, PRODUCT_SETTINGS
-from tests.gpu_check.session import FAILED, PASSED, UNFINISHED, Session
+from tests.gpu_check.driver.figures import ARITHMETIC, BANDWIDTH, LAUNCH_SETTINGS, PRODUCT_SETTINGS
+from tests.gpu_check.driver.session import FAILED, PASSED, UNFINISHED, Session
 from tests.gpu_check.workloads import BLOCK_SIZE, Product
 
 # By the name of its check, a command's words.
@@ -115,7 +115,7 @@ def time_sampler(session: Session) -> None:
 
 
 def time_steps(session: Session) -> None:
-    from tests.gpu_check.random_model import write_model  # No other part here needs numpy.
+    from tests.gpu_check.parts.random_model import write_model  # No other part here needs numpy.
 
     sizes = session.workloads
     folder = write_model(sizes.models["8b"], session.scratch / "model")
