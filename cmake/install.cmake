@@ -3,8 +3,11 @@
 # in ../lib, so those two folders do not follow GNUInstallDirs.
 
 set(doc_folder share/doc/quire)
+# The build folder has the same layout. A search path that CMake meant to rewrite
+# would be padded with empty entries, which stand for the current folder.
 set_target_properties(quire-grammar quire-worker PROPERTIES
-                      INSTALL_RPATH $ORIGIN/../lib/quire)
+  INSTALL_RPATH $ORIGIN/../lib/quire INSTALL_RPATH_USE_LINK_PATH ON
+  BUILD_WITH_INSTALL_RPATH ON)
 install(TARGETS quire quire-grammar quire-scheduler quire-worker
         DESTINATION bin COMPONENT programs)
 install(DIRECTORY proto/quire/v1 DESTINATION share/quire/proto/quire

@@ -94,12 +94,16 @@ function(quire_import_llguidance_wheel)
   # Nothing of ours names them, so the linker must be told to take them.
   target_link_options(llguidance_stand_ins INTERFACE
                       LINKER:--undefined=Py_IsInitialized)
+  # Not in lib itself, where once installed it could pass for the ordinary one.
+  set(place lib/quire)
+  set(linked ${PROJECT_BINARY_DIR}/${place}/libllguidance.so)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${place})
+  file(CREATE_LINK ${library} ${linked} COPY_ON_ERROR)
   add_library(llguidance SHARED IMPORTED GLOBAL)
   set_target_properties(llguidance PROPERTIES
-    IMPORTED_LOCATION ${library} IMPORTED_NO_SONAME ON
+    IMPORTED_LOCATION ${linked} IMPORTED_NO_SONAME ON
     INTERFACE_LINK_LIBRARIES llguidance_stand_ins)
-  # Not in lib itself, where it could pass for the ordinary library.
-  install(FILES ${library} DESTINATION lib/quire COMPONENT programs)
+  install(FILES ${library} DESTINATION ${place} COMPONENT programs)
   install(FILES ${folder}/LICENSE DESTINATION share/doc/quire/notices
           RENAME llguidance COMPONENT programs)
 endfunction()

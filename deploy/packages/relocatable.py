@@ -46,11 +46,11 @@ def libraries_in(listing: str) -> dict[str, str]:
     return dict(re.findall(r"^\s*(\S+) => (.*?)(?: \(0x\w+\))?$", listing, re.MULTILINE))
 
 
-def _libraries_for(binaries: list[Path]) -> dict[str, Path]:
+def _libraries_for(top: Path, binaries: list[Path]) -> dict[str, Path]:
     """By its place in the folder, each file of the system that the binaries need."""
     needed: dict[str, str] = {}
     for binary in binaries:
-        needed |= libraries_in(ldd(binary))
+        needed |= libraries_in(ldd(binary, str(top / LIBRARIES)))
     glibc = Path(needed["libc.so.6"]).parent
     files = {f"{RUNTIME}/{name}": glibc / name for name in _GLIBC_STUBS}
     files[f"{LOADER_PROGRAMS}/ld.so"] = next(glibc.glob("ld-linux*.so*"))
@@ -59,6 +59,8 @@ def _libraries_for(binaries: list[Path]) -> dict[str, Path]:
             continue
         if not Path(path).is_file():
             sys.exit(f"cannot bundle {name}: {path}")
+        if Path(path).resolve().is_relative_to(top.resolve()):
+            continue  # It came with the programs.
         folder = RUNTIME if name.startswith(_RUNTIME_LIBRARIES) else LIBRARIES
         files[f"{folder}/{name}"] = Path(path)
     return files
@@ -72,12 +74,7 @@ def make_relocatable(top: Path) -> list[Path]:
     programs = sorted((top / PROGRAMS).iterdir())
     binaries = [*programs, *top.glob(MODULE)]
     subprocess.run(["strip", "--strip-unneeded", *binaries], check=True)
-    # What `cmake --install` put here is found from the programs' own folder.
-    libraries = {
-        place: source
-        for place, source in _libraries_for(binaries).items()
-        if not source.resolve().is_relative_to(top.resolve())
-    }
+    libraries = _libraries_for(top, binaries)
     for place, source in libraries.items():
         (top / place).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(source, top / place)

@@ -93,6 +93,13 @@ def check_needs_only_a_driver_for_cuda(folder, model):
     assert "CUDA module" not in message
 
 
+def test_no_program_looks_for_libraries_in_the_current_folder(programs):
+    dynamic = output("readelf", "--dynamic", *(programs.folder / name for name in PROGRAMS))
+    paths = re.findall(r"Library r(?:un)?path: \[(.*)\]", dynamic)
+    assert paths
+    assert all(entry.startswith(("/", "$ORIGIN")) for path in paths for entry in path.split(":"))
+
+
 def test_cmake_installs_into_a_prefix(build, check_serves, tmp_path):
     output("cmake", "--install", build, "--prefix", tmp_path)
     assert {tmp_path / "bin" / name for name in PROGRAMS} <= check_serves(tmp_path / "bin")
