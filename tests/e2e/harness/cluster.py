@@ -29,6 +29,7 @@ from tests.e2e.harness.hosts import Network, bridged_hosts
 from tests.e2e.harness.process import PATIENCE_SECONDS, Process, wait_until
 
 _PROGRAMS = "/opt/quire/bin"
+_LIBRARIES = "/opt/quire/lib"
 _SYSTEM = ["/usr", "/bin", "/sbin", "/lib", "/lib64", "/dev", "/sys"]
 _DOMAIN = "cluster.local"
 # Nothing dials it.
@@ -94,7 +95,8 @@ def _isolation(release: Release, pod: Pod, root: Path, programs: Path, node: str
     The folder is root's, so the pod's user can write to nothing but its volumes.
     """
     mounts = []
-    binds = {_PROGRAMS: programs} | {path: path for path in _SYSTEM if Path(path).exists()}
+    binds = {_PROGRAMS: programs, _LIBRARIES: programs.parent / "lib"}
+    binds |= {path: path for path in _SYSTEM if Path(path).exists()}
     for inside, outside in binds.items():
         (root / inside[1:]).mkdir(parents=True)
         mounts.append(["--rbind", outside, root / inside[1:]])
