@@ -1,12 +1,15 @@
 #ifndef QUIRE_SCHEDULER_API_CONSTRAINT_COMPILER_H_
 #define QUIRE_SCHEDULER_API_CONSTRAINT_COMPILER_H_
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <string>
 
 #include "absl/functional/any_invocable.h"
 #include "absl/status/statusor.h"
+#include "common/grammar/checker/checker.h"
+#include "common/grammar/lru_map.h"
 #include "common/task_queue.h"
 #include "scheduler/api/caller.h"
 #include "scheduler/text/grammar/grammar_builder.h"
@@ -43,7 +46,19 @@ class ConstraintCompiler {
   void Close();
 
  private:
-  TaskQueue quick_;
+  struct Job;
+  struct Lane {
+    grammar::Checker checker;  // Only the queue's thread uses it.
+    TaskQueue queue;
+  };
+
+  void Post(Lane& lane, std::unique_ptr<Job> job);
+  Result Run(Lane& lane, const Job& job);
+
+  grammar::LruMap<std::shared_ptr<const CheckedGrammar>> cache_;
+  std::atomic<bool> closed_ = false;
+  Lane slow_;
+  Lane quick_;
 };
 
 }  // namespace quire::scheduler

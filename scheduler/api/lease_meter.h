@@ -13,7 +13,7 @@ namespace quire::scheduler {
 
 // Meters a job that is done for a caller. It leases the most that the job has
 // held, and gives MemoryLease's errors, or CANCELLED once the client has left.
-class LeaseMeter final : public WorkMeter {
+class LeaseMeter : public WorkMeter {
  public:
   // `what` is as in MemoryLease::Resize, and must outlive the meter.
   LeaseMeter(std::shared_ptr<Caller> caller, std::string_view what)
@@ -22,9 +22,11 @@ class LeaseMeter final : public WorkMeter {
   // Ends the job, and returns a lease on the `bytes` of its result.
   MemoryLease Keep(size_t bytes) &&;
 
+ protected:
+  absl::Status CheckWanted() const override;
+
  private:
   absl::StatusOr<size_t> Grant(size_t bytes) override;
-  absl::Status CheckWanted() const override;
 
   MemoryLease lease_;
   const std::string_view what_;

@@ -3,14 +3,16 @@
 #include <utility>
 
 #include "common/crypto/digest.h"
-#include "common/error_details.h"
-#include "common/escape.h"
+#include "scheduler/text/grammar/lark_writer.h"
+#include "scheduler/text/grammar/value_writer.h"
 
 namespace quire::scheduler {
 
 std::string GrammarBuilder::Literal(std::string_view text) {
-  return Quoted(text);
+  return lark::Literal(text);
 }
+
+std::string_view GrammarBuilder::JsonSpace() { return lark::kJsonSpace; }
 
 void GrammarBuilder::Define(std::string_view head, std::string_view body) {
   rules_.append(head).append(": ").append(body).push_back('\n');
@@ -33,7 +35,7 @@ std::string GrammarBuilder::AddShape(const OutputShape& shape) {
     source.kind = Source::Kind::kChoice;
     source.text = Json(Json::Array(texts.begin(), texts.end())).Dump();
   }
-  return AddUse({AddSource(std::move(source)), /*is_argument=*/false, "", ""});
+  return AddUse({Use::Kind::kWhole, AddSource(std::move(source)), {}, ""});
 }
 
 GrammarBuilder::Parameters GrammarBuilder::AddParameters(
@@ -45,14 +47,19 @@ GrammarBuilder::Parameters GrammarBuilder::AddParameters(
 std::string GrammarBuilder::AddArguments(Parameters parameters,
                                          std::string_view string_mark) {
   return AddUse(
-      {parameters.index, /*is_argument=*/false, "", std::string(string_mark)});
+      {Use::Kind::kWhole, parameters.index, {}, std::string(string_mark)});
 }
 
-std::string GrammarBuilder::AddArgument(Parameters parameters,
-                                        std::string_view name,
-                                        std::string_view end) {
-  return AddUse({parameters.index, /*is_argument=*/true, std::string(name),
-                 std::string(end)});
+std::string GrammarBuilder::AddStringArgument(
+    Parameters parameters, std::optional<std::string_view> name) {
+  return AddUse({Use::Kind::kStringArgument, parameters.index,
+                 std::optional<std::string>(name), ""});
+}
+
+std::string GrammarBuilder::AddOtherArgument(
+    Parameters parameters, std::optional<std::string_view> name) {
+  return AddUse({Use::Kind::kOtherArgument, parameters.index,
+                 std::optional<std::string>(name), ""});
 }
 
 std::string GrammarBuilder::Fingerprint() const {
@@ -68,9 +75,10 @@ std::string GrammarBuilder::Fingerprint() const {
     add(source.text);
   }
   for (const Use& use : uses_) {
-    add(fmt::format("use {} {}", use.source, use.is_argument));
-    add(use.name);
-    add(use.mark);
+    add(fmt::format("use {} {} {}", static_cast<int>(use.kind), use.source,
+                    use.argument.has_value()));
+    add(use.argument.value_or(""));
+    add(use.string_mark);
   }
   return digest.Finish();
 }
@@ -82,33 +90,14 @@ size_t GrammarBuilder::AddSource(Source source) {
 }
 
 std::string GrammarBuilder::AddUse(Use use) {
-  bytes_ += sizeof(use) + use.name.size() + use.mark.size();
+  bytes_ += sizeof(use) + use.argument.value_or("").size();
   uses_.push_back(std::move(use));
-  return fmt::format("q_use{}", uses_.size() - 1);
+  return NameOfUse(uses_.size() - 1);
 }
 
-absl::StatusOr<std::string> GrammarBuilder::Finish(const GrammarCheck& check,
-                                                   WorkMeter& meter) const {
-  QUIRE_RETURN_IF_ERROR(meter.Check());
-  std::string lark = rules_;
-  for (size_t i = 0; i < uses_.size(); ++i) {
-    const Use& use = uses_[i];
-    const Source& source = sources_[use.source];
-    std::string body = "%json " + source.text;
-    if (use.is_argument) {
-      lark +=
-          fmt::format("q_text{}[lazy]: /(?s:.*)/ {}\n", i, Literal(use.mark));
-      body = fmt::format("q_text{}", i);
-    } else if (source.kind > Source::Kind::kParameters) {
-      return InvalidField(source.field, "is not supported");
-    }
-    lark += fmt::format("q_use{}: {}\n", i, body);
-  }
-  const Json root = Json::Object{{"lark_grammar", lark}};
-  std::string grammar =
-      Json(Json::Object{{"grammars", Json::Array{root}}}).Dump();
-  QUIRE_RETURN_IF_ERROR(check(grammar).status());
-  return grammar;
+std::string GrammarBuilder::NameOfUse(size_t index) const {
+  const bool is_terminal = uses_[index].kind == Use::Kind::kStringArgument;
+  return fmt::format("{}{}", is_terminal ? "Q_USE" : "q_use", index);
 }
 
 }  // namespace quire::scheduler

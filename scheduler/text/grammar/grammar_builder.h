@@ -9,12 +9,20 @@
 // Finish, which a cache can skip. No rule skips white space before or after its
 // value. llguidance's lexer is greedy and never goes back, so free text before
 // a value must end in a lazy lexeme.
+//
+// A schema becomes plain Lark, in these steps: schema.h, alternatives.h,
+// value_graph.h and value_writer.h. llguidance's own %json would not do. It
+// fixes the order of a tool's arguments, cannot write bare strings, and refuses
+// the lookaheads and unions that pydantic and zod write. It also lets invalid
+// text through: 0 for a number between 0 and 0.5, exclusive; the date
+// 2023-02-29; and any value for a property whose name is spelt with an escape.
 
 #ifndef QUIRE_SCHEDULER_TEXT_GRAMMAR_GRAMMAR_BUILDER_H_
 #define QUIRE_SCHEDULER_TEXT_GRAMMAR_GRAMMAR_BUILDER_H_
 
 #include <cstddef>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -31,9 +39,9 @@ enum class Enforcement {
   kBestEffort,  // What cannot be enforced is dropped.
 };
 
-// Compiles a grammar. It gives INVALID_ARGUMENT if llguidance refuses it, and
-// otherwise whether the grammar allows any text.
-using GrammarCheck = std::function<absl::StatusOr<bool>(const std::string&)>;
+// Compiles a grammar. INVALID_ARGUMENT means that llguidance refuses it, or
+// that it allows no text.
+using GrammarCheck = std::function<absl::Status(const std::string&)>;
 
 class GrammarBuilder {
  public:
@@ -42,6 +50,10 @@ class GrammarBuilder {
   struct Parameters {
     size_t index = 0;
   };
+
+  // JSON's optional white space, as a terminal's body. It is the end of the
+  // lexemes for `{`, `[`, `,` and `:`, and the start of those for `}` and `]`.
+  static std::string_view JsonSpace();
 
   // A Lark string that matches exactly `text`.
   static std::string Literal(std::string_view text);
@@ -65,10 +77,13 @@ class GrammarBuilder {
   std::string AddArguments(Parameters parameters,
                            std::string_view string_mark = {});
 
-  // The value of one argument, and then `end`. A string is bare, and cannot
-  // contain `end`. Any other value is JSON.
-  std::string AddArgument(Parameters parameters, std::string_view name,
-                          std::string_view end);
+  // One argument's strings, as bare text. This returns a terminal's name. With
+  // no `name`, the argument is any that the schema does not list.
+  std::string AddStringArgument(Parameters parameters,
+                                std::optional<std::string_view> name);
+  // Its other values, as JSON. Either of the two may match nothing.
+  std::string AddOtherArgument(Parameters parameters,
+                               std::optional<std::string_view> name);
 
   // Equal only for builders that Finish alike.
   std::string Fingerprint() const;
@@ -94,16 +109,19 @@ class GrammarBuilder {
 
   // A rule that was promised.
   struct Use {
+    enum class Kind { kWhole, kStringArgument, kOtherArgument };
+
+    Kind kind = Kind::kWhole;
     size_t source = 0;
-    bool is_argument = false;
-    std::string name;  // Of the argument.
-    std::string mark;  // Its `end`, or else the `string_mark`.
+    std::optional<std::string> argument;
+    std::string string_mark;
   };
 
   class Assembly;
 
   size_t AddSource(Source source);
   std::string AddUse(Use use);
+  std::string NameOfUse(size_t index) const;
 
   std::string rules_;
   std::vector<Source> sources_;
