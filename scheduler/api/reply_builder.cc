@@ -53,8 +53,7 @@ ReplyBuilder::ReplyBuilder(const Tokenizer& tokenizer,
            .last(std::min(longest, request.prompt.size()))) {
     CompletesModelStop(token, /*may_stop=*/false, token_stops);
   }
-  const bool has_markup = format.reasoning || format.starts_in_reasoning ||
-                          format.tool_calls != ToolCallStyle::kNone;
+  const bool has_markup = format.syntax != nullptr;
   if (has_markup) markers_ = SpecialMarkers(tokenizer, format);
   choices_.reserve(request.num_choices);
   for (int32_t i = 0; i < request.num_choices; ++i) {

@@ -119,17 +119,22 @@ def request_json() -> Iterator[bytes]:
 
 
 def tool_calls() -> Iterator[bytes]:
-    hermes, llama, reasoning = 1, 2, 4
-    call = '{"name": "f", "arguments": {"city": "Plzeň \\"}", "at": {"x": [1]}}}'
+    harmony, gemma, glm, qwen, _, deepseek, mistral, _, hermes, llama = range(10)
+    arguments = '{"city": "Plzeň \\"}", "at": {"x": [1]}}'
+    call = f'{{"name": "f", "arguments": {arguments}}}'
     outputs = [
         (hermes, f"Well.\n<tool_call>\n{call}\n</tool_call>\n<tool_call>{call}</tool_call> Done."),
-        (hermes, '<tool_call>{"type": "function", "arguments": "{}", "name": "\\u00e9"}'),
-        (hermes + reasoning, '<think>\nHm.\n</think>\n\n<tool_call>{"name": "f"}</tool_call>'),
+        (hermes, f"<think>\nHm.\n</think>\n\n<tool_call>[{call}, {call}]</tool_call>"),
         (llama, f'<|python_tag|>{call}; {{"name": "g", "parameters": {{}}}}'),
-        (llama + reasoning, call),
+        (mistral, f"[THINK]Hm.[/THINK][TOOL_CALLS]f[CALL_ID]a1[ARGS]{arguments}"),
+        (deepseek, f"<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>f<｜tool▁sep｜>{arguments}"),
+        (qwen, "<tool_call><function=f><parameter=city>\nž\n</parameter></function></tool_call>"),
+        (glm, "<tool_call>g<arg_key>a</arg_key><arg_value>[1]</arg_value></tool_call>"),
+        (gemma, '<|tool_call>call:f{city:<|"|>ž<|"|>,at:[{x:1.5},None]}<tool_call|>'),
+        (harmony, f"<|channel|>commentary to=functions.f json<|message|>{arguments}"),
     ]
-    for choice, text in outputs:
-        yield bytes([choice]) + text.encode()
+    for index, text in outputs:
+        yield bytes([index, 0]) + text.encode()
 
 
 def protobuf(file: str, message: str, text: str) -> bytes:

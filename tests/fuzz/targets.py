@@ -74,7 +74,7 @@ TARGETS = {
             seeds.tool_calls,
             5000,
             512,
-            ("scheduler/text/output/output_parser.cc", "scheduler/text/output/tool_call_reader.cc"),
+            ("scheduler/text/output/output_parser.cc", "scheduler/text/output/argument_reader.cc"),
         ),
         Target(seeds.step_plans, 5000, 1024),
         # Protobuf reserves up to 50 MB for a damaged length. Only a trusted worker can send one.

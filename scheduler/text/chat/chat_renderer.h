@@ -25,7 +25,7 @@ struct CompiledTemplate {
 
   jinja::Template program;
   jinja::Literals literals;
-  ToolCallStyle style;
+  OutputFormat style;
   // Whether the program reads content only as a list of parts, as some
   // multimodal models' templates do.
   bool reads_parts = false;

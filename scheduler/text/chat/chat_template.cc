@@ -9,6 +9,7 @@
 #include "scheduler/text/chat/chat_messages.h"
 #include "scheduler/text/chat/chat_repairs.h"
 #include "scheduler/text/jinja/template.h"
+#include "scheduler/text/output/tool_set.h"
 #include "scheduler/text/unicode.h"
 
 namespace quire::scheduler {
@@ -16,14 +17,12 @@ namespace {
 
 // A model writes calls as its template shows them. Where the template says
 // nothing, Hermes' tags are what a system prompt is likeliest to ask for.
-ToolCallStyle StyleOf(std::string_view source) {
-  const auto has = [source](std::string_view part) {
-    return source.find(part) != std::string_view::npos;
-  };
-  const bool llama = has("<|python_tag|>") || has("<|start_header_id|>") ||
-                     has("\"parameters");
-  return llama && !has("<tool_call>") ? ToolCallStyle::kLlama3Json
-                                      : ToolCallStyle::kHermes;
+OutputFormat StyleOf(std::string_view source) {
+  const ToolFormat* syntax = DetectToolFormat(source);
+  return ChatFormat(syntax != nullptr ? *syntax : HermesFormat(),
+                    [source](std::string_view marker) {
+                      return source.find(marker) != std::string_view::npos;
+                    });
 }
 
 Json::Object VariablesOf(const Json& special_tokens,
@@ -215,9 +214,10 @@ absl::StatusOr<RenderedChat> ChatTemplate::Render(
     return InvalidField("continue_final_message",
                         "is set, but the last message has no content");
   }
-  const bool continues_reasoning = input.continue_final_message &&
-                                   last.trusted &&
-                                   LeavesReasoningOpen(ContentOf(last.json));
+  const bool continues_reasoning =
+      input.continue_final_message && last.trusted &&
+      StartAfter(compiled.style, ContentOf(last.json)) ==
+          OutputStart::kInReasoning;
   // A repair would give the same result, but only after many renderings.
   if (!WritesCalls(compiled.literals)) {
     QUIRE_RETURN_IF_ERROR(
@@ -236,12 +236,15 @@ absl::StatusOr<RenderedChat> ChatTemplate::Render(
           {compiled, VariablesOf(special_tokens_, input, has_tools),
            special_tokens_, input.continue_final_message, control, limits},
           std::move(conversation)));
-  chat.format = {
-      .tool_calls = has_tools && input.parse_tool_calls ? compiled.style
-                                                        : ToolCallStyle::kNone,
-      .reasoning = true,
-      .starts_in_reasoning =
-          continues_reasoning || LeavesReasoningOpen(LastTag(chat.prompt))};
+  chat.format = compiled.style;
+  chat.format.start = continues_reasoning
+                          ? OutputStart::kInReasoning
+                          : StartAfter(chat.format, LastTag(chat.prompt));
+  if (has_tools && input.parse_tool_calls) {
+    QUIRE_ASSIGN_OR_RETURN(
+        chat.format.tools,
+        ToolSet::Create(*chat.format.syntax, input.tools, input.tool_choice));
+  }
   return chat;
 }
 

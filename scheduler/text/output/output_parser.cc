@@ -1,209 +1,262 @@
 #include "scheduler/text/output/output_parser.h"
 
 #include <algorithm>
-#include <optional>
+#include <bitset>
+#include <utility>
 
-#include "scheduler/text/output/marker_finder.h"
-#include "scheduler/text/output/tool_call_reader.h"
+#include "scheduler/text/output/argument_reader.h"
+#include "scheduler/text/output/markup_cursor.h"
+#include "scheduler/text/output/output_graph.h"
+#include "scheduler/text/output/tool_set.h"
 
 namespace quire::scheduler {
 namespace {
 
-constexpr std::string_view kOpenThink = "<think>";
-constexpr std::string_view kCloseThink = "</think>";
-constexpr std::string_view kOpenCall = "<tool_call>";
-constexpr std::string_view kCloseCall = "</tool_call>";
-constexpr std::string_view kPythonTag = "<|python_tag|>";
+using Edge = OutputGraph::Edge;
+using Place = OutputGraph::Place;
+using Position = OutputGraph::Position;
+using Text = OutputGraph::Text;
 
-// Splits what follows the reasoning into content and tool calls.
-class AnswerParser {
- public:
-  explicit AnswerParser(ToolCallStyle style)
-      : style_(style),
-        opening_(hermes() ? kOpenCall : kPythonTag),
-        bare_call_possible_(style == ToolCallStyle::kLlama3Json) {}
+// Escaping can make six bytes of one.
+constexpr size_t kMaxSpelledNameBytes = 6 * ToolSet::kMaxNameBytes;
 
-  void Add(char byte, ParsedOutput& out) {
-    if (style_ == ToolCallStyle::kNone) {
-      out.content += byte;
-    } else if (call_) {
-      AddToCall(byte, out);
-    } else if (expects_closing_) {
-      AddToClosing(byte, out);
-    } else {
-      AddToText(byte, out);
-    }
-  }
-
-  void Finish(ParsedOutput& out) {
-    if (call_) EndCall(out);
-    if (closing_.in_marker()) out.content += closing_.Take();
-    if (opening_.in_marker() || !after_call_) {
-      out.content += separator_ + opening_.Take();
-    }
-  }
-
-  int num_calls() const {
-    return num_calls_ + (call_ && call_->is_call() ? 1 : 0);
-  }
-
- private:
-  bool hermes() const { return style_ == ToolCallStyle::kHermes; }
-
-  void AddToText(char byte, ParsedOutput& out) {
-    if (bare_call_possible_ && !opening_.in_marker()) {
-      if (byte == '{') {
-        StartCall();
-        return AddToCall(byte, out);
-      }
-      if (after_call_ && separator_.empty() && (byte == ';' || byte == ',')) {
-        separator_ = opening_.Take() + byte;
-        return;
-      }
-    }
-    std::string text;
-    if (opening_.Search(byte, text)) return StartCall();
-    if (!text.empty()) WriteContent(std::exchange(separator_, {}) + text, out);
-  }
-
-  void StartCall() {
-    call_.emplace(num_calls_, std::exchange(separator_, {}) + opening_.Take(),
-                  /*needs_arguments=*/!hermes());
-  }
-
-  void AddToCall(char byte, ParsedOutput& out) {
-    const ToolCallReader::Result result = call_->Read(byte, out.tool_calls);
-    if (result == ToolCallReader::Result::kMore) return;
-    EndCall(out);
-    if (result == ToolCallReader::Result::kMalformed) Add(byte, out);
-  }
-
-  void EndCall(ParsedOutput& out) {
-    if (call_->is_call()) {
-      ++num_calls_;
-      after_call_ = true;
-      expects_closing_ = hermes();
-      bare_call_possible_ = !hermes();
-    }
-    const std::string& unused = call_->unused();
-    if (!std::all_of(unused.begin(), unused.end(), IsJsonSpace)) {
-      WriteContent(unused, out);
-    }
-    call_.reset();
-  }
-
-  void AddToClosing(char byte, ParsedOutput& out) {
-    const MarkerFinder::Result result = closing_.Expect(byte);
-    if (result == MarkerFinder::Result::kMaybe) return;
-    expects_closing_ = false;
-    const std::string held = closing_.Take();
-    if (result == MarkerFinder::Result::kFound) return;
-    for (const char other : held + byte) Add(other, out);
-  }
-
-  void WriteContent(std::string_view text, ParsedOutput& out) {
-    // After a call, white space is kept only to separate two pieces of content.
-    while (after_call_ && !has_content_ && !text.empty() &&
-           IsJsonSpace(text[0])) {
-      text.remove_prefix(1);
-    }
-    out.content += text;
-    has_content_ = true;
-    after_call_ = bare_call_possible_ = false;
-  }
-
-  const ToolCallStyle style_;
-  MarkerFinder opening_;
-  MarkerFinder closing_{kCloseCall};
-  std::optional<ToolCallReader> call_;
-  std::string separator_;  // The ';' or ',' between two of Llama's calls.
-  int num_calls_ = 0;
-  bool bare_call_possible_;  // Whether a call may start without a marker.
-  bool expects_closing_ = false;
-  bool after_call_ = false;  // Whether no content has followed the last call.
-  bool has_content_ = false;
+// An edge that the held bytes may be the start of.
+struct Candidate {
+  const Edge* edge = nullptr;
+  MarkupCursor cursor;
+  std::string name;
+  bool escaped = false;
+  // Set once the name is whole. `cursor` is then in what follows the name.
+  const ToolSet::Tool* tool = nullptr;
 };
 
 }  // namespace
 
-// Takes the reasoning off the front, and leaves the rest to an AnswerParser.
+// Walks an OutputGraph. Bytes are held while they may be an edge's markup, and
+// are read again if they are not. Markup is short, so that takes linear time.
 class OutputParser::Machine {
  public:
-  explicit Machine(const OutputFormat& format)
-      : starts_in_reasoning_(format.starts_in_reasoning),
-        part_(format.reasoning || starts_in_reasoning_ ? Part::kStart
-                                                       : Part::kAnswer),
-        answer_(format.tool_calls) {}
+  explicit Machine(OutputFormat format)
+      : format_(std::move(format)), graph_(OutputGraph::Of(format_)) {
+    Enter(graph_.start, After::kPrompt);
+  }
 
-  void Add(char byte, ParsedOutput& out) {
-    if (after_marker_ && IsJsonSpace(byte)) return;
-    after_marker_ = false;
-    if (part_ == Part::kAnswer) return answer_.Add(byte, out);
-    if (part_ == Part::kReasoning) {
-      if (closing_.Search(byte, out.reasoning))
-        PassMarker(closing_, Part::kAnswer);
-      return;
-    }
-    const MarkerFinder::Result result = opening_.Expect(byte);
-    if (result == MarkerFinder::Result::kFound) {
-      PassMarker(opening_, Part::kReasoning);
-    } else if (result == MarkerFinder::Result::kAbsent) {
-      StartWithoutMarker(out);
-      Add(byte, out);
+  void Add(std::string_view text, ParsedOutput& out) {
+    for (size_t i = 0; i < text.size(); ++i) {
+      if (!is_first_ && openers_.none() && place_->text != Text::kNone)
+        return Write(text.substr(i), out);
+      Step(text[i], out);
+      if (!unread_.empty()) ReadAgain(out);
     }
   }
 
   void Finish(ParsedOutput& out) {
-    if (part_ == Part::kStart) StartWithoutMarker(out);
-    out.reasoning += closing_.Take();
-    answer_.Finish(out);
+    if (after_ == After::kCall && is_first_ && HoldsOnlySeparator()) return;
+    // A header that is cut off says nothing.
+    if (place_->text == Text::kNone && format_.syntax->headers) held_.clear();
+    while (!held_.empty()) {
+      GiveUp(out);
+      ReadAgain(out);
+    }
+    if (arguments_ != nullptr) {
+      arguments_->Finish(json_);
+      WriteArguments(out);
+    } else if (!space_.empty() && (!is_first_ || after_ == After::kPrompt)) {
+      Write("", out);
+    }
   }
 
-  int num_calls() const { return answer_.num_calls(); }
+  int num_calls() const { return num_calls_; }
+
+  bool in_call() const {
+    return arguments_ != nullptr || place_->in_call ||
+           std::any_of(candidates_.begin(), candidates_.end(), IsOpenCall);
+  }
+
+  bool in_reasoning() const {
+    return place_->text == Text::kReasoning && !in_call();
+  }
 
  private:
-  enum class Part { kStart, kReasoning, kAnswer };
+  // What came just before the present place.
+  enum class After { kPrompt, kMarker, kCall };
 
-  void PassMarker(MarkerFinder& finder, Part next) {
-    finder.Take();
-    part_ = next;
-    after_marker_ = true;
+  static bool IsOpenCall(const Candidate& candidate) {
+    const Edge& edge = *candidate.edge;
+    if (candidate.tool != nullptr) return true;
+    return edge.call != nullptr && edge.position != Position::kFirstIfCall &&
+           edge.markup.size() - candidate.cursor.remaining() >=
+               (edge.trigger_size > 0 ? edge.trigger_size : edge.markup.size());
   }
 
-  void StartWithoutMarker(ParsedOutput& out) {
-    part_ = starts_in_reasoning_ ? Part::kReasoning : Part::kAnswer;
-    std::string held = opening_.Take();
-    // A space may continue the prompt's last sentence, so it stays.
-    if (starts_in_reasoning_) held.erase(0, held.find_first_not_of('\n'));
-    for (const char byte : held) Add(byte, out);
+  void Enter(size_t place, After after) {
+    place_ = &graph_.places[place];
+    after_ = after;
+    is_first_ = true;
+    newlines_ = place_->newlines;
+    space_.clear();
+    held_.clear();
+    candidates_.clear();
+    openers_.reset();
+    for (const Edge& edge : place_->edges) {
+      if (edge.position == Position::kAnywhere)
+        openers_.set(static_cast<unsigned char>(edge.markup[0]));
+    }
   }
 
-  const bool starts_in_reasoning_;
-  Part part_;
-  bool after_marker_ = false;
-  MarkerFinder opening_{kOpenThink};
-  MarkerFinder closing_{kCloseThink};
-  AnswerParser answer_;
+  void ReadAgain(ParsedOutput& out) {
+    while (!unread_.empty()) {
+      const char byte = unread_.back();
+      unread_.pop_back();
+      Step(byte, out);
+    }
+  }
+
+  void Step(char byte, ParsedOutput& out) {
+    if (arguments_ != nullptr) return ReadArguments(byte, out);
+    if (held_.empty()) {
+      if (byte == '\n' && newlines_-- > 0) return;
+      newlines_ = 0;
+      if (place_->is_free() && IsJsonSpace(byte)) {
+        space_ += byte;
+        return;
+      }
+      if (!is_first_ && !openers_[static_cast<unsigned char>(byte)])
+        return Write({&byte, 1}, out);
+      for (const Edge& edge : place_->edges) {
+        if (is_first_ || edge.position == Position::kAnywhere)
+          candidates_.push_back({&edge, MarkupCursor(edge.markup)});
+      }
+    }
+    held_ += byte;
+    Match(byte, out);
+  }
+
+  void Match(char byte, ParsedOutput& out) {
+    size_t kept = 0;
+    // The end of a name appends a candidate for each spelling of what follows.
+    for (size_t i = 0; i < candidates_.size(); ++i) {
+      Candidate candidate = std::move(candidates_[i]);
+      const Edge& edge = *candidate.edge;
+      const bool advanced = candidate.cursor.Advance(byte);
+      if (!candidate.cursor.done()) {
+        if (!advanced) continue;
+      } else if (edge.call == nullptr) {
+        return Enter(edge.to, place_->in_call ? After::kCall : After::kMarker);
+      } else if (!advanced && candidate.tool == nullptr) {
+        if (!ReadName(byte, candidate)) continue;
+      } else if (!advanced) {
+        if (byte != ArgumentReader::FirstByte(format_.syntax->arguments))
+          continue;
+        StartCall(edge, *candidate.tool, out);
+        return ReadArguments(byte, out);
+      }
+      candidates_[kept++] = std::move(candidate);
+    }
+    candidates_.resize(kept);
+    if (kept == 0) GiveUp(out);
+  }
+
+  // Returns whether the name goes on.
+  bool ReadName(char byte, Candidate& candidate) {
+    const ToolFormat& syntax = *format_.syntax;
+    const bool escaped = std::exchange(candidate.escaped, false);
+    if (escaped || syntax.name_ends.find(byte) == std::string_view::npos) {
+      candidate.escaped = !escaped && byte == '\\' && syntax.escapes_names();
+      candidate.name += byte;
+      return candidate.name.size() <= kMaxSpelledNameBytes;
+    }
+    const ToolSet::Tools& tools = format_.tools->tools();
+    const auto found = tools.find(candidate.name);
+    if (found == tools.end()) return false;
+    for (const Markup after_name : candidate.edge->call->after_name) {
+      candidates_.push_back({.edge = candidate.edge,
+                             .cursor = MarkupCursor(after_name),
+                             .tool = &found->second});
+    }
+    return false;
+  }
+
+  // Takes the held bytes for text.
+  void GiveUp(ParsedOutput& out) {
+    candidates_.clear();
+    const std::string held = std::exchange(held_, {});
+    unread_.append(held.rbegin(), held.rend());
+    if (place_->text == Text::kNone) return Enter(place_->fallback, after_);
+    unread_.pop_back();
+    Write({held.data(), 1}, out);
+  }
+
+  void StartCall(const Edge& edge, const ToolSet::Tool& tool,
+                 ParsedOutput& out) {
+    out.tool_calls.push_back({.index = num_calls_++, .name = tool.name});
+    arguments_ =
+        ArgumentReader::Create(format_.syntax->arguments, tool.arguments);
+    Enter(edge.to, After::kCall);
+  }
+
+  void ReadArguments(char byte, ParsedOutput& out) {
+    const ArgumentReader::Result result = arguments_->Read(byte, json_);
+    WriteArguments(out);
+    if (result == ArgumentReader::Result::kMore) return;
+    arguments_.reset();
+    if (result == ArgumentReader::Result::kMalformed) unread_ += byte;
+  }
+
+  void WriteArguments(ParsedOutput& out) {
+    if (json_.empty()) return;
+    if (out.tool_calls.empty() || out.tool_calls.back().index != num_calls_ - 1)
+      out.tool_calls.push_back({.index = num_calls_ - 1});
+    out.tool_calls.back().arguments += json_;
+    json_.clear();
+  }
+
+  void Write(std::string_view text, ParsedOutput& out) {
+    const bool is_reasoning = place_->text == Text::kReasoning;
+    bool& has_text = is_reasoning ? has_reasoning_ : has_content_;
+    if (is_first_ && after_ == After::kMarker) {
+      space_ = has_text ? "\n" : "";
+    } else if (is_first_ && after_ == After::kCall) {
+      // White space is kept only to separate two pieces of text.
+      if (!has_text) space_.clear();
+    } else if (is_first_ && is_reasoning) {
+      // A space may continue the prompt's last sentence, so it stays.
+      space_.erase(0, space_.find_first_not_of('\n'));
+    }
+    (is_reasoning ? out.reasoning : out.content).append(space_).append(text);
+    space_.clear();
+    has_text = true;
+    is_first_ = false;
+  }
+
+  bool HoldsOnlySeparator() const {
+    return arguments_ == nullptr &&
+           std::all_of(held_.begin(), held_.end(), [this](char byte) {
+             return IsJsonSpace(byte) || format_.syntax->bare_separators.find(
+                                             byte) != std::string_view::npos;
+           });
+  }
+
+  const OutputFormat format_;
+  const OutputGraph graph_;
+
+  const Place* place_ = nullptr;
+  After after_ = After::kPrompt;
+  bool is_first_ = true;      // Whether this place has had no text yet.
+  int newlines_ = 0;          // How many more to drop.
+  std::bitset<256> openers_;  // The bytes that may start markup within text.
+
+  std::string space_;   // White space, which is dropped if markup follows it.
+  std::string held_;    // What may be markup.
+  std::string unread_;  // Bytes to read again, the next one last.
+  std::vector<Candidate> candidates_;
+
+  std::unique_ptr<ArgumentReader> arguments_;  // Set within a call's arguments.
+  std::string json_;
+  int num_calls_ = 0;
+  bool has_reasoning_ = false;
+  bool has_content_ = false;
 };
-
-std::vector<std::string_view> MarkersOf(const OutputFormat& format) {
-  std::vector<std::string_view> markers;
-  if (format.reasoning || format.starts_in_reasoning)
-    markers = {kOpenThink, kCloseThink};
-  if (format.tool_calls == ToolCallStyle::kHermes) {
-    markers.push_back(kOpenCall);
-    markers.push_back(kCloseCall);
-  } else if (format.tool_calls == ToolCallStyle::kLlama3Json) {
-    markers.push_back(kPythonTag);
-  }
-  return markers;
-}
-
-bool LeavesReasoningOpen(std::string_view text) {
-  const size_t open = text.rfind(kOpenThink);
-  return open != std::string_view::npos &&
-         text.find(kCloseThink, open) == std::string_view::npos;
-}
 
 void ParsedOutput::Append(const ParsedOutput& later) {
   reasoning += later.reasoning;
@@ -218,17 +271,21 @@ void ParsedOutput::Append(const ParsedOutput& later) {
 }
 
 OutputParser::OutputParser(OutputFormat format)
-    : machine_(std::make_unique<Machine>(format)) {}
+    : machine_(std::make_unique<Machine>(std::move(format))) {}
 OutputParser::OutputParser(OutputParser&&) noexcept = default;
 OutputParser& OutputParser::operator=(OutputParser&&) noexcept = default;
 OutputParser::~OutputParser() = default;
 
 void OutputParser::Add(std::string_view text, ParsedOutput& out) {
-  for (const char byte : text) machine_->Add(byte, out);
+  machine_->Add(text, out);
 }
 
 void OutputParser::Finish(ParsedOutput& out) { machine_->Finish(out); }
 
 int OutputParser::num_tool_calls() const { return machine_->num_calls(); }
+
+bool OutputParser::in_reasoning() const { return machine_->in_reasoning(); }
+
+bool OutputParser::in_call() const { return machine_->in_call(); }
 
 }  // namespace quire::scheduler

@@ -8,43 +8,20 @@
 #include <string_view>
 #include <vector>
 
+#include "scheduler/text/output/output_format.h"
+
 namespace quire::scheduler {
-
-enum class ToolCallStyle {
-  kNone,
-  // <tool_call>{"name": ..., "arguments": {...}}</tool_call>, anywhere.
-  kHermes,
-  // {"name": ..., "parameters": {...}} as the start of the answer.
-  kLlama3Json,
-};
-
-// What to look for in the output. ChatTemplate::Render returns it.
-struct OutputFormat {
-  ToolCallStyle tool_calls = ToolCallStyle::kNone;
-  // Whether an answer that starts with <think> has reasoning up to </think>.
-  bool reasoning = false;
-  // The prompt has already opened <think>.
-  bool starts_in_reasoning = false;
-};
-
-// Returns the markers that a parser of this format looks for. A marker that is
-// a special token must not be skipped before the parser sees it.
-std::vector<std::string_view> MarkersOf(const OutputFormat& format);
-
-// Whether the last <think> of `text` has no </think> after it.
-bool LeavesReasoningOpen(std::string_view text);
 
 // A tool call, or the next piece of one.
 struct ToolCallPiece {
   int index = 0;     // Counts the calls of one output.
   std::string name;  // Whole and not empty in a call's first piece; else empty.
-  // The next part of a JSON text, as the model wrote it.
-  std::string arguments;
+  std::string arguments;  // The next part of a JSON object's text.
 
   bool operator==(const ToolCallPiece&) const = default;
 };
 
-// A whole output, or the next part of one. Reasoning comes before the rest.
+// A whole output, or the next part of one.
 struct ParsedOutput {
   std::string reasoning;
   std::string content;
@@ -78,6 +55,11 @@ class OutputParser {
 
   // If there are any, the finish reason "stop" is reported as "tool_calls".
   int num_tool_calls() const;
+
+  // Whether the text so far ends between the markers of reasoning, or between a
+  // call's opening marker and its end.
+  bool in_reasoning() const;
+  bool in_call() const;
 
  private:
   class Machine;

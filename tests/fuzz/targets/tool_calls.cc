@@ -1,4 +1,4 @@
-// A byte that picks a format and a size of piece, then a model's output. How it
+// Two bytes that pick a format and a size of piece, then an output. How it
 // is cut makes no difference, every piece is well-formed, and text is lost only
 // to markup.
 
@@ -7,6 +7,7 @@
 #include "common/escape.h"
 #include "common/utf8.h"
 #include "scheduler/text/output/output_parser.h"
+#include "scheduler/text/output/tool_set.h"
 #include "tests/fuzz/harness.h"
 
 namespace quire::scheduler {
@@ -42,25 +43,40 @@ ParsedOutput ParseInPieces(const OutputFormat& format, std::string_view text,
   return joined;
 }
 
+OutputFormat FormatOf(int index, int flags) {
+  static const Json tools = Json::Parse(R"([{"name": "g"}, {"name": "f",
+      "parameters": {"properties": {"city": {"type": ["string", "null"]}}}}])",
+                                        "tools")
+                                .value();
+  OutputFormat format = ChatFormat(ToolFormats()[index % ToolFormats().size()],
+                                   [](std::string_view) { return true; });
+  if ((flags & 1) != 0) format.start = OutputStart::kInReasoning;
+  format.shaped = (flags & 2) != 0;
+  const ToolChoice choice = {.mode = (flags & 4) != 0
+                                         ? ToolChoice::Mode::kRequired
+                                         : ToolChoice::Mode::kAuto,
+                             .parallel = (flags & 8) == 0};
+  format.tools = ToolSet::Create(*format.syntax, tools, choice).value();
+  return format;
+}
+
 }  // namespace
 }  // namespace quire::scheduler
 
 // Only an output with a call counts as accepted.
 bool quire::fuzz::Exercise(std::string_view input) {
-  if (input.empty()) return false;
-  const int choice = input[0] & 0xFF;
-  const scheduler::OutputFormat format = {
-      .tool_calls = static_cast<scheduler::ToolCallStyle>(choice % 4 % 3),
-      .reasoning = (choice & 4) != 0,
-      .starts_in_reasoning = (choice & 8) != 0};
-  const std::string text = WellFormed(input.substr(1));
+  if (input.size() < 2) return false;
+  const int choice = input[1] & 0xFF;
+  const scheduler::OutputFormat format =
+      scheduler::FormatOf(input[0] & 0xFF, choice);
+  const std::string text = WellFormed(input.substr(2));
   const auto whole = scheduler::ParseInPieces(format, text, text.size());
   QUIRE_CHECK(whole == scheduler::ParseInPieces(format, text, 1 + choice / 16));
 
-  const bool thinks =
-      format.starts_in_reasoning ||
-      (format.reasoning && text.find("<think>") != std::string::npos);
+  const bool thinks = format.start == scheduler::OutputStart::kInReasoning ||
+                      text.find(format.reasoning.open) != std::string::npos;
   if (!thinks) QUIRE_CHECK(whole.reasoning.empty());
-  if (!thinks && whole.tool_calls.empty()) QUIRE_CHECK(whole.content == text);
+  if (!thinks && !format.syntax->headers && whole.tool_calls.empty())
+    QUIRE_CHECK(whole.content == text);
   return !whole.tool_calls.empty();
 }

@@ -71,7 +71,7 @@ TEST(ChatTemplateTest, ChoosesAmongNamedTemplates) {
   for (const Files& files : {listed, apart}) {
     EXPECT_EQ(TextFrom(files), "HiD");
     EXPECT_EQ(TextFrom(files, "[]"), "HiD");
-    EXPECT_EQ(TextFrom(files, "[{}]"), "HiT");
+    EXPECT_EQ(TextFrom(files, R"([{"name": "f"}])"), "HiT");
   }
 }
 
@@ -258,15 +258,15 @@ TEST(ChatTemplateTest, SaysWhichStyleOfCallToExpect) {
   const auto style = [](const char* file, const char* tools) {
     const std::string source =
         ReadFile(std::string("tests/data/templates/") + file).value();
-    return Render(source, {JsonOf(kHello), JsonOf(tools)})
-        .value()
-        .format.tool_calls;
+    const OutputFormat format =
+        Render(source, {JsonOf(kHello), JsonOf(tools)}).value().format;
+    return format.tools != nullptr ? format.syntax->name : "";
   };
   const char* tools =
       R"([{"function": {"name": "f", "description": "", "parameters": {"properties": {}}}}])";
-  EXPECT_EQ(style("tagged.jinja", tools), ToolCallStyle::kHermes);
-  EXPECT_EQ(style("plain.jinja", tools), ToolCallStyle::kLlama3Json);
-  EXPECT_EQ(style("plain.jinja", "null"), ToolCallStyle::kNone);
+  EXPECT_EQ(style("tagged.jinja", tools), "hermes");
+  EXPECT_EQ(style("plain.jinja", tools), "llama3");
+  EXPECT_EQ(style("plain.jinja", "null"), "");
 }
 
 TEST(ChatTemplateTest, SaysWhetherThePromptOpensTheReasoning) {
@@ -276,8 +276,8 @@ TEST(ChatTemplateTest, SaysWhetherThePromptOpensTheReasoning) {
         Json::Object{{"role", "assistant"}, {"content", content}}};
     return Render(std::string("{{ messages[0].content }}") + ending,
                   {messages, {}, {}, !continued, continued})
-        .value()
-        .format.starts_in_reasoning;
+               .value()
+               .format.start == OutputStart::kInReasoning;
   };
   EXPECT_TRUE(opens("<think>\n\n", "a"));
   EXPECT_FALSE(opens("<think>\n</think>\n\n", "a"));

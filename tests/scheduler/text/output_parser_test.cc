@@ -1,29 +1,31 @@
 #include "scheduler/text/output/output_parser.h"
 
-#include <ostream>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "common/utf8.h"
+#include "tests/scheduler/text/output_samples.h"
 #include "tests/support/status_matchers.h"
 
 namespace quire::scheduler {
 
-void PrintTo(const ParsedOutput& output, std::ostream* out) {
-  *out << "reasoning [" << output.reasoning << "] content [" << output.content
-       << "]";
-  for (const ToolCallPiece& call : output.tool_calls) {
-    *out << " call " << call.index << " " << call.name << " [" << call.arguments
-         << "]";
-  }
-}
-
 namespace {
 
-constexpr OutputFormat kThinking{.reasoning = true};
-constexpr OutputFormat kOpened{.reasoning = true, .starts_in_reasoning = true};
-constexpr OutputFormat kHermes{ToolCallStyle::kHermes, true};
-constexpr OutputFormat kLlama{ToolCallStyle::kLlama3Json, true};
+OutputFormat StartingAt(OutputStart start, OutputFormat format) {
+  format.start = start;
+  return format;
+}
+
+OutputFormat Shaped(OutputFormat format) {
+  format.shaped = true;
+  return format;
+}
+
+const OutputFormat kThinking = FormatNamed("hermes", Json());
+const OutputFormat kOpened = StartingAt(OutputStart::kInReasoning, kThinking);
+const OutputFormat kHermes = FormatNamed("hermes");
+const OutputFormat kLlama = FormatNamed("llama3");
 
 // Joins the stream as a client would, checking each part on the way.
 ParsedOutput Stream(const OutputFormat& format,
@@ -85,9 +87,10 @@ TEST(OutputParserTest, SeparatesReasoning) {
   Expect(kOpened, "<think>Hm.</think>Hi", {"Hm.", "Hi"});
   Expect(kOpened, "</think>Hi", {"", "Hi"});
   Expect(kOpened, " and so", {" and so"});
-  Expect(kHermes,
-         R"(<think><tool_call>{"name": "f"}</think><tool_call>{"name": "g"})",
-         {R"(<tool_call>{"name": "f"})", "", {{0, "g", "{}"}}});
+  Expect(
+      kHermes,
+      R"(<think><tool_call>{"name": "f"}</think><tool_call>{"name": "now", "arguments": {}})",
+      {R"(<tool_call>{"name": "f"})", "", {{0, "now", "{}"}}});
 }
 
 TEST(OutputParserTest, ReadsHermesCalls) {
@@ -100,13 +103,15 @@ TEST(OutputParserTest, ReadsHermesCalls) {
   Expect(kHermes, "Wait.\n\n" + call + "\n" + call + "\nDone.",
          {"", "Wait.\nDone.", {{0, "f", arguments}, {1, "f", arguments}}});
   Expect(kHermes, call + "\nDone.", {"", "Done.", {{0, "f", arguments}}});
+  const std::string name = "é \"\\\n";
+  const Json tools = Json::Array{Json::Object{{"name", name}}};
   for (
       const char* object :
-      {R"({"arguments": {"a": 1}, "name": "\u00e9"})",
-       R"({ "name" : "é" , "arguments" : "{\"a\": 1}" })",
-       R"({"type": "function", "name": "é", "parameters": {"a": 1}, "id": "1"})"}) {
-    Expect(kHermes, std::string("<tool_call>") + object + "</tool_call>",
-           {.tool_calls = {{0, "é", R"({"a": 1})"}}});
+      {R"({ "name" : "é \"\\\n" , "arguments" : {"a": 1} })",
+       R"({"type": "function", "name": "é \"\\\n", "parameters": {"a": 1}, "id": "1"})"}) {
+    Expect(FormatNamed("hermes", tools),
+           std::string("<tool_call>") + object + "</tool_call>",
+           {.tool_calls = {{0, name, R"({"a": 1})"}}});
   }
 }
 
@@ -126,6 +131,75 @@ TEST(OutputParserTest, ReadsLlamaCalls) {
   ExpectContent(kLlama, "<|python_tag|>print(1)");
 }
 
+TEST(OutputParserTest, ReadsEveryFormat) {
+  std::set<std::string> formats;
+  for (const OutputSample& sample : OutputSamples()) {
+    Expect(StartingAt(sample.start, FormatNamed(sample.format)), sample.text,
+           sample.meaning);
+    formats.insert(sample.format);
+  }
+  EXPECT_EQ(formats.size(), ToolFormats().size());
+}
+
+TEST(OutputParserTest, ReadsChannelsWithoutTools) {
+  const OutputFormat harmony = FormatNamed("harmony", Json());
+  const std::string analysis =
+      "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant";
+  Expect(harmony, analysis + "<|channel|>final<|message|>Hi", {"Hm.", "Hi"});
+  Expect(harmony, analysis + "<|channel|>fin", {"Hm."});
+  ExpectContent(harmony, "No header.");
+  ExpectContent(StartingAt(OutputStart::kInAnswer, harmony), " and so");
+}
+
+TEST(OutputParserTest, LeavesTheTextOfAShapeAlone) {
+  const std::string text = R"( {"a": "<think></think> <tool_call>"} )";
+  for (const OutputFormat& format : {Shaped(kThinking), Shaped(kHermes)}) {
+    ExpectContent(format, "\n" + text);
+    Expect(format, "<think>Hm.</think>\n\n" + text, {"Hm.", text});
+    Expect(format, "<think></think>\n\n\n", {"", "\n"});
+    ExpectContent(StartingAt(OutputStart::kInAnswer, format),
+                  "<think>a</think>b");
+  }
+  Expect(Shaped(FormatNamed("harmony")), "<|channel|>final<|message|> a<|end|>",
+         {"", " a<|end|>"});
+}
+
+TEST(OutputParserTest, StreamsArgumentsThatAreNotWrittenAsJson) {
+  const auto arguments = [](const char* format, const std::string& text) {
+    OutputParser parser(FormatNamed(format));
+    ParsedOutput out;
+    parser.Add(text, out);
+    const std::string streamed = out.tool_calls.at(0).arguments;
+    parser.Finish(out);
+    return std::vector{streamed, out.tool_calls.at(0).arguments};
+  };
+  using testing::ElementsAre;
+  const std::string head = "<tool_call><function=get.weather-2><parameter=";
+  EXPECT_THAT(arguments("qwen-xml", head + "city>\nOs\n</p"),
+              ElementsAre(R"({"city": "Os)", R"({"city": "Os\n</p)"));
+  EXPECT_THAT(arguments("qwen-xml", head + "note>\nnul"),
+              ElementsAre(R"({"note": )", R"({"note": "nul)"));
+  EXPECT_THAT(arguments("gemma4", "<|tool_call>call:f{a:[<|\"|>b<|"),
+              ElementsAre(R"({"a": ["b)", R"({"a": ["b<|)"));
+}
+
+TEST(OutputParserTest, SaysWhereItIs) {
+  OutputParser parser(kHermes);
+  ParsedOutput out;
+  const auto after = [&](std::string_view text) {
+    parser.Add(text, out);
+    return std::string(parser.in_reasoning() ? "reasoning" : "") +
+           (parser.in_call() ? "call" : "");
+  };
+  EXPECT_EQ(after("<think"), "");
+  EXPECT_EQ(after(">a</think"), "reasoning");
+  EXPECT_EQ(after(">b<tool_call"), "");
+  EXPECT_EQ(after(">"), "call");
+  EXPECT_EQ(after(R"({"name": "f", "arguments": {)"), "call");
+  EXPECT_EQ(after("}}\n</tool_call"), "call");
+  EXPECT_EQ(after(">"), "");
+}
+
 TEST(OutputParserTest, GivesBackWhatIsNoCall) {
   for (const char* inside :
        {"", "oops", "{}", "{'name': 'f'}", R"({"name": 1})", R"({"name": ""})",
@@ -134,15 +208,14 @@ TEST(OutputParserTest, GivesBackWhatIsNoCall) {
     ExpectContent(kHermes,
                   std::string("a \n<tool_call> ") + inside + "</tool_call> b");
   }
-  Expect(kHermes, R"(<tool_call><tool_call>{"name": "f"})",
+  Expect(kHermes, R"(<tool_call><tool_call>{"name": "f", "arguments": {}})",
          {"", "<tool_call>", {{0, "f", "{}"}}});
 }
 
 TEST(OutputParserTest, KeepsTheTextOfACallThatGoesWrongLater) {
   const std::string start = R"(<tool_call>{"name": "f", "arguments": {"a": 1)";
-  Expect(kHermes, start + "</tool_call>b", {"", "b", {{0, "f", R"({"a": 1)"}}});
-  Expect(kHermes, start + "}\n</tool_call>",
-         {"", "", {{0, "f", R"({"a": 1})"}}});
+  Expect(kHermes, start + "</tool_call>b",
+         {"", "</tool_call>b", {{0, "f", R"({"a": 1)"}}});
   Expect(kHermes, start + R"(}, "b": 2})",
          {"", R"(, "b": 2})", {{0, "f", R"({"a": 1})"}}});
   Expect(kHermes, start + "}}</tool",
