@@ -274,7 +274,7 @@ absl::StatusOr<GenerationRequest> ParseGenerateRequest(RequestMessage& message,
 absl::StatusOr<TokenizeRequest> ParseTokenizeRequest(RequestMessage& message,
                                                      Envelope& envelope) {
   v1::TokenizeRequest in;
-  QUIRE_RETURN_IF_ERROR(Parse(message, "model, prompt or chat", in));
+  QUIRE_RETURN_IF_ERROR(Parse(message, "prompt, chat or model", in));
   TokenizeRequest request = {
       .add_special_tokens =
           IfSet(in.has_add_special_tokens(), in.add_special_tokens())};
