@@ -21,7 +21,7 @@ absl::StatusOr<std::string> LoadSchema(const OutputFlags& flags) {
     QUIRE_RETURN_IF_ERROR(Json::Parse(text, flags.json_schema_file).status());
     return text;
   }
-  const absl::Status parsed =
+  absl::Status parsed =
       Json::Parse(flags.json_schema, "--json-schema").status();
   if (parsed.ok()) return flags.json_schema;
   if (!IsFile(flags.json_schema)) return parsed;

@@ -12,10 +12,10 @@ namespace {
 
 using Shape = std::optional<OutputShape>;
 
-// One way to ask for a shape: a field, and what reads its value.
+// One way to ask for a shape: a field, and what reads or takes its value.
 struct Source {
   std::string_view name;
-  Shape (*read)(BodyFields& body, Json value, const std::string& field);
+  Shape (*read)(BodyFields& body, Json& value, const std::string& field);
 };
 
 // Whether `narrow` asks for all that `wide` does, as far as is plain to see.
@@ -54,38 +54,36 @@ void Merge(Shape next, Shape& shape, BodyFields& body) {
   shape = std::move(next);
 }
 
-std::string TakeText(BodyFields& body, Json value, const std::string& field) {
+std::string TakeText(BodyFields& body, Json& value, const std::string& field) {
   if (std::string* const text = value.string()) return std::move(*text);
   body.Fail(JsonReader::OfRequest(value, field).WrongType("a string"));
   return "";
 }
 
-Shape ReadSchema(BodyFields& body, Json value, const std::string& field) {
+Shape ReadSchema(BodyFields& body, Json& value, const std::string& field) {
   return SchemaShape(body, std::move(value), field);
 }
 
-Shape ReadAnyObject(BodyFields& body, Json value, const std::string& field) {
+Shape ReadAnyObject(BodyFields& body, Json& value, const std::string& field) {
   const auto wanted = body.Get<bool>(JsonReader::OfRequest(value, field));
   return wanted.value_or(false) ? Shape(AnyObjectShape(field)) : std::nullopt;
 }
 
-Shape ReadRegex(BodyFields& body, Json value, const std::string& field) {
-  return OutputShape{
-      OutputShape::Regex{TakeText(body, std::move(value), field)}, field};
+Shape ReadRegex(BodyFields& body, Json& value, const std::string& field) {
+  return OutputShape{OutputShape::Regex{TakeText(body, value, field)}, field};
 }
 
-Shape ReadChoice(BodyFields& body, Json value, const std::string& field) {
+Shape ReadChoice(BodyFields& body, Json& value, const std::string& field) {
   return OutputShape{OutputShape::Choice{body.GetList<std::string>(
                          JsonReader::OfRequest(value, field))},
                      field};
 }
 
-Shape ReadLark(BodyFields& body, Json value, const std::string& field) {
-  return OutputShape{OutputShape::Lark{TakeText(body, std::move(value), field)},
-                     field};
+Shape ReadLark(BodyFields& body, Json& value, const std::string& field) {
+  return OutputShape{OutputShape::Lark{TakeText(body, value, field)}, field};
 }
 
-Shape ReadStructuredOutputs(BodyFields& body, Json value,
+Shape ReadStructuredOutputs(BodyFields& body, Json& value,
                             const std::string& field) {
   constexpr auto kRules = std::to_array<Source>({{"json", ReadSchema},
                                                  {"json_object", ReadAnyObject},
@@ -97,8 +95,7 @@ Shape ReadStructuredOutputs(BodyFields& body, Json value,
   for (const auto& [name, read] : kRules) {
     Json rule = value.Remove(name);
     if (rule.is_null()) continue;
-    Merge(read(body, std::move(rule), fmt::format("{}.{}", field, name)), shape,
-          body);
+    Merge(read(body, rule, fmt::format("{}.{}", field, name)), shape, body);
   }
   // A misspelt rule must not leave the answer free.
   if (!shape) {
@@ -108,7 +105,7 @@ Shape ReadStructuredOutputs(BodyFields& body, Json value,
   return shape;
 }
 
-Shape ReadResponseFormat(BodyFields& body, Json value,
+Shape ReadResponseFormat(BodyFields& body, Json& value,
                          const std::string& field) {
   const JsonReader format = JsonReader::OfRequest(value, field);
   body.Fail(format.CheckOptionalObject());
@@ -176,8 +173,8 @@ std::optional<OutputShape> TakeShape(BodyFields& body,
     if (value.is_null()) continue;
     const bool is_default = body.IsDefault(name);
     body_has_one |= !is_default;
-    Merge(read(body, std::move(value), std::string(name)),
-          is_default ? fallback : shape, body);
+    Merge(read(body, value, std::string(name)), is_default ? fallback : shape,
+          body);
   }
   return body_has_one ? std::move(shape) : std::move(fallback);
 }
