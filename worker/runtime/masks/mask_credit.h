@@ -4,21 +4,18 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
-#include <ctime>
 
 #include "absl/functional/function_ref.h"
+#include "common/grammar/watchdog.h"
 #include "common/mutex.h"
 
 namespace quire::worker {
 
-// How much more time steps may spend on one request's masks. It decides only
+// How much more time steps may spend on some masks. It decides only
 // which thread computes a mask, and never what is drawn. Thread-safe.
 class MaskCredit {
  public:
   using Duration = std::chrono::nanoseconds;
-
-  // For a grammar's first masks, which build its lexer.
-  static constexpr Duration kBurst = std::chrono::milliseconds(50);
 
   // What each mask earns: about the time to try every token once.
   static Duration AllowanceFor(int32_t vocab_size) {
@@ -36,20 +33,14 @@ class MaskCredit {
 
   // Runs `work`, and pays its CPU time, so that a busy host costs nothing.
   void Spend(absl::FunctionRef<void()> work) {
-    const Duration began = ThreadTime();
+    const Duration began = grammar::ThreadCpuTime();
     work();
-    const Duration cost = ThreadTime() - began;
+    const Duration cost = grammar::ThreadCpuTime() - began;
     const MutexLock lock(mutex_);
     left_ = std::clamp(left_ + allowance_ - cost, -burst_, burst_);
   }
 
  private:
-  static Duration ThreadTime() {
-    timespec now = {};
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return std::chrono::seconds(now.tv_sec) + Duration(now.tv_nsec);
-  }
-
   const Duration burst_;
   const Duration allowance_;
   mutable Mutex mutex_;

@@ -20,11 +20,13 @@ bool IsRunning(const std::shared_future<void>& job) {
 struct MaskTable::Seat {
   bool busy() const { return IsRunning(job); }
   bool needs_update() const { return !busy() && !guide.up_to_date(); }
-  bool may_delay_steps() const {
-    return !guide.rules().has_grammar() || !credit->overdrawn();
-  }
-  void Update() {
-    credit->Spend([this] { guide.Update(); });
+  void WorkIfAffordable(MaskCredit& step,
+                        absl::FunctionRef<void()> work) const {
+    if (!guide.rules().has_grammar()) {
+      work();
+    } else if (!credit->overdrawn() && !step.overdrawn()) {
+      step.Spend([&] { credit->Spend(work); });
+    }
   }
 
   ConstrainedChoice choice;
@@ -46,8 +48,9 @@ absl::Status MaskTable::Begin(const StepPlan& plan, Draws& draws) {
   for (const NewConstraint& added : plan.new_constraints) {
     QUIRE_RETURN_IF_ERROR(AddRequest(added));
   }
+  MaskCredit step = NewStepCredit();
   for (const SlotStart& start : plan.starts) {
-    QUIRE_RETURN_IF_ERROR(Start(start));
+    QUIRE_RETURN_IF_ERROR(Start(start, step));
   }
   draws.num_chunks_ = std::ssize(plan.chunks);
   for (const Chunk& chunk : plan.chunks) {
@@ -77,12 +80,17 @@ absl::Status MaskTable::AddRequest(const NewConstraint& added) {
       Rules::Create(added.constraint, options_.host->grammars(), vocab_size));
   requests_[added.id] = {
       std::move(rules),
-      std::make_shared<MaskCredit>(options_.burst,
+      std::make_shared<MaskCredit>(options_.request_credit,
                                    MaskCredit::AllowanceFor(vocab_size))};
   return absl::OkStatus();
 }
 
-absl::Status MaskTable::Start(const SlotStart& start) {
+MaskCredit MaskTable::NewStepCredit() const {
+  return {options_.step_credit,
+          MaskCredit::AllowanceFor(slots_.limits().vocab_size)};
+}
+
+absl::Status MaskTable::Start(const SlotStart& start, MaskCredit& step) {
   std::shared_ptr<Seat>& seat = seats_[start.slot];
   seat = nullptr;
   if (!start.constraint) return absl::OkStatus();
@@ -101,7 +109,7 @@ absl::Status MaskTable::Start(const SlotStart& start) {
       Seat{choice, credit, Guide(rules, start.sampling.stop_tokens, output)});
   if (!rules->has_grammar()) return absl::OkStatus();
   Guide& guide = seat->guide;
-  if (!credit->overdrawn()) credit->Spend([&guide] { guide.FindMatcher(); });
+  seat->WorkIfAffordable(step, [&guide] { guide.FindMatcher(); });
   // This begins before the prompt is computed, which mostly hides it.
   if (guide.lacks_matcher() || !output.empty()) UpdateInBackground(seat);
   return absl::OkStatus();
@@ -136,7 +144,7 @@ void MaskTable::UpdateInBackground(const std::shared_ptr<Seat>& seat) {
               wanted = std::weak_ptr(seat)](const absl::Status& open) mutable {
                if (const auto alive = wanted.lock(); alive && open.ok()) {
                  alive->guide.CompileMatcher();
-                 alive->Update();
+                 alive->credit->Spend([&] { alive->guide.Update(); });
                }
                done.set_value();
              });
@@ -146,9 +154,11 @@ void MaskTable::Fill(Draws& draws, uint32_t* masks) {
   std::vector<Draws::Draw>& list = draws.draws_;
   const int64_t words = kernels::MaskWords(slots_.limits().vocab_size);
   kernels::ThreadPool& pool = pool_ != nullptr ? *pool_ : options_.host->pool();
+  MaskCredit step = NewStepCredit();
   pool.ForEach(static_cast<int>(list.size()), [&](int i, int /*thread*/) {
     Seat* const seat = list[i].seat.get();
-    if (seat && seat->needs_update() && seat->may_delay_steps()) seat->Update();
+    if (seat == nullptr || !seat->needs_update()) return;
+    seat->WorkIfAffordable(step, [seat] { seat->guide.Update(); });
   });
   for (const Draws::Draw& draw : list) {
     if (draw.seat && draw.seat->needs_update()) UpdateInBackground(draw.seat);
@@ -204,7 +214,7 @@ void MaskTable::Finish(Draws& draws, std::span<SlotResult> results) {
     if (draw.late) owed_.push_back({draw.seat->choice, draw.seat->job});
     if (result->tokens.empty()) continue;
     draw.seat->guide.Append(result->tokens.front());
-    if (!draw.seat->may_delay_steps()) UpdateInBackground(draw.seat);
+    if (draw.seat->credit->overdrawn()) UpdateInBackground(draw.seat);
   }
   draws.draws_.clear();
 }

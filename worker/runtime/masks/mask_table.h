@@ -2,9 +2,9 @@
 //
 // A step computes its ordinary masks itself, on several threads. Slow work goes
 // to a background thread: compiling, replaying an output, and the masks of a
-// request that has overdrawn its credit. A step waits only briefly for that,
-// and then reports the mask as late. The guide is parked, and the sequence
-// finds it finished when it starts again.
+// request, or of a step, that has overdrawn its credit. A step waits only
+// briefly for that, and then reports the mask as late. The guide is parked, and
+// the sequence finds it finished when it starts again.
 
 #ifndef QUIRE_WORKER_RUNTIME_MASKS_MASK_TABLE_H_
 #define QUIRE_WORKER_RUNTIME_MASKS_MASK_TABLE_H_
@@ -30,7 +30,10 @@ namespace quire::worker {
 
 struct MaskOptions {
   GrammarHost* host = nullptr;  // Without one, constraints are refused.
-  MaskCredit::Duration burst = MaskCredit::kBurst;
+  // The credit of a request, for the first masks, which build a grammar's
+  // lexer; and that of a step, since many requests may spend theirs at once.
+  std::chrono::milliseconds request_credit{50};
+  std::chrono::milliseconds step_credit{200};
   // How long a step waits for background work, if that holds up other
   // sequences, and if it does not.
   std::chrono::milliseconds patience{5};
@@ -93,7 +96,8 @@ class MaskTable {
 
   void EndRequests(std::span<const ConstraintId> ended);
   absl::Status AddRequest(const NewConstraint& added);
-  absl::Status Start(const SlotStart& start);
+  MaskCredit NewStepCredit() const;
+  absl::Status Start(const SlotStart& start, MaskCredit& step);
   // Returns null unless the choice has a parked guide with this very output.
   std::shared_ptr<Seat> Unpark(const ConstrainedChoice& choice,
                                std::span<const TokenId> output);

@@ -145,7 +145,7 @@ TEST_F(MaskTableTest, OthersGoOnWhileAGrammarCompiles) {
 
 TEST_F(MaskTableTest, AnOverdrawnRequestHasItsMasksComputedInTheBackground) {
   const std::vector<TokenId> expected = Alone(kRegex);
-  options.burst = {};
+  options.request_credit = {};
   EXPECT_EQ(Alone(kRegex), expected);
 
   options.patience = {};
@@ -165,6 +165,21 @@ TEST_F(MaskTableTest, AnOverdrawnRequestHasItsMasksComputedInTheBackground) {
   const Blockage slow_lane(host.slow_lane());
   EXPECT_EQ(Generate(rank, Restart(2, {expected[0]}), 1)[0],
             std::vector{expected[1]});
+}
+
+TEST_F(MaskTableTest, AnOverdrawnStepLeavesOnlyGrammarsToTheBackground) {
+  options.step_credit = {};
+  options.patience = {};
+  const Rank& rank = NewRank();
+  ASSERT_OK(rank.Run(PlanOf({kRegex})));
+  const Blockage blockage(host.slow_lane());
+  StepPlan plan = {.epoch = kEpoch, .step = 1, .chunks = {{0, 1}}};
+  AddSequence(1, "a", plan);
+  plan.new_constraints[0].constraint =
+      std::make_shared<Constraint>(Constraint{.allowed_tokens = {9}});
+  ASSERT_OK_AND_ASSIGN(const StepResult result, rank.Run(plan));
+  EXPECT_TRUE(result.slots.at(0).mask_is_late);
+  EXPECT_EQ(result.slots.at(1).tokens, NewTokens{9});
 }
 
 TEST_F(MaskTableTest, AStartUnderAnEndedConstraintIsRefused) {

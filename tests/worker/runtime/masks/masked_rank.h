@@ -23,6 +23,8 @@ inline MaskOptions Letters(GrammarHost& host, int32_t vocab_size) {
     texts[t] = static_cast<char>('a' + t % 26);
   host.SetVocabulary(grammar::TokensOf(texts, {0}), vocab_size);
   return {.host = &host,
+          .request_credit = std::chrono::minutes(1),
+          .step_credit = std::chrono::minutes(1),
           .patience = std::chrono::minutes(1),
           .patience_alone = std::chrono::minutes(1)};
 }
