@@ -147,10 +147,12 @@ class Service {
   absl::Status LoadChatTemplate(ModelFiles& files,
                                 const TokenizerConfig& config) {
     QUIRE_ASSIGN_OR_RETURN(
-        chat_template_,
-        ChatTemplate::Load(files, config, flags_.chat_template));
+        chat_template_, ChatTemplate::Load(files, config, flags_.chat_template,
+                                           flags_.tool_format));
     if (const absl::Status& usable = chat_template_->usable(); !usable.ok()) {
       LogInfo("{}", MessageOf(usable));
+    } else {
+      LogInfo("{}", chat_template_->DescribeToolUse());
     }
     return absl::OkStatus();
   }
@@ -299,6 +301,9 @@ class Service {
     digest.Add(chat_template_->identity());
     if (flags_.max_model_len > 0) {
       digest.Add(fmt::format(" --max-model-len {}", flags_.max_model_len));
+    }
+    if (!flags_.tool_format.empty()) {
+      digest.Add(" --tool-format " + flags_.tool_format);
     }
     if (flags_.trust_chat_text) digest.Add(" --trust-chat-text");
     if (!flags_.generation_config.empty()) {

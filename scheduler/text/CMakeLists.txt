@@ -7,6 +7,8 @@ if(NOT QUIRE_SANITIZE)
   file(GLOB jinja_sources jinja/*.cc)
   set_source_files_properties(${jinja_sources} chat/chat_messages.cc
     chat/chat_repairs.cc chat/chat_template.cc chat/template_files.cc
+    chat/call_results.cc chat/compiled_template.cc chat/reasoning_effort.cc
+    chat/tool_section.cc
     tokenizer/tokenizer_class.cc tokenizer/tokenizer_config.cc
     PROPERTIES COMPILE_OPTIONS -O1)
 endif()

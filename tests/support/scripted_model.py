@@ -5,7 +5,9 @@ length of a prompt picks the script that follows it.
 """
 
 import json
+import re
 import struct
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,14 +22,22 @@ _POSITIONS = 4096
 _FILLER = tiny_tokenizer.id_of(b".")
 
 
-def spell(text: str) -> list[int]:
-    """A token for each byte."""
-    return [tiny_tokenizer.id_of(bytes([byte])) for byte in text.encode()]
+def spell(text: str, markers: Sequence[str] = ()) -> list[int]:
+    """A token for each byte, and for each of the checkpoint's `markers`."""
+    ids = {marker: tiny_tokenizer.SIZE + index for index, marker in enumerate(markers)}
+    pieces = re.findall("|".join([*map(re.escape, markers), "."]), text, re.DOTALL)
+    tokens = []
+    for piece in pieces:
+        if piece in ids:
+            tokens.append(ids[piece])
+        else:
+            tokens += [tiny_tokenizer.id_of(bytes([byte])) for byte in piece.encode()]
+    return tokens
 
 
-def _tensors(scripts: dict[int, list[int]]) -> dict[str, np.ndarray]:
+def _tensors(scripts: dict[int, list[int]], vocab_size: int) -> dict[str, np.ndarray]:
     # Of equal length and zero mean, so that each is most like itself even after a LayerNorm.
-    signs = np.tile([1.0, -1.0], (tiny_tokenizer.SIZE, _WIDTH // 2))
+    signs = np.tile([1.0, -1.0], (vocab_size, _WIDTH // 2))
     embeddings = np.random.default_rng(0).permuted(signs, axis=1)
     tape = np.full(_POSITIONS + 1, _FILLER)
     for start, tokens in scripts.items():
@@ -43,10 +53,20 @@ def _tensors(scripts: dict[int, list[int]]) -> dict[str, np.ndarray]:
     return tensors
 
 
-def write_checkpoint(folder: Path, scripts: dict[int, list[int]]) -> Path:
-    """`scripts` gives the tokens that follow a prompt of each length. Elsewhere it says dots."""
+def write_checkpoint(
+    folder: Path, scripts: dict[int, list[int]], markers: Sequence[str] = (), special: bool = True
+) -> Path:
+    """`scripts` gives the tokens that follow a prompt of each length. Elsewhere it says dots.
+
+    `markers` become added tokens.
+    """
+    vocab_size = tiny_tokenizer.SIZE + len(markers)
+    tokenizer = tiny_tokenizer.tokenizer_json()
+    added = tokenizer["added_tokens"]
+    for token_id, marker in enumerate(markers, tiny_tokenizer.SIZE):
+        added.append(added[0] | {"id": token_id, "content": marker, "special": special})
     header, data = {}, bytearray()
-    for name, values in _tensors(scripts).items():
+    for name, values in _tensors(scripts, vocab_size).items():
         offsets = [len(data), len(data) + 4 * values.size]
         header[name] = {"dtype": "F32", "shape": values.shape, "data_offsets": offsets}
         data += values.astype("<f4").tobytes()
@@ -55,7 +75,7 @@ def write_checkpoint(folder: Path, scripts: dict[int, list[int]]) -> Path:
     config = {
         "architectures": ["GPT2LMHeadModel"],
         "model_type": "gpt2",
-        "vocab_size": tiny_tokenizer.SIZE,
+        "vocab_size": vocab_size,
         "eos_token_id": END,
         "n_embd": _WIDTH,
         "n_inner": _WIDTH,
@@ -67,5 +87,5 @@ def write_checkpoint(folder: Path, scripts: dict[int, list[int]]) -> Path:
     }
     (folder / "model.safetensors").write_bytes(struct.pack("<Q", len(text)) + text + data)
     (folder / "config.json").write_text(json.dumps(config))
-    (folder / "tokenizer.json").write_text(json.dumps(tiny_tokenizer.tokenizer_json()))
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
     return folder

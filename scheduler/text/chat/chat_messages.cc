@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "common/json/reader.h"
 #include "common/status.h"
@@ -62,12 +63,16 @@ bool IsBlank(const Json& value) {
          (value.array() != nullptr && value.array()->empty());
 }
 
-void AliasReasoning(Json& message) {
+void AliasReasoning(const jinja::Literals& literals, Json& message) {
   for (const char* name : {"reasoning_content", "thinking", "reasoning"}) {
     if (message[name].is_null()) continue;
     Json reasoning = message[name];
     Json thinking =
         message["thinking"].is_null() ? reasoning : message["thinking"];
+    if (literals.fields.contains("reasoning") ||
+        literals.texts.contains("reasoning")) {
+      message.Set("reasoning", reasoning);
+    }
     message.Remove("thinking");
     Json::Object& fields = *message.object();
     fields.emplace(fields.begin(), "thinking", std::move(thinking));
@@ -122,7 +127,7 @@ absl::StatusOr<Json> Normalize(const jinja::Literals& literals,
   }
   std::erase_if(*message.object(),
                 [](const auto& field) { return field.second.is_null(); });
-  AliasReasoning(message);
+  AliasReasoning(literals, message);
   return message;
 }
 
@@ -133,10 +138,7 @@ absl::Status CheckTool(const JsonReader& tool) {
   }
   // Some clients put these flags beside the function, and some inside it.
   for (const JsonReader& place : {tool, tool["function"]}) {
-    if (place["strict"].AsOr(false).value_or(true)) {
-      return place["strict"].Error(
-          "is not supported except as false: output cannot be constrained");
-    }
+    QUIRE_RETURN_IF_ERROR(place["strict"].AsOr(false).status());
     if (place["defer_loading"].AsOr(false).value_or(true)) {
       return place["defer_loading"].Error("is not supported except as false");
     }
@@ -152,6 +154,36 @@ absl::Status CheckTools(const Json& tools) {
   for (size_t i = 0; i < list.size(); ++i) {
     QUIRE_RETURN_IF_ERROR(CheckTool(list.At(i)));
   }
+  return absl::OkStatus();
+}
+
+void CompleteTool(Json& tool) {
+  if (tool["function"].object() == nullptr) {
+    Json function = std::exchange(tool, Json::Object{{"type", "function"}});
+    function.Remove("type");
+    tool.Set("function", std::move(function));
+  }
+  Json& function = *tool.Find("function");
+  if (function["description"].is_null()) function.Set("description", "");
+  if (IsBlank(function["parameters"])) {
+    function.Set("parameters", Json::Object{{"type", "object"}});
+  }
+  Json& parameters = *function.Find("parameters");
+  if (parameters.object() != nullptr && parameters["properties"].is_null()) {
+    parameters.Set("properties", Json::Object());
+  }
+}
+
+absl::Status ParseArguments(Json& call, MemoryCharge& charge) {
+  Json* arguments = FunctionOf(call).Find("arguments");
+  if (arguments == nullptr || arguments->string() == nullptr) {
+    return absl::OkStatus();
+  }
+  const std::string_view text = *arguments->string();
+  absl::StatusOr<Json> parsed =
+      Json::Parse(text.empty() ? "{}" : text, "arguments", charge);
+  if (!parsed.ok()) return charge.meter().Check();
+  if (parsed->object() != nullptr) *arguments = *std::move(parsed);
   return absl::OkStatus();
 }
 
@@ -173,16 +205,18 @@ absl::StatusOr<Conversation> NormalizeMessages(const Json& messages,
     QUIRE_RETURN_IF_ERROR(charge.Add(json.MemoryBytes()));
     ChatMessage& message =
         conversation.emplace_back(ChatMessage{std::move(json), i});
-    message.trusted =
-        IsOneOf(message.role(), {"system", "developer", "assistant"});
+    message.trusted = message.IsInstruction() || message.role() == "assistant";
+    if (!message.trusted) message.GuardContent();
   }
   return conversation;
 }
 
 size_t MemoryBytesOf(const Conversation& conversation) {
   size_t bytes = conversation.capacity() * sizeof(ChatMessage);
-  for (const ChatMessage& message : conversation)
-    bytes += message.json.MemoryBytes();
+  for (const ChatMessage& message : conversation) {
+    bytes += message.json.MemoryBytes() +
+             message.guarded.capacity() * sizeof(TextRange);
+  }
   return bytes;
 }
 
@@ -190,6 +224,25 @@ bool ChatMessage::IsAllAnswer() const {
   const std::string* reasoning = json["reasoning_content"].string();
   return reasoning != nullptr && !reasoning->empty() &&
          ContentOf(json).find("<think>") == std::string_view::npos;
+}
+
+void ChatMessage::Append(std::string_view separator, std::string_view text,
+                         std::span<const TextRange> guarded_parts) {
+  if (json["content"].is_null()) json.Set("content", "");
+  if (text.empty()) return;
+  std::string& content = *json.Find("content")->string();
+  if (!content.empty()) content += separator;
+  for (const TextRange part : guarded_parts) {
+    guarded.push_back({content.size() + part.begin, content.size() + part.end});
+  }
+  content += text;
+}
+
+void ChatMessage::GuardContent() {
+  guarded.clear();
+  if (const size_t size = ContentOf(json).size(); size > 0) {
+    guarded.push_back({0, size});
+  }
 }
 
 bool IsWord(std::string_view text) {

@@ -36,8 +36,9 @@ struct ChatPrompt {
   // Whether to look for tool calls in the output, if there are tools.
   bool parse_tool_calls = true;
   ToolChoice tool_choice;
-  // One of OpenAI's levels, from "none" to "max", or empty. It reaches the
-  // template, and sets `enable_thinking` unless `kwargs` does.
+  // One of OpenAI's levels, from "none" to "max", or empty. The nearest that
+  // the template takes reaches it, and sets `enable_thinking` unless `kwargs`
+  // does.
   std::string reasoning_effort;
 };
 

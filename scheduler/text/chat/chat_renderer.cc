@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -55,17 +56,6 @@ bool FillBlank(Form::Blank blank, Json& message) {
   return blank == Form::Blank::kEmpty && (fills || drops_list);
 }
 
-// Turns arguments from JSON text into an object. Text that is not an object,
-// such as a call that was cut off, stays text.
-absl::Status ParseArguments(Json& arguments, MemoryCharge& charge) {
-  const std::string_view text = *arguments.string();
-  absl::StatusOr<Json> parsed =
-      Json::Parse(text.empty() ? "{}" : text, "arguments", charge);
-  if (!parsed.ok()) return charge.meter().Check();
-  if (parsed->object() != nullptr) arguments = *std::move(parsed);
-  return absl::OkStatus();
-}
-
 absl::StatusOr<Json> CopyOf(const Json& json, MemoryCharge& charge) {
   QUIRE_RETURN_IF_ERROR(charge.Add(json.MemoryBytes()));
   return json;
@@ -87,11 +77,9 @@ absl::StatusOr<Json> InForm(const Conversation& conversation, Form form,
     Json& message = messages.emplace_back(given.json);
     filled |= FillBlank(form.blank, message);
     for (Json& call : CallsOf(message)) {
-      Json* arguments = FunctionOf(call).Find("arguments");
-      if (arguments == nullptr || arguments->string() == nullptr) continue;
-      has_text_arguments = true;
+      has_text_arguments |= FunctionOf(call)["arguments"].string() != nullptr;
       if (form.arguments_as_text) continue;
-      QUIRE_RETURN_IF_ERROR(ParseArguments(*arguments, charge));
+      QUIRE_RETURN_IF_ERROR(ParseArguments(call, charge));
     }
   }
   const bool is_new = form.arguments_as_text
@@ -129,6 +117,32 @@ absl::StatusOr<std::string> Render(const ChatRendering& rendering,
   return text;
 }
 
+// Marks the `guarded` parts of `content`. Returns whether any needed it.
+absl::StatusOr<bool> MarkContent(const ControlTokens& control,
+                                 const Markers& markers,
+                                 std::span<const TextRange> guarded,
+                                 std::string& content, MemoryCharge& charge) {
+  if (guarded.empty()) return false;
+  if (guarded[0].end - guarded[0].begin == content.size()) {
+    return control.MarkText(markers, content, charge);
+  }
+  // The result, which may double as it grows, and one part.
+  QUIRE_RETURN_IF_ERROR(charge.Add(3 * content.size()));
+  std::string result;
+  size_t done = 0;
+  bool marked = false;
+  for (const TextRange range : guarded) {
+    std::string part = content.substr(range.begin, range.end - range.begin);
+    QUIRE_ASSIGN_OR_RETURN(const bool in_part,
+                           control.MarkText(markers, part, charge));
+    marked |= in_part;
+    result.append(content, done, range.begin - done).append(part);
+    done = range.end;
+  }
+  content = std::move(result.append(content, done));
+  return marked;
+}
+
 // Marks the text that users and tools wrote. Returns whether any needed it.
 absl::StatusOr<bool> MarkUntrusted(const ControlTokens& control,
                                    const Markers& markers,
@@ -138,15 +152,18 @@ absl::StatusOr<bool> MarkUntrusted(const ControlTokens& control,
   bool marked = false;
   for (size_t i = 0; i < messages.size(); ++i) {
     for (auto& [name, value] : *messages[i].object()) {
-      const bool is_text = name == "content" || name == "thinking" ||
-                           name == "reasoning" || name == "reasoning_content";
+      const bool is_reasoning = name == "thinking" || name == "reasoning" ||
+                                name == "reasoning_content";
       // NormalizeMessages has checked the role.
-      if (name == "role" || (is_text && conversation[i].trusted)) continue;
+      if (name == "role" || (is_reasoning && conversation[i].trusted)) continue;
+      std::string* text = value.string();
       QUIRE_ASSIGN_OR_RETURN(
           const bool in_field,
-          value.string() != nullptr
-              ? control.MarkText(markers, *value.string(), charge)
-              : control.Mark(markers, value, charge));
+          text == nullptr ? control.Mark(markers, value, charge)
+          : name == "content"
+              ? MarkContent(control, markers, conversation[i].guarded, *text,
+                            charge)
+              : control.MarkText(markers, *text, charge));
       marked |= in_field;
     }
   }
@@ -332,70 +349,103 @@ absl::StatusOr<Attempt> RenderInBestForm(const ChatRendering& rendering,
 // Renders a copy of `conversation` that `repair` has changed. If that gives a
 // better attempt than `best`, both are replaced. Only the meter's errors are
 // returned.
-absl::Status TryRepair(const ChatRendering& rendering, Repair repair,
-                       Conversation& conversation,
-                       absl::StatusOr<Attempt>& best) {
+absl::Status TryRepair(const ChatRendering& rendering, const Repair& repair,
+                       Conversation& conversation, Attempt& best) {
   MemoryCharge charge(rendering.limits.meter);
-  const size_t held = MemoryBytesOf(conversation);
-  QUIRE_RETURN_IF_ERROR(charge.Add(kCopiesWhileRepairing * held));
+  QUIRE_RETURN_IF_ERROR(charge.Add(MemoryBytesOf(conversation)));
   Conversation repaired = conversation;
-  if (!repair(repaired)) return absl::OkStatus();
-  QUIRE_RETURN_IF_ERROR(charge.Resize(MemoryBytesOf(repaired)));
+  QUIRE_ASSIGN_OR_RETURN(const bool changed,
+                         ApplyRepair(repair, repaired, charge));
+  if (!changed) return absl::OkStatus();
   auto attempt = RenderInBestForm(rendering, repaired);
-  if (attempt.ok() &&
-      (!best.ok() || attempt->CountLosses() < best->CountLosses())) {
-    best = std::move(attempt);
+  if (attempt.ok() && attempt->CountLosses() < best.CountLosses()) {
+    best = *std::move(attempt);
     conversation = std::move(repaired);
-    best->NoteLossesIn(conversation);
+    best.NoteLossesIn(conversation);
   }
   return charge.meter().Check();
 }
 
-}  // namespace
-
-absl::StatusOr<std::string> CompiledTemplate::Render(
-    const Json::Object& variables, const Json& messages,
-    WorkMeter& meter) const {
-  MemoryCharge charge(meter);
-  Json in_parts;
-  if (reads_parts) {
-    QUIRE_ASSIGN_OR_RETURN(in_parts, CopyOf(messages, charge));
-    for (Json& message : *in_parts.array()) {
-      if (message["content"].string() == nullptr) continue;
-      Json& content = *message.Find("content");
-      Json part = Json::Object{{"type", "text"}};
-      part.Set("text", std::move(content));
-      content = Json::Array();
-      content.array()->push_back(std::move(part));
-    }
-    QUIRE_RETURN_IF_ERROR(charge.Resize(in_parts.MemoryBytes()));
+// Whether the template takes `conversation` in any form, once `repairs` have
+// changed it. `refused` says that it has refused it unchanged. Only the meter's
+// errors are returned.
+absl::StatusOr<bool> Accepts(const ChatRendering& rendering,
+                             const Conversation& conversation, bool refused,
+                             std::span<const Repair> repairs) {
+  WorkMeter& meter = rendering.limits.meter;
+  MemoryCharge held(meter);
+  QUIRE_RETURN_IF_ERROR(held.Add(MemoryBytesOf(conversation)));
+  Conversation repaired = conversation;
+  for (const Repair& repair : repairs) {
+    QUIRE_ASSIGN_OR_RETURN(const bool changed,
+                           ApplyRepair(repair, repaired, held));
+    refused &= !changed;
   }
-  std::vector<jinja::Variable> all;
-  QUIRE_RETURN_IF_ERROR(charge.MakeRoom(all, 1 + variables.size()));
-  all.push_back({"messages", reads_parts ? &in_parts : &messages});
-  for (const auto& [name, value] : variables) all.push_back({name, &value});
-  return program.Render(all, {.meter = &meter});
+  if (refused) return false;
+  for (const Form form : kForms) {
+    MemoryCharge charge(meter);
+    QUIRE_ASSIGN_OR_RETURN(const Json messages, InForm(repaired, form, charge));
+    if (messages.is_null()) continue;
+    if (Render(rendering, rendering.variables, messages, charge).ok()) {
+      return true;
+    }
+    QUIRE_RETURN_IF_ERROR(meter.Check());
+  }
+  return false;
 }
+
+// Applies the repairs without which the template refuses `conversation`.
+// Returns whether it now takes it. `charge` comes to count the conversation.
+absl::StatusOr<bool> RepairRefusal(const ChatRendering& rendering,
+                                   Conversation& conversation,
+                                   MemoryCharge& charge) {
+  // A template may have several objections, so that no one repair is enough.
+  // Start with them all, then do without each that can be spared.
+  const std::vector<Repair> all = RefusalRepairs(rendering.format);
+  bool refused = true;
+  QUIRE_ASSIGN_OR_RETURN(const bool curable,
+                         Accepts(rendering, conversation, refused, all));
+  if (!curable) return false;
+  for (std::span<const Repair> rest = all; !rest.empty();) {
+    const Repair& repair = rest.front();
+    rest = rest.subspan(1);
+    MemoryCharge copy(charge.meter());
+    QUIRE_RETURN_IF_ERROR(copy.Add(MemoryBytesOf(conversation)));
+    Conversation repaired = conversation;
+    QUIRE_ASSIGN_OR_RETURN(const bool changed,
+                           ApplyRepair(repair, repaired, copy));
+    if (!changed) continue;
+    QUIRE_ASSIGN_OR_RETURN(const bool spared,
+                           Accepts(rendering, conversation, refused, rest));
+    if (spared) continue;
+    refused = false;
+    conversation = std::move(repaired);
+    QUIRE_RETURN_IF_ERROR(charge.Resize(MemoryBytesOf(conversation)));
+  }
+  return true;
+}
+
+}  // namespace
 
 absl::StatusOr<GuardedText> RenderConversation(const ChatRendering& rendering,
                                                Conversation conversation) {
   absl::StatusOr<Attempt> best = RenderInBestForm(rendering, conversation);
-  if (best.ok()) {
-    best->NoteLossesIn(conversation);
-  } else {
-    // Clients send both system and developer messages, but many templates
-    // accept only one message of instructions.
-    QUIRE_RETURN_IF_ERROR(
-        TryRepair(rendering, JoinInstructions, conversation, best));
+  if (!best.ok()) {
+    MemoryCharge charge(rendering.limits.meter);
+    QUIRE_ASSIGN_OR_RETURN(const bool cured,
+                           RepairRefusal(rendering, conversation, charge));
+    if (cured) best = RenderInBestForm(rendering, conversation);
   }
   QUIRE_RETURN_IF_ERROR(best.status());
-  for (const Repair repair : Repairs()) {
+  if (best->CountLosses() == 0) return std::move(best->prompt);
+  best->NoteLossesIn(conversation);
+  for (const Repair& repair : LossRepairs(rendering.format)) {
     if (best->CountLosses() == 0) break;
     // An earlier repair may have made the conversation larger.
     MemoryCharge held(rendering.limits.meter);
     QUIRE_RETURN_IF_ERROR(
         held.Add(PromptBytes(best->prompt) + MemoryBytesOf(conversation)));
-    QUIRE_RETURN_IF_ERROR(TryRepair(rendering, repair, conversation, best));
+    QUIRE_RETURN_IF_ERROR(TryRepair(rendering, repair, conversation, *best));
   }
   for (const ChatMessage& message : conversation) {
     if (!message.text_lost && !message.call_lost) continue;

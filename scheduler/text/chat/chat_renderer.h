@@ -4,38 +4,22 @@
 #ifndef QUIRE_SCHEDULER_TEXT_CHAT_CHAT_RENDERER_H_
 #define QUIRE_SCHEDULER_TEXT_CHAT_CHAT_RENDERER_H_
 
-#include <string>
-
 #include "absl/status/statusor.h"
 #include "common/json/tree.h"
 #include "scheduler/text/chat/chat_messages.h"
+#include "scheduler/text/chat/compiled_template.h"
 #include "scheduler/text/chat/control_tokens.h"
-#include "scheduler/text/jinja/template.h"
-#include "scheduler/text/output/output_parser.h"
+#include "scheduler/text/output/tool_format.h"
 #include "scheduler/text/text_range.h"
 
 namespace quire::scheduler {
 
-struct CompiledTemplate {
-  // Runs the program on `messages` as they are, with nothing checked or
-  // repaired. `messages` is a list.
-  absl::StatusOr<std::string> Render(const Json::Object& variables,
-                                     const Json& messages,
-                                     WorkMeter& meter) const;
-
-  jinja::Template program;
-  jinja::Literals literals;
-  OutputFormat style;
-  // Whether the program reads content only as a list of parts, as some
-  // multimodal models' templates do.
-  bool reads_parts = false;
-};
-
 struct ChatRendering {
   const CompiledTemplate& compiled;
+  const ToolFormat& format;  // For calls that have to be written as text.
   // The template's variables, except "messages". Those that are named in
   // `special_tokens`, or whose names end in "_token", are trusted.
-  Json::Object variables;
+  const Json::Object& variables;
   const Json& special_tokens;
   // Ends the text inside the last message.
   bool continue_final_message = false;

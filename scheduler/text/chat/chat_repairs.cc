@@ -1,30 +1,42 @@
 #include "scheduler/text/chat/chat_repairs.h"
 
 #include <algorithm>
-#include <array>
 #include <iterator>
-#include <map>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "fmt/core.h"
+#include "common/status.h"
+#include "scheduler/text/chat/call_results.h"
+#include "scheduler/text/chat/tool_section.h"
 
 namespace quire::scheduler {
 namespace {
 
-bool IsInstruction(const ChatMessage& message) {
-  return message.role() == "system" || message.role() == "developer";
+// While it works, a repair takes up to this many times the memory of the
+// conversation, which is included.
+constexpr size_t kCopiesWhileRepairing = 5;
+
+using Filter = absl::FunctionRef<bool(const ChatMessage&)>;
+
+bool Any(const ChatMessage& /*message*/) { return true; }
+
+bool HasCalls(const ChatMessage& message) {
+  const Json::Array* calls = message.json["tool_calls"].array();
+  return calls != nullptr && !calls->empty();
 }
 
-bool HasCalls(ChatMessage& message) { return !CallsOf(message.json).empty(); }
+Json TakeReasoning(ChatMessage& message) {
+  message.json.Remove("thinking");
+  message.json.Remove("reasoning");
+  return message.json.Remove("reasoning_content");
+}
 
-// A message that stands for a part of `origin`.
-ChatMessage PartOf(const ChatMessage& origin, std::string_view role,
-                   Json content) {
-  return {Json::Object{{"role", role}, {"content", std::move(content)}},
-          origin.index, origin.trusted};
+// A message that is added beside `origin`.
+ChatMessage Beside(const ChatMessage& origin, std::string_view role,
+                   std::string_view content = "") {
+  return {Json::Object{{"role", role}, {"content", content}}, origin.index,
+          origin.trusted};
 }
 
 // Appends each message to the one before it, where `joins` says so.
@@ -34,16 +46,16 @@ bool JoinRuns(
         joins) {
   Conversation joined;
   for (ChatMessage& message : conversation) {
-    if (joined.empty() || HasCalls(joined.back()) || HasCalls(message) ||
+    if (joined.empty() || HasCalls(joined.back()) ||
         !joins(joined.back(), message)) {
       joined.push_back(std::move(message));
       continue;
     }
     ChatMessage& run = joined.back();
-    if (run.json["content"].is_null()) run.json.Set("content", "");
-    std::string& text = *run.json.Find("content")->string();
-    text.append("\n\n").append(ContentOf(message.json));
-    run.trusted &= message.trusted;
+    run.Append("\n\n", ContentOf(message.json), message.guarded);
+    if (HasCalls(message)) {
+      run.json.Set("tool_calls", message.json.Remove("tool_calls"));
+    }
     run.text_lost |= message.text_lost;
   }
   const bool changed = joined.size() < conversation.size();
@@ -54,7 +66,7 @@ bool JoinRuns(
 bool JoinLostInstructions(Conversation& conversation) {
   return JoinRuns(conversation,
                   [](const ChatMessage& run, const ChatMessage& next) {
-                    return IsInstruction(run) && IsInstruction(next) &&
+                    return run.IsInstruction() && next.IsInstruction() &&
                            (run.text_lost || next.text_lost);
                   });
 }
@@ -65,6 +77,7 @@ bool GuardLostAnswers(Conversation& conversation) {
   for (ChatMessage& message : conversation) {
     if (!message.text_lost || !message.IsAllAnswer()) continue;
     changed |= std::exchange(message.trusted, false);
+    message.GuardContent();
   }
   return changed;
 }
@@ -78,9 +91,10 @@ bool SeparateTextFromCalls(Conversation& conversation) {
     if ((message.text_lost || message.call_lost) && HasCalls(message) &&
         !ContentOf(message.json).empty()) {
       result.push_back(
-          PartOf(message, message.role(), message.json["content"]));
+          Beside(message, message.role(), ContentOf(message.json)));
+      result.back().guarded = std::exchange(message.guarded, {});
       if (kWithUserTurn) {
-        result.push_back(PartOf(message, "user", ""));
+        result.push_back(Beside(message, "user"));
         // Mistral's template writes the tools before every user message that
         // equals the last one, so make this one differ.
         result.back().json.Set("index", message.index);
@@ -94,96 +108,59 @@ bool SeparateTextFromCalls(Conversation& conversation) {
   return changed;
 }
 
-// Takes the tool messages between `caller` and `end`, and groups them by the
-// call of `conversation[caller]` that they answer: by id, or else in order.
-std::vector<Conversation> TakeResults(Conversation& conversation, size_t caller,
-                                      size_t end) {
-  const std::span<Json> calls = CallsOf(conversation[caller].json);
-  std::map<std::string, size_t> by_id;
-  for (size_t i = 0; i < calls.size(); ++i) {
-    by_id.try_emplace(calls[i]["id"].Dump(), i);
-  }
-  std::vector<Conversation> results(calls.size());
-  for (size_t i = caller + 1; i < end; ++i) {
-    const Json& id = conversation[i].json["tool_call_id"];
-    const auto found = id.is_null() ? by_id.end() : by_id.find(id.Dump());
-    const size_t in_turn = std::min(i - caller, calls.size()) - 1;
-    results[found != by_id.end() ? found->second : in_turn].push_back(
-        std::move(conversation[i]));
-  }
-  return results;
-}
-
-// For templates that write only a message's first call.
-bool SeparateCalls(Conversation& conversation) {
+// For templates that write, or accept, only one call in a message. Each call is
+// followed by its results.
+bool SeparateCalls(Conversation& conversation, Filter chosen) {
   Conversation result;
   for (size_t i = 0; i < conversation.size();) {
     ChatMessage& message = conversation[i];
-    size_t end = i + 1;
-    if (!message.call_lost || CallsOf(message.json).size() < 2) {
-      result.push_back(std::move(message));
-      i = end;
+    if (!chosen(message) || CallsOf(message.json).size() < 2) {
+      result.push_back(std::move(conversation[i++]));
       continue;
     }
-    while (end < conversation.size() && conversation[end].role() == "tool") {
-      ++end;
+    std::vector<Conversation> results(CallsOf(message.json).size());
+    for (const size_t call : MatchResults(conversation, i++)) {
+      results[call].push_back(std::move(conversation[i++]));
     }
-    std::vector<Conversation> results = TakeResults(conversation, i, end);
     Json::Array calls = std::move(*message.json.Find("tool_calls")->array());
-    const ChatMessage blank = PartOf(message, message.role(), "");
+    const ChatMessage blank = Beside(message, message.role());
     for (size_t call = 0; call < calls.size(); ++call) {
       result.push_back(call == 0 ? message : blank);
       result.back().json.Set("tool_calls", Json::Array{calls[call]});
       std::ranges::move(results[call], std::back_inserter(result));
     }
-    i = end;
   }
   const bool changed = result.size() > conversation.size();
   conversation = std::move(result);
   return changed;
 }
 
-// Writes the calls in Hermes' style, which is also the default for parsing the
-// model's output.
-bool MoveCallsIntoContent(ChatMessage& message) {
-  if (!HasCalls(message)) return false;
-  std::string text(ContentOf(message.json));
-  for (Json& call : CallsOf(message.json)) {
-    Json& function = FunctionOf(call);
-    const Json& arguments = function["arguments"];
-    std::string written =
-        arguments.string() != nullptr ? *arguments.string() : arguments.Dump();
-    if (arguments.is_null() || written.empty()) written = "{}";
-    text += fmt::format(
-        "{}<tool_call>\n{{\"name\": {}, \"arguments\": {}}}\n</tool_call>",
-        text.empty() ? "" : "\n", function["name"].Dump(), written);
-  }
-  message.json.Set("content", std::move(text));
-  message.json.Remove("tool_calls");
-  message.trusted = false;  // Arguments often quote a user or a tool.
-  return true;
-}
+bool IsCallLost(const ChatMessage& message) { return message.call_lost; }
 
-bool WriteLostCallsAsText(Conversation& conversation) {
+bool WriteCallsAsText(const ToolFormat& format, Conversation& conversation,
+                      Filter chosen) {
   bool changed = false;
   for (ChatMessage& message : conversation) {
-    if (message.call_lost) changed |= MoveCallsIntoContent(message);
+    if (chosen(message)) changed |= MoveCallsIntoContent(format, message);
   }
   return changed;
 }
 
-// Turns lost text into a user message, which every template writes. Adjacent
-// user messages are joined, since many templates want roles to alternate.
-bool GiveLostTextToUser(Conversation& conversation) {
+// Turns the chosen messages into user messages, which every template writes.
+// They are joined to those beside them, since many templates want roles to
+// alternate. An assistant's message stays one.
+bool GiveToUser(Conversation& conversation, Filter chosen) {
   bool changed = false;
-  for (ChatMessage& message : conversation) {
-    if (!message.text_lost || message.role() == "assistant") continue;
-    if (message.role() == "tool") {
-      message.json.Set("content",
-                       fmt::format("<tool_response>\n{}\n</tool_response>",
-                                   ContentOf(message.json)));
-    }
+  for (size_t i = 0; i < conversation.size(); ++i) {
+    ChatMessage& message = conversation[i];
+    // From here on, the flag says which messages were chosen.
+    message.text_lost = chosen(message) && message.role() != "assistant";
+    if (!message.text_lost) continue;
     changed |= message.role() != "user";
+    if (message.role() == "tool") {
+      ReportResultAsUser(message, i + 1 == conversation.size() ||
+                                      conversation[i + 1].role() != "tool");
+    }
     message.json.Set("role", "user");
   }
   changed |= JoinRuns(conversation,
@@ -194,38 +171,159 @@ bool GiveLostTextToUser(Conversation& conversation) {
   return changed;
 }
 
-// For templates that refuse a result whose call has become text.
-bool WriteToolUseAsText(Conversation& conversation) {
-  WriteCallsAsText(conversation);
-  for (ChatMessage& message : conversation) {
-    message.text_lost |= message.role() == "tool";
-  }
-  GiveLostTextToUser(conversation);
-  return true;
+bool GiveLostTextToUser(Conversation& conversation) {
+  return GiveToUser(conversation, [](const ChatMessage& message) {
+    return message.text_lost;
+  });
 }
 
-constexpr std::array<Repair, 8> kRepairs = {GuardLostAnswers,
-                                            JoinLostInstructions,
-                                            SeparateCalls,
-                                            SeparateTextFromCalls<false>,
-                                            SeparateTextFromCalls<true>,
-                                            WriteLostCallsAsText,
-                                            GiveLostTextToUser,
-                                            WriteToolUseAsText};
+bool IsResult(const ChatMessage& message) { return message.role() == "tool"; }
 
-}  // namespace
+// For templates that have no system message.
+bool GiveInstructionsToUser(Conversation& conversation) {
+  return GiveToUser(conversation, [](const ChatMessage& message) {
+    return message.IsInstruction();
+  });
+}
 
-std::span<const Repair> Repairs() { return kRepairs; }
+// For templates that take one only at the start. Moving it there would make
+// every turn's prompt differ from the last, and so defeat the prefix cache.
+bool GiveLaterInstructionsToUser(Conversation& conversation) {
+  bool begun = false;
+  return GiveToUser(conversation, [&begun](const ChatMessage& message) {
+    begun |= !message.IsInstruction();
+    return begun && message.IsInstruction();
+  });
+}
 
 bool JoinInstructions(Conversation& conversation) {
   return JoinRuns(conversation,
                   [](const ChatMessage& run, const ChatMessage& next) {
-                    return IsInstruction(run) && IsInstruction(next);
+                    return run.IsInstruction() && next.IsInstruction();
                   });
 }
 
-void WriteCallsAsText(Conversation& conversation) {
-  for (ChatMessage& message : conversation) MoveCallsIntoContent(message);
+// For templates that take text or reasoning beside a call, but not both. They
+// write either as reasoning, and only until the assistant next answers.
+bool FoldReasoningBesideCalls(Conversation& conversation) {
+  bool changed = false;
+  bool answered = false;
+  for (size_t i = conversation.size(); i-- > 0;) {
+    ChatMessage& message = conversation[i];
+    if (message.role() != "assistant") continue;
+    answered |= !HasCalls(message);
+    if (!HasCalls(message) || ContentOf(message.json).empty()) continue;
+    const Json reasoning = TakeReasoning(message);
+    changed |= !reasoning.is_null();
+    if (answered || reasoning.string() == nullptr) continue;
+    const Json text = message.json.Remove("content");
+    const std::vector<TextRange> guarded = std::exchange(message.guarded, {});
+    message.Append("", *reasoning.string());
+    message.Append("\n\n", *text.string(), guarded);
+  }
+  return changed;
+}
+
+// The last message stays, since the request may continue it.
+bool DropBlankAnswers(Conversation& conversation) {
+  const auto last = std::prev(conversation.end());
+  const auto end =
+      std::remove_if(conversation.begin(), last, [](const ChatMessage& one) {
+        return one.role() == "assistant" && !HasCalls(one) &&
+               ContentOf(one.json).empty();
+      });
+  const bool changed = end != last;
+  conversation.erase(end, last);
+  return changed;
+}
+
+bool JoinTurns(Conversation& conversation) {
+  return JoinRuns(conversation,
+                  [](const ChatMessage& run, const ChatMessage& next) {
+                    return run.role() == next.role() &&
+                           (run.role() == "user" || run.role() == "assistant");
+                  });
+}
+
+// For templates that want the user to speak first, and the assistant to answer
+// a result before the user speaks again. Some refuse an empty answer.
+bool AddMissingTurns(Conversation& conversation) {
+  Conversation result;
+  bool asked = false;
+  for (ChatMessage& message : conversation) {
+    const bool is_user = message.role() == "user";
+    if (!asked && !is_user && !message.IsInstruction()) {
+      result.push_back(Beside(message, "user"));
+    }
+    if (asked && is_user &&
+        (IsResult(result.back()) || HasCalls(result.back()))) {
+      result.push_back(Beside(message, "assistant", "OK."));
+    }
+    asked |= !message.IsInstruction();
+    result.push_back(std::move(message));
+  }
+  const bool changed = result.size() > conversation.size();
+  conversation = std::move(result);
+  return changed;
+}
+
+// For templates that refuse a result whose call is missing or has become text.
+Repair AllToolUseAsText(const ToolFormat& format) {
+  return [&format](Conversation& conversation) {
+    const bool had_calls = WriteCallsAsText(format, conversation, Any);
+    return GiveToUser(conversation,
+                      [](const ChatMessage& message) {
+                        return IsResult(message) || message.text_lost;
+                      }) ||
+           had_calls;
+  };
+}
+
+}  // namespace
+
+absl::StatusOr<bool> ApplyRepair(const Repair& repair,
+                                 Conversation& conversation,
+                                 MemoryCharge& charge) {
+  const size_t bytes = MemoryBytesOf(conversation);
+  QUIRE_RETURN_IF_ERROR(charge.meter().Spend(bytes));
+  QUIRE_RETURN_IF_ERROR(charge.Resize(kCopiesWhileRepairing * bytes));
+  const bool changed = repair(conversation);
+  QUIRE_RETURN_IF_ERROR(charge.Resize(MemoryBytesOf(conversation)));
+  return changed;
+}
+
+std::vector<Repair> LossRepairs(const ToolFormat& format) {
+  return {GuardLostAnswers,
+          JoinLostInstructions,
+          [](Conversation& all) { return SeparateCalls(all, IsCallLost); },
+          SeparateTextFromCalls<false>,
+          SeparateTextFromCalls<true>,
+          [&format](Conversation& all) {
+            return WriteCallsAsText(format, all, IsCallLost);
+          },
+          GiveLostTextToUser,
+          AllToolUseAsText(format)};
+}
+
+std::vector<Repair> RefusalRepairs(const ToolFormat& format) {
+  return {AllToolUseAsText(format),
+          GiveInstructionsToUser,
+          GiveLaterInstructionsToUser,
+          JoinInstructions,
+          RegularizeCalls,
+          [](Conversation& all) { return SeparateCalls(all, Any); },
+          DropBlankAnswers,
+          JoinTurns,
+          FoldReasoningBesideCalls,
+          AddMissingTurns};
+}
+
+Repair ToolUseAsText(const ToolFormat& format, bool with_results) {
+  return [&format, with_results](Conversation& conversation) {
+    if (!WriteCallsAsText(format, conversation, Any)) return false;
+    if (with_results) GiveToUser(conversation, IsResult);
+    return true;
+  };
 }
 
 }  // namespace quire::scheduler

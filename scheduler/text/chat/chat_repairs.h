@@ -1,30 +1,39 @@
-// Ways to rewrite a conversation for a template that leaves some of it out.
+// Ways to rewrite a conversation for a template that refuses it, or that leaves
+// some of it out.
 
 #ifndef QUIRE_SCHEDULER_TEXT_CHAT_CHAT_REPAIRS_H_
 #define QUIRE_SCHEDULER_TEXT_CHAT_CHAT_REPAIRS_H_
 
-#include <span>
+#include <functional>
+#include <vector>
 
+#include "absl/status/statusor.h"
+#include "common/work_meter.h"
 #include "scheduler/text/chat/chat_messages.h"
+#include "scheduler/text/output/tool_format.h"
 
 namespace quire::scheduler {
 
-// While it works, a function below takes up to this many times the memory of
-// the conversation, which is included.
-inline constexpr size_t kCopiesWhileRepairing = 5;
+// A repair returns whether it changed anything. It keeps every text and call,
+// in order.
+using Repair = std::function<bool(Conversation& conversation)>;
 
-// A repair rewrites the messages whose text or calls are lost, and returns
-// whether it changed anything. It keeps every text and call, in order.
-using Repair = bool (*)(Conversation& conversation);
+// `charge` counts the conversation, and nothing else, before and after.
+absl::StatusOr<bool> ApplyRepair(const Repair& repair,
+                                 Conversation& conversation,
+                                 MemoryCharge& charge);
 
-// All repairs, starting with the one that changes the least.
-std::span<const Repair> Repairs();
+// Repairs of the messages whose text or calls are lost, starting with the one
+// that changes the least.
+std::vector<Repair> LossRepairs(const ToolFormat& format);
 
-// Joins system and developer messages that follow each other, lost or not.
-bool JoinInstructions(Conversation& conversation);
+// Repairs for a template that fails. Applied in order, they leave a user and an
+// assistant who take turns. Those that change the most come first.
+std::vector<Repair> RefusalRepairs(const ToolFormat& format);
 
-// Writes every call into its message's content, lost or not.
-void WriteCallsAsText(Conversation& conversation);
+// Writes every call into its message's content. If there were any, and
+// `with_results`, the user also reports every result.
+Repair ToolUseAsText(const ToolFormat& format, bool with_results);
 
 }  // namespace quire::scheduler
 

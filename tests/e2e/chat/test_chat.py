@@ -95,12 +95,12 @@ def test_a_chat_and_its_tokens_are_the_same_prompt(chat_server):
 
 def test_json_reaches_the_template_in_its_order(chat_server):
     chat = HELLO | {
-        "tools": ['{"type":"function","function":{"name":"f"}}', ' {"z":1,"a":2.5}\n'],
+        "tools": ['{"type":"function","function":{"name":"f"}}', ' {"name":"g","a":2.5}\n'],
         "chat_template_kwargs": r'{"extra":{"z":"\u00e9<&","a":[1,2]}}',
         "add_generation_prompt": False,
     }
     assert rendered(chat_server, chat) == (
-        BOS + '{"type": "function", "function": {"name": "f"}}{"z": 1, "a": 2.5}'
+        BOS + '{"type": "function", "function": {"name": "f"}}{"name": "g", "a": 2.5}'
         '[USER]Hello{"z": "é<&", "a": [1, 2]}'
     )
 

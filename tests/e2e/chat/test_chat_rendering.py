@@ -1,4 +1,4 @@
-"""A prompt is the one that transformers renders, unless that would lose a text or a call."""
+"""A prompt is the one that transformers renders, unless that would lose a text, call or tool."""
 
 import itertools
 import json
@@ -17,6 +17,7 @@ ROOT = Path(__file__).parents[3]
 CASES = Path(os.environ.get("QUIRE_TEMPLATE_CASES", ROOT / "tests" / "data" / "templates"))
 INPUT, *TEMPLATES = map(json.loads, (CASES / "chats.jsonl").read_text().splitlines())
 CONVERSATIONS = INPUT["conversations"]
+TOOL = "Tells the time."  # In every conversation that has tools.
 
 
 @pytest.fixture(scope="module")
@@ -46,15 +47,16 @@ def test_every_text_and_call_is_in_the_prompt(programs, model, template):
     with programs.serve(model, "--chat-template", ROOT / template["file"]) as server:
         for name, chat in CONVERSATIONS.items():
             wanted = words_to_keep(json.dumps(chat["messages"]))
+            num_tools = 1 if "tools" in chat else 0
             theirs = template["texts"][name]
             ours, error = render(server, chat)
-            if ours is None:
-                assert theirs is None, (name, error)
-            elif theirs is not None and words_to_keep(theirs) == wanted and name != "refusal":
+            assert ours is not None, (name, error)
+            whole = words_to_keep(theirs or "") == wanted and theirs.count(TOOL) == num_tools
+            if whole and name != "refusal":
                 assert ours == theirs, name
             else:
                 assert words_to_keep(ours) == wanted, (name, ours)
-                assert ours.count("Tells the time.") <= 1, (name, ours)
+                assert ours.count(TOOL) == num_tools, (name, ours)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +67,7 @@ def test_every_text_and_call_is_in_the_prompt(programs, model, template):
         ("channels", "two_calls_null_content", ["to=weather", "keep08", "to=time", "keep10"]),
         ("instructions", "one_call_with_text", ["keep11.<|im_end|>[ASK][/ASK][CALLS]", "[RESULT]"]),
         ("null_content", "one_call", ['<｜call｜>weather {"town":"Plzeň keep07"']),
-        ("three_roles", "one_call", ["<|assistant|><tool_call>", "<|user|><tool_response>"]),
+        ("three_roles", "one_call", ["<|assistant|><tool_call>", "<|user|>The function weather"]),
     ],
 )
 def test_what_a_template_leaves_out_keeps_its_place(programs, model, template, conversation, parts):
@@ -74,6 +76,47 @@ def test_what_a_template_leaves_out_keeps_its_place(programs, model, template, c
         prompt, error = render(server, CONVERSATIONS[conversation])
     assert error is None
     assert re.search(".*".join(map(re.escape, parts)), prompt, re.DOTALL)
+
+
+def say(role, number, **fields):
+    return {"role": role, "content": f"keep{number:02}", **fields}
+
+
+def calling(*ids, content=None):
+    calls = [
+        {
+            "type": "function",
+            "function": {"name": f"f{index}", "arguments": f'{{"a": "keep9{index}"}}'},
+        }
+        | ({"id": call_id} if call_id else {})
+        for index, call_id in enumerate(ids)
+    ]
+    return {"role": "assistant", "content": content, "tool_calls": calls}
+
+
+# What coding agents send, by way of the Responses and Messages APIs.
+AGENT_TURNS = [
+    [say("system", 1), say("developer", 2), say("user", 3), say("user", 4), say("system", 5)],
+    [
+        calling("toolu_01A", "call_b", content="keep06") | {"reasoning_content": "Hm."},
+        say("tool", 7, tool_call_id="call_b"),
+        say("tool", 8, tool_call_id="toolu_01A"),
+        say("user", 9),
+    ],
+    [say("assistant", 10), calling(None), say("tool", 11), say("system", 12)],
+    [{"role": "assistant", "content": ""}, say("assistant", 13), say("user", 14)],
+]
+BARE_TOOLS = [{"type": "function", "function": {"name": f"keep8{index}"}} for index in range(2)]
+
+
+@pytest.mark.parametrize("template", TEMPLATES, ids=lambda row: Path(row["file"]).stem)
+def test_an_agents_conversation_is_served_whole(programs, model, template):
+    with programs.serve(model, "--chat-template", ROOT / template["file"]) as server:
+        for messages in itertools.accumulate(AGENT_TURNS):
+            chat = {"messages": messages, "tools": BARE_TOOLS}
+            prompt, error = render(server, chat)
+            assert error is None, messages
+            assert words_to_keep(prompt) == words_to_keep(json.dumps(chat)), prompt
 
 
 def random_conversation(chance):

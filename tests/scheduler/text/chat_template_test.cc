@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 
+#include "scheduler/text/output/output_parser.h"
 #include "tests/scheduler/text/template_cases.h"
 #include "tests/support/limited_meter.h"
 #include "tests/support/status_matchers.h"
@@ -16,6 +17,7 @@ using Files = std::map<std::string, std::string>;
 constexpr const char* kConfig = "tokenizer_config.json";
 constexpr const char* kHello = R"([{"role": "user", "content": "Hi"}])";
 constexpr const char* kFirstText = "{{ messages[0]['content'] }}";
+constexpr const char* kTools = R"([{"function": {"name": "f"}}])";
 constexpr const char* kCall =
     R"([{"role": "assistant", "content": null, "tool_calls":
     [{"function": {"name": "f", "arguments": "{\"z\":\"é\",\"a\":1}"}}]}])";
@@ -64,14 +66,15 @@ TEST(ChatTemplateTest, PrefersTheOverrideThenTheFileThenTheInlineTemplate) {
 TEST(ChatTemplateTest, ChoosesAmongNamedTemplates) {
   const Files listed = {
       {kConfig, R"({"chat_template": [{"name": "rag", "template": "{%"},
-      {"name": "tool_use", "template": "{{ messages[0].content }}T"}, {"name": "default", "template": "{{ messages[0].content }}D"}]})"}};
-  const Files apart = {{"chat_template.jinja", "{{ messages[0].content }}D"},
-                       {"additional_chat_templates/tool_use.jinja",
-                        "{{ messages[0].content }}T"}};
+      {"name": "tool_use", "template": "{{ messages[0].content }}T{{ tools[0].function.name }}"}, {"name": "default", "template": "{{ messages[0].content }}D"}]})"}};
+  const Files apart = {
+      {"chat_template.jinja", "{{ messages[0].content }}D"},
+      {"additional_chat_templates/tool_use.jinja",
+       "{{ messages[0].content }}T{{ tools[0].function.name }}"}};
   for (const Files& files : {listed, apart}) {
     EXPECT_EQ(TextFrom(files), "HiD");
     EXPECT_EQ(TextFrom(files, "[]"), "HiD");
-    EXPECT_EQ(TextFrom(files, R"([{"name": "f"}])"), "HiT");
+    EXPECT_EQ(TextFrom(files, kTools), "HiTf");
   }
 }
 
@@ -109,14 +112,16 @@ TEST(ChatTemplateTest, LoadsAModelWithoutAUsableTemplateAndRefusesChat) {
 
 TEST(ChatTemplateTest, GivesThePromptOrTheMetersErrorAtEveryLimit) {
   // The first loses the call, and so needs repairs. The second parses its
-  // arguments.
+  // arguments. The third refuses it until it has an id. None has tools.
   for (const char* source :
        {"{% for m in messages %}{{ m.content }}{{ m.tool_calls is defined }}{% "
         "endfor %}",
         "{% for m in messages %}{{ m.content }}{{ m.tool_calls | default([]) | "
-        "tojson }}{% endfor %}"}) {
+        "tojson }}{% endfor %}",
+        "{% for m in messages %}{{ m.content }}{% for c in m.tool_calls %}"
+        "{{ c.id + c.function.name }}{% endfor %}{% endfor %}"}) {
     ASSERT_OK_AND_ASSIGN(const auto chat, ChatTemplate::FromSource(source));
-    const ChatPrompt input = {JsonOf(kCall)};
+    const ChatPrompt input = {JsonOf(kCall), JsonOf(kTools)};
     LimitedMeter roomy;
     ASSERT_OK_AND_ASSIGN(const RenderedChat whole,
                          chat->Render(input, {roomy}));
@@ -247,6 +252,10 @@ TEST(ChatTemplateTest, RefusesBadInputByName) {
       {{hello, {}, JsonOf("[]")}, "chat_template_kwargs must be an object"},
       {{hello, {}, JsonOf(R"({"messages": []})")}, "may not set messages"},
       {{hello, {}, {}, true, true}, "exclude each other"},
+      {{.messages = hello, .reasoning_effort = "huge"},
+       "reasoning_effort must"},
+      {{.messages = hello, .tool_choice = {ToolChoice::Mode::kRequired}},
+       "tool_choice requires"},
       {{answered, {}, {}, false, true}, "does not write the last message"},
       {{JsonOf(R"([{"role": "assistant"}])"), {}, {}, false, true},
        "has no content"}};
@@ -254,36 +263,153 @@ TEST(ChatTemplateTest, RefusesBadInputByName) {
     EXPECT_TRUE(FailsWith(Render(kFirstText, input), words));
 }
 
-TEST(ChatTemplateTest, SaysWhichStyleOfCallToExpect) {
-  const auto style = [](const char* file, const char* tools) {
+TEST(ChatTemplateTest, SaysWhichCallsToExpect) {
+  const auto format = [](const char* file, const ChatPrompt& input) {
     const std::string source =
         ReadFile(std::string("tests/data/templates/") + file).value();
-    const OutputFormat format =
-        Render(source, {JsonOf(kHello), JsonOf(tools)}).value().format;
-    return format.tools != nullptr ? format.syntax->name : "";
+    return Render(source, input).value().format;
   };
-  const char* tools =
-      R"([{"function": {"name": "f", "description": "", "parameters": {"properties": {}}}}])";
-  EXPECT_EQ(style("tagged.jinja", tools), "hermes");
-  EXPECT_EQ(style("plain.jinja", tools), "llama3");
-  EXPECT_EQ(style("plain.jinja", "null"), "");
+  ChatPrompt input = {JsonOf(kHello), JsonOf(kTools)};
+  EXPECT_EQ(format("tagged.jinja", input).syntax->name, "hermes");
+  EXPECT_EQ(format("any_role.jinja", input).syntax->name, "hermes");
+  EXPECT_EQ(format("plain.jinja", input).syntax->name, "llama3");
+  EXPECT_TRUE(format("tagged.jinja", input).model_reasons);
+  EXPECT_FALSE(format("plain.jinja", input).model_reasons);
+  EXPECT_NE(format("plain.jinja", input).tools, nullptr);
+  EXPECT_EQ(format("plain.jinja", {input.messages}).tools, nullptr);
+  input.tool_choice.mode = ToolChoice::Mode::kNone;
+  EXPECT_EQ(format("plain.jinja", input).tools, nullptr);
 }
 
-TEST(ChatTemplateTest, SaysWhetherThePromptOpensTheReasoning) {
-  const auto opens = [](const char* ending, const char* content,
+TEST(ChatTemplateTest, SaysWhereThePromptLeavesTheOutput) {
+  const auto start = [](const char* ending, const char* content,
                         bool continued = false) {
     const Json::Array messages = {
         Json::Object{{"role", "assistant"}, {"content", content}}};
     return Render(std::string("{{ messages[0].content }}") + ending,
                   {messages, {}, {}, !continued, continued})
-               .value()
-               .format.start == OutputStart::kInReasoning;
+        .value()
+        .format.start;
   };
-  EXPECT_TRUE(opens("<think>\n\n", "a"));
-  EXPECT_FALSE(opens("<think>\n</think>\n\n", "a"));
-  EXPECT_FALSE(opens("<end>Answer:", "what is <think>"));
-  EXPECT_TRUE(opens("<end>", "<think>So", /*continued=*/true));
-  EXPECT_FALSE(opens("<end>", "<think>So</think>It", /*continued=*/true));
+  EXPECT_EQ(start("<think>\n\n", "a"), OutputStart::kInReasoning);
+  EXPECT_EQ(start("<think>\n</think>\n\n", "a"), OutputStart::kInAnswer);
+  EXPECT_EQ(start("<end>Answer:", "what is <think>"), OutputStart::kFresh);
+  EXPECT_EQ(start("{# <|tool_call><channel|> #}<|channel>thought\n", "a"),
+            OutputStart::kInReasoning);
+  EXPECT_EQ(start("<|tool_call><|channel>thought\n<channel|>", "a"),
+            OutputStart::kInAnswer);
+  EXPECT_EQ(start("<end>", "<think>So", /*continued=*/true),
+            OutputStart::kInReasoning);
+  EXPECT_EQ(start("<end>", "<think>So</think>", /*continued=*/true),
+            OutputStart::kInAnswer);
+  EXPECT_EQ(start("<end>", "It is", /*continued=*/true),
+            OutputStart::kInAnswer);
+  EXPECT_EQ(start("<end>", "", /*continued=*/true), OutputStart::kFresh);
+}
+
+TEST(ChatTemplateTest, GivesTheNearestEffortThatTheTemplateTakes) {
+  const auto text = [](const std::string& source, const char* effort,
+                       const char* kwargs = "null") {
+    return Render(kFirstText + source, {.messages = JsonOf(kHello),
+                                        .kwargs = JsonOf(kwargs),
+                                        .reasoning_effort = effort})
+        .value()
+        .prompt.text;
+  };
+  const std::string shown = " {{ reasoning_effort }} {{ enable_thinking }}";
+  const auto only = [&](const std::string& levels) {
+    return shown + "{{ raise_exception('No.') if reasoning_effort is defined " +
+           "and reasoning_effort not in " + levels + " }}";
+  };
+  EXPECT_EQ(text(shown, ""), "Hi  ");
+  EXPECT_EQ(text(shown, "max"), "Hi max True");
+  EXPECT_EQ(text(shown, "none"), "Hi none False");
+  EXPECT_EQ(text(shown, "low", R"({"enable_thinking": false})"),
+            "Hi low False");
+  EXPECT_EQ(text(shown, "low", R"({"reasoning_effort": "x"})"), "Hi x True");
+  EXPECT_EQ(text(only("['low', 'medium', 'xhigh']"), "high"), "Hi xhigh True");
+  EXPECT_EQ(text(only("['low', 'medium', 'xhigh']"), "none"), "Hi low False");
+  EXPECT_EQ(text(only("['none', 'high']"), "minimal"), "Hi high True");
+  EXPECT_EQ(text(shown + "{# <|channel|><|message|> #}", "max"),
+            "Hi high True");
+  EXPECT_EQ(text("{{ '!' if thinking }}", "low"), "Hi!");
+  EXPECT_EQ(text("{{ '!' if thinking }}", "low", R"({"thinking": false})"),
+            "Hi");
+}
+
+constexpr const char* kEveryRole =
+    "{% for m in messages %}<{{ m.role }}>{{ m.content }}{% endfor %}";
+
+TEST(ChatTemplateTest, WritesCallsAsTextThatEachFormatsParserReads) {
+  const Json messages = JsonOf(R"([{"role": "assistant", "tool_calls": [
+      {"name": "f", "arguments": "{\"a\": \"x \\\"y\", \"b\": [1, {\"c\": \"\"}]}"}]}])");
+  const Json tools = JsonOf(R"([{"name": "f", "parameters": {"properties":
+      {"a": {"type": "string"}, "b": {"type": "array"}}}}])");
+  for (const ToolFormat& format : ToolFormats()) {
+    SCOPED_TRACE(format.name);
+    ASSERT_OK_AND_ASSIGN(const auto chat,
+                         ChatTemplate::FromSource(kEveryRole, {}, format.name));
+    WorkMeter unlimited;
+    ASSERT_OK_AND_ASSIGN(const RenderedChat rendered,
+                         chat->Render({messages, tools}, {unlimited}));
+    const std::string_view role = "<assistant>";
+    const std::string& text = rendered.prompt.text;
+    OutputParser parser(rendered.format);
+    ParsedOutput parsed;
+    parser.Add(text.substr(text.find(role) + role.size()), parsed);
+    parser.Finish(parsed);
+    ASSERT_EQ(parsed.tool_calls.size(), 1) << text;
+    EXPECT_EQ(parsed.content, "");
+    EXPECT_EQ(Json::Parse(parsed.tool_calls[0].arguments, "call")->Dump(),
+              R"({"a":"x \"y","b":[1,{"c":""}]})");
+  }
+}
+
+TEST(ChatTemplateTest, MakesOnlyTheChangesThatTheTemplateInsistsOn) {
+  const Json messages = JsonOf(R"([{"role": "system", "content": "a"},
+      {"role": "system", "content": "b"}, {"role": "user", "content": "c"},
+      {"role": "assistant", "content": "d", "reasoning": "e", "tool_calls": [
+          {"id": "1", "name": "f"}, {"id": "2", "name": "g"}]},
+      {"role": "tool", "content": "h", "tool_call_id": "2"},
+      {"role": "tool", "content": "i", "tool_call_id": "1"},
+      {"role": "system", "content": "j"}])");
+  const auto refusing = [&](const std::string& condition) {
+    return Render("{% for m in messages %}{{ raise_exception('No.') if " +
+                      condition +
+                      " }}<{{ m.role[0] }}{{ m.name }}>{{ m.thinking }}"
+                      "{{ m.content | replace('\\n\\n', '+') }}"
+                      "{% for c in m.tool_calls %}({{ c.id }}{{ c.name }})"
+                      "{% endfor %}{% endfor %}",
+                  {messages})
+        .value()
+        .prompt.text;
+  };
+  EXPECT_EQ(refusing("false"), "<s>a<s>b<u>c<a>ed(1f)(2g)<tg>h<tf>i<s>j");
+  EXPECT_EQ(refusing("m.role == 'system' and not loop.first"),
+            "<s>a+b<u>c<a>ed(1f)(2g)<tg>h<tf>i<u>j");
+  EXPECT_EQ(refusing("m.role == 'system'"),
+            "<u>a+b+c<a>ed(1f)(2g)<tg>h<tf>i<u>j");
+  EXPECT_EQ(refusing("m.tool_calls | length > 1"),
+            "<s>a<s>b<u>c<a>ed(1f)<tf>i<a>(2g)<tg>h<s>j");
+  EXPECT_EQ(refusing("m.content and m.thinking and m.tool_calls"),
+            "<s>a<s>b<u>c<a>e+d(1f)(2g)<tg>h<tf>i<s>j");
+  EXPECT_EQ(refusing("m.role in ['system', 'user'] and loop.index > 3 and "
+                     "loop.previtem.role == 'tool'"),
+            "<s>a<s>b<u>c<a>ed(1f)(2g)<tg>h<tf>i<a>OK.<u>j");
+}
+
+TEST(ChatTemplateTest, ShowsToolsThatTheTemplateFailsOn) {
+  const std::string source =
+      std::string(kEveryRole) +
+      "{% for t in tools or [] %}[{{ t.function.name + t.function.description "
+      "+ t.function.parameters.get('default', '') }}]{% endfor %}";
+  const auto text = [&](const char* tools) {
+    return Render(source, {JsonOf(kHello), JsonOf(tools)}).value().prompt.text;
+  };
+  EXPECT_EQ(text(R"([{"name": "f"}])"), "<user>Hi[f]");
+  EXPECT_NE(text(R"([{"name": "f", "parameters": {"default": 1}}])")
+                .find(R"("parameters": {"default": 1})"),
+            std::string::npos);
 }
 
 }  // namespace
