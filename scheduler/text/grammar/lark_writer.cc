@@ -28,6 +28,19 @@ std::string Join(const std::vector<std::string>& parts,
   return result;
 }
 
+std::string TextWithout(std::string_view marker) {
+  const auto spell = [marker](size_t index) {
+    return fmt::format("\\x{:02x}", static_cast<int>(marker[index]));
+  };
+  // What may follow the first i bytes of the marker, up to its next start.
+  std::string rest;
+  for (size_t i = marker.size() - 1; i > 0; --i) {
+    rest = fmt::format("([^{0}{1}][^{0}]*{2})?", spell(0), spell(i),
+                       rest.empty() ? "" : "|" + spell(i) + rest);
+  }
+  return fmt::format("/[^{0}]*({0}{1})*/", spell(0), rest);
+}
+
 std::string Repeated(std::string_view atom, Range times) {
   if (times.max == 0) return Literal("");
   if (times.is_everything()) return fmt::format("{}*", atom);

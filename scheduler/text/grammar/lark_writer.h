@@ -24,6 +24,15 @@ inline std::string Literal(std::string_view text) { return Quoted(text); }
 std::string Join(const std::vector<std::string>& parts,
                  std::string_view separator);
 
+// A regex for any text that does not contain `marker`, which is ASCII and has
+// its first byte only once. With `~` instead, a limit on the length of the same
+// text would exhaust llguidance.
+std::string TextWithout(std::string_view marker);
+
+inline std::string AnyOf(const std::vector<std::string>& options) {
+  return options.empty() ? std::string(kNoText) : Join(options, " | ");
+}
+
 // The counts that a repetition allows.
 struct Range {
   // Lark's counts have 31 bits, and no output is nearly this long.

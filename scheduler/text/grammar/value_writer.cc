@@ -10,10 +10,6 @@ namespace {
 constexpr std::string_view kNotInBareKeys = ":,{}[]<\" \t\r\n";
 constexpr std::string_view kBareKey = R"(/[^:,{}\[\]<" \t\r\n]+/)";
 
-std::string AnyOf(const std::vector<std::string>& options) {
-  return options.empty() ? std::string(kNoText) : Join(options, " | ");
-}
-
 }  // namespace
 
 ValueWriter::ValueWriter(Notation notation, LarkWriter& writer, Effort& effort)

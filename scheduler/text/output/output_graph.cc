@@ -108,12 +108,18 @@ class GraphBuilder {
   }
 
   void AddOpenings(size_t from, size_t to) {
-    AddCalls(
-        from,
-        graph_.places[from].is_free() ? Position::kAnywhere : Position::kFirst,
-        Spaced(from, syntax().open), to);
+    const bool is_free = graph_.places[from].is_free();
+    AddCalls(from, is_free ? Position::kAnywhere : Position::kFirst,
+             Spaced(from, syntax().open), to);
     if (!syntax().bare_separators.empty())
       AddCalls(from, Position::kFirstIfCall, "", to);
+    if (graph_.places[from].text != Text::kShape) return;
+    // If only a call could follow white space, a stray space would force one.
+    for (OutputGraph::Edge& edge : graph_.places[from].edges) {
+      if (!edge.markup.starts_with('~')) continue;
+      edge.markup.erase(0, 1);
+      if (edge.trigger_size > 0) --edge.trigger_size;
+    }
   }
 
   // An output that is a series of messages.

@@ -1,4 +1,5 @@
-quire_test(scheduler_text_test quire_scheduler_text nlohmann_json::nlohmann_json)
+quire_test(scheduler_text_test quire_scheduler_text quire_grammar
+           nlohmann_json::nlohmann_json)
 
 # The half of tests/bench/tokenizer_speed.py that is not Python.
 add_executable(tokenizer_bench ${PROJECT_SOURCE_DIR}/tests/bench/tokenizer_bench.cc)

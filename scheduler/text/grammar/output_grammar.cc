@@ -1,0 +1,235 @@
+#include "scheduler/text/grammar/output_grammar.h"
+
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "common/error_details.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "scheduler/text/grammar/lark_writer.h"
+#include "scheduler/text/grammar/markup_rules.h"
+#include "scheduler/text/grammar/tagged_arguments.h"
+#include "scheduler/text/output/output_graph.h"
+#include "scheduler/text/output/tool_set.h"
+
+namespace quire::scheduler {
+namespace {
+
+using lark::AnyOf;
+using lark::Literal;
+
+using Edge = OutputGraph::Edge;
+using Place = OutputGraph::Place;
+using Position = OutputGraph::Position;
+using Text = OutputGraph::Text;
+
+// Rule `at`N is the outputs that have just reached place N. The rules are thus
+// left-recursive, which costs an Earley parser the same for every call.
+class OutputWriter {
+ public:
+  OutputWriter(const OutputFormat& format, const OutputShape* shape,
+               GrammarBuilder& builder)
+      : format_(format),
+        shape_(shape),
+        graph_(OutputGraph::Of(format)),
+        rules_(builder) {}
+
+  absl::Status AddTools(const Json& tools) {
+    const JsonReader list = JsonReader::OfRequest(tools, "tools");
+    const ArgumentSyntax& syntax = format_.syntax->arguments;
+    for (const auto& [spelling, tool] : format_.tools->tools()) {
+      const JsonReader given = list.At(tool.index);
+      const std::string field =
+          fmt::format("tools[{}]{}.parameters", tool.index,
+                      given["function"].missing() ? "" : ".function");
+      const GrammarBuilder::Parameters parameters =
+          rules_.builder().AddParameters(
+              ToolSet::FunctionOf(given)["parameters"].value(), field,
+              tool.strict ? Enforcement::kExact : Enforcement::kBestEffort);
+      absl::StatusOr<std::string> arguments =
+          syntax.kind == ArgumentSyntax::Kind::kTagged
+              ? WriteTaggedArguments(syntax, tool, parameters, rules_)
+              : rules_.builder().AddArguments(parameters, syntax.quote);
+      if (!arguments.ok())
+        return InvalidField(field, "{}", MessageOf(arguments.status()));
+      tools_.push_back({spelling, *std::move(arguments)});
+    }
+    return absl::OkStatus();
+  }
+
+  void Write() {
+    if (shape_ != nullptr) shape_rule_ = rules_.builder().AddShape(*shape_);
+    std::map<size_t, std::vector<std::string>> arrivals = {
+        {graph_.start, {Literal("")}}};
+    std::vector<size_t> reached = {graph_.start};
+    std::vector<std::string> endings;
+    for (size_t i = 0; i < reached.size(); ++i) {
+      const Place& place = graph_.places[reached[i]];
+      const std::string at = fmt::format("at{} ", reached[i]);
+      if (place.may_end) endings.push_back(at + TextAt(place));
+      for (const Edge& edge : place.edges) {
+        std::vector<std::string>& ways = arrivals[edge.to];
+        if (ways.empty()) reached.push_back(edge.to);
+        std::string way = at + Crossing(place, edge);
+        if (ways.empty() || ways.back() != way) ways.push_back(std::move(way));
+      }
+    }
+    for (const auto& [place, ways] : arrivals)
+      rules_.builder().Define(fmt::format("at{}", place), AnyOf(ways));
+    rules_.builder().Define("start", AnyOf(endings));
+  }
+
+ private:
+  struct Tool {
+    std::string_view spelling;
+    std::string arguments;
+  };
+
+  std::string Lexeme(Markup markup) {
+    return markup.empty() ? "" : rules_.Terminal(MarkupRules::Spell(markup));
+  }
+
+  static Markup TriggerOf(const Edge& edge) {
+    return Markup(edge.markup).substr(0, edge.trigger_size);
+  }
+
+  // Free text stops short of every marker that could lead away from it.
+  std::string TextAt(const Place& place) {
+    if (place.text == Text::kShape) return shape_rule_;
+    if (place.text == Text::kNone) return Lexeme("~");
+    Spellings triggers;
+    for (const Edge& edge : place.edges) {
+      if (edge.position == Position::kAnywhere)
+        triggers.push_back(TriggerOf(edge));
+    }
+    if (triggers.empty()) return rules_.Terminal(std::string(lark::kAnyText));
+    return rules_.Terminal(fmt::format("{0} & ~({0} {1} {0})", lark::kAnyText,
+                                       MarkupRules::SpellAny(triggers)));
+  }
+
+  // The text at `place`, and then `edge`.
+  std::string Crossing(const Place& place, const Edge& edge) {
+    const std::string_view space = place.is_free() ? R"(/[ \t\r\n]*/ )" : "";
+    const std::string trigger = MarkupRules::Spell(TriggerOf(edge));
+    Markup rest = Markup(edge.markup).substr(edge.trigger_size);
+    std::string head;
+    if (place.text == Text::kNone) {
+      rest = edge.markup;
+    } else if (edge.position == Position::kFirstIfCall) {
+      const bool beside_json =
+          place.text == Text::kShape &&
+          std::holds_alternative<OutputShape::JsonSchema>(shape_->rule);
+      return beside_json ? BareCallBesideJson(edge)
+                         : BareCall(place, edge, space);
+    } else if (edge.position == Position::kFirst) {
+      head = rules_.LazyTerminal(fmt::format("{}{}", space, trigger));
+    } else {
+      // The lexer is greedy, so the newlines go to the marker, as in the
+      // parser.
+      head = rules_.Terminal(fmt::format(R"({} {} /\n{{0,{}}}/)", TextAt(place),
+                                         trigger,
+                                         graph_.places[edge.to].newlines));
+    }
+    return fmt::format(
+        "{} {} {}", head, Lexeme(rest),
+        edge.call != nullptr ? NameAndArguments(*edge.call) : "");
+  }
+
+  std::string NameAndArguments(const CallForm& form) {
+    std::string& rule = calls_[&form];
+    if (!rule.empty()) return rule;
+    const std::string after_name =
+        form.after_name == Spellings{""}
+            ? ""
+            : rules_.Terminal(MarkupRules::SpellAny(form.after_name));
+    std::vector<std::string> calls;
+    for (const Tool& tool : tools_) {
+      calls.push_back(fmt::format("{} {} {}", Literal(tool.spelling),
+                                  after_name, tool.arguments));
+    }
+    return rule = rules_.Rule(AnyOf(calls));
+  }
+
+  // A call with no marker is text until its whole head has been written. One
+  // terminal for each tool serves all the edges that are like `edge`.
+  std::string BareCall(const Place& place, const Edge& edge,
+                       std::string_view space) {
+    Spellings before;
+    for (const Edge& other : place.edges) {
+      if (other.position == edge.position && other.call == edge.call)
+        before.push_back(other.markup);
+    }
+    const std::string before_name = rules_.Terminal(
+        fmt::format("{}{}", space, MarkupRules::SpellAny(before)));
+    const std::string after_name =
+        rules_.Terminal(MarkupRules::SpellAny(edge.call->after_name));
+    std::vector<std::string> calls;
+    for (const Tool& tool : tools_) {
+      const std::string head = rules_.LazyTerminal(fmt::format(
+          "{} {} {}", before_name, Literal(tool.spelling), after_name));
+      calls.push_back(
+          fmt::format("{} {} {}", head, Lexeme("~"), tool.arguments));
+    }
+    return rules_.Rule(AnyOf(calls));
+  }
+
+  // The lexer never goes back, so a head that was one terminal would cut off
+  // the shape's own `{`. This one is split where JSON is, up to its last key.
+  std::string BareCallBesideJson(const Edge& edge) {
+    const auto lexemes = [this](Markup markup) {
+      std::string names;
+      for (const Markup piece : SplitAt(markup, "~")) {
+        std::string body = Literal(piece);
+        if (piece.size() == 1) {
+          body += fmt::format(" ({} & {})", GrammarBuilder::JsonSpace(),
+                              MarkupRules::Spell("~"));
+        }
+        names += rules_.Terminal(body) + " ";
+      }
+      return names;
+    };
+    // The quotes around the name are part of its lexeme.
+    std::vector<std::string> afters;
+    for (const Markup after : edge.call->after_name) {
+      const size_t key = after.find('"', 1);
+      const size_t key_end = after.rfind('"') + 1;
+      afters.push_back(fmt::format("{}{} {}", lexemes(after.substr(1, key - 1)),
+                                   rules_.LazyTerminal(MarkupRules::Spell(
+                                       after.substr(key, key_end - key))),
+                                   Lexeme(after.substr(key_end))));
+    }
+    const std::string after_name = rules_.Rule(AnyOf(afters));
+    std::vector<std::string> calls;
+    for (const Tool& tool : tools_) {
+      calls.push_back(fmt::format("{} {} {}",
+                                  Literal(fmt::format("\"{}\"", tool.spelling)),
+                                  after_name, tool.arguments));
+    }
+    return lexemes(Markup(edge.markup).substr(0, edge.markup.size() - 1)) +
+           rules_.Rule(AnyOf(calls));
+  }
+
+  const OutputFormat& format_;
+  const OutputShape* const shape_;
+  const OutputGraph graph_;
+  MarkupRules rules_;
+  std::string shape_rule_;
+  std::vector<Tool> tools_;
+  std::map<const CallForm*, std::string> calls_;
+};
+
+}  // namespace
+
+absl::Status WriteOutputGrammar(const OutputFormat& format, const Json& tools,
+                                const OutputShape* shape,
+                                GrammarBuilder& builder) {
+  QUIRE_CHECK(format.shaped == (shape != nullptr));
+  OutputWriter writer(format, shape, builder);
+  if (format.tools != nullptr) QUIRE_RETURN_IF_ERROR(writer.AddTools(tools));
+  writer.Write();
+  return absl::OkStatus();
+}
+
+}  // namespace quire::scheduler
