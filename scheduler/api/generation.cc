@@ -13,6 +13,31 @@ void AppendTokens(ScoredTokens& from, ScoredTokens& to) {
             std::back_inserter(to.logprobs));
 }
 
+using Kind = ReplyChoice::Run::Kind;
+
+void AddRun(Kind kind, size_t size, std::vector<ReplyChoice::Run>& order) {
+  if (size == 0) return;
+  if (order.empty() || order.back().kind != kind) order.push_back({kind});
+  order.back().size += size;
+}
+
+void AppendRuns(ReplyChoice& from, ReplyChoice& to) {
+  std::string_view text = from.text;
+  std::string_view reasoning = from.reasoning;
+  auto call = from.tool_calls.begin();
+  for (const auto [kind, size] : from.order) {
+    if (kind == Kind::kText) {
+      to.AddText(text.substr(0, size));
+      text.remove_prefix(size);
+    } else if (kind == Kind::kReasoning) {
+      to.AddReasoning(reasoning.substr(0, size));
+      reasoning.remove_prefix(size);
+    } else {
+      for (size_t i = 0; i < size; ++i) to.AddToolCall(std::move(*call++));
+    }
+  }
+}
+
 size_t TextBytes(const std::vector<std::string>& texts) {
   size_t bytes = texts.size() * sizeof(std::string);
   for (const std::string& text : texts) bytes += text.size();
@@ -59,11 +84,22 @@ size_t InputBytes(const GenerationRequest& request) {
          options.stop_token_ids.size() * sizeof(TokenId);
 }
 
+void ReplyChoice::AddText(std::string_view more) {
+  text += more;
+  AddRun(Kind::kText, more.size(), order);
+}
+
+void ReplyChoice::AddReasoning(std::string_view more) {
+  reasoning += more;
+  AddRun(Kind::kReasoning, more.size(), order);
+}
+
 void ReplyChoice::AddToolCall(ReplyToolCall call) {
   if (!tool_calls.empty() && tool_calls.back().index == call.index) {
     tool_calls.back().arguments += call.arguments;
   } else {
     tool_calls.push_back(std::move(call));
+    AddRun(Kind::kCalls, 1, order);
   }
 }
 
@@ -78,11 +114,7 @@ ReplyChoice& Reply::Choice(int32_t index) {
 void Reply::Append(Reply next) {
   for (ReplyChoice& piece : next.choices) {
     ReplyChoice& choice = Choice(piece.index);
-    choice.text += piece.text;
-    choice.reasoning += piece.reasoning;
-    for (ReplyToolCall& call : piece.tool_calls) {
-      choice.AddToolCall(std::move(call));
-    }
+    AppendRuns(piece, choice);
     AppendTokens(piece.tokens, choice.tokens);
     choice.text_offsets.insert(choice.text_offsets.end(),
                                piece.text_offsets.begin(),

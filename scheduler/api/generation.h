@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -123,13 +124,25 @@ struct ReplyToolCall {
 // One choice of a reply, in well-formed UTF-8. Only a chat has reasoning and
 // tool calls, which are then left out of `text`; `tokens` covers all three.
 struct ReplyChoice {
-  // Appends `call`, or extends the last call if `call` continues it.
+  // A stretch of one kind of output.
+  struct Run {
+    enum class Kind { kReasoning, kText, kCalls };
+
+    Kind kind = Kind::kText;
+    size_t size = 0;  // In bytes, or in entries of `tool_calls`.
+  };
+
+  // Each of these three appends to its field, and to `order`.
+  void AddText(std::string_view more);
+  void AddReasoning(std::string_view more);
+  // Extends the last call instead, if `call` continues it.
   void AddToolCall(ReplyToolCall call);
 
   int32_t index = 0;
   std::string text;
   std::string reasoning;
   std::vector<ReplyToolCall> tool_calls;  // In order of index, none twice.
+  std::vector<Run> order;  // How those three alternate in the output.
   ScoredTokens tokens;
   // If asked for, where each token is in the whole text. An offset may come in
   // a later piece than its token.

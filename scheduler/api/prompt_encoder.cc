@@ -54,11 +54,12 @@ absl::StatusOr<EncodedPrompt> PromptEncoder::Encode(
 
   GuardedText text;
   size_t rendered_bytes = 0;
-  const auto* const chat = std::get_if<ChatPrompt>(&prompt);
+  auto* const chat = std::get_if<ChatPrompt>(&prompt);
   if (chat != nullptr) {
     QUIRE_ASSIGN_OR_RETURN(RenderedChat rendered, Render(*chat, encode_limits));
     text = std::move(rendered.prompt);
     encoded.format = rendered.format;
+    encoded.tools = std::move(chat->tools);
     rendered_bytes = text.text.capacity();
   } else {
     text.text = std::get<std::string>(std::move(prompt));

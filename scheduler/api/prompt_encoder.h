@@ -20,6 +20,7 @@ struct EncodedPrompt {
   std::vector<TokenId> ids;
   std::string text;     // What was encoded; empty if ids were given.
   OutputFormat format;  // What to look for in the answer.
+  Json tools;           // A chat's, moved from it.
   MemoryLease memory;   // Counts what encoding has made of `ids` and `text`.
 };
 

@@ -8,39 +8,30 @@
 namespace quire::scheduler {
 namespace {
 
-// The special tokens whose text is one of `format`'s markers, such as <think>.
-std::vector<TokenId> SpecialMarkers(const Tokenizer& tokenizer,
-                                    const OutputFormat& format) {
-  std::vector<TokenId> markers;
-  for (const std::string_view marker : MarkersOf(format)) {
-    const auto ids = tokenizer.Encode(marker, /*add_special_tokens=*/false);
-    if (!ids.ok() || ids->size() != 1) continue;
-    const TokenTexts& texts = tokenizer.texts();
-    const TokenId id = ids->front();
-    if (texts.IsSkipped(id, /*skip_special=*/true) &&
-        !texts.IsSkipped(id, /*skip_special=*/false) &&
-        texts.Bytes(id, /*is_first=*/false) == marker) {
-      markers.push_back(id);
-    }
-  }
-  return markers;
+template <typename T>
+bool Contains(const std::vector<T>& values, const T& value) {
+  return std::ranges::find(values, value) != values.end();
 }
 
 }  // namespace
 
 ReplyBuilder::ReplyBuilder(const Tokenizer& tokenizer,
                            const SamplingOptions& options,
-                           const TokenRequest& request,
-                           const OutputFormat& format,
-                           std::span<const std::string> model_stops)
+                           const TokenRequest& request, ReplyRules rules)
     : texts_(tokenizer.texts()),
       min_tokens_(options.min_tokens.value_or(0)),
       score_only_(options.max_tokens == 0),
       keep_stop_string_(options.include_stop_str_in_output),
+      syntax_(rules.format.syntax),
+      shown_tokens_(std::move(rules.shown_tokens)),
+      own_stops_(options.stop),
+      own_stop_tokens_(options.stop_token_ids),
       unfinished_(request.num_choices),
       usage_{.prompt_tokens = static_cast<int32_t>(request.prompt.size())} {
-  const Detokenizer detokenizer(tokenizer, options.skip_special_tokens,
-                                request.prompt);
+  const std::span<const std::string> model_stops = rules.model_stops;
+  Detokenizer detokenizer(tokenizer, options.skip_special_tokens,
+                          request.prompt);
+  if (rules.has_grammar) detokenizer.KeepLeadingSpace();
   std::vector<std::string> all_stops = options.stop;
   all_stops.insert(all_stops.end(), model_stops.begin(), model_stops.end());
   const StopStringFilter stops(all_stops);
@@ -53,13 +44,11 @@ ReplyBuilder::ReplyBuilder(const Tokenizer& tokenizer,
            .last(std::min(longest, request.prompt.size()))) {
     CompletesModelStop(token, /*may_stop=*/false, token_stops);
   }
-  const bool has_markup = format.syntax != nullptr;
-  if (has_markup) markers_ = SpecialMarkers(tokenizer, format);
   choices_.reserve(request.num_choices);
   for (int32_t i = 0; i < request.num_choices; ++i) {
     choices_.push_back({detokenizer, stops, token_stops});
     if (options.text_offsets) choices_.back().offsets.emplace();
-    if (has_markup) choices_.back().parser.emplace(format);
+    if (syntax_ != nullptr) choices_.back().parser.emplace(rules.format);
   }
   if (options.prompt_logprobs && !request.prompt.empty()) {
     scored_prompt_.assign(request.prompt.begin() + 1, request.prompt.end());
@@ -74,15 +63,18 @@ void ReplyBuilder::Add(ChoiceOutput& output) {
   usage_.cached_tokens = std::max(usage_.cached_tokens, output.cached_tokens);
   Choice& choice = choices_[output.choice];
   ReplyChoice& piece = pending_.Choice(output.choice);
-  std::string text;
-  bool stopped = !score_only_ && AddTokens(output, piece.tokens, text);
-  choice.finished = stopped || output.ending != Ending::kNone;
-  if (choice.finished && !stopped) stopped = FlushText(choice, text);
-  if (choice.offsets)
-    choice.offsets->Release(text, choice.finished, piece.text_offsets);
-  Parse(text, choice, piece);
-  if (!choice.finished) return;
+  bool stopped = !score_only_ && AddTokens(output, piece);
+  if (!stopped && output.ending == Ending::kNone) return;
 
+  choice.finished = true;
+  std::optional<TokenId> stop_token;
+  if (!stopped && output.ending == Ending::kStopToken && !score_only_) {
+    stop_token = output.tokens.back();
+  }
+  std::string text;
+  if (!stopped) stopped = FlushText(choice, text);
+  Release(text, choice, piece);
+  piece.stop_reason = StopReasonOf(choice, stop_token);
   if (score_only_ || (!stopped && output.ending == Ending::kLength)) {
     piece.finish_reason = FinishReason::kLength;
     reached_length_limit_ = true;
@@ -96,30 +88,48 @@ void ReplyBuilder::Add(ChoiceOutput& output) {
 
 Reply ReplyBuilder::Take() { return std::exchange(pending_, {}); }
 
-bool ReplyBuilder::AddTokens(ChoiceOutput& output, ScoredTokens& taken,
-                             std::string& text) {
+bool ReplyBuilder::AddTokens(ChoiceOutput& output, ReplyChoice& piece) {
   Choice& choice = choices_[output.choice];
+  const auto in_reasoning = [&] {
+    return choice.parser && choice.parser->in_reasoning();
+  };
   for (size_t i = 0; i < output.tokens.size(); ++i) {
     ++choice.num_tokens;
     ++usage_.completion_tokens;
-    taken.ids.push_back(output.tokens[i]);
+    piece.tokens.ids.push_back(output.tokens[i]);
     if (!output.logprobs.empty()) {
-      taken.logprobs.push_back(std::move(output.logprobs[i]));
+      piece.tokens.logprobs.push_back(std::move(output.logprobs[i]));
     }
     const bool is_stop_token =
         output.ending == Ending::kStopToken && i + 1 == output.tokens.size();
     if (choice.offsets) choice.offsets->StartToken(choice.detokenizer);
     if (is_stop_token) break;
-    const std::string characters = DecodeToken(output.tokens[i], choice);
-    if (choice.offsets) choice.offsets->AddDecoded(characters);
-    if (FilterStops(characters, choice, text)) return true;
-    if (CompletesModelStop(output.tokens[i], choice.num_tokens >= min_tokens_,
-                           choice.token_stops)) {
-      FlushText(choice, text);
-      return true;
-    }
+    const bool was_reasoning = in_reasoning();
+    std::string text;
+    const bool stopped = AddToken(output.tokens[i], choice, text);
+    Release(text, choice, piece);
+    if (was_reasoning || in_reasoning()) ++usage_.reasoning_tokens;
+    if (stopped) return true;
   }
   return false;
+}
+
+bool ReplyBuilder::AddToken(TokenId token, Choice& choice,
+                            std::string& text) const {
+  const std::string characters = DecodeToken(token, choice);
+  if (choice.offsets) choice.offsets->AddDecoded(characters);
+  if (FilterStops(characters, choice, text)) return true;
+  if (!CompletesModelStop(token, MayStop(choice), choice.token_stops)) {
+    return false;
+  }
+  FlushText(choice, text);
+  return true;
+}
+
+// A stop string never cuts a tool call, which would then not parse.
+bool ReplyBuilder::MayStop(const Choice& choice) const {
+  return choice.num_tokens >= min_tokens_ &&
+         !(choice.parser && choice.parser->in_call());
 }
 
 bool ReplyBuilder::FlushText(Choice& choice, std::string& text) const {
@@ -132,7 +142,7 @@ bool ReplyBuilder::FlushText(Choice& choice, std::string& text) const {
 
 bool ReplyBuilder::FilterStops(std::string_view characters, Choice& choice,
                                std::string& text) const {
-  const bool may_stop = choice.num_tokens >= min_tokens_;
+  const bool may_stop = MayStop(choice);
   if (!keep_stop_string_) return choice.stops.Add(characters, may_stop, text);
   // The stop string is kept, so no text is held back. Feeding the filter one
   // byte at a time finds exactly where the text ends.
@@ -154,7 +164,7 @@ bool ReplyBuilder::CompletesModelStop(TokenId token, bool may_stop,
 
 std::string ReplyBuilder::DecodeToken(TokenId token, Choice& choice) const {
   std::string characters;
-  if (std::find(markers_.begin(), markers_.end(), token) == markers_.end()) {
+  if (!Contains(shown_tokens_, token)) {
     choice.detokenizer.Add(token, characters);
   } else {
     choice.detokenizer.Flush(characters);
@@ -163,23 +173,36 @@ std::string ReplyBuilder::DecodeToken(TokenId token, Choice& choice) const {
   return characters;
 }
 
-void ReplyBuilder::Parse(const std::string& text, Choice& choice,
-                         ReplyChoice& piece) const {
-  if (!choice.parser) {
-    piece.text += text;
-    return;
+void ReplyBuilder::Release(const std::string& text, Choice& choice,
+                           ReplyChoice& piece) const {
+  if (choice.offsets) {
+    choice.offsets->Release(text, choice.finished, piece.text_offsets);
   }
+  if (!choice.parser) return piece.AddText(text);
   ParsedOutput parsed;
   choice.parser->Add(text, parsed);
   if (choice.finished) choice.parser->Finish(parsed);
-  piece.text += parsed.content;
-  piece.reasoning += parsed.reasoning;
-  for (ToolCallPiece& call : parsed.tool_calls) {
-    piece.AddToolCall({.index = call.index,
-                       .id = call.name.empty() ? "" : "call_" + RandomId(),
-                       .name = std::move(call.name),
-                       .arguments = std::move(call.arguments)});
-  }
+  // One token's text ends a call, then has other text, and then starts calls.
+  auto call = parsed.tool_calls.begin();
+  const auto add_call = [&] {
+    piece.AddToolCall(
+        {.index = call->index,
+         .id = call->name.empty() ? "" : MakeCallId(*syntax_, RandomBits()),
+         .name = std::move(call->name),
+         .arguments = std::move(call->arguments)});
+    ++call;
+  };
+  if (call != parsed.tool_calls.end() && call->name.empty()) add_call();
+  piece.AddReasoning(parsed.reasoning);
+  piece.AddText(parsed.content);
+  while (call != parsed.tool_calls.end()) add_call();
+}
+
+StopReason ReplyBuilder::StopReasonOf(const Choice& choice,
+                                      std::optional<TokenId> stop_token) const {
+  if (Contains(own_stops_, choice.stops.found())) return choice.stops.found();
+  if (stop_token && Contains(own_stop_tokens_, *stop_token)) return *stop_token;
+  return {};
 }
 
 }  // namespace quire::scheduler

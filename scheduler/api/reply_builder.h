@@ -18,17 +18,25 @@
 
 namespace quire::scheduler {
 
+// What a ReplyBuilder needs to know, beside the request.
+struct ReplyRules {
+  OutputFormat format;
+  // Special tokens that give their text, even if special tokens are skipped.
+  std::vector<TokenId> shown_tokens;
+  std::span<const std::string> model_stops;  // The model's own stop strings.
+  // Whether the text must be exactly the bytes that a grammar has matched.
+  bool has_grammar = false;
+};
+
 // Turns the engine's output for one request into its reply: tokens become text,
 // which is cut at a stop string and then parsed. A choice ends with the token
 // that completes a stop string, however many more the engine makes. The
 // tokenizer must outlive the builder. Not thread-safe.
 class ReplyBuilder {
  public:
-  // `request` was resolved from `options`. `model_stops` are the model's own
-  // stop strings.
+  // `request` was resolved from `options`.
   ReplyBuilder(const Tokenizer& tokenizer, const SamplingOptions& options,
-               const TokenRequest& request, const OutputFormat& format,
-               std::span<const std::string> model_stops);
+               const TokenRequest& request, ReplyRules rules);
 
   bool HasFinished(int32_t choice) const { return choices_[choice].finished; }
   bool done() const { return unfinished_ == 0; }
@@ -57,8 +65,10 @@ class ReplyBuilder {
     bool finished = false;
   };
 
-  // These append to `text`, and return whether a stop string ended the choice.
-  bool AddTokens(ChoiceOutput& output, ScoredTokens& taken, std::string& text);
+  // These return whether a stop string ended the choice. The last three append
+  // to `text`.
+  bool AddTokens(ChoiceOutput& output, ReplyChoice& piece);
+  bool AddToken(TokenId token, Choice& choice, std::string& text) const;
   bool FlushText(Choice& choice, std::string& text) const;
   bool FilterStops(std::string_view characters, Choice& choice,
                    std::string& text) const;
@@ -67,7 +77,12 @@ class ReplyBuilder {
   bool CompletesModelStop(TokenId token, bool may_stop,
                           StopStringFilter& token_stops) const;
   std::string DecodeToken(TokenId token, Choice& choice) const;
-  void Parse(const std::string& text, Choice& choice, ReplyChoice& piece) const;
+  bool MayStop(const Choice& choice) const;
+  // Adds to `piece` the text that has passed the stop strings.
+  void Release(const std::string& text, Choice& choice,
+               ReplyChoice& piece) const;
+  StopReason StopReasonOf(const Choice& choice,
+                          std::optional<TokenId> stop_token) const;
 
   const TokenTexts& texts_;
   // The request's own minimum. The model's default minimum delays stop tokens
@@ -76,9 +91,11 @@ class ReplyBuilder {
   // With `max_tokens` 0 the engine still generates one token, which is dropped.
   bool score_only_;
   bool keep_stop_string_;
-  // Special tokens that the parser must see, even if special tokens are
-  // skipped.
-  std::vector<TokenId> markers_;
+  const ToolFormat* syntax_;  // Null for plain text.
+  std::vector<TokenId> shown_tokens_;
+  // Only the request's own stops are reported as the reason.
+  std::vector<std::string> own_stops_;
+  std::vector<TokenId> own_stop_tokens_;
   std::vector<Choice> choices_;
   int32_t unfinished_;
   bool reached_length_limit_ = false;

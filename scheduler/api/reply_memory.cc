@@ -116,6 +116,11 @@ absl::Status ReplyMemory::Reserve(const GenerationRequest& request,
                     prompt_bytes > output_bytes ? "prompt" : "max_tokens");
 }
 
+absl::Status ReplyMemory::Keep(size_t bytes, std::string_view what) {
+  kept_ += bytes;
+  return lease_->Resize(lease_->bytes() + bytes, what);
+}
+
 absl::Status ReplyMemory::Add(const ChoiceOutput& output) {
   kept_ += output.tokens.size() * kKeptTokenBytes;
   pending_ += output.tokens.size() * kTokenBytes +

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string_view>
 
 #include "absl/status/status.h"
 #include "scheduler/api/caller.h"
@@ -33,6 +34,9 @@ class ReplyMemory {
   absl::Status Reserve(const GenerationRequest& request,
                        const TokenRequest& resolved, size_t prompt_text_bytes,
                        int32_t max_length);
+
+  // Counts what the request will keep beside what Reserve knew of.
+  absl::Status Keep(size_t bytes, std::string_view what);
 
   // Counts `output`. After an error, the request must end.
   absl::Status Add(const ChoiceOutput& output);

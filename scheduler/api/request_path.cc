@@ -17,6 +17,8 @@ namespace {
 constexpr size_t kShortInputBytes = size_t{128} << 10;
 // Roughly the memory that an open call uses in addition to its input.
 constexpr size_t kCallBytes = size_t{4} << 10;
+// A constraint is in its request, in a protobuf and on the wire.
+constexpr size_t kConstraintCopies = 3;
 constexpr size_t kMaxUndispatchedBytes = size_t{4} << 20;
 
 size_t OutputBytes(const std::vector<ChoiceOutput>& outputs) {
@@ -68,7 +70,11 @@ RequestPath::RequestPath(Engine& engine, const Tokenizer& tokenizer,
     : engine_(engine),
       tokenizer_(tokenizer),
       metrics_(options.metrics),
-      preparer_(tokenizer, std::move(options)) {}
+      preparer_(tokenizer, std::move(options)) {
+  if (auto vocabulary = preparer_.constrainer().MakeVocabulary()) {
+    engine_.SetGrammarVocabulary(std::move(vocabulary));
+  }
+}
 
 RequestId RequestPath::Generate(std::shared_ptr<Caller> caller,
                                 GenerationRequest request,
@@ -208,6 +214,7 @@ void RequestPath::Shutdown() {
   StartDraining();
   short_inputs_.Close();
   long_inputs_.Close();
+  compiler_.Close();
   outputs_.Close();
   std::vector<RequestId> abandoned;
   {
@@ -254,7 +261,37 @@ absl::Status RequestPath::Admit(RequestId id, GenerationRequest request) {
   generation->builder.emplace(std::move(prepared.builder));
   generation->memory.emplace(std::move(prepared.memory));
   generation->acceptance = std::move(prepared.acceptance);
-  return Submit(*generation, std::move(prepared.tokens));
+  std::optional<ConstraintDraft>& draft = prepared.constraint;
+  if (!draft) return Submit(*generation, std::move(prepared.tokens));
+  if (!draft->grammar) {
+    return SubmitConstrained(id, std::move(prepared.tokens),
+                             std::move(draft->constraint));
+  }
+  compiler_.Compile(generation->caller, *std::move(draft->grammar),
+                    [this, id, tokens = std::move(prepared.tokens),
+                     constraint = std::move(draft->constraint)](
+                        const ConstraintCompiler::Result& checked) mutable {
+                      if (!checked.ok()) return Finish(id, checked.status());
+                      constraint.grammar = (*checked)->grammar;
+                      constraint.grammar_key = (*checked)->key;
+                      const absl::Status status = SubmitConstrained(
+                          id, std::move(tokens), std::move(constraint));
+                      if (!status.ok()) Finish(id, status);
+                    });
+  return absl::OkStatus();
+}
+
+absl::Status RequestPath::SubmitConstrained(RequestId id, TokenRequest request,
+                                            Constraint constraint) {
+  const std::shared_ptr<Generation> generation = Find(id);
+  if (!generation) return absl::OkStatus();
+  const size_t bytes = constraint.grammar.size() +
+                       constraint.allowed_tokens.size() * sizeof(TokenId);
+  QUIRE_RETURN_IF_ERROR(generation->memory->Keep(kConstraintCopies * bytes,
+                                                 "the output's constraint"));
+  request.sampling.constraint =
+      std::make_shared<const Constraint>(std::move(constraint));
+  return Submit(*generation, std::move(request));
 }
 
 absl::Status RequestPath::Submit(const Generation& generation,

@@ -14,6 +14,7 @@
 #include "common/mutex.h"
 #include "common/task_queue.h"
 #include "scheduler/api/caller.h"
+#include "scheduler/api/constraint_compiler.h"
 #include "scheduler/api/generation.h"
 #include "scheduler/api/ignored_fields.h"
 #include "scheduler/api/request_preparer.h"
@@ -23,14 +24,15 @@
 
 namespace quire::scheduler {
 
-// What every protocol does with a request: validate, render, tokenize, submit,
-// turn the engine's tokens into text, and count and log how it ended.
+// What every protocol does with a request: validate, render, tokenize, compile
+// its grammar, submit, turn the engine's tokens into text, and count and log
+// how it ended.
 //
-// Thread-safe. Only Deliver and Shutdown wait: the work is done on three
-// threads of its own, one for output, one for short inputs and one for long
-// ones, so a huge prompt delays only other huge prompts. Callbacks run on those
-// threads, or within the call if it is refused, with no lock held. Callbacks
-// must not block.
+// Thread-safe. Only Deliver and Shutdown wait: the work is done on threads of
+// its own, for output, for short inputs, for long ones and for grammars, so a
+// huge prompt delays only other huge prompts. Callbacks run on those threads,
+// or within the call if it is refused, with no lock held. Callbacks must not
+// block.
 class RequestPath {
  public:
   template <typename T>
@@ -117,6 +119,8 @@ class RequestPath {
   void PostInput(const std::shared_ptr<Caller>& caller, size_t bytes,
                  TaskQueue::Task task);
   absl::Status Admit(RequestId id, GenerationRequest request);
+  absl::Status SubmitConstrained(RequestId id, TokenRequest request,
+                                 Constraint constraint);
   absl::Status Submit(const Generation& generation, TokenRequest request);
   void Dispatch(std::vector<ChoiceOutput>& outputs);
   void PauseIfUnread(const std::shared_ptr<Generation>& generation);
@@ -146,6 +150,7 @@ class RequestPath {
   CondVar backlog_shrank_;
   size_t backlog_bytes_ ABSL_GUARDED_BY(backlog_mutex_) = 0;  // In `outputs_`.
 
+  ConstraintCompiler compiler_;
   TaskQueue short_inputs_;
   TaskQueue long_inputs_;
   TaskQueue outputs_;

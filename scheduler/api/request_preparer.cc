@@ -23,6 +23,11 @@ absl::Status CheckLength(std::string_view field, const std::string& value,
                       max_bytes);
 }
 
+std::vector<std::string_view> MarkersOfServer(const ChatTemplate* chat) {
+  if (chat == nullptr) return {};
+  return AllMarkersOf(chat->format());
+}
+
 }  // namespace
 
 absl::Status CheckSessionId(const std::string& session_id) {
@@ -33,7 +38,9 @@ RequestPreparer::RequestPreparer(const Tokenizer& tokenizer,
                                  RequestPathOptions options)
     : tokenizer_(tokenizer),
       options_(std::move(options)),
-      encoder_(tokenizer, options_.chat_template, options_.trust_chat_text) {}
+      encoder_(tokenizer, options_.chat_template, options_.trust_chat_text),
+      constrainer_(tokenizer, options_.defaults,
+                   MarkersOfServer(options_.chat_template)) {}
 
 absl::Status RequestPreparer::CheckExtensions(
     const GenerationRequest& request) const {
@@ -85,16 +92,33 @@ absl::StatusOr<PreparedRequest> RequestPreparer::Prepare(
   record.SetRequest(resolved);
   // The engine checks again, but by then an overlong prompt has been copied.
   QUIRE_RETURN_IF_ERROR(CheckRequest(resolved, limits));
+  QUIRE_ASSIGN_OR_RETURN(
+      std::optional<ConstraintDraft> constraint,
+      constrainer_.Constrain(request, prompt, limits.vocab_size,
+                             resolved.sampling));
   ReplyMemory memory(caller, tokenizer_.texts());
   QUIRE_RETURN_IF_ERROR(memory.Reserve(request, resolved, prompt.text.size(),
                                        limits.max_length()));
-  ReplyBuilder builder(tokenizer_, request.sampling, resolved, prompt.format,
-                       options_.defaults.stop_strings);
+  ReplyBuilder builder(
+      tokenizer_, request.sampling, resolved,
+      RulesOf(prompt.format, constraint && constraint->grammar));
   QUIRE_ASSIGN_OR_RETURN(Acceptance acceptance,
                          AcceptanceOf(request, resolved.prompt, has_text,
                                       std::move(prompt.text), caller));
   return PreparedRequest{std::move(resolved), std::move(builder),
-                         std::move(memory), std::move(acceptance)};
+                         std::move(memory), std::move(acceptance),
+                         std::move(constraint)};
+}
+
+ReplyRules RequestPreparer::RulesOf(const OutputFormat& format,
+                                    bool has_grammar) const {
+  ReplyRules rules = {.format = format, .has_grammar = has_grammar};
+  rules.shown_tokens = has_grammar
+                           ? constrainer_.marker_tokens()
+                           : SpecialTokensOf(tokenizer_, MarkersOf(format));
+  // The model's stop strings could end an answer short of its shape.
+  if (!format.shaped) rules.model_stops = options_.defaults.stop_strings;
+  return rules;
 }
 
 absl::StatusOr<Acceptance> RequestPreparer::AcceptanceOf(

@@ -2,11 +2,14 @@
 #define QUIRE_SCHEDULER_API_REQUEST_PREPARER_H_
 
 #include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "scheduler/api/caller.h"
 #include "scheduler/api/generation.h"
+#include "scheduler/api/output_constrainer.h"
 #include "scheduler/api/prompt_encoder.h"
 #include "scheduler/api/reply_builder.h"
 #include "scheduler/api/reply_memory.h"
@@ -37,6 +40,7 @@ struct PreparedRequest {
   ReplyBuilder builder;
   ReplyMemory memory;
   Acceptance acceptance;
+  std::optional<ConstraintDraft> constraint;  // Not yet in `tokens`.
 };
 
 // INVALID_ARGUMENT for an id that is too long.
@@ -60,8 +64,10 @@ class RequestPreparer {
                                           RequestRecord& record) const;
 
   const PromptEncoder& encoder() const { return encoder_; }
+  const OutputConstrainer& constrainer() const { return constrainer_; }
 
  private:
+  ReplyRules RulesOf(const OutputFormat& format, bool has_grammar) const;
   // `text` is what `ids` were encoded from, if `has_text`.
   absl::StatusOr<Acceptance> AcceptanceOf(
       const GenerationRequest& request, const std::vector<TokenId>& ids,
@@ -71,6 +77,7 @@ class RequestPreparer {
   const Tokenizer& tokenizer_;
   const RequestPathOptions options_;
   const PromptEncoder encoder_;
+  const OutputConstrainer constrainer_;
 };
 
 }  // namespace quire::scheduler

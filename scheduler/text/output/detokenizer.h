@@ -18,6 +18,12 @@ class Detokenizer {
   Detokenizer(const Tokenizer& tokenizer, bool skip_special_tokens,
               std::span<const TokenId> prompt = {});
 
+  // Gives the next token all its bytes, even if it starts the text.
+  void KeepLeadingSpace() {
+    is_first_ = false;
+    strip_.count = 0;
+  }
+
   // Appends to `text` the characters that `token` completes.
   void Add(TokenId token, std::string& text);
 

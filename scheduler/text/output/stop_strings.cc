@@ -44,6 +44,7 @@ bool StopStringFilter::Add(std::string_view text, bool may_stop,
     held_ += byte;
     const uint32_t completed = Advance(byte);
     if (completed > 0 && may_stop) {
+      found_ = held_.substr(held_.size() - completed);
       held_.erase(held_.size() - completed);
       Flush(passed);
       return true;

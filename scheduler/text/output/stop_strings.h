@@ -26,6 +26,9 @@ class StopStringFilter {
   // that end within `text` are ordinary text.
   bool Add(std::string_view text, bool may_stop, std::string& passed);
 
+  // The stop string at which Add returned true, or empty.
+  const std::string& found() const { return found_; }
+
   // Appends to `passed` the text that was held back.
   void Flush(std::string& passed);
 
@@ -51,6 +54,7 @@ class StopStringFilter {
   // The length matched of each needle, always less than its size.
   std::vector<uint32_t> matched_;
   std::string held_;
+  std::string found_;
 };
 
 }  // namespace quire::scheduler

@@ -54,6 +54,10 @@ class Mailbox {
 // Records what it is told. The test supplies the tokens, which no model could
 // be made to choose.
 struct ScriptedEngine : Engine {
+  void SetGrammarVocabulary(
+      std::shared_ptr<const GrammarVocabulary> given) override {
+    vocabulary = std::move(given);
+  }
   absl::Status Submit(TokenRequest request) override {
     QUIRE_RETURN_IF_ERROR(CheckRequest(request, *limits));
     submitted.Put(std::move(request));
@@ -82,6 +86,7 @@ struct ScriptedEngine : Engine {
                                                 .max_model_len = 64,
                                                 .block_size = 16,
                                                 .num_blocks = 8};
+  std::shared_ptr<const GrammarVocabulary> vocabulary;
   std::string address;
   absl::Status room;
   Mailbox<bool> paused;
