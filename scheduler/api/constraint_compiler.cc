@@ -11,15 +11,12 @@ namespace quire::scheduler {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-using std::chrono::milliseconds;
 
-// The quick thread takes on no more than this, and gives up after this time.
+// The quick thread takes on no more than this.
 constexpr size_t kQuickBytes = size_t{256} << 10;
-constexpr milliseconds kQuickTime{100};
 // For all the checks of a grammar together. Each also has a limit on CPU time.
 constexpr std::chrono::seconds kSlowTime{30};
-// What a job costs its client in the queue, and an entry in the cache, besides
-// its size.
+// The memory of a job or of a cache entry, besides its text.
 constexpr size_t kOverheadBytes = size_t{1} << 10;
 
 // A LeaseMeter that also stops at a deadline.
@@ -52,8 +49,8 @@ struct ConstraintCompiler::Job {
   Callback done;
 };
 
-ConstraintCompiler::ConstraintCompiler(size_t cache_bytes)
-    : cache_(cache_bytes) {}
+ConstraintCompiler::ConstraintCompiler(ConstraintCompilerOptions options)
+    : quick_time_(options.quick_time), cache_(options.cache_bytes) {}
 
 ConstraintCompiler::~ConstraintCompiler() { Close(); }
 
@@ -79,9 +76,9 @@ void ConstraintCompiler::Close() {
 
 void ConstraintCompiler::Post(Lane& lane, std::unique_ptr<Job> job) {
   const ClientId client = job->memory.caller()->client();
-  const size_t bytes = job->memory.bytes();
+  // Size says little about a grammar's time, so clients simply take turns.
   lane.queue.Post(
-      client, bytes,
+      client, /*bytes=*/1,
       [this, &lane, job = std::move(job)](const absl::Status& queued) mutable {
         Result result = queued.ok() ? Run(lane, *job) : queued;
         if (absl::IsDeadlineExceeded(result.status())) {
@@ -99,7 +96,7 @@ ConstraintCompiler::Result ConstraintCompiler::Run(Lane& lane, const Job& job) {
   if (auto known = cache_.Find(job.key)) return *std::move(known);
   const bool is_quick = &lane == &quick_;
   TimedMeter meter(
-      job.memory.caller(), is_quick ? kQuickTime : kSlowTime,
+      job.memory.caller(), is_quick ? quick_time_ : kSlowTime,
       is_quick
           ? DeadlineExceeded("the grammar is slow")
           : InvalidArgument("the request's schemas take too long to compile"),
@@ -107,7 +104,7 @@ ConstraintCompiler::Result ConstraintCompiler::Run(Lane& lane, const Job& job) {
   const auto check = [&](const std::string& grammar) {
     QUIRE_RETURN_IF_ERROR(meter.Check());
     absl::Status status = lane.checker.Check(
-        grammar, is_quick ? kQuickTime : grammar::Checker::kMaxCpuTime);
+        grammar, is_quick ? quick_time_ : grammar::Checker::kMaxCpuTime);
     if (is_quick || !absl::IsDeadlineExceeded(status)) return status;
     return InvalidArgument("{}", MessageOf(status));
   };

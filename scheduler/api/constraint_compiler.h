@@ -2,6 +2,7 @@
 #define QUIRE_SCHEDULER_API_CONSTRAINT_COMPILER_H_
 
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <memory>
 #include <string>
@@ -22,6 +23,12 @@ struct CheckedGrammar {
   std::string key;
 };
 
+struct ConstraintCompilerOptions {
+  size_t cache_bytes = size_t{32} << 20;
+  // A grammar that takes longer is slow. A hundred tools take a third of this.
+  std::chrono::milliseconds quick_time{100};
+};
+
 // Finishes and checks requests' grammars, and remembers each tenant's. It has
 // two threads. A grammar that proves slow on the first starts again on the
 // second, so it delays only other slow ones. Grammars are pure text, so the
@@ -31,7 +38,7 @@ class ConstraintCompiler {
   using Result = absl::StatusOr<std::shared_ptr<const CheckedGrammar>>;
   using Callback = absl::AnyInvocable<void(Result)>;
 
-  explicit ConstraintCompiler(size_t cache_bytes = size_t{32} << 20);
+  explicit ConstraintCompiler(ConstraintCompilerOptions options = {});
   ~ConstraintCompiler();
 
   // Hashes the builder on this thread. Calls `done` exactly once, with no lock
@@ -55,6 +62,7 @@ class ConstraintCompiler {
   void Post(Lane& lane, std::unique_ptr<Job> job);
   Result Run(Lane& lane, const Job& job);
 
+  const std::chrono::milliseconds quick_time_;
   grammar::LruMap<std::shared_ptr<const CheckedGrammar>> cache_;
   std::atomic<bool> closed_ = false;
   Lane slow_;

@@ -17,8 +17,10 @@ size_t Cost(const Alternative& alternative) {
   return 2 + (alternative.parts.size() + alternative.exclusions.size()) / 2;
 }
 
-std::vector<const Schema*> Excluded(const Alternative::Exclusion& exclusion) {
+std::vector<const Schema*> Excluded(const Alternative::Exclusion& exclusion,
+                                    Effort& effort) {
   if (!exclusion.chosen) return {exclusion.owner->negated};
+  if (!effort.Spend(exclusion.owner->one_of.size() / 16)) return {};
   std::vector<const Schema*> others = exclusion.owner->one_of;
   others.erase(others.begin() + static_cast<ptrdiff_t>(*exclusion.chosen));
   return others;
@@ -73,7 +75,7 @@ std::vector<Alternative> Expander::Expand(const Conjunction& schemas,
 void Expander::Apply(const Schema& schema, Scope scope, int nesting,
                      Alternatives& alternatives) {
   if (nesting > kMaxNesting) {
-    effort_.Fail("has a `$ref` that leads only to itself, at {}",
+    effort_.Fail("has a `$ref` that loops, or is nested too deeply, at {}",
                  Excerpt(schema.path));
   }
   for (Alternative& alternative : alternatives) {
@@ -120,6 +122,7 @@ void Expander::Branch(const Schema& owner, bool exclusive, Scope scope,
       if (multiplies && !MayHaveValues(alternative, {false, scope.depth})) {
         continue;
       }
+      if (multiplies) effort_.Hold(16 * Cost(alternative));
       result.push_back(std::move(alternative));
     }
     if (result.size() > kMaxAlternatives) {
@@ -141,7 +144,7 @@ void Expander::FindConstants(Alternative& alternative, Scope scope) {
     }
     const Verdict met = scope.strictly ? Verdict::kMaybe : Verdict::kYes;
     for (const Alternative::Exclusion& exclusion : alternative.exclusions) {
-      for (const Schema* schema : Excluded(exclusion)) {
+      for (const Schema* schema : Excluded(exclusion, effort_)) {
         if (schema->Judge(value, effort_) >= met) return false;
       }
     }
@@ -175,7 +178,8 @@ void Expander::Exclude(Alternative alternative, Scope scope,
     stack.pop_back();
     Alternative& current = state.alternative;
     for (const auto& exclusion : std::exchange(current.exclusions, {})) {
-      std::ranges::copy(Excluded(exclusion), std::back_inserter(state.to_fail));
+      std::ranges::copy(Excluded(exclusion, effort_),
+                        std::back_inserter(state.to_fail));
     }
     while (!state.to_fail.empty() && effort_.ok() &&
            !MayOverlap(current, *state.to_fail.back(), scope)) {

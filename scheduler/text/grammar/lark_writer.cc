@@ -91,7 +91,7 @@ std::string LarkWriter::Complete(std::string_view rules, Effort& effort) const {
 
 std::string LarkWriter::Intern(std::string_view prefix, Names& names,
                                std::string body, Effort& effort) {
-  effort.Spend(4 + body.size() / 8);
+  if (!effort.Spend(4 + body.size() / 8)) return "UNUSED";
   auto known = names.find(body);
   if (known == names.end()) {
     const size_t index = definitions_.size();

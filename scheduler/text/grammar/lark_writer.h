@@ -16,7 +16,7 @@ namespace quire::scheduler::lark {
 
 // Terminals' bodies: any text, and none.
 inline constexpr std::string_view kAnyText = "/(?s:.*)/";
-inline constexpr std::string_view kNoText = R"(("a" & "b"))";
+inline constexpr std::string_view kNoText = R"(/[^\s\S]/)";
 
 // A Lark string that matches exactly `text`.
 inline std::string Literal(std::string_view text) { return Quoted(text); }

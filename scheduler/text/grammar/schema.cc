@@ -145,7 +145,8 @@ void Schema::AddForItem(size_t index, Conjunction& result) const {
 }
 
 Verdict Schema::Judge(const Json& value, Effort& effort, int depth) const {
-  if (depth > kMaxDepth) effort.Fail("has a `$ref` that leads only to itself");
+  if (depth > kMaxDepth)
+    effort.Fail("has a `$ref` that loops, or is nested too deeply");
   Verdict verdict = JudgeLocally(value, effort, depth);
   if (verdict == Verdict::kNo) return verdict;
   verdict = std::min(verdict, JudgeAll(all_of, value, effort, depth));

@@ -18,6 +18,23 @@ constexpr std::string_view kAnyJsonCharacter =
     R"(|[dD][0-7][0-9a-fA-F]{2})"
     R"(|[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}))/)";
 
+// Spells `text`, without quotes.
+std::string Escaped(std::string_view text, Spelling spelling) {
+  if (spelling == Spelling::kRaw) return std::string(text);
+  std::string spelt;
+  for (const char byte : text) {
+    const size_t escape = std::string_view("\"\\\b\f\n\r\t").find(byte);
+    if (escape != std::string_view::npos) {
+      spelt += {'\\', "\"\\bfnrt"[escape]};
+    } else if (static_cast<unsigned char>(byte) < ' ') {
+      spelt += fmt::format("\\u{:04x}", static_cast<int>(byte));
+    } else {
+      spelt += byte;
+    }
+  }
+  return spelt;
+}
+
 // Whether the regex is `^`, then something without assertions, and then `$`.
 bool IsWhole(const Regex& regex) {
   return regex.kind == Kind::kSequence && !regex.children.empty() &&
@@ -42,12 +59,15 @@ class RegexWriter {
         writer_(writer),
         effort_(effort),
         any_(Characters(~CharSet())),
-        anything_(Name(any_ + "*")) {}
+        anything_(Name(any_ + "*")),
+        any_bytes_(Name("~" + std::string(kNoText))) {}
 
   const std::string& any_character() const { return any_; }
 
+  // Unless `surely`, the result is only fit to be negated.
   std::string Somewhere(const Regex& regex, bool surely) {
-    const Rest match = Prepend(regex, {anything_, anything_}, surely);
+    const std::string& tail = surely ? anything_ : any_bytes_;
+    const Rest match = Prepend(regex, {tail, tail}, surely);
     if (match.later.empty()) return OrNothing(match.at_start);
     if (match.later == match.at_start) return Then(anything_, match.later);
     return Either(match.at_start, Then(any_ + "+", match.later));
@@ -90,22 +110,24 @@ class RegexWriter {
       case Kind::kBegin:
         return {rest.at_start, ""};
       case Kind::kEnd: {
-        const std::string end =
-            Name(surely ? Literal("") : Literal(Spell("\n", spelling_)) + "?");
+        const std::string end = Name(
+            surely ? Literal("") : Literal(Escaped("\n", spelling_)) + "?");
         const auto ended = [&](const std::string& name) {
-          return name == anything_ || name == end ? end : Both(end, name);
+          return name == anything_ || name == any_bytes_ || name == end
+                     ? end
+                     : Both(end, name);
         };
         return {ended(rest.at_start), ended(rest.later)};
       }
       case Kind::kAhead: {
         const Rest ahead =
-            Prepend(regex.children[0], {anything_, anything_}, surely);
+            Prepend(regex.children[0], {any_bytes_, any_bytes_}, surely);
         return {Both(ahead.at_start, rest.at_start),
                 Both(ahead.later, rest.later)};
       }
       case Kind::kNotAhead: {
         const Rest ahead =
-            Prepend(regex.children[0], {anything_, anything_}, !surely);
+            Prepend(regex.children[0], {any_bytes_, any_bytes_}, !surely);
         return {Both("~" + OrNothing(ahead.at_start), rest.at_start),
                 Both("~" + OrNothing(ahead.later), rest.later)};
       }
@@ -176,7 +198,7 @@ class RegexWriter {
   std::string Character(char32_t code) const {
     std::string text;
     AppendUtf8(code, text);
-    return Literal(Spell(text, spelling_));
+    return Literal(Escaped(text, spelling_));
   }
 
   std::string Characters(const CharSet& set) {
@@ -209,6 +231,9 @@ class RegexWriter {
   Effort& effort_;
   const std::string any_;
   const std::string anything_;
+  // llguidance sees at once that nothing is left if this is negated. With
+  // `anything_` it would try every length up to a `maxLength`, and give up.
+  const std::string any_bytes_;
 };
 
 }  // namespace
@@ -224,30 +249,23 @@ bool TextSet::MayBeEmpty() const {
 }
 
 std::string Spell(std::string_view text, Spelling spelling) {
-  if (spelling == Spelling::kRaw) return std::string(text);
-  std::string spelt;
-  for (const char byte : text) {
-    const size_t escape = std::string_view("\"\\\b\f\n\r\t").find(byte);
-    if (escape != std::string_view::npos) {
-      spelt += {'\\', "\"\\bfnrt"[escape]};
-    } else if (static_cast<unsigned char>(byte) < ' ') {
-      spelt += fmt::format("\\u{:04x}", static_cast<int>(byte));
-    } else {
-      spelt += byte;
-    }
-  }
-  return spelt;
+  const std::string quote = spelling == Spelling::kJson ? "\"" : "";
+  return quote + Escaped(text, spelling) + quote;
 }
 
 std::string WriteTexts(const TextSet& texts, Spelling spelling,
                        LarkWriter& writer, Effort& effort) {
+  const auto quoted = [spelling](const std::string& content) {
+    if (spelling == Spelling::kRaw) return content;
+    return fmt::format(R"("\"" ({}) "\"")", content);
+  };
   if (texts.patterns.empty() && texts.not_patterns.empty() &&
       texts.not_texts.empty()) {
     const std::string any = writer.Terminal(
         std::string(spelling == Spelling::kJson ? kAnyJsonCharacter
                                                 : "/(?s:.)/"),
         effort);
-    return writer.Terminal(Repeated(any, texts.length), effort);
+    return writer.Terminal(quoted(Repeated(any, texts.length)), effort);
   }
   RegexWriter regexes(spelling, writer, effort);
   std::vector<std::string> conditions;
@@ -265,13 +283,14 @@ std::string WriteTexts(const TextSet& texts, Spelling spelling,
   for (const Regex* regex : texts.not_patterns) {
     conditions.push_back("~" + regexes.Somewhere(*regex, /*surely=*/false));
   }
-  std::vector<std::string> excluded;
+  std::string body = quoted(Join(conditions, " & "));
+  // llguidance's fast masks need these outside the quotes.
+  std::vector<std::string> exceptions;
   for (const std::string_view text : texts.not_texts) {
-    excluded.push_back(Literal(Spell(text, spelling)));
+    exceptions.push_back(Literal(Spell(text, spelling)));
   }
-  if (!excluded.empty())
-    conditions.push_back("~(" + Join(excluded, " | ") + ")");
-  return writer.Terminal(Join(conditions, " & "), effort);
+  if (!exceptions.empty()) body += " & ~(" + AnyOf(exceptions) + ")";
+  return writer.Terminal(std::move(body), effort);
 }
 
 std::string WriteWholeMatches(const Regex& regex, LarkWriter& writer,

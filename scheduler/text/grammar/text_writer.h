@@ -25,8 +25,8 @@ struct TextSet {
 
 enum class Spelling {
   kRaw,
-  // As within JSON's quotes. A character has one spelling, so that no escape
-  // can get around an exclusion, unless only the length is limited.
+  // As a JSON string, with its quotes. A character has one spelling, so that no
+  // escape can get around an exclusion, unless only the length is limited.
   kJson,
 };
 

@@ -31,6 +31,10 @@ std::vector<const Json*> Keywords(const Alternative& alternative,
   return result;
 }
 
+bool IsContainer(const Json* value) {
+  return (TypeOf(*value) & (kArray | kObject)) != 0;
+}
+
 // The most members that may come next at any one place.
 size_t Width(const ObjectSet& object) {
   size_t widest = 0;
@@ -100,7 +104,8 @@ class GraphBuilder {
       if ((alternative.types & kArray) != 0) AddArrays(alternative, set);
       if ((alternative.types & kObject) != 0) AddObjects(alternative, set);
     }
-    size_t width = set.arrays.size();
+    size_t width = set.arrays.size() + set.strings.size() +
+                   std::ranges::count_if(set.constants, IsContainer);
     for (const ObjectSet& object : set.objects) width += Width(object);
     if (width > kMaxWidth) {
       effort_.Fail(
@@ -273,6 +278,7 @@ class GraphBuilder {
       }
     }
     for (const Alternative& kind : open_names) {
+      if (!effort_.Spend(1 + names.size() / 4)) return;
       TextSet others;
       others.not_texts = names;
       Narrow(kind, others);

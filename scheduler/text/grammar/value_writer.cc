@@ -39,6 +39,7 @@ std::string ValueWriter::WriteBareStrings(
         texts.push_back(Literal(*text));
     }
     for (const TextSet& strings : set->strings) {
+      if (!effort_.ok()) break;
       texts.push_back(WriteTexts(strings, Spelling::kRaw, writer_, effort_));
     }
   }
@@ -109,6 +110,7 @@ std::vector<std::string> ValueWriter::Options(const ValueSet& set,
   if (with_strings) {
     if (!texts.empty()) options.push_back(String(Terminal(AnyOf(texts))));
     for (const TextSet& strings : set.strings) {
+      if (!effort_.ok()) break;
       options.push_back(
           String(WriteTexts(strings, spelling_, writer_, effort_)));
     }
@@ -120,20 +122,16 @@ std::vector<std::string> ValueWriter::Options(const ValueSet& set,
   return options;
 }
 
+// `content` is spelt, and so has JSON's quotes already.
 std::string ValueWriter::String(const std::string& content) {
-  if (spelling_ == Spelling::kJson) {
-    return Terminal(fmt::format(R"("\"" {} "\"")", content));
-  }
-  // The closing mark occurs nowhere earlier.
-  return Terminal(fmt::format("{0} ({1} {0} & ~({2} {0} /(?s:.+)/))",
+  if (spelling_ == Spelling::kJson) return content;
+  return Terminal(fmt::format("{0} ({1} & {2}) {0}",
                               Literal(notation_.string_mark), content,
-                              kAnyText));
+                              TextWithout(notation_.string_mark)));
 }
 
 std::string ValueWriter::Key(std::string_view name) {
-  if (spelling_ == Spelling::kJson) {
-    return Literal("\"" + Spell(name, spelling_) + "\"");
-  }
+  if (spelling_ == Spelling::kJson) return Literal(Spell(name, spelling_));
   const bool is_plain =
       !name.empty() && name.find_first_of(kNotInBareKeys) == std::string::npos;
   return is_plain ? Literal(name) : String(Literal(name));
@@ -208,6 +206,7 @@ std::string ValueWriter::Member(const ObjectSet::Member& member) {
 std::string ValueWriter::Others(const ObjectSet& object) {
   std::vector<std::string> options;
   for (const ObjectSet::Others& others : object.others) {
+    if (!effort_.ok()) break;
     const std::string names =
         WriteTexts(others.names, spelling_, writer_, effort_);
     const std::string key =
@@ -220,6 +219,7 @@ std::string ValueWriter::Others(const ObjectSet& object) {
 }
 
 std::string ValueWriter::Object(const ObjectSet& object) {
+  if (!effort_.Spend(object.members.size())) return "";
   const std::string other = Others(object);
   const int64_t num_required =
       std::ranges::count_if(object.members, &ObjectSet::Member::is_required);
