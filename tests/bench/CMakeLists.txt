@@ -15,3 +15,6 @@ target_link_libraries(kernel_bench PRIVATE quire_kernels_cpu PkgConfig::hwy)
 
 add_benchmark(scheduler_bench scheduler_bench.cc)
 target_link_libraries(scheduler_bench PRIVATE quire_scheduler_core)
+
+add_benchmark(tool_grammar_bench tool_grammar_bench.cc)
+target_link_libraries(tool_grammar_bench PRIVATE quire_scheduler_text quire_grammar)

@@ -68,11 +68,16 @@ class OutputWriter {
     for (size_t i = 0; i < reached.size(); ++i) {
       const Place& place = graph_.places[reached[i]];
       const std::string at = fmt::format("at{} ", reached[i]);
-      if (place.may_end) endings.push_back(at + TextAt(place));
+      // What begins as a call with no marker may yet go on as free text.
+      const std::string bare = place.is_free() ? BareStart(place) : "";
+      const std::string in_text = bare.empty() ? at : at + bare + "? ";
+      if (place.may_end) endings.push_back(in_text + TextAt(place));
       for (const Edge& edge : place.edges) {
         std::vector<std::string>& ways = arrivals[edge.to];
         if (ways.empty()) reached.push_back(edge.to);
-        std::string way = at + Crossing(place, edge);
+        std::string way =
+            (edge.position == Position::kAnywhere ? in_text : at) +
+            Crossing(place, edge);
         if (ways.empty() || ways.back() != way) ways.push_back(std::move(way));
       }
     }
@@ -109,22 +114,34 @@ class OutputWriter {
                                        MarkupRules::SpellAny(triggers)));
   }
 
+  // Markup that comes before any text, and takes the place of text.
+  std::string First(const Place& place, const std::string& terminal) {
+    return rules_.LazyTerminal((place.is_free() ? R"(/[ \t\r\n]*/ )" : "") +
+                               terminal);
+  }
+
+  // What precedes the name in a call with no marker, if `place` allows one.
+  std::string BareStart(const Place& place) {
+    Spellings spellings;
+    for (const Edge& edge : place.edges) {
+      if (edge.position == Position::kFirstIfCall)
+        spellings.push_back(edge.markup);
+    }
+    return spellings.empty() ? ""
+                             : First(place, MarkupRules::SpellAny(spellings));
+  }
+
   // The text at `place`, and then `edge`.
   std::string Crossing(const Place& place, const Edge& edge) {
-    const std::string_view space = place.is_free() ? R"(/[ \t\r\n]*/ )" : "";
     const std::string trigger = MarkupRules::Spell(TriggerOf(edge));
     Markup rest = Markup(edge.markup).substr(edge.trigger_size);
     std::string head;
     if (place.text == Text::kNone) {
       rest = edge.markup;
     } else if (edge.position == Position::kFirstIfCall) {
-      const bool beside_json =
-          place.text == Text::kShape &&
-          std::holds_alternative<OutputShape::JsonSchema>(shape_->rule);
-      return beside_json ? BareCallBesideJson(edge)
-                         : BareCall(place, edge, space);
+      return BareCall(place, edge);
     } else if (edge.position == Position::kFirst) {
-      head = rules_.LazyTerminal(fmt::format("{}{}", space, trigger));
+      head = First(place, trigger);
     } else {
       // The lexer is greedy, so the newlines go to the marker, as in the
       // parser.
@@ -152,27 +169,23 @@ class OutputWriter {
     return rule = rules_.Rule(AnyOf(calls));
   }
 
-  // A call with no marker is text until its whole head has been written. One
-  // terminal for each tool serves all the edges that are like `edge`.
-  std::string BareCall(const Place& place, const Edge& edge,
-                       std::string_view space) {
-    Spellings before;
-    for (const Edge& other : place.edges) {
-      if (other.position == edge.position && other.call == edge.call)
-        before.push_back(other.markup);
+  std::string BareCall(const Place& place, const Edge& edge) {
+    if (place.text == Text::kShape) {
+      return std::holds_alternative<OutputShape::JsonSchema>(shape_->rule)
+                 ? BareCallBesideJson(edge)
+                 : BareStart(place) + " " + NameAndArguments(*edge.call);
     }
-    const std::string before_name = rules_.Terminal(
-        fmt::format("{}{}", space, MarkupRules::SpellAny(before)));
+    // Free text goes on beside each name, until the call's head is whole.
     const std::string after_name =
         rules_.Terminal(MarkupRules::SpellAny(edge.call->after_name));
     std::vector<std::string> calls;
     for (const Tool& tool : tools_) {
-      const std::string head = rules_.LazyTerminal(fmt::format(
-          "{} {} {}", before_name, Literal(tool.spelling), after_name));
+      const std::string head =
+          rules_.LazyTerminal(Literal(tool.spelling) + " " + after_name);
       calls.push_back(
           fmt::format("{} {} {}", head, Lexeme("~"), tool.arguments));
     }
-    return rules_.Rule(AnyOf(calls));
+    return BareStart(place) + " " + rules_.Rule(AnyOf(calls));
   }
 
   // The lexer never goes back, so a head that was one terminal would cut off

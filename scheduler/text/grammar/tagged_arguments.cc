@@ -28,14 +28,17 @@ std::string NonStrings(const ArgumentSyntax& syntax, TypeSet types) {
     scalars.push_back(Literal(keyword.json));
     scalars.push_back(Literal(keyword.python));
   }
+  // Any bytes. With /.*/, which is UTF-8, llguidance would have to search to
+  // find that nothing is left once this has matched.
+  const std::string rest = fmt::format("(~{})", lark::kNoText);
   std::vector<std::string> options;
   if (!scalars.empty()) {
-    options.push_back(fmt::format(R"(({}) (("\n" | {}) /(?s:.*)/)?)",
-                                  AnyOf(scalars),
-                                  Literal(syntax.after_value.substr(0, 1))));
+    options.push_back(fmt::format(R"(({}) (("\n" | {}) {})?)", AnyOf(scalars),
+                                  Literal(syntax.after_value.substr(0, 1)),
+                                  rest));
   }
-  if ((types & kObjectType) != 0) options.emplace_back(R"("{" /(?s:.*)/)");
-  if ((types & kArrayType) != 0) options.emplace_back(R"("[" /(?s:.*)/)");
+  if ((types & kObjectType) != 0) options.push_back(Literal("{") + " " + rest);
+  if ((types & kArrayType) != 0) options.push_back(Literal("[") + " " + rest);
   return AnyOf(options);
 }
 
@@ -46,14 +49,23 @@ class TaggedWriter {
       : syntax_(syntax),
         parameters_(parameters),
         rules_(rules),
+        text_(rules.Terminal(lark::TextWithout(syntax.after_value))),
         end_(rules.Terminal(Literal(syntax.after_value) + " " +
                             MarkupRules::Spell("~"))) {}
 
   // One argument, whose key matches the terminal `key`.
   std::string Argument(const std::string& key,
-                       std::optional<std::string_view> name, TypeSet types) {
+                       std::optional<std::string_view> name,
+                       const ArgumentTypes::Argument& argument) {
+    const TypeSet types = argument.types;
     std::vector<std::string> values;
-    if ((types & kStringType) != 0) values.push_back(String(name, types));
+    if (argument.is_any_text) {
+      // llguidance reuses a mask while the lexer's state stays the same, and
+      // here a newline does not change it.
+      values.push_back(rules_.Terminal(text_ + " " + end_));
+    } else if ((types & kStringType) != 0) {
+      values.push_back(String(name, types));
+    }
     if (types != kStringType) values.push_back(Other(name, types));
     // The lexer is greedy, so a first newline is padding, as in the parser.
     const std::string head = rules_.Terminal(
@@ -70,7 +82,7 @@ class TaggedWriter {
   std::string String(std::optional<std::string_view> name, TypeSet types) {
     std::string text = fmt::format(
         "{} & {}", rules_.builder().AddStringArgument(parameters_, name),
-        rules_.Terminal(lark::TextWithout(syntax_.after_value)));
+        text_);
     if (types != kStringType)
       text += " & ~" + rules_.Terminal(NonStrings(syntax_, types));
     text = rules_.Terminal(text);
@@ -95,7 +107,9 @@ class TaggedWriter {
   const ArgumentSyntax& syntax_;
   const GrammarBuilder::Parameters parameters_;
   MarkupRules& rules_;
-  const std::string end_;  // Of a value.
+  // A value's text, and its end.
+  const std::string text_;
+  const std::string end_;
 };
 
 }  // namespace
@@ -131,7 +145,7 @@ absl::StatusOr<std::string> WriteTaggedArguments(
       }
       if (!is_writable) continue;
       std::string& option = options.emplace_back(
-          writer.Argument(keys.back(), name, argument.types) + " " + rest);
+          writer.Argument(keys.back(), name, argument) + " " + rest);
       if (bit < kMaxCounted) {
         option += fmt::format("::set_bit({0}) %if bit_clear({0})", bit);
         if (required) ++num_required;
@@ -144,7 +158,7 @@ absl::StatusOr<std::string> WriteTaggedArguments(
     const std::string key = fmt::format(R"((/[^\n{}]*/ & ~({})))",
                                         syntax.after_key[0], AnyOf(keys));
     options.push_back(fmt::format(
-        "{} {}::_", writer.Argument(key, std::nullopt, types.others), rest));
+        "{} {}::_", writer.Argument(key, std::nullopt, {types.others}), rest));
   }
   if (options.empty()) return Literal(syntax.end);
   options.push_back(Literal(syntax.end));

@@ -1,5 +1,6 @@
 #include "scheduler/text/output/argument_types.h"
 
+#include <algorithm>
 #include <span>
 #include <utility>
 
@@ -112,6 +113,15 @@ class SchemaReader {
       children_;
 };
 
+bool IsAnyText(const Json& schema) {
+  constexpr std::string_view kHarmless[] = {"type", "title", "description",
+                                            "default", "examples"};
+  return TypeNamed(schema["type"]) == kStringType &&
+         std::ranges::all_of(*schema.object(), [&](const auto& field) {
+           return std::ranges::count(kHarmless, field.first) > 0;
+         });
+}
+
 std::string_view OtherKeywordOf(const Json& schema) {
   for (const std::string_view keyword :
        {"$ref", "allOf", "anyOf", "oneOf", "not", "if", "enum", "const",
@@ -135,8 +145,10 @@ ArgumentTypes ArgumentTypes::Of(const Json& parameters) {
   if ((reader.TypesOf(schema) & kObjectType) == 0) types.other_keyword = "type";
   const Json::Object* properties = schema["properties"].object();
   if (properties != nullptr) {
-    for (const auto& [name, property] : *properties)
-      types.declared[name].types = reader.TypesOf(property);
+    for (const auto& [name, property] : *properties) {
+      types.declared[name] = {.types = reader.TypesOf(property),
+                              .is_any_text = IsAnyText(property)};
+    }
   }
   const Json& additional = schema["additionalProperties"];
   const TypeSet additional_types = reader.TypesOf(additional);

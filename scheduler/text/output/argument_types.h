@@ -42,6 +42,7 @@ struct ArgumentTypes {
   struct Argument {
     TypeSet types = kAnyType;
     bool required = false;
+    bool is_any_text = false;  // Whether it is surely any string, and no other.
   };
 
   // Takes any JSON, in time that is linear in its size.

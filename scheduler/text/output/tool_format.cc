@@ -21,6 +21,13 @@ CallForm JsonCall(CallForm form) {
   return form;
 }
 
+// Llama's template calls the arguments "parameters".
+CallForm LlamaCall() {
+  CallForm form = JsonCall({});
+  std::ranges::reverse(form.after_name);
+  return form;
+}
+
 // The first whose signs a template has is its format.
 std::vector<ToolFormat> MakeFormats() {
   constexpr ReasoningMarkers kMistralThink = {"[THINK]", "[/THINK]"};
@@ -141,7 +148,7 @@ std::vector<ToolFormat> MakeFormats() {
        .markers = {"<|python_tag|>"},
        .open = "<|python_tag|>",
        .bare_separators = ";,",
-       .forms = {JsonCall({})}},
+       .forms = {LlamaCall()}},
   };
 }
 

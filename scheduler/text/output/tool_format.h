@@ -80,7 +80,7 @@ struct ToolFormat {
 
   std::string_view open;  // Opens calls, anywhere in the text.
   // If not empty, a call needs no marker at the start of the answer, or after
-  // another call and at most one of these bytes.
+  // another call and at most one of these bytes. It must be a JSON object.
   std::string_view bare_separators;
   std::vector<CallForm> forms;
   std::string_view name_ends = "\"";  // The bytes that end a name.

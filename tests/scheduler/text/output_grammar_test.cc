@@ -276,7 +276,7 @@ TEST(OutputGrammarTest, EnforcesTheSchemaOfABareValue) {
   const Json tools = JsonOf(R"([{"name": "f", "strict": true, "parameters": {
       "properties": {
         "a": {"type": "string", "minLength": 2, "maxLength": 2000},
-        "b": {"type": ["string", "integer"], "minimum": 5},
+        "b": {"type": ["string", "integer"], "minimum": 5, "maxLength": 9000},
         "c>": {}},
       "additionalProperties": {"type": "boolean"}}}])");
   OutputFormat format = FormatNamed("qwen-xml", tools);
