@@ -63,9 +63,13 @@ void ServedFields::Ignore(std::string_view name) {
 FieldTable::FieldTable(std::span<const Field> fields, const FieldTable* base)
     : fields_(fields.begin(), fields.end()) {
   if (base != nullptr) {
-    fields_.insert(fields_.end(), base->fields_.begin(), base->fields_.end());
+    for (const Field& field : base->fields_) {
+      if (std::ranges::count(fields, field.name, &Field::name) == 0) {
+        fields_.push_back(field);
+      }
+    }
   }
-  std::ranges::stable_sort(fields_, {}, &Field::name);
+  std::ranges::sort(fields_, {}, &Field::name);
 }
 
 absl::StatusOr<ServedFields> FieldTable::Select(Json body,

@@ -115,7 +115,7 @@ class FieldTable {
       Json& object, std::string_view prefix, Endpoint endpoint,
       ServedFields& result) const;
 
-  std::vector<Field> fields_;  // By name, and before those of the base.
+  std::vector<Field> fields_;  // In order of name.
 };
 
 }  // namespace quire::scheduler::dialect

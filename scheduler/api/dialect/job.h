@@ -23,6 +23,7 @@ class Writer {
   virtual ~Writer() = default;
 
   // Every prompt is accepted before any reply is written.
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): overrides keep it.
   virtual void Accept(size_t /*prompt*/, Acceptance /*acceptance*/) {}
 
   // Writes the body from one whole reply per prompt.
