@@ -1,20 +1,25 @@
 #include "scheduler/api/dialect/blocks.h"
 
-#include <span>
 #include <utility>
 
 namespace quire::scheduler::dialect {
 
 void BlockSplitter::Add(const ReplyChoice& piece, BlockSink& sink) {
-  std::span<const ReplyToolCall> calls = piece.tool_calls;
-  // The rest of an open call comes before whatever else the piece has.
-  if (!calls.empty() && calls.front().name.empty()) {
-    AddCall(calls.front(), sink);
-    calls = calls.subspan(1);
+  using Kind = ReplyChoice::Run::Kind;
+  std::string_view reasoning = piece.reasoning;
+  std::string_view text = piece.text;
+  auto call = piece.tool_calls.begin();
+  for (const auto [kind, size] : piece.order) {
+    if (kind == Kind::kReasoning) {
+      AddText(Block::Kind::kReasoning, reasoning.substr(0, size), sink);
+      reasoning.remove_prefix(size);
+    } else if (kind == Kind::kText) {
+      AddText(Block::Kind::kContent, text.substr(0, size), sink);
+      text.remove_prefix(size);
+    } else {
+      for (size_t i = 0; i < size; ++i) AddCall(*call++, sink);
+    }
   }
-  AddText(Block::Kind::kReasoning, piece.reasoning, sink);
-  AddText(Block::Kind::kContent, piece.text, sink);
-  for (const ReplyToolCall& call : calls) AddCall(call, sink);
   if (piece.finish_reason == FinishReason::kNone || !open_) return;
   sink.Close(*open_, piece.finish_reason == FinishReason::kLength);
   open_.reset();
@@ -22,7 +27,6 @@ void BlockSplitter::Add(const ReplyChoice& piece, BlockSink& sink) {
 
 void BlockSplitter::AddText(Block::Kind kind, std::string_view text,
                             BlockSink& sink) {
-  if (text.empty()) return;
   if (!open_ || open_->kind != kind) Open({.kind = kind}, sink);
   sink.Extend(*open_, text);
 }

@@ -30,6 +30,8 @@ class ResponseWriter final : public dialect::Writer {
   void WriteStart(std::string& events) override;
   void WritePiece(size_t prompt, Reply piece, std::string& events) override;
   void WriteEnd(std::string& events) override;
+  // A comment, since an event would need a sequence number.
+  std::string_view ping() const override { return ": ping\n\n"; }
   Response WriteError(const absl::Status& error) override;
   void WriteStreamError(const absl::Status& error,
                         std::string& events) override;
