@@ -226,6 +226,23 @@ def test_auto_takes_the_gpu_and_sampling_lists_reach_it(programs, models, gpus):
             assert list(call.result().choices[0].token_ids) == [stop + 10] * (stop % 3) + [stop]
 
 
+@pytest.mark.parametrize(("ranks", "graphs"), [(1, False), (2, True)])
+def test_masks_reach_the_gpu(programs, models, gpus, ranks, graphs):
+    with parity_server(programs, models["gpt2"], gpus, "bf16", ranks, graphs) as server:
+        # More requests than slots. The free one outlasts them, so both kinds of step run.
+        free = server.submit(api.greedy([5], 24))
+        patterns = [f"[A-Z]{{{count}}}-[0-9]{{2}}" for count in range(1, 6)]
+        calls = [
+            server.submit(
+                api.with_fields(api.seeded([5], 20, seed=1), structured_output={"regex": pattern})
+            )
+            for pattern in patterns
+        ]
+        for pattern, call in zip(patterns, calls, strict=True):
+            assert re.fullmatch(pattern, call.result().choices[0].text)
+        assert len(free.result().choices[0].token_ids) == 24
+
+
 def test_the_pool_takes_most_of_the_free_memory(programs, models, gpus):
     require_emulator(gpus)
     model, flags = models["gpt2"], (*CUDA, "--max-seqs", 1, "--max-batch-tokens", 4)
