@@ -13,6 +13,7 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "scheduler/text/chat/chat_repairs.h"
+#include "scheduler/text/chat/loss_probe.h"
 #include "scheduler/text/chat/markers.h"
 #include "scheduler/text/tokenizer/components.h"
 #include "scheduler/text/unicode.h"
@@ -169,75 +170,6 @@ absl::StatusOr<bool> MarkUntrusted(const ControlTokens& control,
   }
   return marked;
 }
-
-// What a rendering lacks of one message.
-struct Loss {
-  bool text = false;
-  bool call = false;
-};
-
-// Puts a marker at each end of every text, and one in every call, to see which
-// of them the template writes.
-class LossProbe {
- public:
-  LossProbe(const Markers& markers, Json::Array& messages) : markers_(markers) {
-    for (Json& message : messages) {
-      starts_.push_back(next_);
-      const std::string_view content = ContentOf(message);
-      has_text_.push_back(SkipSpaceForward(content, 0) < content.size());
-      if (has_text_.back()) {
-        message.Set("content", markers.Wrap(content, next_, next_ + 1));
-      }
-      next_ += 2;
-      for (Json& call : CallsOf(message)) MarkCall(FunctionOf(call));
-    }
-    starts_.push_back(next_);
-  }
-
-  // Returns what `rendered` lacks of each message.
-  std::vector<Loss> Read(std::string_view rendered,
-                         const Conversation& conversation) const {
-    std::vector<Loss> losses;
-    std::vector<bool> seen(next_);
-    markers_.Remove(rendered, [&seen](uint32_t number, size_t /*offset*/) {
-      if (number < seen.size()) seen[number] = true;
-    });
-    for (size_t i = 0; i < conversation.size(); ++i) {
-      const ChatMessage& message = conversation[i];
-      const auto first = seen.begin() + starts_[i];
-      const auto end = seen.begin() + starts_[i + 1];
-      // A template may take an assistant's thoughts out of its text.
-      const bool may_cut =
-          message.role() == "assistant" && !message.IsAllAnswer();
-      const bool kept = may_cut ? first[0] || first[1] : first[0] && first[1];
-      losses.push_back({.text = has_text_[i] && !kept,
-                        .call = std::find(first + 2, end, false) != end});
-    }
-    return losses;
-  }
-
- private:
-  // The marker goes in the arguments if there are any, since some templates
-  // write a call's id in place of its name.
-  void MarkCall(Json& function) {
-    const std::string marker = markers_.Make(next_++);
-    Json* arguments = function.Find("arguments");
-    Json::Object* fields = arguments != nullptr ? arguments->object() : nullptr;
-    if (fields != nullptr && !fields->empty()) {
-      fields->front().first += marker;
-    } else if (arguments != nullptr && arguments->string() != nullptr) {
-      *arguments->string() += marker;
-    } else {
-      *function.Find("name")->string() += marker;
-      if (fields != nullptr) fields->emplace_back(marker, "");
-    }
-  }
-
-  const Markers& markers_;
-  uint32_t next_ = kFirstFreeMarker;
-  std::vector<uint32_t> starts_;  // Each message's first marker, then the end.
-  std::vector<bool> has_text_;
-};
 
 absl::StatusOr<std::vector<Loss>> FindLosses(const ChatRendering& rendering,
                                              const Markers& markers,
