@@ -55,6 +55,12 @@ SCRIPTS = {
     "long thought": spell("<think>"),
     "one call": [*spell(hermes(OSLO)), END],
     "all": [*spell(f"<think>So.</think>Wait.\n{hermes(OSLO)}\n{hermes(BRNO)}"), END],
+    # A constraint must put "<" for the "?", and another zone.
+    "wrong call": [
+        *spell('?tool_call>\n{"name": "clock", "arguments": {"zone": "CET"}}\n</tool_call>'),
+        END,
+    ],
+    "wrong zone": [*spell('{"zone": "CET"}'), END],
     "dots": [],
 }
 STARTS = {name: 500 + 250 * index for index, name in enumerate(SCRIPTS)}
@@ -253,7 +259,7 @@ def test_a_call_that_is_cut_off_has_an_object_for_input(reciter):
 )
 def test_a_call_can_be_required(reciter, tools, choice):
     choice = choice | {"disable_parallel_tool_use": True}
-    message = reciter.ask("plain", tools=tools, tool_choice=choice)
+    message = reciter.ask("wrong call", tools=tools, tool_choice=choice)
     assert summary(message) == ([("clock", {"zone": "UTC"})], "tool_use")
 
 
@@ -273,22 +279,21 @@ def test_a_tool_loop_sends_content_back(reciter):
     assert summary(answer) == ([("thinking", "Hm, ž."), ("text", "Yes.")], "end_turn")
 
 
-class Verdict(pydantic.BaseModel):
-    sure: bool
-    answer: Literal["yes", "no"]
+class Time(pydantic.BaseModel):
+    zone: Literal["UTC", "GMT"]
 
 
 def test_parse_gives_the_type(reciter):
-    request = reciter.cue("plain")
+    request = reciter.cue("wrong zone")
     for messages in (reciter.client.messages, reciter.client.beta.messages):
-        assert isinstance(messages.parse(output_format=Verdict, **request).parsed_output, Verdict)
-        with messages.stream(output_format=Verdict, **request) as stream:
-            assert isinstance(stream.get_final_message().parsed_output, Verdict)
+        assert isinstance(messages.parse(output_format=Time, **request).parsed_output, Time)
+        with messages.stream(output_format=Time, **request) as stream:
+            assert isinstance(stream.get_final_message().parsed_output, Time)
 
 
 def test_the_betas_name_for_a_format(reciter):
     wanted = {"output_format": {"type": "json_schema", "schema": CLOCK["input_schema"]}}
-    (block,) = reciter.ask("plain", extra_body=wanted).content
+    (block,) = reciter.ask("wrong zone", extra_body=wanted).content
     assert json.loads(block.text) == {"zone": "UTC"}
 
 
