@@ -54,6 +54,10 @@ def chat(**fields):
     return api.pb.GenerateRequest(chat={"messages": [HELLO]} | fields)
 
 
+def shaped(**rule):
+    return api.pb.GenerateRequest(prompt="hi", structured_output=rule)
+
+
 @pytest.mark.parametrize(
     ("bad", "field"),
     [
@@ -65,6 +69,14 @@ def chat(**fields):
         (chat(messages=[HELLO, {"role": "é" * 99, "content": "hi"}]), "chat.messages[1].role"),
         (chat(tools=['{"type": "custom"}']), "chat.tools[0].type"),
         (chat(chat_template_kwargs="{"), "chat.chat_template_kwargs"),
+        (chat(tool_choice={"mode": 9}), "chat.tool_choice.mode"),
+        (chat(tool_choice={"mode": "MODE_REQUIRED"}), "chat.tool_choice"),
+        (chat(reasoning_effort="vast"), "chat.reasoning_effort"),
+        (api.request("hi", allowed_token_ids=[VOCAB_SIZE]), "sampling.allowed_token_ids"),
+        (api.request("hi", thinking_budget=-1), "sampling.thinking_budget"),
+        (shaped(), "structured_output"),
+        (shaped(json_schema="{"), "structured_output.json_schema"),
+        (shaped(regex="("), "structured_output.regex"),
         (api.pb.GenerateRequest(), None),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

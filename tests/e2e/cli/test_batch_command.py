@@ -137,7 +137,7 @@ def test_a_bad_line_gets_a_row_of_its_own(batch):
         ({"prompt": "A", "seed": 2**64}, "seed must be"),
         ({"prompt": "A", "top_p": 1.5}, "top_p"),
         ({"prompt": [10**6]}, "1000000"),
-        ({"prompt": "A", "response_format": {"type": "json_object"}}, "response_format"),
+        ({"prompt": "A", "response_format": {"type": "yaml"}}, "response_format"),
         ({"messages": [{"role": "user", "content": 3}]}, "messages[0].content must be"),
     ]
     content = json_lines(*(line for line, _ in bad), "", {"prompt": "A"})
@@ -196,7 +196,7 @@ def test_bad_openai_lines_get_openai_error_rows(batch):
     content = json_lines(
         '{"custom_id": "cut',
         openai_line("a", "/v1/embeddings", input="A"),
-        openai_line("b", "/v1/completions", prompt="A", guided_regex="a+"),
+        openai_line("b", "/v1/completions", prompt="A", guided_regex="("),
         openai_line("c", "/v1/chat/completions", prompt="A"),
         openai_line("d", "/v1/completions", prompt="A", model="hosted"),
     )

@@ -57,6 +57,9 @@ ANSWERED = [
     ),
     ("/tokenize", {"messages": MESSAGES, "tools": TOOLS}),
     ("/detokenize", {"tokens": [9, 10]}),
+    text(guided_regex="a+"),
+    chat(tools=TOOLS, tool_choice="required"),
+    chat(response_format={"type": "json_object"}),
 ]
 REFUSED = [
     text(model="other"),
@@ -82,7 +85,7 @@ REFUSED = [
     text(stop=[""]),
     text(stream="yes"),
     text(stream=True, top_k=-5),
-    text(guided_regex="a+"),
+    text(guided_regex="("),
     chat(model="other"),
     chat(messages=None, prompt="A"),
     chat(messages=[]),
@@ -92,8 +95,8 @@ REFUSED = [
     chat(logprobs=2),
     chat(top_logprobs=2),
     chat(tools={}),
-    chat(tools=TOOLS, tool_choice="required"),
-    chat(response_format={"type": "json_object"}),
+    chat(tool_choice="required"),
+    chat(response_format={"type": "json_schema"}),
     (CHAT, {}),
     (CHAT, [1]),
     ("/detokenize", {"tokens": [10**6]}),
@@ -174,8 +177,9 @@ def test_reasoning_tool_calls_and_a_failure_of_the_model(programs, batch, tmp_pa
     scripts = {100: [*spell(f"<think>So.</think>{call}{call}"), END], 300: [*spell("A"), FAULT]}
     scripted_model.write_checkpoint(tmp_path, scripts)
     template = "{# <think></think><tool_call></tool_call> #}{{ messages[0].content }}"
+    template += "{% for tool in tools or [] %}{{ tool.function.name }}{% endfor %}"
     (tmp_path / "chat_template.jinja").write_text(template)
-    cue = {"messages": [{"role": "user", "content": "." * 100}], "tools": TOOLS}
+    cue = {"messages": [{"role": "user", "content": "." * 99}], "tools": TOOLS}
     cases = [(CHAT, cue), (CHAT, cue | {"parallel_tool_calls": False})]
     cases.append((TEXT, {"prompt": [9] * 300}))
     with programs.serve(tmp_path, "--no-prefix-cache") as server:

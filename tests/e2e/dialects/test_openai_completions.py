@@ -41,7 +41,7 @@ def join(chunks):
             continue
         assert choice["finish_reason"] is None, "a piece came after the choice's last"
         assert "prompt_token_ids" not in piece
-        choice["finish_reason"] = piece["finish_reason"]
+        choice |= {name: piece[name] for name in {"finish_reason", "stop_reason"} & piece.keys()}
         for field in {"text", "token_ids"} & piece.keys():
             choice[field] += piece[field]
         for field, values in (piece["logprobs"] or {}).items():
@@ -269,8 +269,8 @@ def test_null_neutral_and_unknown_fields_change_nothing(client):
         ("priority", 1, "--policy"),
         ("best_of", 2, "not supported"),
         ("suffix", "end", "not supported"),
-        ("response_format", {"type": "json_object"}, "not supported"),
-        ("guided_regex", "a+", "not supported"),
+        ("response_format", {"type": "yaml"}, "json_object"),
+        ("guided_regex", 7, "a string"),
         ("use_beam_search", True, "not supported"),
         ("truncate_prompt_tokens", 5, "not supported"),
     ],

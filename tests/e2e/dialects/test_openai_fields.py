@@ -26,10 +26,9 @@ TEMPLATE = "{{ tools | tojson }}{% for m in messages %}[{{ m.role }}]{{ m.conten
 # A value that changes the answer, and the server's default.
 REFUSED = {
     # vLLM
-    "allowed_token_ids": ([5], None),
     "bad_words": (["a"], []),
     "ec_transfer_params": ({"a": 1}, None),
-    "include_reasoning": (False, True),
+    "guided_whitespace_pattern": (" ", None),
     "length_penalty": (2, 1.0),
     "logprob_token_ids": ([5], None),
     "media_io_kwargs": ({"video": {}}, None),
@@ -38,8 +37,7 @@ REFUSED = {
     "return_token_offsets": (True, False),
     "return_weight_versions": (True, False),
     "spaces_between_special_tokens": (False, True),
-    "structured_outputs": ({"regex": "a"}, {"regex": None}),
-    "thinking_token_budget": (0, -1),
+    "structural_tag": ("{}", None),
     "truncate_prompt_tokens": (-1, None),
     "truncation_side": ("left", None),
     "watermarking": (True, False),
@@ -48,18 +46,14 @@ REFUSED = {
     "dry_multiplier": (0.8, 0.0),
     "dynatemp_range": (0.5, 0.0),
     "grammar": ('root ::= "a"', ""),
-    "json_schema": ({}, None),
     "lora": ([{"id": 0, "scale": 1}], []),
     "min_keep": (5, 0),
     "mirostat": (2, 0),
     "n_indent": (4, 0),
     "n_probs": (3, 0),
-    "reasoning_budget_tokens": (0, -1),
     "reasoning_format": ("none", "auto"),
-    "response_format": ({"type": "json_object"}, {"type": "text", "json_schema": None}),
     "samplers": (["top_k"], None),
     "t_max_predict_ms": (100, -1),
-    "thinking_budget_tokens": (10, -1),
     "top_n_sigma": (1, -1.0),
     "typical_p": (0.5, 1.0),
     "xtc_probability": (0.5, 0.0),
@@ -77,7 +71,6 @@ REFUSED = {
     "ebnf": ('root ::= "a"', None),
     "lora_path": ("a", None),
     "no_stop_trim": (True, False),
-    "regex": ("a", None),
     "return_hidden_states": (True, False),
     "separate_reasoning": (False, True),
     "stop_regex": ("a", None),
@@ -231,8 +224,6 @@ def test_unknown_protobuf_fields_are_named_too(server):
 @pytest.mark.parametrize(
     ("tool", "name"),
     [
-        ({"type": "function", "function": {"name": "f", "strict": True}}, "function.strict"),
-        ({"type": "function", "function": {"name": "f"}, "strict": True}, "strict"),
         ({"type": "function", "function": {"name": "f"}, "defer_loading": True}, "defer_loading"),
         ({"type": "custom", "custom": {"name": "f"}}, "type"),
     ],
@@ -255,6 +246,9 @@ def test_one_rule_for_tools_on_both_protocols(server, tool, name):
         {"stop": [], "stop_sequences": ["x"]},
         {"stop": "x", "stop_sequences": ["x"]},
         {"regex": "", "ebnf": "", "lora_path": ""},
+        {"structured_outputs": {"regex": None}, "thinking_token_budget": -1},
+        {"response_format": {"type": "text", "json_schema": None}},
+        {"response_format": {}, "reasoning_budget": -1, "reasoning_budget_message": "Go on."},
     ],
 )
 def test_values_that_agree_or_are_empty_pass(server, fields):
