@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "common/error_details.h"
 #include "common/status.h"
 #include "common/text.h"
@@ -154,6 +155,16 @@ class OutputWriter {
         edge.call != nullptr ? NameAndArguments(*edge.call) : "");
   }
 
+  // A rule for any tool's arguments, after what `head_of` makes of its name.
+  std::string AnyCall(
+      absl::FunctionRef<std::string(std::string_view)> head_of) {
+    std::vector<std::string> calls;
+    calls.reserve(tools_.size());
+    for (const Tool& tool : tools_)
+      calls.push_back(head_of(tool.spelling) + " " + tool.arguments);
+    return rules_.Rule(AnyOf(calls));
+  }
+
   std::string NameAndArguments(const CallForm& form) {
     std::string& rule = calls_[&form];
     if (!rule.empty()) return rule;
@@ -161,12 +172,9 @@ class OutputWriter {
         form.after_name == Spellings{""}
             ? ""
             : rules_.Terminal(MarkupRules::SpellAny(form.after_name));
-    std::vector<std::string> calls;
-    for (const Tool& tool : tools_) {
-      calls.push_back(fmt::format("{} {} {}", Literal(tool.spelling),
-                                  after_name, tool.arguments));
-    }
-    return rule = rules_.Rule(AnyOf(calls));
+    return rule = AnyCall([&](std::string_view name) {
+             return Literal(name) + " " + after_name;
+           });
   }
 
   std::string BareCall(const Place& place, const Edge& edge) {
@@ -178,14 +186,12 @@ class OutputWriter {
     // Free text goes on beside each name, until the call's head is whole.
     const std::string after_name =
         rules_.Terminal(MarkupRules::SpellAny(edge.call->after_name));
-    std::vector<std::string> calls;
-    for (const Tool& tool : tools_) {
-      const std::string head =
-          rules_.LazyTerminal(Literal(tool.spelling) + " " + after_name);
-      calls.push_back(
-          fmt::format("{} {} {}", head, Lexeme("~"), tool.arguments));
-    }
-    return BareStart(place) + " " + rules_.Rule(AnyOf(calls));
+    const std::string space = Lexeme("~");
+    const std::string start = BareStart(place);
+    return start + " " + AnyCall([&](std::string_view name) {
+             return rules_.LazyTerminal(Literal(name) + " " + after_name) +
+                    " " + space;
+           });
   }
 
   // The lexer never goes back, so a head that was one terminal would cut off
@@ -214,14 +220,11 @@ class OutputWriter {
                                    Lexeme(after.substr(key_end))));
     }
     const std::string after_name = rules_.Rule(AnyOf(afters));
-    std::vector<std::string> calls;
-    for (const Tool& tool : tools_) {
-      calls.push_back(fmt::format("{} {} {}",
-                                  Literal(fmt::format("\"{}\"", tool.spelling)),
-                                  after_name, tool.arguments));
-    }
-    return lexemes(Markup(edge.markup).substr(0, edge.markup.size() - 1)) +
-           rules_.Rule(AnyOf(calls));
+    const std::string before_name =
+        lexemes(Markup(edge.markup).substr(0, edge.markup.size() - 1));
+    return before_name + AnyCall([&](std::string_view name) {
+             return Literal(fmt::format("\"{}\"", name)) + " " + after_name;
+           });
   }
 
   const OutputFormat& format_;
