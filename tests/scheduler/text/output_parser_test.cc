@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/utf8.h"
+#include "gmock/gmock.h"
 #include "tests/scheduler/text/output_samples.h"
 #include "tests/support/status_matchers.h"
 

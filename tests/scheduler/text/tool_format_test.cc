@@ -3,6 +3,7 @@
 #include <string>
 
 #include "common/error_details.h"
+#include "gmock/gmock.h"
 #include "scheduler/text/output/tool_set.h"
 #include "tests/scheduler/text/output_samples.h"
 #include "tests/support/status_matchers.h"
