@@ -1,5 +1,6 @@
 """A constraint holds, to the bit, when its sequence loses its slot or its rank."""
 
+import hashlib
 import os
 import re
 import signal
@@ -60,3 +61,15 @@ def test_after_a_killed_rank(programs, endless_model, ranks, victim):
         (undisturbed,) = server.generate(endless).choices
         assert choice.logprobs == undisturbed.logprobs
         assert_valid(server.generate(counted(3, seed=1)), 3)
+
+
+def test_a_grammar_that_is_slow_to_compile(server):
+    """Steps do not wait that long, so the sequence gives up its slot. Next time it is cached."""
+    texts = [hashlib.sha256(b"%d" % index).hexdigest()[:24] for index in range(5000)]
+    slow = api.with_fields(
+        api.seeded([20, 21], 40, seed=1, n=2), structured_output={"choice": {"texts": texts}}
+    )
+    free = api.seeded([20, 21], 300, seed=1)
+    together = server.generate_together([free, slow])
+    assert [choice.text in texts for choice in together[1].choices] == [True] * 2
+    assert together == [server.generate(free), server.generate(slow)]
