@@ -46,6 +46,20 @@ TEST(Checker, OutlivesAStackOverflow) {
   EXPECT_EQ(checker.Check(Valid()), absl::OkStatus());
 }
 
+TEST(Checker, StopsAtItsLimitOfMemory) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  GTEST_SKIP() << "not applicable: a sanitizer lifts the limit";
+#endif
+  std::string options;
+  for (int i = 0; i < 20000; ++i) options += "a?";
+  Checker checker;
+  EXPECT_THAT(
+      checker.Check(Lark("start: /" + options + "/"), std::chrono::minutes(1))
+          .ToString(),
+      HasSubstr("compiling it takes more than 128.0 MiB"));
+  EXPECT_EQ(checker.Check(Valid()), absl::OkStatus());
+}
+
 TEST(Checker, StopsAtItsTimeLimit) {
   std::string rules = "start: \"a\"\n";
   for (int i = 0; i < 100000; ++i) rules += fmt::format("r{0}: \"{0}\"\n", i);

@@ -16,7 +16,8 @@ pytestmark = pytest.mark.release_only
 ROOT = Path(__file__).parents[3]
 PROGRAMS = ["quire", "quire-grammar", "quire-scheduler", "quire-worker"]
 LLGUIDANCE = Path("lib/quire/libllguidance.so")
-HOST_RUNTIME = re.compile(r"ld-linux|lib(c|m|resolv|stdc\+\+|gcc_s)\.so")
+# The parts of glibc, and GCC's runtime.
+HOST_RUNTIME = re.compile(r"ld-linux|lib(c|dl|m|pthread|resolv|stdc\+\+|gcc_s)\.so")
 
 
 def output(*command, **options):
