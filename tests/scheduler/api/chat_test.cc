@@ -16,6 +16,8 @@ enum Tag : TokenId { kThink = 256, kEndThink, kCall, kEndCall, kPad, kEnd };
 
 constexpr std::string_view kTemplate =
     "{# <tool_call></tool_call></think> #}{{ messages[0].content }}"
+    "{% for tool in tools or [] %}{{ tool.name or tool.function.name }}{% "
+    "endfor %}"
     "{% if open %}<think>\n{% endif %}";
 
 std::unique_ptr<const Tokenizer> TagTokenizer() {
@@ -50,7 +52,7 @@ Ids Script(const Parts&... parts) {
   return ids;
 }
 
-ChatPrompt Chat(std::string_view tools = R"([{"type": "function"}])") {
+ChatPrompt Chat(std::string_view tools = R"([{"name": "f"}, {"name": "g"}])") {
   return {.messages = JsonOf(R"([{"role": "user", "content": "Hi"}])"),
           .tools = JsonOf(tools)};
 }
@@ -62,9 +64,13 @@ class ChatTest : public QuietTest {
                      Ending ending = Ending::kStopToken,
                      std::vector<size_t> cuts = {}) {
     const RequestId id = path_.Generate(
-        NewCaller(), {.prompt = std::move(chat), .stream = true},
+        NewCaller(),
+        {.prompt = std::move(chat),
+         .sampling = options_,
+         .stream = true,
+         .shape = shape_},
         [this](absl::StatusOr<Reply> piece) { pieces_.Put(std::move(piece)); });
-    prompt_ = engine_.submitted.Take().prompt;
+    request_ = engine_.submitted.Take();
     cuts.push_back(output.size());
     Reply reply;
     size_t start = 0;
@@ -76,16 +82,23 @@ class ChatTest : public QuietTest {
       reply.Append(pieces_.Take().value());
       start = cut;
     }
+    usage_ = reply.usage.value();
     return reply.choices.at(0);
   }
 
-  Ids prompt_;
+  SamplingOptions options_;
+  std::shared_ptr<const OutputShape> shape_;
+  TokenRequest request_;
+  Usage usage_;
   Mailbox<absl::StatusOr<Reply>> pieces_;
   ScriptedEngine engine_;
   const std::unique_ptr<const Tokenizer> tokenizer_ = TagTokenizer();
   const std::unique_ptr<const ChatTemplate> template_ =
       ChatTemplate::FromSource(kTemplate).value();
-  RequestPath path_{engine_, *tokenizer_, {.chat_template = template_.get()}};
+  RequestPath path_{
+      engine_,
+      *tokenizer_,
+      {.defaults = {.eos_tokens = {kEnd}}, .chat_template = template_.get()}};
 };
 
 TEST_F(ChatTest, FindsMarkupMadeOfSpecialTokensHoweverItIsCut) {
@@ -134,9 +147,87 @@ TEST_F(ChatTest, GoesOnWithReasoningThatThePromptOpened) {
   ChatPrompt chat = Chat();
   chat.kwargs = JsonOf(R"({"open": true})");
   const ReplyChoice choice = Answer(chat, Script("Hm", kEndThink, "Yes", kEnd));
-  EXPECT_EQ(prompt_, Script("Hi", kThink, "\n"));
+  EXPECT_EQ(request_.prompt, Script("Hifg", kThink, "\n"));
   EXPECT_EQ(choice.reasoning, "Hm");
   EXPECT_EQ(choice.text, "Yes");
+}
+
+TEST_F(ChatTest, KeepsTheOrderOfItsPartsAndCountsReasoning) {
+  using Kind = ReplyChoice::Run::Kind;
+  const ReplyChoice choice = Answer(
+      Chat(),
+      Script(kThink, "Hm", kEndThink, "So", kCall,
+             R"({"name": "f", "arguments": {}})", kEndCall, "Done", kEnd),
+      Ending::kStopToken, {2, 5, 20});
+  std::vector<std::pair<Kind, size_t>> order;
+  for (const auto [kind, size] : choice.order) order.emplace_back(kind, size);
+  EXPECT_EQ(order, (decltype(order){{Kind::kReasoning, 2},
+                                    {Kind::kText, 2},
+                                    {Kind::kCalls, 1},
+                                    {Kind::kText, 4}}));
+  EXPECT_EQ(usage_.reasoning_tokens, 4);
+}
+
+TEST_F(ChatTest, AStopStringEndsTextButNeverACall) {
+  options_.stop = {"never", "\n"};
+  const ReplyChoice choice = Answer(
+      Chat(), Script(kCall, "\n", R"({"name": "f", "arguments": {"never": 1}})",
+                     "\n", kEndCall, "I never", kEnd));
+  EXPECT_EQ(choice.tool_calls.at(0).arguments, R"({"never": 1})");
+  EXPECT_EQ(choice.stop_reason, StopReason("never"));
+  EXPECT_EQ(choice.finish_reason, FinishReason::kToolCalls);
+}
+
+TEST_F(ChatTest, OnlyTheRequestsOwnStopTokenIsAReason) {
+  options_.stop_token_ids = {kPad};
+  EXPECT_EQ(Answer(Chat("null"), Script("a", kPad)).stop_reason,
+            StopReason(kPad));
+  EXPECT_EQ(Answer(Chat("null"), Script("a", kEnd)).stop_reason, StopReason());
+}
+
+TEST_F(ChatTest, HasAGrammarOnlyForCallsThatWillBeParsed) {
+  Answer(Chat(), Script(kEnd));
+  ASSERT_NE(request_.sampling.constraint, nullptr);
+  EXPECT_NE(request_.sampling.constraint->grammar, "");
+  ChatPrompt unparsed = Chat();
+  unparsed.parse_tool_calls = false;
+  ChatPrompt hidden = Chat();
+  hidden.tool_choice.mode = ToolChoice::Mode::kNone;
+  for (const ChatPrompt& chat : {Chat("null"), unparsed, hidden}) {
+    Answer(chat, Script(kEnd));
+    EXPECT_EQ(request_.sampling.constraint, nullptr);
+  }
+}
+
+TEST_F(ChatTest, GrammarsSeeMarkersAndNoOtherSpecialToken) {
+  const GrammarVocabulary& vocabulary = *engine_.vocabulary;
+  EXPECT_EQ(vocabulary.bytes.substr(256),
+            "<think></think><tool_call></tool_call>");
+  EXPECT_EQ(vocabulary.lengths.at(kPad), 0);
+  EXPECT_EQ(vocabulary.end_tokens, Ids{kEnd});
+}
+
+TEST_F(ChatTest, AShapedAnswerIsTheTextThatItsGrammarSaw) {
+  shape_ = std::make_shared<OutputShape>(
+      OutputShape{OutputShape::Regex{".*"}, "regex"});
+  options_.ignore_eos = true;
+  EXPECT_EQ(Answer(Chat("null"), Script("a", kCall, "b", kEnd)).text,
+            "a<tool_call>b");
+  EXPECT_EQ(request_.sampling.stop_tokens, Ids{kEnd});
+  EXPECT_GE(request_.sampling.min_tokens, request_.max_tokens);
+}
+
+TEST_F(ChatTest, ABudgetCountsFromWhereReasoningOpens) {
+  options_.thinking_budget = 7;
+  ChatPrompt chat = Chat("null");
+  Answer(chat, Script(kEnd));
+  ThinkingBudget budget = request_.sampling.constraint->thinking_budget.value();
+  EXPECT_EQ(budget.start, "<think>");
+  EXPECT_EQ(budget.max_tokens, 7);
+  EXPECT_EQ(budget.closing.at(0), kEndThink);
+  chat.kwargs = JsonOf(R"({"open": true})");
+  Answer(chat, Script(kEnd));
+  EXPECT_EQ(request_.sampling.constraint->thinking_budget->start, "");
 }
 
 TEST_F(ChatTest, TakesTextPartsAndNamesOthers) {
