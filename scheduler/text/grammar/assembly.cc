@@ -296,7 +296,7 @@ class GrammarBuilder::Assembly {
     std::string grammar = lark::GrammarList(grammars);
     MemoryCharge copies(meter_);
     QUIRE_RETURN_IF_ERROR(copies.Add(3 * grammar.size()));
-    const absl::Status status = check_(grammar);
+    absl::Status status = check_(grammar);
     if (status.ok()) return grammar;
     if (!absl::IsInvalidArgument(status)) return status;
     return InvalidArgument("cannot be enforced: {}", Summary(status));

@@ -35,8 +35,8 @@ std::string TextWithout(std::string_view marker) {
   // What may follow the first i bytes of the marker, up to its next start.
   std::string rest;
   for (size_t i = marker.size() - 1; i > 0; --i) {
-    rest = fmt::format("([^{0}{1}][^{0}]*{2})?", spell(0), spell(i),
-                       rest.empty() ? "" : "|" + spell(i) + rest);
+    if (!rest.empty()) rest.insert(0, "|" + spell(i));
+    rest = fmt::format("([^{0}{1}][^{0}]*{2})?", spell(0), spell(i), rest);
   }
   return fmt::format("/[^{0}]*({0}{1})*/", spell(0), rest);
 }

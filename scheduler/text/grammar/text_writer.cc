@@ -189,6 +189,7 @@ class RegexWriter {
       return Name(Repeated(Plain(regex.children[0], surely), regex.times));
     }
     std::vector<std::string> options;
+    options.reserve(regex.children.size());
     for (const Regex& child : regex.children) {
       options.push_back(Plain(child, surely));
     }
@@ -286,6 +287,7 @@ std::string WriteTexts(const TextSet& texts, Spelling spelling,
   std::string body = quoted(Join(conditions, " & "));
   // llguidance's fast masks need these outside the quotes.
   std::vector<std::string> exceptions;
+  exceptions.reserve(texts.not_texts.size());
   for (const std::string_view text : texts.not_texts) {
     exceptions.push_back(Literal(Spell(text, spelling)));
   }

@@ -176,8 +176,10 @@ std::string ValueWriter::Array(const ArraySet& array) {
   if (size.max == 0) return Enclosed('[', ']', "", false);
   if (!array.distinct_items.empty()) {
     std::vector<std::string> items;
-    for (const Json* item : array.distinct_items)
+    items.reserve(array.distinct_items.size());
+    for (const Json* item : array.distinct_items) {
       items.push_back(Constant(*item));
+    }
     return Enclosed('[', ']', Distinct(items, "", 0, size), size.min == 0);
   }
   const auto item = [&](int64_t index) {
@@ -279,6 +281,7 @@ std::string ValueWriter::Distinct(const std::vector<std::string>& items,
   const std::string next = writer_.Declare(/*is_parametric=*/true);
   const std::string rest = writer_.Declare(/*is_parametric=*/true);
   std::vector<std::string> options;
+  options.reserve(items.size() + 1);
   for (size_t i = 0; i < items.size(); ++i) {
     options.push_back(fmt::format("{0} {1}::set_bit({2}) %if bit_clear({2})",
                                   items[i], rest, i));

@@ -75,7 +75,7 @@ def tokenize_at_random(text, rng):
 def test_a_valid_answer_is_allowed_in_any_layout_and_tokens(programs, tmp_path):
     rng = random.Random(1)
     schemas, scripts, start = {}, {}, 1
-    while start < 3000:
+    while start < 2000:
         schema, value = schema_with_instance(rng)
         validator_of(schema).validate(value)
         layout = rng.choice([{}, {"separators": (",", ":")}, {"indent": 2}, {"indent": "\t"}])

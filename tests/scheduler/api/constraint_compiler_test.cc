@@ -40,7 +40,7 @@ class ConstraintCompilerTest : public testing::Test {
   }
 
   std::future<Result> Start(GrammarBuilder builder,
-                            std::shared_ptr<Caller> caller = nullptr) {
+                            const std::shared_ptr<Caller>& caller = nullptr) {
     std::promise<Result> promise;
     std::future<Result> result = promise.get_future();
     compiler_.Compile(caller ? caller : NewCaller(), std::move(builder),
