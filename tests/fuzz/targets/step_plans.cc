@@ -27,7 +27,7 @@ StepLimits Limits() {
 
 class Epoch {
  public:
-  Epoch() { QUIRE_CHECK(batch_.Allocate().ok()); }
+  Epoch() { QUIRE_CHECK(batch_.Allocate(/*samples=*/true).ok()); }
 
   // A worker would end the epoch at a bad plan. Going on reaches further.
   bool Run(const StepPlan& plan) {
@@ -152,7 +152,14 @@ bool quire::fuzz::Exercise(std::string_view input) {
     accepted = true;
     worker_protocol::Plan wire;
     EncodePlan(plan, &wire);
-    QUIRE_CHECK(DecodePlan(wire).value() == plan);
+    StepPlan decoded = DecodePlan(wire).value();
+    // Plans compare their constraints by address.
+    for (size_t i = 0; i < plan.new_constraints.size(); ++i) {
+      auto& constraint = decoded.new_constraints.at(i).constraint;
+      QUIRE_CHECK(*constraint == *plan.new_constraints[i].constraint);
+      constraint = plan.new_constraints[i].constraint;
+    }
+    QUIRE_CHECK(decoded == plan);
   }
   return accepted;
 }

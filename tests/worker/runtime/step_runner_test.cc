@@ -224,8 +224,11 @@ TEST(StepRunnerTest, AResultInFlightBelongsToTheSlotsEarlierSequence) {
     SlotStart start = Prompt(1, 3);
     start.generation = step;
     start.sampling.logit_bias = {{static_cast<TokenId>(50 + step), 100}};
-    ASSERT_OK(
-        rank.runner->Launch({kEpoch, step, {start}, {{1, 0, 0, 5}}, {{1, 3}}}));
+    ASSERT_OK(rank.runner->Launch({.epoch = kEpoch,
+                                   .step = step,
+                                   .starts = {start},
+                                   .block_edits = {{1, 0, 0, 5}},
+                                   .chunks = {{1, 3}}}));
   }
   for (const TokenId step : {0, 1}) {
     ASSERT_OK_AND_ASSIGN(const StepResult result, rank.AwaitResult());
