@@ -24,11 +24,23 @@ void ThinkingWatch::Consume(TokenId token, std::string_view text) {
 
 std::optional<TokenId> ThinkingWatch::Due() const {
   // A closing that has begun goes on past `end`, to its last token.
-  const bool due = closed_ > 0 || (phase_ == Phase::kThinking &&
-                                   spent_ >= budget_->max_tokens &&
-                                   unfinished_character_.empty());
+  const bool due =
+      closed_ > 0 ||
+      (phase_ == Phase::kThinking && spent_ >= budget_->max_tokens &&
+       unfinished_character_.empty() && !MayBeClosingByItself());
   if (!due || closed_ == budget_->closing.size()) return std::nullopt;
   return budget_->closing[closed_];
+}
+
+// A forced closing would leave the first part of the model's own in the
+// reasoning. The wait is bounded, since that part could repeat for ever.
+bool ThinkingWatch::MayBeClosingByItself() const {
+  const std::string& end = budget_->end;
+  if (spent_ - budget_->max_tokens >= std::ssize(end)) return false;
+  for (std::string_view rest = tail_; !rest.empty(); rest.remove_prefix(1)) {
+    if (end.starts_with(rest)) return true;
+  }
+  return false;
 }
 
 std::string_view ThinkingWatch::Open(std::string_view text) {

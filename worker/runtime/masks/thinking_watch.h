@@ -30,6 +30,7 @@ class ThinkingWatch {
   // Returns the part of `text` that follows the opening.
   std::string_view Open(std::string_view text);
   void Think(std::string_view text);
+  bool MayBeClosingByItself() const;
 
   const ThinkingBudget* budget_;
   Phase phase_;

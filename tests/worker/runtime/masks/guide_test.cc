@@ -147,6 +147,14 @@ TEST_F(GuideTest, ABudgetCutsNoCharacter) {
   EXPECT_EQ(After({kEuroFirstBytes, kEuroLastByte}), Tokens{kNewline});
 }
 
+TEST_F(GuideTest, ABudgetLetsTheModelFinishItsOwnClosing) {
+  SetBudget("", 1);
+  EXPECT_TRUE(IsFreeAfter({kCloseFirstHalf}));
+  EXPECT_TRUE(IsFreeAfter({kCloseFirstHalf, kCloseSecondHalf}));
+  EXPECT_EQ(After({kCloseFirstHalf, kA}), Tokens{kNewline});
+  EXPECT_EQ(After(std::vector<TokenId>(5, kCloseFirstHalf)), Tokens{kNewline});
+}
+
 TEST_F(GuideTest, ABudgetWaitsUntilTheGrammarAllowsTheClosing) {
   SetBudget("", 1);
   constraint.grammar = grammar::Lark(R"(start: "ab"+ "\n</t>\n" "b")");
