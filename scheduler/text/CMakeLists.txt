@@ -1,4 +1,5 @@
-quire_library(quire_scheduler_text FOLDERS chat grammar jinja output tokenizer
+quire_library(quire_scheduler_text
+  FOLDERS chat grammar jinja lark output schema tokenizer
   PUBLIC quire_hub absl::flat_hash_map
   PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc quire_crypto)
 

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "common/error_details.h"
-#include "scheduler/text/grammar/client_lark.h"
 #include "scheduler/text/grammar/grammar_builder.h"
-#include "scheduler/text/grammar/value_writer.h"
+#include "scheduler/text/lark/client_lark.h"
+#include "scheduler/text/schema/value_writer.h"
 
 namespace quire::scheduler {
 namespace {

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "common/crypto/digest.h"
-#include "scheduler/text/grammar/lark_writer.h"
-#include "scheduler/text/grammar/value_writer.h"
+#include "scheduler/text/lark/lark_writer.h"
+#include "scheduler/text/schema/value_writer.h"
 
 namespace quire::scheduler {
 

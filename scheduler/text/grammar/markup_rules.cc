@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "fmt/format.h"
-#include "scheduler/text/grammar/lark_writer.h"
+#include "scheduler/text/lark/lark_writer.h"
 #include "scheduler/text/output/markup_cursor.h"
 
 namespace quire::scheduler {

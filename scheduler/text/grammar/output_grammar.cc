@@ -9,9 +9,9 @@
 #include "common/error_details.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "scheduler/text/grammar/lark_writer.h"
 #include "scheduler/text/grammar/markup_rules.h"
 #include "scheduler/text/grammar/tagged_arguments.h"
+#include "scheduler/text/lark/lark_writer.h"
 #include "scheduler/text/output/output_graph.h"
 #include "scheduler/text/output/tool_set.h"
 

@@ -7,7 +7,7 @@
 #include "common/escape.h"
 #include "common/status.h"
 #include "fmt/format.h"
-#include "scheduler/text/grammar/lark_writer.h"
+#include "scheduler/text/lark/lark_writer.h"
 
 namespace quire::scheduler {
 namespace {
