@@ -75,6 +75,12 @@ absl::StatusOr<PreparedRequest> RequestPreparer::Prepare(
                      RandomBits(), request.echo));
   const bool has_text =
       !std::holds_alternative<std::vector<TokenId>>(request.prompt);
+  if (auto* chat = std::get_if<ChatPrompt>(&request.prompt);
+      chat != nullptr && request.shape) {
+    const auto* json =
+        std::get_if<OutputShape::JsonSchema>(&request.shape->rule);
+    if (json != nullptr) chat->answer_schema = &json->schema;
+  }
   QUIRE_ASSIGN_OR_RETURN(
       EncodedPrompt prompt,
       encoder_.Encode(std::move(request.prompt), request.add_special_tokens,

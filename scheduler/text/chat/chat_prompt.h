@@ -40,6 +40,9 @@ struct ChatPrompt {
   // the template takes reaches it, and sets `enable_thinking` unless `kwargs`
   // does.
   std::string reasoning_effort;
+  // The JSON schema of the answer, if any, for the built-in tool section to
+  // show. RequestPreparer points it at the request's shape.
+  const Json* answer_schema = nullptr;
 };
 
 }  // namespace quire::scheduler

@@ -333,7 +333,7 @@ absl::StatusOr<bool> RepairRefusal(const ChatRendering& rendering,
                                    MemoryCharge& charge) {
   // A template may have several objections, so that no one repair is enough.
   // Start with them all, then do without each that can be spared.
-  const std::vector<Repair> all = RefusalRepairs(rendering.format);
+  const std::vector<Repair> all = RefusalRepairs(rendering.wording);
   bool refused = true;
   QUIRE_ASSIGN_OR_RETURN(const bool curable,
                          Accepts(rendering, conversation, refused, all));
@@ -371,7 +371,7 @@ absl::StatusOr<GuardedText> RenderConversation(const ChatRendering& rendering,
   QUIRE_RETURN_IF_ERROR(best.status());
   if (best->CountLosses() == 0) return std::move(best->prompt);
   best->NoteLossesIn(conversation);
-  for (const Repair& repair : LossRepairs(rendering.format)) {
+  for (const Repair& repair : LossRepairs(rendering.wording)) {
     if (best->CountLosses() == 0) break;
     // An earlier repair may have made the conversation larger.
     MemoryCharge held(rendering.limits.meter);

@@ -9,14 +9,14 @@
 #include "scheduler/text/chat/chat_messages.h"
 #include "scheduler/text/chat/compiled_template.h"
 #include "scheduler/text/chat/control_tokens.h"
-#include "scheduler/text/output/tool_format.h"
+#include "scheduler/text/chat/tool_section.h"
 #include "scheduler/text/text_range.h"
 
 namespace quire::scheduler {
 
 struct ChatRendering {
   const CompiledTemplate& compiled;
-  const ToolFormat& format;  // For calls that have to be written as text.
+  ToolWording wording;  // For tool use that has to be written as text.
   // The template's variables, except "messages". Those that are named in
   // `special_tokens`, or whose names end in "_token", are trusted.
   const Json::Object& variables;

@@ -8,7 +8,6 @@
 #include "absl/functional/function_ref.h"
 #include "common/status.h"
 #include "scheduler/text/chat/call_results.h"
-#include "scheduler/text/chat/tool_section.h"
 
 namespace quire::scheduler {
 namespace {
@@ -151,16 +150,11 @@ bool WriteCallsAsText(const ToolFormat& format, Conversation& conversation,
 // alternate. An assistant's message stays one.
 bool GiveToUser(Conversation& conversation, Filter chosen) {
   bool changed = false;
-  for (size_t i = 0; i < conversation.size(); ++i) {
-    ChatMessage& message = conversation[i];
+  for (ChatMessage& message : conversation) {
     // From here on, the flag says which messages were chosen.
     message.text_lost = chosen(message) && message.role() != "assistant";
     if (!message.text_lost) continue;
     changed |= message.role() != "user";
-    if (message.role() == "tool") {
-      ReportResultAsUser(message, i + 1 == conversation.size() ||
-                                      conversation[i + 1].role() != "tool");
-    }
     message.json.Set("role", "user");
   }
   changed |= JoinRuns(conversation,
@@ -171,13 +165,25 @@ bool GiveToUser(Conversation& conversation, Filter chosen) {
   return changed;
 }
 
-bool GiveLostTextToUser(Conversation& conversation) {
-  return GiveToUser(conversation, [](const ChatMessage& message) {
-    return message.text_lost;
-  });
-}
-
 bool IsResult(const ChatMessage& message) { return message.role() == "tool"; }
+
+bool IsTextLost(const ChatMessage& message) { return message.text_lost; }
+
+// As GiveToUser, for messages that may be results.
+bool ReportAsUser(ToolWording wording, Conversation& conversation,
+                  Filter chosen) {
+  bool changed = false;
+  for (size_t i = 0; i < conversation.size(); ++i) {
+    ChatMessage& message = conversation[i];
+    message.text_lost = chosen(message);
+    if (!message.text_lost || !IsResult(message)) continue;
+    const bool last =
+        i + 1 == conversation.size() || !IsResult(conversation[i + 1]);
+    ReportResultAsUser(wording, message, last);
+    changed = true;
+  }
+  return GiveToUser(conversation, IsTextLost) || changed;
+}
 
 // For templates that have no system message.
 bool GiveInstructionsToUser(Conversation& conversation) {
@@ -268,13 +274,13 @@ bool AddMissingTurns(Conversation& conversation) {
 }
 
 // For templates that refuse a result whose call is missing or has become text.
-Repair AllToolUseAsText(const ToolFormat& format) {
-  return [&format](Conversation& conversation) {
-    const bool had_calls = WriteCallsAsText(format, conversation, Any);
-    return GiveToUser(conversation,
-                      [](const ChatMessage& message) {
-                        return IsResult(message) || message.text_lost;
-                      }) ||
+Repair AllToolUseAsText(ToolWording wording) {
+  return [wording](Conversation& conversation) {
+    const bool had_calls = WriteCallsAsText(wording.format, conversation, Any);
+    return ReportAsUser(wording, conversation,
+                        [](const ChatMessage& message) {
+                          return IsResult(message) || message.text_lost;
+                        }) ||
            had_calls;
   };
 }
@@ -292,21 +298,23 @@ absl::StatusOr<bool> ApplyRepair(const Repair& repair,
   return changed;
 }
 
-std::vector<Repair> LossRepairs(const ToolFormat& format) {
+std::vector<Repair> LossRepairs(ToolWording wording) {
   return {GuardLostAnswers,
           JoinLostInstructions,
           [](Conversation& all) { return SeparateCalls(all, IsCallLost); },
           SeparateTextFromCalls<false>,
           SeparateTextFromCalls<true>,
-          [&format](Conversation& all) {
-            return WriteCallsAsText(format, all, IsCallLost);
+          [wording](Conversation& all) {
+            return WriteCallsAsText(wording.format, all, IsCallLost);
           },
-          GiveLostTextToUser,
-          AllToolUseAsText(format)};
+          [wording](Conversation& all) {
+            return ReportAsUser(wording, all, IsTextLost);
+          },
+          AllToolUseAsText(wording)};
 }
 
-std::vector<Repair> RefusalRepairs(const ToolFormat& format) {
-  return {AllToolUseAsText(format),
+std::vector<Repair> RefusalRepairs(ToolWording wording) {
+  return {AllToolUseAsText(wording),
           GiveInstructionsToUser,
           GiveLaterInstructionsToUser,
           JoinInstructions,
@@ -318,10 +326,10 @@ std::vector<Repair> RefusalRepairs(const ToolFormat& format) {
           AddMissingTurns};
 }
 
-Repair ToolUseAsText(const ToolFormat& format, bool with_results) {
-  return [&format, with_results](Conversation& conversation) {
-    if (!WriteCallsAsText(format, conversation, Any)) return false;
-    if (with_results) GiveToUser(conversation, IsResult);
+Repair ToolUseAsText(ToolWording wording, bool with_results) {
+  return [wording, with_results](Conversation& conversation) {
+    if (!WriteCallsAsText(wording.format, conversation, Any)) return false;
+    if (with_results) ReportAsUser(wording, conversation, IsResult);
     return true;
   };
 }

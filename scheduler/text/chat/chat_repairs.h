@@ -10,7 +10,7 @@
 #include "absl/status/statusor.h"
 #include "common/work_meter.h"
 #include "scheduler/text/chat/chat_messages.h"
-#include "scheduler/text/output/tool_format.h"
+#include "scheduler/text/chat/tool_section.h"
 
 namespace quire::scheduler {
 
@@ -25,15 +25,15 @@ absl::StatusOr<bool> ApplyRepair(const Repair& repair,
 
 // Repairs of the messages whose text or calls are lost, starting with the one
 // that changes the least.
-std::vector<Repair> LossRepairs(const ToolFormat& format);
+std::vector<Repair> LossRepairs(ToolWording wording);
 
 // Repairs for a template that fails. Applied in order, they leave a user and an
 // assistant who take turns. Those that change the most come first.
-std::vector<Repair> RefusalRepairs(const ToolFormat& format);
+std::vector<Repair> RefusalRepairs(ToolWording wording);
 
 // Writes every call into its message's content. If there were any, and
 // `with_results`, the user also reports every result.
-Repair ToolUseAsText(const ToolFormat& format, bool with_results);
+Repair ToolUseAsText(ToolWording wording, bool with_results);
 
 }  // namespace quire::scheduler
 

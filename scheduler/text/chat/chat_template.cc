@@ -87,7 +87,7 @@ absl::StatusOr<Json::Object> VariablesOf(const ChatPrompt& input,
 // `charge` counts them, and nothing else.
 absl::StatusOr<Conversation> MessagesOf(const ChatPrompt& input,
                                         const CompiledTemplate& compiled,
-                                        const ToolFormat& format,
+                                        ToolWording wording,
                                         MemoryCharge& charge) {
   QUIRE_ASSIGN_OR_RETURN(
       Conversation conversation,
@@ -102,7 +102,7 @@ absl::StatusOr<Conversation> MessagesOf(const ChatPrompt& input,
     for (Json& call : CallsOf(message.json)) {
       has_calls = true;
       // WriteCalls needs this, and these formats' templates do too.
-      if (format.arguments.kind != ArgumentSyntax::Kind::kJson) {
+      if (wording.format.arguments.kind != ArgumentSyntax::Kind::kJson) {
         QUIRE_RETURN_IF_ERROR(ParseArguments(call, charge));
       }
     }
@@ -113,7 +113,7 @@ absl::StatusOr<Conversation> MessagesOf(const ChatPrompt& input,
   if (!compiled.Names("tool_calls")) {
     // A template may write any role, but its model knows only those it names.
     const Repair as_text =
-        ToolUseAsText(format, /*with_results=*/!compiled.Names("tool"));
+        ToolUseAsText(wording, /*with_results=*/!compiled.Names("tool"));
     QUIRE_RETURN_IF_ERROR(ApplyRepair(as_text, conversation, charge).status());
   }
   return conversation;
@@ -283,23 +283,23 @@ absl::Status ChatTemplate::RenderInto(RenderedChat& chat,
                                       ToolWriter writer,
                                       const EncodeLimits& limits,
                                       const ControlTokens* control) const {
-  const ToolFormat& syntax = *format_.syntax;
+  const ToolWording wording = {*format_.syntax, input.answer_schema};
   MemoryCharge charge(limits.meter);
   QUIRE_ASSIGN_OR_RETURN(Conversation conversation,
-                         MessagesOf(input, compiled, syntax, charge));
+                         MessagesOf(input, compiled, wording, charge));
   const std::optional<OutputStart> continued =
       input.continue_final_message ? StartWithin(format_, conversation.back())
                                    : std::nullopt;
   if (writer == ToolWriter::kSection) {
     QUIRE_RETURN_IF_ERROR(
-        AddToolSection(input.tools, syntax, conversation, charge));
+        AddToolSection(input.tools, wording, conversation, charge));
   }
   QUIRE_ASSIGN_OR_RETURN(const Json::Object variables,
                          VariablesOf(input, compiled, special_tokens_,
                                      writer == ToolWriter::kTemplate, charge));
   QUIRE_ASSIGN_OR_RETURN(
       chat.prompt,
-      RenderConversation({compiled, syntax, variables, special_tokens_,
+      RenderConversation({compiled, wording, variables, special_tokens_,
                           input.continue_final_message, control, limits},
                          std::move(conversation)));
   chat.format.start = continued.value_or(StartAtEndOf(format_, chat.prompt));

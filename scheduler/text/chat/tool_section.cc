@@ -5,7 +5,6 @@
 #include <string_view>
 #include <utility>
 
-#include "common/error_details.h"
 #include "common/status.h"
 #include "scheduler/text/chat/call_writer.h"
 #include "scheduler/text/jinja/template.h"
@@ -22,18 +21,31 @@ constexpr std::string_view kBeforeExample =
     "</tools>\n\nWhen a function helps with the request, call it instead of "
     "guessing. A call has exactly this format:\n";
 constexpr std::string_view kAfterExample =
-    "\n\nOnce you have the results that you need, or if no function helps, "
-    "answer in plain words.";
+    "\n\nOnce you have the results that you need, or if no function helps, ";
+constexpr std::string_view kInWords = "answer in plain words.";
 constexpr std::string_view kAfterResults = "Use this result to continue.";
+// A model that wants to answer in words, and whose grammar allows only JSON or
+// a call, would call again for ever.
+constexpr std::string_view kInJson =
+    "answer with a JSON object that follows this schema, and no tags:\n";
+constexpr std::string_view kAfterResultsInJson =
+    "If that is all you need, give your final answer as a JSON object.";
 
 // Jinja spaces JSON as models saw it in training, and is metered.
-absl::StatusOr<std::string> ListTools(const Json& tools, WorkMeter& meter) {
-  static const auto* const list = new jinja::Template(*jinja::Template::Compile(
-      "{% for tool in tools %}{% set f = tool.function or tool %}"
-      "{{ {'name': f.name or '', 'description': f.description or '',"
-      " 'parameters': f.parameters or {} } | tojson }}\n{% endfor %}"));
-  const std::array<jinja::Variable, 1> variables = {{{"tools", &tools}}};
-  return list->Render(variables, {.meter = &meter});
+const jinja::Template& Compiled(std::string_view source) {
+  return *new jinja::Template(*jinja::Template::Compile(source));
+}
+
+// Appends what `program` makes of a client's `value`, guarded.
+absl::Status AppendJson(const jinja::Template& program, const Json& value,
+                        ChatMessage& message, MemoryCharge& charge) {
+  const std::array<jinja::Variable, 1> variables = {{{"value", &value}}};
+  QUIRE_ASSIGN_OR_RETURN(const std::string text,
+                         program.Render(variables, {.meter = &charge.meter()}));
+  // The text, and the content, which may double as it grows.
+  QUIRE_RETURN_IF_ERROR(charge.Add(4 * text.size()));
+  message.Append("", text, {{{0, text.size()}}});
+  return absl::OkStatus();
 }
 
 std::string ExampleCall(const ToolFormat& format) {
@@ -46,12 +58,13 @@ std::string ExampleCall(const ToolFormat& format) {
 
 }  // namespace
 
-absl::Status AddToolSection(const Json& tools, const ToolFormat& format,
+absl::Status AddToolSection(const Json& tools, ToolWording wording,
                             Conversation& conversation, MemoryCharge& charge) {
-  const absl::StatusOr<std::string> list = ListTools(tools, charge.meter());
-  QUIRE_RETURN_IF_ERROR(charge.meter().Check());
-  QUIRE_RETURN_IF_ERROR(
-      WithField(WithContext(list.status(), "tools"), "tools"));
+  static const jinja::Template& list = Compiled(
+      "{% for tool in value %}{% set f = tool.function or tool %}"
+      "{{ {'name': f.name or '', 'description': f.description or '',"
+      " 'parameters': f.parameters or {} } | tojson }}\n{% endfor %}");
+  static const jinja::Template& schema = Compiled("{{ value | tojson }}");
   if (!conversation.front().IsInstruction()) {
     QUIRE_RETURN_IF_ERROR(
         charge.Add(conversation.size() * sizeof(ChatMessage)));
@@ -59,15 +72,18 @@ absl::Status AddToolSection(const Json& tools, const ToolFormat& format,
                         {.json = Json::Object{{"role", "system"}}});
   }
   ChatMessage& system = conversation.front();
-  // The list, and the content, which may double as it grows.
-  QUIRE_RETURN_IF_ERROR(
-      charge.Add(4 * list->size() + 2 * ContentOf(system.json).size()));
+  QUIRE_RETURN_IF_ERROR(charge.Add(2 * ContentOf(system.json).size()));
   system.Append("\n\n", kBeforeTools);
-  system.Append("", *list, {{{0, list->size()}}});
+  QUIRE_RETURN_IF_ERROR(AppendJson(list, tools, system, charge));
   system.Append("", kBeforeExample);
-  system.Append("", ExampleCall(format));
+  system.Append("", ExampleCall(wording.format));
   system.Append("", kAfterExample);
-  return absl::OkStatus();
+  if (wording.answer_schema == nullptr) {
+    system.Append("", kInWords);
+    return absl::OkStatus();
+  }
+  system.Append("", kInJson);
+  return AppendJson(schema, *wording.answer_schema, system, charge);
 }
 
 bool MoveCallsIntoContent(const ToolFormat& format, ChatMessage& message) {
@@ -78,7 +94,7 @@ bool MoveCallsIntoContent(const ToolFormat& format, ChatMessage& message) {
   return true;
 }
 
-void ReportResultAsUser(ChatMessage& message, bool last) {
+void ReportResultAsUser(ToolWording wording, ChatMessage& message, bool last) {
   const std::string* name = message.json["name"].string();
   std::string text = name != nullptr ? "The function " + *name : "The function";
   text.append(" returned: ").append(ContentOf(message.json));
@@ -86,7 +102,9 @@ void ReportResultAsUser(ChatMessage& message, bool last) {
   message.json.Set("role", "user");
   message.json.Set("content", std::move(text));
   message.GuardContent();
-  if (last) message.Append("\n\n", kAfterResults);
+  if (!last) return;
+  message.Append("\n\n", wording.answer_schema != nullptr ? kAfterResultsInJson
+                                                          : kAfterResults);
 }
 
 }  // namespace quire::scheduler

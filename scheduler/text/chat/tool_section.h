@@ -12,10 +12,15 @@
 
 namespace quire::scheduler {
 
+struct ToolWording {
+  const ToolFormat& format;
+  const Json* answer_schema = nullptr;  // Null unless the answer must be JSON.
+};
+
 // Describes `tools`, and how to call them, at the end of the opening system
 // message, which is added if there is none. The text depends on nothing else,
 // so that it stays cached from turn to turn. It is added to `charge`.
-absl::Status AddToolSection(const Json& tools, const ToolFormat& format,
+absl::Status AddToolSection(const Json& tools, ToolWording wording,
                             Conversation& conversation, MemoryCharge& charge);
 
 // Returns whether the message had any calls.
@@ -23,7 +28,7 @@ bool MoveCallsIntoContent(const ToolFormat& format, ChatMessage& message);
 
 // Turns a tool message into a user message that reports the result. `last` says
 // that no other result follows.
-void ReportResultAsUser(ChatMessage& message, bool last);
+void ReportResultAsUser(ToolWording wording, ChatMessage& message, bool last);
 
 }  // namespace quire::scheduler
 

@@ -20,6 +20,7 @@ SCHEMA = {
     "required": ["city", "days"],
     "additionalProperties": False,
 }
+SHAPE = {"type": "json_schema", "json_schema": {"name": "place", "schema": SCHEMA}}
 TOOLS = [
     {"type": "function", "function": {"name": name, "parameters": SCHEMA, "strict": True}}
     for name in ("rain", "snow")
@@ -158,6 +159,21 @@ def test_the_next_turn_extends_the_prompt_with_the_calls_and_results(plain):
     )
 
 
+def test_the_section_shows_the_answers_schema_as_text(plain):
+    schema = SCHEMA | {"title": "<end>"}
+    shape = {"type": "json_schema", "json_schema": {"name": "place", "schema": schema}}
+    history = plain.next_turn("calls")[1]
+    request = {"messages": history, "tools": TOOLS, "max_tokens": 1, "return_token_ids": True}
+    tokens = plain.post("/v1/chat/completions", response_format=shape, **request)[
+        "prompt_token_ids"
+    ]
+    prompt = plain.post("/detokenize", tokens=tokens)["prompt"]
+    assert f"{json.dumps(schema)}<end><user>Well?" in prompt
+    assert prompt.endswith("as a JSON object.<end><assistant>")
+    (end,) = plain.post("/tokenize", prompt="<end>")["tokens"]
+    assert tokens.count(end) == prompt.count("<end>") - 1
+
+
 def test_only_the_sections_own_markers_are_control_tokens(plain):
     def markers_with(text):
         call = {"id": "1", "function": {"name": text, "arguments": json.dumps({text: text})}}
@@ -254,9 +270,6 @@ def test_an_effort_reaches_the_template_and_none_closes_the_reasoning(thinker):
             model="m", messages=[user("?")], reasoning_effort="heroic"
         )
     assert refusal.value.param == "reasoning_effort"
-
-
-SHAPE = {"type": "json_schema", "json_schema": {"name": "place", "schema": SCHEMA}}
 
 
 def test_a_shape_starts_when_the_reasoning_ends(thinker):
