@@ -12,6 +12,19 @@ if(NOT QUIRE_FUZZ)
   return()
 endif()
 
+# For the `grammars` target. It is not fuzzed, and a sanitizer would lift its
+# limit on memory.
+file(GLOB checker_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/common/grammar/*.cc)
+foreach(name files grammar/checker/main process/host_limits status text utf8 version)
+  list(APPEND checker_sources ${PROJECT_SOURCE_DIR}/common/${name}.cc)
+endforeach()
+add_executable(quire-grammar ${checker_sources} stand_ins.cc)
+target_include_directories(quire-grammar PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(quire-grammar PRIVATE QUIRE_VERSION="${PROJECT_VERSION}")
+target_compile_options(quire-grammar PRIVATE -fno-sanitize=all -ffunction-sections)
+target_link_options(quire-grammar PRIVATE -fno-sanitize=all LINKER:--gc-sections)
+target_link_libraries(quire-grammar PRIVATE absl::statusor absl::strings fmt::fmt llguidance)
+
 # Beside -O0, -O1 takes half as long again to build, and runs several times as fast.
 add_compile_options(-O1 -ffunction-sections -fdata-sections -Wno-deprecated-declarations)
 # Coverage of the libraries would fill the corpus with JSON's syntax errors.
@@ -58,9 +71,10 @@ endfunction()
 fuzzed_library(fuzzed
   common/crypto/digest.cc common/crypto/secret.cc common/process/host_limits.cc
   common/error_details.cc common/escape.cc common/files.cc common/origin.cc common/status.cc
-  common/step/*.cc common/text.cc common/utf8.cc common/work_meter.cc
+  common/json/*.cc common/step/*.cc common/text.cc common/utf8.cc common/work_meter.cc
   proto/step_codec.cc
-  scheduler/api/caller.cc scheduler/api/header_text.cc scheduler/api/lease_meter.cc
+  scheduler/api/caller.cc scheduler/api/dialect/errors.cc scheduler/api/dialect/json_writer.cc
+  scheduler/api/header_text.cc scheduler/api/lease_meter.cc
   scheduler/api/memory_budget.cc scheduler/api/public_ids.cc
   tests/fuzz/driver.cc tests/fuzz/heap_meter.cc tests/fuzz/stand_ins.cc)
 target_include_directories(fuzzed PUBLIC ${PROJECT_SOURCE_DIR})
@@ -74,23 +88,31 @@ target_precompile_headers(fuzzed PRIVATE
   <variant> <absl/container/flat_hash_map.h> <absl/status/statusor.h>
   <fmt/core.h>)
 
-fuzzed_library(fuzzed_inputs
-  common/json/*.cc kernels/dtype.cc kernels/host_backend.cc
-  scheduler/api/dialect/body_fields.cc scheduler/api/dialect/field_table.cc
-  scheduler/api/dialect/settings.cc scheduler/api/openai/requests.cc
-  scheduler/api/openai/request_fields.cc
+# What reads the bodies of requests.
+set(readers
+  anthropic/history anthropic/requests anthropic/signature anthropic/tools anthropic/values
+  dialect/body_fields dialect/client_paths dialect/field_table dialect/reading dialect/settings
+  dialect/shape dialect/tool_choice openai/request_fields openai/requests
+  responses/input responses/request responses/tools)
+list(TRANSFORM readers REPLACE "(.+)" "scheduler/api/\\1.cc")
+fuzzed_library(fuzzed_inputs ${readers}
+  kernels/dtype.cc kernels/host_backend.cc
   scheduler/api/prompt_encoder.cc scheduler/api/sampling_options.cc
-  scheduler/core/request.cc scheduler/text/*.cc scheduler/text/*/*.cc
+  scheduler/core/prompt_length.cc scheduler/core/request.cc
+  scheduler/text/*.cc scheduler/text/*/*.cc
   worker/model/model_config.cc worker/model/families/*.cc
   worker/model/checkpoint/safetensors_header.cc
   worker/model/shard_plan.cc worker/model/checkpoint/*_table.cc
   worker/runtime/slot_*.cc worker/runtime/step_batch.cc
   tests/fuzz/request_checks.cc)
+fuzzed_library(fuzzed_grammars common/grammar/*.cc common/grammar/checker/checker.cc)
+target_link_libraries(fuzzed_grammars PUBLIC fuzzed_inputs llguidance)
+add_dependencies(fuzzed_grammars quire-grammar)
 fuzzed_library(fuzzed_core scheduler/core/*.cc)
 fuzzed_library(fuzzed_http
   scheduler/api/exchange.cc scheduler/api/http/connection.cc scheduler/api/http/output_queue.cc
   scheduler/api/http/wire_format.cc
-  scheduler/api/openai/errors.cc scheduler/api/dialect/errors.cc scheduler/api/dialect/json_writer.cc)
+  scheduler/api/openai/errors.cc)
 set(grpc
   grpc_call grpc_connection grpc_dispatcher grpc_headers grpc_replies grpc_requests grpc_stream
   health_service http2_session message_reader parsed_size reflection_service)
@@ -102,6 +124,7 @@ fuzzed_library(fuzzed_grpc ${grpc}
 target_link_libraries(fuzzed_grpc PUBLIC fuzzed_inputs)
 
 # What a target links, if not just fuzzed_inputs.
+set(grammars_libraries fuzzed_grammars)
 set(grpc_framing_libraries fuzzed_grpc)
 set(grpc_messages_libraries fuzzed_grpc)
 set(http_framing_libraries fuzzed_http)
@@ -125,7 +148,7 @@ foreach(harness IN LISTS harnesses)
   target_link_libraries(${name} PRIVATE ${name}_harness ${${name}_libraries})
 endforeach()
 
-foreach(name model_config request_json safetensors tokenizer_file)
+foreach(name grammars model_config request_json safetensors tokenizer_file)
   target_link_libraries(${name} PRIVATE json_mutator)
 endforeach()
 target_link_libraries(grpc_framing PRIVATE frame_mutator)

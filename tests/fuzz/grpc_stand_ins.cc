@@ -2,7 +2,7 @@
 
 #include "common/crypto/content_hash.h"
 #include "common/version.h"
-#include "scheduler/api/request_path.h"
+#include "scheduler/api/token_decoding.h"
 #include "scheduler/engine/metrics/tenant_metrics.h"
 
 namespace quire {
@@ -15,7 +15,9 @@ namespace scheduler {
 
 std::string TenantLabel(TenantId /*tenant*/) { return ""; }
 
-TokenSpelling RequestPath::Spell(TokenId /*token*/) const { return {}; }
+TokenSpelling SpellToken(const TokenTexts& /*texts*/, TokenId /*token*/) {
+  return {};
+}
 
 }  // namespace scheduler
 }  // namespace quire

@@ -116,6 +116,37 @@ def request_json() -> Iterator[bytes]:
     yield b'{"prompt": "a", "stream": true, "stream_options": {"include_usage": true}, "stop": "b"}'
     yield b'{"messages": [{"role": "user", "content": "a"}], "logprobs": true, "top_logprobs": 3}'
     yield b'{"tokens": [1, 2.0], "skip_special_tokens": true}'
+    yield b'{"prompt": "a", "structured_outputs": {"choice": ["b"]}, "allowed_token_ids": [7]}'
+    call = {"type": "function_call", "call_id": "1", "name": "f", "namespace": "n"}
+    functions = [{"type": "function", "name": "f"}, {"type": "custom", "name": "c"}]
+    yield _dump(
+        {
+            "input": [
+                {"role": "user", "content": [{"type": "input_text", "text": "a"}]},
+                {"type": "reasoning", "summary": []},
+                call | {"arguments": "{}"},
+                {"type": "function_call_output", "call_id": "1", "output": "b"},
+            ],
+            "tools": [{"type": "namespace", "name": "n", "tools": functions}],
+            "tool_choice": {"type": "custom", "name": "c", "namespace": "n"},
+        }
+    )
+    thought = {"type": "thinking", "thinking": "Hm.", "signature": ""}
+    use = {"type": "tool_use", "id": "1", "name": "f", "input": {}}
+    result = {"type": "tool_result", "tool_use_id": "1", "content": "b"}
+    yield _dump(
+        {
+            "max_tokens": 4,
+            "system": [{"type": "text", "text": "s"}],
+            "messages": [
+                {"role": "user", "content": "a"},
+                {"role": "assistant", "content": [thought, use]},
+                {"role": "user", "content": [result]},
+            ],
+            "tools": [{"name": "f", "input_schema": {"type": "object"}}],
+            "tool_choice": {"type": "any"},
+        }
+    )
 
 
 def tool_calls() -> Iterator[bytes]:
@@ -135,6 +166,29 @@ def tool_calls() -> Iterator[bytes]:
     ]
     for index, text in outputs:
         yield bytes([index, 0]) + text.encode()
+
+
+def grammars() -> Iterator[bytes]:
+    text = {"type": "string", "minLength": 1, "maxLength": 3}
+    node = {"type": "object", "properties": {"a": text, "next": {"$ref": "#"}}, "required": ["a"]}
+    schemas = [
+        node | {"additionalProperties": False},
+        {"type": "array", "prefixItems": [{"enum": [1, "é", None]}], "items": text, "maxItems": 2},
+        {"anyOf": [{"type": "integer", "minimum": -5, "multipleOf": 3}, {"const": {"a": []}}]},
+        {"allOf": [{"$ref": "#/$defs/t"}, {"pattern": "^[a-c]+$"}], "$defs": {"t": text}},
+        {"oneOf": [{"type": "number", "exclusiveMaximum": 0.5}, text | {"format": "date"}]},
+    ]
+    inputs = [
+        *({"schema": schema} for schema in schemas),
+        {"parameters": node},
+        {"parameters": node, "strict": True, "marked": True},
+        {"parameters": node, "argument": "a"},
+        {"regex": r"(?i)[a-c]{2,3}(\d|é)+?/\."},
+        {"choice": ["yes", "", 'a"\\\n']},
+        {"lark": 'start: item ("," item)*\nitem: N | "(" start ")"\nN: /[0-9]+/\n%ignore " "'},
+        {"lark": 'start: a %json {"type": "null"}\na[lazy]: /.*;/'},
+    ]
+    yield from map(_dump, inputs)
 
 
 def protobuf(file: str, message: str, text: str) -> bytes:

@@ -39,7 +39,9 @@ class Target:
 
 _CONFIG = ("model_config.cc", "families/*.cc")
 _REQUEST = (
-    "api/dialect/settings.cc",
+    *(f"api/anthropic/{name}.cc" for name in ("history", "requests", "tools")),
+    *(f"api/dialect/{name}.cc" for name in ("settings", "shape", "tool_choice")),
+    *(f"api/responses/{name}.cc" for name in ("input", "request", "tools")),
     "api/openai/requests.cc",
     "api/openai/request_fields.cc",
     "text/chat/chat_*.cc",
@@ -76,6 +78,8 @@ TARGETS = {
             512,
             ("scheduler/text/output/output_parser.cc", "scheduler/text/output/argument_reader.cc"),
         ),
+        # The checker allows a grammar this much.
+        Target(seeds.grammars, 1000, 1024, ("scheduler/text/grammar/*.cc",), max_allocation_mb=128),
         Target(seeds.step_plans, 5000, 1024),
         # Protobuf reserves up to 50 MB for a damaged length. Only a trusted worker can send one.
         Target(seeds.step_results, 1000, 512, max_allocation_mb=64),

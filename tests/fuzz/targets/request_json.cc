@@ -2,7 +2,9 @@
 // prompt's ids. A worker must take whatever options the scheduler accepts: it
 // ends the epoch if it does not.
 
+#include "scheduler/api/anthropic/requests.h"
 #include "scheduler/api/openai/requests.h"
+#include "scheduler/api/responses/request.h"
 #include "tests/fuzz/harness.h"
 #include "tests/fuzz/request_checks.h"
 
@@ -19,6 +21,20 @@ bool Completes(std::string_view input,
   if (!Accepted(body.status())) return false;
   QUIRE_CHECK(!request.prompts.empty());
   return Generates(request.settings, request.prompts.back());
+}
+
+// `read` is a dialect's, whose requests are all chats.
+template <typename Read>
+bool Chats(std::string_view input, Read read) {
+  WorkMeter meter;
+  dialect::BodyFields body(meter, input);
+  auto request = read(body);
+  return Accepted(body.status()) &&
+         Generates(request.settings, Prompt(std::move(request.chat)));
+}
+
+anthropic::MessagesRequest ReadMessages(dialect::BodyFields& body) {
+  return anthropic::ReadMessagesRequest(body, dialect::Endpoint::kChat);
 }
 
 bool Tokenizes(std::string_view input) {
@@ -55,6 +71,9 @@ bool quire::fuzz::Exercise(std::string_view input) {
   scheduler::CheckRoundTrip(body["chat_template_kwargs"].value());
   bool accepted = scheduler::Completes(input, openai::ReadTextCompletion);
   accepted |= scheduler::Completes(input, openai::ReadChatCompletion);
+  accepted |= scheduler::Chats(input, scheduler::responses::ReadRequest);
+  accepted |= scheduler::Chats(input, scheduler::ReadMessages);
+  scheduler::responses::CustomInputOf(input);  // A model writes this.
   accepted |= scheduler::Tokenizes(input);
   accepted |= scheduler::Detokenizes(input);
   return accepted;
