@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "common/status.h"
@@ -54,12 +55,18 @@ class Handlers {
     if (!parsed) return;
     ResponseRequest& request = parsed->request;
     const auto memory = std::make_shared<MemoryLease>(call.exchange->caller());
-    memory->Force(request.paths.bytes());
+    memory->Force(request.paths.bytes() + InputBytes(request.settings));
+    // The prompt may show the schema, which the callback keeps alive.
+    const std::shared_ptr<const OutputShape> shape = request.settings.shape;
+    if (const auto* json = std::get_if<OutputShape::JsonSchema>(
+            shape ? &shape->rule : nullptr)) {
+      request.chat.answer_schema = &json->schema;
+    }
     path_.Tokenize(
         call.exchange->caller(), std::move(request.chat),
         request.settings.add_special_tokens,
-        [exchange = call.exchange, paths = std::move(request.paths),
-         memory](const absl::StatusOr<std::vector<TokenId>>& tokens) {
+        [exchange = call.exchange, paths = std::move(request.paths), memory,
+         shape](const absl::StatusOr<std::vector<TokenId>>& tokens) {
           if (!tokens.ok()) {
             return exchange->Respond(
                 ErrorResponse(paths.Cite(tokens.status())));

@@ -501,6 +501,18 @@ def test_call_route_gives_a_whole_response_with_the_defaults(reciter):
     assert (reply.usage.prompt_tokens, reply.usage.completion_tokens) == (STARTS["plain"], 2)
 
 
+def test_the_count_of_tokens_includes_a_built_in_tool_section(programs, tmp_path):
+    scripted_model.write_checkpoint(tmp_path, {})
+    (tmp_path / "chat_template.jinja").write_text(
+        "{% for m in messages %}{{m.content}}{% endfor %}"
+    )
+    text = {"format": {"type": "json_schema", "name": "zone", "schema": ZONE}}
+    request = {"input": "a", "tools": [WEATHER], "text": text}
+    with programs.serve(tmp_path) as server, http.sdk(server.http_address) as client:
+        usage = client.responses.create(max_output_tokens=1, **request).usage
+        assert client.responses.input_tokens.count(**request).input_tokens == usage.input_tokens
+
+
 def test_a_batch_may_have_lines_for_responses(reciter, programs, tmp_path):
     line = {
         "custom_id": "a",
