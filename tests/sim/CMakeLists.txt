@@ -57,6 +57,9 @@ if(NOT QUIRE_SANITIZE)
   plant_bug(leaks_block block_tables.cc
             "if (old != kNoBlock)" "if (block == kNoBlock)")
   plant_bug(keeps_lost_cache scheduler.cc "blocks_.ForgetAll()" "")
+  plant_bug(keeps_lost_constraint scheduler.cc "constraint_sent = false"
+            "constraint_sent &= true")
+  plant_bug(awaits_lost_mask scheduler.cc "late.insert(id)" "late.clear()")
   plant_bug(takes_stale_result sequence_queues.cc "++slots_[slot].generation" "")
   plant_bug(ignores_quota sessions.cc "num_with_pins() >= quota_"
             "num_with_pins() > quota_")

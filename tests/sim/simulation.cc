@@ -1,6 +1,8 @@
 #include "tests/sim/simulation.h"
 
 #include <algorithm>
+#include <limits>
+#include <memory>
 #include <random>
 #include <set>
 #include <string>
@@ -9,6 +11,7 @@
 #include "common/status.h"
 #include "gtest/gtest.h"
 #include "tests/scheduler/core/rig.h"
+#include "tests/sim/fake_masks.h"
 
 namespace quire::scheduler {
 namespace {
@@ -18,6 +21,12 @@ constexpr int kMaxUnfinished = 16;
 constexpr int kMaxChoices = 3;
 // Workers crash on any step that holds a request with this seed.
 constexpr uint64_t kPoisonSeed = 1 << 30;
+
+// Plans compare constraints by address, and a seed must replay its plans.
+std::shared_ptr<const Constraint> AnyConstraint() {
+  static const auto constraint = std::make_shared<const Constraint>();
+  return constraint;
+}
 
 class Simulation {
  public:
@@ -102,7 +111,9 @@ class Simulation {
       PauseOrResume();
     } else if (roll < 45) {
       Displace();
-    } else if (roll < 240) {
+    } else if (roll < 65) {
+      DeliverMask();
+    } else if (roll < 250) {
       Plan();
     } else if (!rig_.results.empty()) {
       Commit();
@@ -116,6 +127,11 @@ class Simulation {
       return false;
     }
     CheckPlan(rig_.plans.back());
+    masks_.Run(rig_.plans.back(), rig_.results.back(),
+               [this] { return OneIn(8); });
+    for (const ConstraintId id : masks_.known()) {
+      EXPECT_FALSE(HasEnded(requests_[id])) << "rank 0 keeps constraint " << id;
+    }
     steps_with_pins_ += rig_.stats().pinned_blocks > 0;
     if (rig_.model.Ran(rig_.plans.back(), kPoisonSeed)) {
       // Earlier steps end first.
@@ -131,6 +147,20 @@ class Simulation {
     tokens_since_loss_ += rig_.totals().generated_tokens - before;
   }
 
+  // Rank 0 says that a mask is ready only after the result that said it was
+  // late.
+  void DeliverMask() {
+    uint64_t num_committed = std::numeric_limits<uint64_t>::max();
+    for (const StepResult& result : rig_.results) {
+      if (result.epoch == rig_.epoch)
+        num_committed = std::min(num_committed, result.step);
+    }
+    if (const auto ready = masks_.TakeReady(num_committed)) {
+      rig_.scheduler.NoteMaskReady(*ready);
+      ++coverage_["late masks"];
+    }
+  }
+
   void CountDrafts() {
     coverage_["accepted drafts"] += rig_.model.accepted_drafts;
     coverage_["rejected drafts"] += rig_.model.rejected_drafts;
@@ -139,6 +169,7 @@ class Simulation {
   void LoseWorkers() {
     CountDrafts();
     rig_.NewEpoch();
+    masks_ = {};
     tokens_since_loss_ = 0;
     const SchedulerStats stats = rig_.stats();
     EXPECT_EQ(stats.free_blocks, config_.limits.num_blocks);
@@ -180,6 +211,7 @@ class Simulation {
     sampling.logprobs = Between(kNoLogprobs, 0);
     sampling.prompt_logprobs = OneIn(6) ? 0 : kNoLogprobs;
     sampling.stop_tokens = {Between(0, 99), Between(0, 99)};
+    if (OneIn(3)) sampling.constraint = AnyConstraint();
     request.client = {AnyTenant(), static_cast<ConnectionId>(Between(0, 2))};
     const int salt = OneIn(4) ? Between(1, 2) : 0;
     if (salt > 0) request.cache_salt = std::to_string(salt);
@@ -228,14 +260,17 @@ class Simulation {
     }
   }
 
+  bool HasEnded(const TokenRequest& request) {
+    for (int choice = 0; choice < request.num_choices; ++choice) {
+      if (rig_.Output(request.id, choice).ending == Ending::kNone) return false;
+    }
+    return true;
+  }
+
   bool AllArePaused() {
     return std::ranges::all_of(requests_, [&](const TokenRequest& request) {
-      for (int choice = 0; choice < request.num_choices; ++choice) {
-        if (rig_.Output(request.id, choice).ending == Ending::kNone) {
-          return paused_.contains(request.id);
-        }
-      }
-      return true;
+      return HasEnded(request) || paused_.contains(request.id) ||
+             masks_.Owes(request.id);
     });
   }
 
@@ -252,6 +287,7 @@ class Simulation {
     }
     for (int i = 0; i < 100'000 && !rig_.scheduler.idle() && !failed(); ++i) {
       if (!Plan() && !rig_.results.empty()) Commit();
+      DeliverMask();
       CheckAccounts();
     }
     EXPECT_TRUE(rig_.scheduler.idle());
@@ -371,6 +407,7 @@ class Simulation {
   const SchedulerConfig config_;
   const int num_tenants_;
   Rig rig_;
+  FakeMasks masks_;
   Coverage& coverage_;
   double now_ = 0;
   std::vector<TokenRequest> requests_;

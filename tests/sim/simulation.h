@@ -17,9 +17,10 @@ inline constexpr std::array kPolicies = {"fifo", "prefill_first", "priority"};
 using Coverage = std::map<std::string, int64_t>;
 
 // Drives the real scheduler core against fake workers, under random arrivals,
-// endings, pauses, pressure, accepted drafts, late results and worker loss.
-// Then it stops the faults and requires a clean drain. What is wrong fails the
-// current test. Returns the plans, which depend on `seed` alone.
+// endings, pauses, pressure, accepted drafts, late results, late masks and
+// worker loss. Then it stops the faults and requires a clean drain. What is
+// wrong fails the current test. Returns the plans, which depend on `seed`
+// alone.
 std::vector<StepPlan> Simulate(uint32_t seed, Coverage* coverage);
 
 // The same for one contest between clients, in which nobody may starve or be
