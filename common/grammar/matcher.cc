@@ -15,21 +15,21 @@ using std::chrono::microseconds;
 using std::chrono::milliseconds;
 using std::chrono::nanoseconds;
 
-// llguidance's defaults, but for the two that have comments.
+// llguidance's defaults, but for those that have comments.
 constexpr LlgParserLimits kLimits = {
     .max_items_in_row = 2000,
     .initial_lexer_fuel = 1'000'000,
-    .step_lexer_fuel = 200'000,
+    // A password's pattern with a limit on its length needs over a million.
+    .step_lexer_fuel = 4'000'000,
     .step_max_items = 50'000,
     .max_lexer_states = 50'000,  // About a kilobyte each. Then we rebuild.
     .max_grammar_size = 500'000,
     .precompute_large_lexemes = true,
     .verbose_errors = false};  // They would quote the output.
 
-// What a token earns. A grammar that goes a character at a time takes about a
-// microsecond for each word of the mask, and JSON a hundredth of that.
-constexpr microseconds kTimePerMaskWord{3};
-constexpr milliseconds kLeastTimePerToken{2};
+// What a token earns. This is far above real use, so that the host's pace does
+// not decide: a pattern with a limit on its length takes a tenth of it.
+constexpr milliseconds kTimePerToken{20};
 // What can be saved. A rebuild needs more as the output grows.
 constexpr milliseconds kMostSavedTime{200};
 constexpr microseconds kMostSavedTimePerToken{50};
@@ -127,10 +127,7 @@ absl::Status Matcher::Consume(TokenId token) {
     }
     return status_;
   }
-  saved_time_ += std::max<nanoseconds>(
-      kLeastTimePerToken,
-      kTimePerMaskWord * static_cast<int64_t>(vocabulary_.mask_words()));
-  saved_time_ = std::min(saved_time_, MostSavedTime());
+  saved_time_ = std::min(saved_time_ + kTimePerToken, MostSavedTime());
   tokens_.push_back(token);
   return Call([&] {
     return llg_matcher_consume_tokens(matcher_.get(), &tokens_.back(), 1);

@@ -131,6 +131,21 @@ TEST(Matcher, GivesUpOnAMaskThatWouldTakeManySeconds) {
   EXPECT_EQ(Allowed(vocabulary, other).size(), 80);
 }
 
+TEST(Matcher, FollowsAPasswordsPatternWithALimitOnItsLength) {
+  // Each length, with each set of kinds of character, is another lexer state.
+  std::vector<std::string> texts = {""};
+  for (const char kind : std::string_view("aA1!")) {
+    for (size_t i = texts.size(); i-- > 0;) texts.push_back(texts[i] + kind);
+  }
+  for (size_t i = 1; texts[i].size() < 30; ++i)
+    texts.push_back(texts[i] + texts[i].back());
+  const Vocabulary vocabulary =
+      Index(TokensOf(texts, {0}), static_cast<int32_t>(texts.size()));
+  const auto matcher = Matcher::Compile(vocabulary, Lark(R"(start: TEXT
+      TEXT: /.*[a-z].*/ & /.*[A-Z].*/ & /.*[0-9].*/ & /.*[!-,].*/ & /.{8,100}/)"));
+  EXPECT_EQ(matcher.status(), absl::OkStatus());
+}
+
 TEST(Matcher, GoesOnPastItsLimitOfLexerStates) {
   // A state holds the count so far, and the letter that must come twice. So
   // each mask leaves 25 states that the output never reaches, 75,000 in all.
