@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "common/error_details.h"
 #include "scheduler/text/grammar/grammar_builder.h"
 #include "scheduler/text/lark/client_lark.h"
+#include "scheduler/text/output/argument_types.h"
 #include "scheduler/text/schema/value_writer.h"
 
 namespace quire::scheduler {
@@ -50,6 +52,25 @@ std::vector<const lark::ValueSet*> ValuesOf(
     }
   }
   return values;
+}
+
+// More alternatives for a rule: the keywords of `sets` as Python spells them.
+std::string PythonKeywords(const std::vector<const lark::ValueSet*>& sets,
+                           Effort& effort) {
+  std::set<std::string> allowed;
+  for (const lark::ValueSet* set : sets) {
+    if (!effort.Spend(set->constants.size())) break;
+    for (const Json* value : set->constants) {
+      if (value->is_null() || value->boolean() != nullptr)
+        allowed.insert(value->Dump());
+    }
+  }
+  std::string options;
+  for (const Keyword& keyword : kKeywords) {
+    if (allowed.contains(std::string(keyword.json)))
+      options += " | " + lark::Literal(keyword.python);
+  }
+  return options;
 }
 
 }  // namespace
@@ -171,7 +192,7 @@ class GrammarBuilder::Assembly {
     return {};
   }
 
-  // Returns a name for each use, unless the effort fails.
+  // Returns a rule's body for each use, unless the effort fails.
   std::vector<std::string> WriteSchema(std::string_view text, bool is_tool,
                                        bool exact,
                                        const std::vector<const Use*>& uses,
@@ -205,7 +226,8 @@ class GrammarBuilder::Assembly {
       names.push_back(sets.empty() && !exact ? Anything(*use, effort)
                       : use->kind == Use::Kind::kStringArgument
                           ? values.WriteBareStrings(sets)
-                          : values.WriteNonStrings(sets));
+                          : values.WriteNonStrings(sets) +
+                                PythonKeywords(sets, effort));
     }
     return names;
   }

@@ -81,7 +81,8 @@ class GrammarBuilder {
   // no `name`, the argument is any that the schema does not list.
   std::string AddStringArgument(Parameters parameters,
                                 std::optional<std::string_view> name);
-  // Its other values, as JSON. Either of the two may match nothing.
+  // Its other values, as JSON, or as None, True or False. Either of the two may
+  // match nothing.
   std::string AddOtherArgument(Parameters parameters,
                                std::optional<std::string_view> name);
 

@@ -1,5 +1,6 @@
 #include "scheduler/text/grammar/output_grammar.h"
 
+#include <algorithm>
 #include <map>
 #include <string>
 #include <utility>
@@ -68,17 +69,12 @@ class OutputWriter {
     std::vector<std::string> endings;
     for (size_t i = 0; i < reached.size(); ++i) {
       const Place& place = graph_.places[reached[i]];
-      const std::string at = fmt::format("at{} ", reached[i]);
-      // What begins as a call with no marker may yet go on as free text.
-      const std::string bare = place.is_free() ? BareStart(place) : "";
-      const std::string in_text = bare.empty() ? at : at + bare + "? ";
-      if (place.may_end) endings.push_back(in_text + TextAt(place));
+      const Origin origin = OriginAt(reached[i]);
+      if (place.may_end) endings.push_back(InText(origin, TextAt(place)));
       for (const Edge& edge : place.edges) {
         std::vector<std::string>& ways = arrivals[edge.to];
         if (ways.empty()) reached.push_back(edge.to);
-        std::string way =
-            (edge.position == Position::kAnywhere ? in_text : at) +
-            Crossing(place, edge);
+        std::string way = Crossing(origin, place, edge);
         if (ways.empty() || ways.back() != way) ways.push_back(std::move(way));
       }
     }
@@ -92,6 +88,52 @@ class OutputWriter {
     std::string_view spelling;
     std::string arguments;
   };
+
+  // The outputs that a place's text may go on from, as parts of a rule's body.
+  struct Origin {
+    std::string arrival;
+    // That, and perhaps what began as a call with no marker.
+    std::string text_start;
+    // If the place has an edge that needs a name, those that end in its markup.
+    std::string mention;
+  };
+
+  Origin OriginAt(size_t index) {
+    const Place& place = graph_.places[index];
+    const std::string at = fmt::format("at{}", index);
+    const std::string bare = place.is_free() ? BareStart(place) : "";
+    Origin origin = {at, bare.empty() ? at : fmt::format("{} {}?", at, bare)};
+    const auto edge = std::ranges::find_if(place.edges, &Edge::needs_name);
+    if (edge != place.edges.end()) {
+      origin.mention = fmt::format("mention{}", index);
+      rules_.builder().Define(
+          origin.mention,
+          InText(origin, rules_.Terminal(TextAt(place) + " " +
+                                         MarkupRules::Spell(edge->markup))));
+    }
+    return origin;
+  }
+
+  // The outputs that go on from `origin` with `terminal`.
+  std::string InText(const Origin& origin, const std::string& terminal) {
+    std::string plain = origin.text_start + " " + terminal;
+    if (origin.mention.empty()) return plain;
+    return rules_.Rule(fmt::format(
+        "{} | {} {}", plain, origin.mention,
+        rules_.Terminal(fmt::format("{} & ~{}", terminal, Named()))));
+  }
+
+  // A terminal for whatever starts with a tool's whole name.
+  std::string Named() {
+    std::vector<std::string> names;
+    names.reserve(tools_.size());
+    for (const Tool& tool : tools_) names.push_back(Literal(tool.spelling));
+    std::vector<std::string> ends;
+    for (const char end : format_.syntax->name_ends)
+      ends.push_back(Literal({&end, 1}));
+    return rules_.Terminal(fmt::format("({}) ({}) {}", AnyOf(names),
+                                       AnyOf(ends), lark::kAnyBytes));
+  }
 
   std::string Lexeme(Markup markup) {
     return markup.empty() ? "" : rules_.Terminal(MarkupRules::Spell(markup));
@@ -132,23 +174,26 @@ class OutputWriter {
                              : First(place, MarkupRules::SpellAny(spellings));
   }
 
-  // The text at `place`, and then `edge`.
-  std::string Crossing(const Place& place, const Edge& edge) {
+  // The outputs that have crossed `edge`.
+  std::string Crossing(const Origin& origin, const Place& place,
+                       const Edge& edge) {
     const std::string trigger = MarkupRules::Spell(TriggerOf(edge));
     Markup rest = Markup(edge.markup).substr(edge.trigger_size);
-    std::string head;
+    std::string head = origin.arrival;
     if (place.text == Text::kNone) {
       rest = edge.markup;
     } else if (edge.position == Position::kFirstIfCall) {
-      return BareCall(place, edge);
+      return head + " " + BareCall(place, edge);
     } else if (edge.position == Position::kFirst) {
-      head = First(place, trigger);
+      head += " " + First(place, trigger);
+    } else if (edge.needs_name) {
+      head = origin.mention;
     } else {
       // The lexer is greedy, so the newlines go to the marker, as in the
       // parser.
-      head = rules_.Terminal(fmt::format(R"({} {} /\n{{0,{}}}/)", TextAt(place),
-                                         trigger,
-                                         graph_.places[edge.to].newlines));
+      head = InText(origin, rules_.Terminal(fmt::format(
+                                R"({} {} /\n{{0,{}}}/)", TextAt(place), trigger,
+                                graph_.places[edge.to].newlines)));
     }
     return fmt::format(
         "{} {} {}", head, Lexeme(rest),

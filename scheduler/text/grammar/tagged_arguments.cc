@@ -17,6 +17,8 @@ using lark::Literal;
 
 // A rule's parameter has a bit for each argument that has been written.
 constexpr size_t kMaxCounted = 64;
+// Any argument may come next, and llguidance follows at most 2000 ways at once.
+constexpr size_t kMaxArguments = 1024;
 
 // The texts that the parser takes for the start of a value that is no string.
 std::string NonStrings(const ArgumentSyntax& syntax, TypeSet types) {
@@ -28,9 +30,7 @@ std::string NonStrings(const ArgumentSyntax& syntax, TypeSet types) {
     scalars.push_back(Literal(keyword.json));
     scalars.push_back(Literal(keyword.python));
   }
-  // Any bytes. With /.*/, which is UTF-8, llguidance would have to search to
-  // find that nothing is left once this has matched.
-  const std::string rest = fmt::format("(~{})", lark::kNoText);
+  const std::string rest(lark::kAnyBytes);
   std::vector<std::string> options;
   if (!scalars.empty()) {
     options.push_back(fmt::format(R"(({}) (("\n" | {}) {})?)", AnyOf(scalars),
@@ -66,7 +66,7 @@ class TaggedWriter {
     } else if ((types & kStringType) != 0) {
       values.push_back(String(name, types));
     }
-    if (types != kStringType) values.push_back(Other(name, types));
+    if (types != kStringType) values.push_back(Other(name));
     // The lexer is greedy, so a first newline is padding, as in the parser.
     const std::string head = rules_.Terminal(
         fmt::format("{} {} {}{}", Literal(syntax_.before_key), key,
@@ -94,13 +94,9 @@ class TaggedWriter {
     return rules_.Terminal(text + " " + end_);
   }
 
-  std::string Other(std::optional<std::string_view> name, TypeSet types) {
-    std::string values = rules_.builder().AddOtherArgument(parameters_, name);
-    for (const Keyword& keyword : kKeywords) {
-      if ((types & keyword.type) != 0)
-        values += " | " + Literal(keyword.python);
-    }
-    return fmt::format("({}) {}", values,
+  std::string Other(std::optional<std::string_view> name) {
+    return fmt::format("{} {}",
+                       rules_.builder().AddOtherArgument(parameters_, name),
                        rules_.Terminal(fmt::format("{}{}", Padding(), end_)));
   }
 
@@ -134,7 +130,7 @@ absl::StatusOr<std::string> WriteTaggedArguments(
       if (argument.required != required) continue;
       keys.push_back(Literal(name));
       const bool is_writable =
-          argument.types != 0 &&
+          argument.types != 0 && options.size() < kMaxArguments &&
           name.find(syntax.after_key[0]) == std::string::npos;
       const size_t bit = options.size();
       if (tool.strict && required && (!is_writable || bit >= kMaxCounted)) {

@@ -17,6 +17,9 @@ namespace quire::scheduler::lark {
 // Terminals' bodies: any text, and none.
 inline constexpr std::string_view kAnyText = "/(?s:.*)/";
 inline constexpr std::string_view kNoText = R"(/[^\s\S]/)";
+// For use within a negation, where llguidance sees at once that this leaves
+// nothing. With kAnyText, which is UTF-8, it would search, and may give up.
+inline constexpr std::string_view kAnyBytes = R"((~/[^\s\S]/))";
 
 // A Lark string that matches exactly `text`.
 inline std::string Literal(std::string_view text) { return Quoted(text); }

@@ -14,10 +14,15 @@ namespace {
 using Kind = Regex::Kind;
 using Offsets = std::vector<size_t>;  // Sorted.
 
+// A character, and its offset in a few lists and a set.
+constexpr size_t kBytesPerCharacter = 96;
+
 // Follows all ways of matching at once, so it never backtracks.
 class Searcher {
  public:
-  Searcher(std::string_view text, Effort& effort) : effort_(effort) {
+  Searcher(std::string_view text, Effort& effort)
+      : effort_(effort), memory_(effort.memory().meter()) {
+    effort_.Update(memory_.Add(kBytesPerCharacter * text.size()));
     if (!effort_.Spend(text.size())) return;
     for (size_t at = 0; at < text.size();) text_ += NextCharacter(text, at);
   }
@@ -45,6 +50,7 @@ class Searcher {
     if (regex.kind == Kind::kChoice) {
       std::set<size_t> ends;
       for (const Regex& child : regex.children) {
+        if (!effort_.ok()) break;  // Each option costs a copy of `starts`.
         for (const size_t end : Ends(child, starts, surely)) ends.insert(end);
       }
       return {ends.begin(), ends.end()};
@@ -85,6 +91,7 @@ class Searcher {
   }
 
   Effort& effort_;
+  MemoryCharge memory_;
   std::u32string text_;
 };
 

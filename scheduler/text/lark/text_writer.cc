@@ -60,7 +60,7 @@ class RegexWriter {
         effort_(effort),
         any_(Characters(~CharSet())),
         anything_(Name(any_ + "*")),
-        any_bytes_(Name("~" + std::string(kNoText))) {}
+        any_bytes_(Name(std::string(kAnyBytes))) {}
 
   const std::string& any_character() const { return any_; }
 
@@ -232,8 +232,6 @@ class RegexWriter {
   Effort& effort_;
   const std::string any_;
   const std::string anything_;
-  // llguidance sees at once that nothing is left if this is negated. With
-  // `anything_` it would try every length up to a `maxLength`, and give up.
   const std::string any_bytes_;
 };
 

@@ -59,9 +59,11 @@ class SchemaReader {
       return TypesOf(part, depth + 1);
     };
     TypeSet types =
-        TypeNamed(schema["type"]) & UnionOf(schema["type"], TypeNamed) &
-        UnionOf(schema["enum"], TypeOfValue) &
-        UnionOf(schema["anyOf"], nested) & UnionOf(schema["oneOf"], nested);
+        TypeNamed(schema["type"]) & UnionOf(schema["type"], TypeNamed);
+    if (TypeOfValue(schema["nullable"]) == kTrueType) types |= kNullType;
+    types &= UnionOf(schema["enum"], TypeOfValue) &
+             UnionOf(schema["anyOf"], nested) &
+             UnionOf(schema["oneOf"], nested);
     for (const Json& part : ElementsOf(schema["allOf"])) types &= nested(part);
     if (const Json* value = schema.Find("const")) types &= TypeOfValue(*value);
     if (const Json* target = Follow(schema)) types &= nested(*target);
@@ -122,12 +124,13 @@ bool IsAnyText(const Json& schema) {
          });
 }
 
+// It is "$ref" only if there is no other.
 std::string_view OtherKeywordOf(const Json& schema) {
   for (const std::string_view keyword :
-       {"$ref", "allOf", "anyOf", "oneOf", "not", "if", "enum", "const",
+       {"allOf", "anyOf", "oneOf", "not", "if", "enum", "const",
         "minProperties", "maxProperties", "patternProperties", "propertyNames",
         "dependencies", "dependentRequired", "dependentSchemas",
-        "unevaluatedProperties"}) {
+        "unevaluatedProperties", "$ref"}) {
     if (schema.Find(keyword) != nullptr) return keyword;
   }
   return {};
@@ -138,9 +141,10 @@ std::string_view OtherKeywordOf(const Json& schema) {
 ArgumentTypes ArgumentTypes::Of(const Json& parameters) {
   SchemaReader reader(parameters);
   const Json* target = reader.Follow(parameters);
-  const Json& schema = target != nullptr && parameters["properties"].is_null()
-                           ? *target
-                           : parameters;
+  const bool only_refers =
+      target != nullptr && OtherKeywordOf(parameters) == "$ref" &&
+      parameters["properties"].is_null() && parameters["required"].is_null();
+  const Json& schema = only_refers ? *target : parameters;
   ArgumentTypes types = {.other_keyword = OtherKeywordOf(schema)};
   if ((reader.TypesOf(schema) & kObjectType) == 0) types.other_keyword = "type";
   const Json::Object* properties = schema["properties"].object();

@@ -162,8 +162,10 @@ class GraphBuilder {
         std::string markup =
             fmt::format("{}{}{}", open, form.start, before_name);
         const size_t trigger = triggers_at_name ? markup.size() : open.size();
-        graph_.places[from].edges.push_back(
-            {std::move(markup), trigger, position, &form, after_arguments});
+        const bool needs_name = triggers_at_name && markup == open;
+        graph_.places[from].edges.push_back({std::move(markup), trigger,
+                                             position, &form, after_arguments,
+                                             needs_name});
       }
     }
   }

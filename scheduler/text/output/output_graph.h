@@ -35,6 +35,8 @@ struct OutputGraph {
     // If set, a name, the form's `after_name` and arguments follow the markup.
     const CallForm* call = nullptr;
     size_t to = 0;
+    // If set, the markup is text unless a tool's whole name follows it.
+    bool needs_name = false;
   };
 
   struct Place {

@@ -84,7 +84,8 @@ class OutputParser::Machine {
   static bool IsOpenCall(const Candidate& candidate) {
     const Edge& edge = *candidate.edge;
     if (candidate.tool != nullptr) return true;
-    return edge.call != nullptr && edge.position != Position::kFirstIfCall &&
+    return edge.call != nullptr && !edge.needs_name &&
+           edge.position != Position::kFirstIfCall &&
            edge.markup.size() - candidate.cursor.remaining() >=
                (edge.trigger_size > 0 ? edge.trigger_size : edge.markup.size());
   }

@@ -152,7 +152,8 @@ void Expander::FindConstants(Alternative& alternative, Scope scope) {
   };
   std::vector<const Json*>& constants = alternative.constants.emplace();
   for (const Json* value : (*lister)->constants->list) {
-    if (effort_.ok() && passes(*value)) constants.push_back(value);
+    if (!effort_.ok()) break;
+    if (passes(*value)) constants.push_back(value);
   }
   if (constants.empty()) alternative.types = 0;
   alternative.exclusions.clear();

@@ -45,8 +45,9 @@ void AddAddresses(Patterns& patterns) {
   }
   patterns["ipv6"] = ipv6;
   // Five labels of 49 characters keep a name within its 253.
-  const std::string label = "[a-zA-Z0-9](-?[a-zA-Z0-9]){0,24}";
-  const std::string last = "[a-zA-Z](-?[a-zA-Z0-9]){0,24}";
+  const std::string rest = "([a-zA-Z0-9]{0,48}|(-?[a-zA-Z0-9]){0,24})";
+  const std::string label = "[a-zA-Z0-9]" + rest;
+  const std::string last = "[a-zA-Z]" + rest;
   patterns["hostname"] = patterns["idn-hostname"] =
       fmt::format(R"(({}\.){{0,4}}{})", label, last);
   patterns["email"] = patterns["idn-email"] =
@@ -93,7 +94,7 @@ Patterns ListPatterns() {
   }
   const std::string pointer = "(/([^/~]|~[01])*)*";
   patterns["json-pointer"] = pointer;
-  patterns["relative-json-pointer"] = "(0|[1-9]{1,9})(#|" + pointer + ")";
+  patterns["relative-json-pointer"] = "(0|[1-9][0-9]{0,8})(#|" + pointer + ")";
   // Regexes are not a regular language, but those with flat groups are.
   const std::string escape = R"(\\[dDsSwWnrt.*+?()\[\]{}|^$/\\])";
   const std::string atom = fmt::format(

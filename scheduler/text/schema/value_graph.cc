@@ -36,8 +36,11 @@ bool IsContainer(const Json* value) {
 }
 
 // The most members that may come next at any one place.
-size_t Width(const ObjectSet& object) {
-  size_t widest = 0;
+size_t Width(const ObjectSet& object, bool any_order) {
+  // In any order every member may come first, but takes only one item.
+  size_t widest = any_order && object.members.size() <= kMaxDistinct
+                      ? (object.members.size() + 2) / 3
+                      : 0;
   size_t run = 0;
   for (const ObjectSet::Member& member : object.members) {
     run = member.is_required ? 0 : run + 1;
@@ -106,7 +109,9 @@ class GraphBuilder {
     }
     size_t width = set.arrays.size() + set.strings.size() +
                    std::ranges::count_if(set.constants, IsContainer);
-    for (const ObjectSet& object : set.objects) width += Width(object);
+    for (const ObjectSet& object : set.objects) {
+      width += Width(object, options_.is_tool);
+    }
     if (width > kMaxWidth) {
       effort_.Fail(
           "has more than {} alternatives and optional properties at {}",

@@ -50,6 +50,7 @@ std::string ValueWriter::WriteNonStrings(
     std::span<const ValueSet* const> sets) {
   std::vector<std::string> options;
   for (const ValueSet* set : sets) {
+    if (!effort_.ok()) break;
     std::ranges::copy(Options(*set, /*with_strings=*/false),
                       std::back_inserter(options));
   }
@@ -286,14 +287,17 @@ std::string ValueWriter::Distinct(const std::vector<std::string>& items,
     options.push_back(fmt::format("{0} {1}::set_bit({2}) %if bit_clear({2})",
                                   items[i], rest, i));
   }
+  // llguidance's counts stop at 63, so both conditions name one less.
   std::string may_go_on;
   if (repeatable.empty()) {
-    may_go_on = fmt::format(" %if bit_count_lt(_, {})",
-                            std::min(size.max, std::ssize(items)));
+    may_go_on = fmt::format(" %if bit_count_le(_, {})",
+                            std::min(size.max, std::ssize(items)) - 1);
   } else {
     options.push_back(fmt::format("{} {}::_", repeatable, rest));
   }
-  std::string may_end = fmt::format("bit_count_ge(_, {})", size.min);
+  std::string may_end = size.min == 0
+                            ? "bit_count_ge(_, 0)"
+                            : fmt::format("bit_count_gt(_, {})", size.min - 1);
   if (num_required > 0) {
     may_end = fmt::format("and({}, is_ones([0:{}]))", may_end, num_required);
   }
@@ -327,12 +331,13 @@ ValueWriter::Lists ValueWriter::InOrder(
   lists.may_be_empty = left.may_be_empty && right.may_be_empty;
   for (size_t i = 0; i < left.by_count.size(); ++i) {
     if (left.by_count[i].empty()) continue;
-    if (!effort_.Hold(64 * right.by_count.size())) return {};
     if (right.may_be_empty) add(i, left.by_count[i][0]);
     for (size_t j = 0; j < right.by_count.size(); ++j) {
       if (right.by_count[j].empty()) continue;
-      add(i + j,
-          Join({left.by_count[i][0], comma_, right.by_count[j][0]}, " "));
+      std::string list =
+          Join({left.by_count[i][0], comma_, right.by_count[j][0]}, " ");
+      if (!effort_.Hold(64 + list.size())) return {};
+      add(i + j, std::move(list));
     }
   }
   for (size_t j = 0; left.may_be_empty && j < right.by_count.size(); ++j) {

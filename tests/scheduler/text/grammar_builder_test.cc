@@ -102,6 +102,34 @@ TEST_F(GrammarBuilderTest, ArgumentsComeInAnyOrderAndAreNotInvented) {
       {R"({"c":1,"b":1,"d":1,"a":1})"}, {R"({"a":1,"c":1,"a":1})"});
 }
 
+// An object whose `count` properties are all required, and an instance of it.
+std::pair<Json, Json> RequiredProperties(std::string_view prefix, int count) {
+  Json properties;
+  Json::Array names;
+  for (int i = 0; i < count; ++i) {
+    names.emplace_back(fmt::format("{}{}", prefix, i));
+    properties.Set(*names.back().string(), true);
+  }
+  return {Json::Object{{"properties", properties}, {"required", names}},
+          properties};
+}
+
+TEST_F(GrammarBuilderTest, AllOf64ThingsCanBeCounted) {
+  const auto [schema, instance] = RequiredProperties("a", 64);
+  Expect(Tool(schema.Dump(), Enforcement::kExact), {instance.Dump()},
+         {RequiredProperties("a", 63).second.Dump()});
+}
+
+TEST_F(GrammarBuilderTest, AWideUnionDoesNotFailInTheMiddleOfACall) {
+  Json::Array options;
+  for (int i = 0; i < 90; ++i)
+    options.push_back(RequiredProperties(fmt::format("a{}_", i), 25).first);
+  const Json schema = Json::Object{
+      {"properties", Json::Object{{"a", Json::Object{{"anyOf", options}}}}}};
+  const Json call = Json::Object{{"a", RequiredProperties("a3_", 25).second}};
+  Expect(Tool(schema.Dump()), {call.Dump()}, {});
+}
+
 TEST_F(GrammarBuilderTest, BestEffortDropsOnlyWhatItMust) {
   constexpr std::string_view kSchema = R"({"properties": {
       "a": {"type": "array", "items": {"type": "string", "pattern": "\\b"}, "uniqueItems": true},

@@ -42,6 +42,8 @@ struct Tokens {
                                     R"({"name": "now", "parameters":)",
                                     R"({"name": ")",
                                     R"(<tool_call>{"name": ")",
+                                    "<tool_call>now",
+                                    "[TOOL_CALLS]now",
                                     "<tool_call>\n<function="};
     for (const ToolFormat& format : ToolFormats()) {
       for (const auto marker : AllMarkersOf(FormatNamed(format.name)))
@@ -291,6 +293,69 @@ TEST(OutputGrammarTest, EnforcesTheSchemaOfABareValue) {
   for (const char* argument : {"a>\nx\n", "a>x</parameter>y", "b>\n3\n", "c>>1",
                                "z>1", "a>xy</parameter><parameter=a>xy"})
     EXPECT_FALSE(allows(argument)) << argument;
+}
+
+TEST(OutputGrammarTest, HoldsACallInReasoningOnceItHasAName) {
+  for (const auto& [name, text] :
+       {std::pair{"glm", "<tool_call>a <tool_call>now<arg_key>b</think>"},
+        {"glm", "<tool_call>now</think>"},
+        {"mistral", "[TOOL_CALLS][TOOL_CALLS]now[ARGS]{1}[/THINK]"}}) {
+    OutputFormat format = FormatNamed(name);
+    format.start = OutputStart::kInReasoning;
+    EXPECT_FALSE(Allows(Compile(format).value(), text)) << text;
+  }
+}
+
+TEST(OutputGrammarTest, AllowsABareKeywordOnlyWhereTheSchemaDoes) {
+  const auto arguments = [](std::string_view tool, const std::string& value) {
+    const Json tools = JsonOf(fmt::format(R"([{{"name": "f", {}}}])", tool));
+    OutputFormat format = FormatNamed("glm", tools);
+    const std::string text = "<tool_call>f<arg_key>a</arg_key><arg_value>" +
+                             value + "</arg_value></tool_call>";
+    return Allows(Compile(format, tools).value(), text)
+               ? Parse(format, text).tool_calls.at(0).arguments
+               : "forbidden";
+  };
+  constexpr std::string_view kNotNull = R"("strict": true, "parameters":
+      {"properties": {"a": {"not": {"type": "null"}}}})";
+  EXPECT_EQ(arguments(kNotNull, "None"), "forbidden");
+  EXPECT_EQ(arguments(kNotNull, "True"), R"({"a": true})");
+  EXPECT_EQ(arguments(R"("parameters": {"properties":
+      {"a": {"type": "integer", "nullable": true}}})",
+                      "null"),
+            R"({"a": null})");
+}
+
+TEST(OutputGrammarTest, FollowsAsManyToolsAndArgumentsAsARequestMayHave) {
+  Json::Object properties;
+  for (int i = 0; i < 2100; ++i)
+    properties.emplace_back(fmt::format("a{}", i),
+                            JsonOf(R"({"type": "string"})"));
+  Json tools = SampleTools();
+  tools.array()->front() = Json::Object{
+      {"name", "f"}, {"parameters", Json::Object{{"properties", properties}}}};
+  while (tools.array()->size() < 1024) {
+    tools.array()->push_back(
+        Json::Object{{"name", fmt::format("t{}", tools.array()->size())}});
+  }
+  for (const auto& [name, text] :
+       {std::pair{"glm",
+                  "<think><tool_call>f<arg_key>a1</arg_key><arg_value>"
+                  "</arg_value></tool_call>"},
+        {"llama3", R"({"name": "now", "parameters": {}})"},
+        {"hermes",
+         R"(<tool_call>[{"name": "now", "arguments": {}}]</tool_call>)"}}) {
+    OutputFormat format = FormatNamed(name, tools);
+    EXPECT_TRUE(Allows(Compile(format, tools).value(), text)) << name;
+  }
+}
+
+TEST(OutputGrammarTest, RefusesAStrictToolWithLimitsBesideItsReference) {
+  const Json tools = JsonOf(R"([{"name": "f", "strict": true, "parameters": {
+      "$ref": "#/$defs/a", "$defs": {"a": {"properties": {"b": {}}}},
+      "required": ["b"]}}])");
+  OutputFormat format = FormatNamed("glm", tools);
+  EXPECT_TRUE(FailsWith(Compile(format, tools).status(), "at its root"));
 }
 
 TEST(OutputGrammarTest, RefusesOnlyAStrictToolThatItCannotEnforce) {

@@ -68,6 +68,9 @@ Samples NamedJsonSamples() {
        "[THINK]Hm [a].[/THINK]Wait.[TOOL_CALLS]get.weather-2[ARGS]" + oslo +
            "[TOOL_CALLS]now[CALL_ID]aB3dE6gH9[ARGS]{}",
        TwoCalls("Hm [a].", "Wait.")},
+      {"mistral",
+       "[THINK]Write [TOOL_CALLS]first[ARGS], or [TOOL_CALLS][/THINK]Hi",
+       {"Write [TOOL_CALLS]first[ARGS], or [TOOL_CALLS]", "Hi"}},
       {"deepseek-v3",
        "Hm.\n</think>\n\n<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function"
        "<｜tool▁sep｜>get.weather-2\n```json\n" +
@@ -140,6 +143,13 @@ Samples TaggedSamples() {
        "<arg_key>days</arg_key>\n<arg_value>2</arg_value>\n</tool_call>\n"
        "<tool_call>now\n</tool_call>",
        TwoCalls("Hm.", "Wait.")},
+      {"glm",
+       "Use <tool_call> tags, <tool_call>now2 or <tool_call><tool_call>f"
+       "<arg_key>a</arg_key><arg_value>1</arg_value></tool_call>",
+       {"Use <tool_call> tags, <tool_call>now2 or <tool_call>",
+        "",
+        {{0, "f", R"({"a": 1})"}}},
+       kOpened},
       {"glm",
        "Hm.</think><tool_call>f<arg_key>a b</arg_key><arg_value>\nx\n"
        "</arg_value><arg_key>c</arg_key><arg_value>-1.5e3</arg_value>"

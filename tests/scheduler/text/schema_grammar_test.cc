@@ -73,8 +73,11 @@ TEST_F(SchemaGrammarTest, KnownFormatsAreEnforcedAndOthersIgnored) {
          {R"("2024-01-02T23:59:59")", R"("2024-01-02T10:00:60Z")"});
   Expect(format("duration"), {R"("P1DT2H")"}, {R"("P")", R"("P1DT")"});
   Expect(format("hostname"), {R"("a-b.example")"}, {R"("-a")", R"("a..b")"});
+  Expect(format("email"), {R"("a@internationalbusinessmachines.com")"},
+         {R"("a@b")"});
   Expect(format("uri"), {R"("file:///a")", R"("urn:a:b")"},
          {R"("a b:c")", R"("/a")"});
+  Expect(format("relative-json-pointer"), {R"("10/a")"}, {R"("01")"});
   Expect(format("binary"), {R"("\u0000 a")"}, {});
 }
 
@@ -184,6 +187,33 @@ TEST_F(SchemaGrammarTest, WhatWouldExplodeIsRefused) {
       "too large or complex");
   ExpectRefusal(Schema(R"({"properties": )" + wide.Dump() + "}"),
                 "optional properties");
+}
+
+// Unmetered, this takes terabytes of copying.
+TEST_F(SchemaGrammarTest, ASearchOfALongConstantStopsWithItsEffort) {
+  std::string pattern = "b";
+  for (int i = 0; i < 200'000; ++i) pattern += "|b";
+  ExpectRefusal(
+      Shaped(OutputShape::JsonSchema{Json::Object{
+          {"const", std::string(1'000'000, 'a')}, {"pattern", pattern}}}),
+      "too large or complex");
+}
+
+// Each pair of counts of optional properties repeats the long name.
+TEST_F(SchemaGrammarTest, CountedListsOfLongNamesAreMetered) {
+  Json::Object properties;
+  Json::Array required;
+  for (int i = 0; i < 512; ++i) {
+    const std::string name =
+        i == 0 ? std::string(900'000, 'a') : std::to_string(i);
+    properties.emplace_back(name, true);
+    if (i < 128) required.emplace_back(name);
+  }
+  ExpectRefusal(
+      Shaped(OutputShape::JsonSchema{Json::Object{{"properties", properties},
+                                                  {"required", required},
+                                                  {"maxProperties", 500}}}),
+      "too large or complex");
 }
 
 }  // namespace
