@@ -46,6 +46,13 @@ std::string QuotedStart(std::string_view text) {
   return Quoted(text.substr(0, kMaxQuotedBytes));
 }
 
+bool OpensWithInstruction(const Json& messages) {
+  const Json::Array* const list = messages.array();
+  if (list == nullptr || list->empty()) return false;
+  const std::string* const role = list->front()["role"].string();
+  return role != nullptr && (*role == "system" || *role == "developer");
+}
+
 Json MessageFrom(std::string_view role, std::string_view content) {
   return Json::Object{{"role", role}, {"content", content}};
 }
@@ -185,7 +192,7 @@ absl::StatusOr<v1::CallRouteRequest> BatchRows::Request(size_t index) {
     request.set_chat_logprobs(true);
   }
   if (!url.string()) url = body["messages"].is_null() ? kTextUrl : kChatUrl;
-  AddSystemPrompt(body);
+  AddSystemPrompt(*url.string(), body);
 
   request.set_route(*url.string());
   request.set_body(body.Dump());
@@ -277,14 +284,21 @@ absl::Status BatchRows::ToBody(Json& line) {
   return absl::OkStatus();
 }
 
-void BatchRows::AddSystemPrompt(Json& body) const {
+void BatchRows::AddSystemPrompt(std::string_view url, Json& body) const {
+  const std::string& system = options_.style.system;
+  if (system.empty() || body.object() == nullptr) return;
+  if (url.starts_with("/v1/responses")) {
+    if (body["instructions"].is_null() &&
+        !OpensWithInstruction(body["input"])) {
+      body.Set("instructions", system);
+    }
+    return;
+  }
+  if (url.starts_with("/v1/messages") && !body["system"].is_null()) return;
   Json* const field = body.Find("messages");
   Json::Array* const messages = field != nullptr ? field->array() : nullptr;
-  if (options_.style.system.empty() || !messages || messages->empty()) return;
-  const std::string* const role = messages->front()["role"].string();
-  if (role != nullptr && (*role == "system" || *role == "developer")) return;
-  messages->insert(messages->begin(),
-                   MessageFrom("system", options_.style.system));
+  if (!messages || messages->empty() || OpensWithInstruction(*field)) return;
+  messages->insert(messages->begin(), MessageFrom("system", system));
 }
 
 void BatchRows::NoteOnce(const std::string& note) {

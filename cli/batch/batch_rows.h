@@ -66,7 +66,7 @@ class BatchRows {
   absl::StatusOr<Json> Parse(size_t index) const;
   // Turns a plain line into the body that asks for the same.
   absl::Status ToBody(Json& line);
-  void AddSystemPrompt(Json& body) const;
+  void AddSystemPrompt(std::string_view url, Json& body) const;
   void NoteOnce(const std::string& note);
 
   std::vector<TextLine> lines_;

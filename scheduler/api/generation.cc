@@ -21,23 +21,6 @@ void AddRun(Kind kind, size_t size, std::vector<ReplyChoice::Run>& order) {
   order.back().size += size;
 }
 
-void AppendRuns(ReplyChoice& from, ReplyChoice& to) {
-  std::string_view text = from.text;
-  std::string_view reasoning = from.reasoning;
-  auto call = from.tool_calls.begin();
-  for (const auto [kind, size] : from.order) {
-    if (kind == Kind::kText) {
-      to.AddText(text.substr(0, size));
-      text.remove_prefix(size);
-    } else if (kind == Kind::kReasoning) {
-      to.AddReasoning(reasoning.substr(0, size));
-      reasoning.remove_prefix(size);
-    } else {
-      for (size_t i = 0; i < size; ++i) to.AddToolCall(std::move(*call++));
-    }
-  }
-}
-
 size_t TextBytes(const std::vector<std::string>& texts) {
   size_t bytes = texts.size() * sizeof(std::string);
   for (const std::string& text : texts) bytes += text.size();
@@ -68,7 +51,8 @@ size_t InputBytes(const Prompt& prompt) {
   if (const auto* text = std::get_if<std::string>(&prompt)) return text->size();
   if (const auto* chat = std::get_if<ChatPrompt>(&prompt)) {
     return chat->messages.MemoryBytes() + chat->tools.MemoryBytes() +
-           chat->kwargs.MemoryBytes() + TextBytes(chat->tool_choice.names);
+           chat->kwargs.MemoryBytes() + TextBytes(chat->tool_choice.names) +
+           (chat->answer_schema ? chat->answer_schema->MemoryBytes() : 0);
   }
   return std::get<std::vector<TokenId>>(prompt).size() * sizeof(TokenId);
 }
@@ -82,6 +66,14 @@ size_t InputBytes(const GenerationRequest& request) {
   if (request.shape) bytes += ShapeBytes(*request.shape);
   return bytes + options.logit_bias.size() * sizeof(LogitBias) +
          options.stop_token_ids.size() * sizeof(TokenId);
+}
+
+std::shared_ptr<const Json> AnswerSchemaOf(
+    const std::shared_ptr<const OutputShape>& shape) {
+  if (!shape) return nullptr;
+  const auto* json = std::get_if<OutputShape::JsonSchema>(&shape->rule);
+  if (json == nullptr) return nullptr;
+  return {shape, &json->schema};
 }
 
 void ReplyChoice::AddText(std::string_view more) {
@@ -103,6 +95,24 @@ void ReplyChoice::AddToolCall(ReplyToolCall call) {
   }
 }
 
+void ReplyChoice::ForEachPart(
+    absl::FunctionRef<void(Run::Kind, std::string_view)> on_text,
+    absl::FunctionRef<void(const ReplyToolCall&)> on_call) const {
+  std::string_view unread_text = text;
+  std::string_view unread_reasoning = reasoning;
+  auto call = tool_calls.begin();
+  for (const auto [kind, size] : order) {
+    if (kind == Kind::kCalls) {
+      for (size_t i = 0; i < size; ++i) on_call(*call++);
+      continue;
+    }
+    std::string_view& unread =
+        kind == Kind::kText ? unread_text : unread_reasoning;
+    on_text(kind, unread.substr(0, size));
+    unread.remove_prefix(size);
+  }
+}
+
 ReplyChoice& Reply::Choice(int32_t index) {
   const auto place = std::partition_point(
       choices.begin(), choices.end(),
@@ -114,7 +124,12 @@ ReplyChoice& Reply::Choice(int32_t index) {
 void Reply::Append(Reply next) {
   for (ReplyChoice& piece : next.choices) {
     ReplyChoice& choice = Choice(piece.index);
-    AppendRuns(piece, choice);
+    piece.ForEachPart(
+        [&](Kind kind, std::string_view text) {
+          kind == Kind::kText ? choice.AddText(text)
+                              : choice.AddReasoning(text);
+        },
+        [&](const ReplyToolCall& call) { choice.AddToolCall(call); });
     AppendTokens(piece.tokens, choice.tokens);
     choice.text_offsets.insert(choice.text_offsets.end(),
                                piece.text_offsets.begin(),

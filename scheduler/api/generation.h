@@ -12,6 +12,7 @@
 #include <variant>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "common/step/ids.h"
 #include "common/step/plan.h"
 #include "common/step/sampling_params.h"
@@ -77,6 +78,10 @@ struct GenerationRequest {
 size_t InputBytes(const Prompt& prompt);
 size_t InputBytes(const GenerationRequest& request);
 
+// ChatPrompt::answer_schema for an answer of `shape`, which may be null.
+std::shared_ptr<const Json> AnswerSchemaOf(
+    const std::shared_ptr<const OutputShape>& shape);
+
 struct TokenizeRequest {
   Prompt prompt;
   std::optional<bool> add_special_tokens;
@@ -137,6 +142,10 @@ struct ReplyChoice {
   void AddReasoning(std::string_view more);
   // Extends the last call instead, if `call` continues it.
   void AddToolCall(ReplyToolCall call);
+
+  // Goes through the output in order. `on_text` gets reasoning too.
+  void ForEachPart(absl::FunctionRef<void(Run::Kind, std::string_view)> on_text,
+                   absl::FunctionRef<void(const ReplyToolCall&)> on_call) const;
 
   int32_t index = 0;
   std::string text;

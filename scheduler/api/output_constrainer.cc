@@ -85,14 +85,19 @@ std::shared_ptr<const GrammarVocabulary> OutputConstrainer::MakeVocabulary()
   vocabulary->end_tokens = end_tokens_;
   vocabulary->lengths.resize(texts.size());
   for (TokenId token = 0; token < texts.size(); ++token) {
-    const bool skipped = texts.IsSkipped(token, /*skip_special=*/true) &&
-                         !Contains(marker_tokens_, token);
-    if (skipped || std::ranges::binary_search(end_tokens_, token)) continue;
-    const std::string_view bytes = texts.Bytes(token, /*is_first=*/false);
+    const std::string_view bytes = TextOf(token);
     vocabulary->bytes += bytes;
     vocabulary->lengths[token] = bytes.size();
   }
   return vocabulary;
+}
+
+std::string_view OutputConstrainer::TextOf(TokenId token) const {
+  const TokenTexts& texts = tokenizer_.texts();
+  const bool skipped = texts.IsSkipped(token, /*skip_special=*/true) &&
+                       !Contains(marker_tokens_, token);
+  if (skipped || std::ranges::binary_search(end_tokens_, token)) return {};
+  return texts.Bytes(token, /*is_first=*/false);
 }
 
 absl::StatusOr<std::optional<ConstraintDraft>> OutputConstrainer::Constrain(
@@ -118,6 +123,12 @@ absl::StatusOr<std::optional<ConstraintDraft>> OutputConstrainer::Constrain(
   if (!end_tokens_.empty() && (format.shaped || format.tools)) {
     QUIRE_RETURN_IF_ERROR(WriteOutputGrammar(
         format, prompt.tools, request.shape.get(), draft.grammar.emplace()));
+    draft.field = format.shaped ? request.shape->field : "tools";
+    if (format.tools) {
+      // A call may hold these, so ReplyBuilder decides where they stop.
+      std::erase_if(sampling.stop_tokens,
+                    [this](TokenId token) { return !TextOf(token).empty(); });
+    }
     QUIRE_RETURN_IF_ERROR(EndWithGrammar(options, vocab_size, sampling));
   } else if (constraint == Constraint()) {
     return std::nullopt;

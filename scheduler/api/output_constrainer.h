@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -22,6 +23,7 @@ namespace quire::scheduler {
 struct ConstraintDraft {
   Constraint constraint;
   std::optional<GrammarBuilder> grammar;
+  std::string field;  // To blame if the grammar fails in mid-answer.
 };
 
 // The special tokens whose text is one of `texts`.
@@ -53,6 +55,8 @@ class OutputConstrainer {
       int32_t vocab_size, SamplingParams& sampling) const;
 
  private:
+  // A token's text, to a grammar.
+  std::string_view TextOf(TokenId token) const;
   absl::StatusOr<std::optional<ThinkingBudget>> ResolveBudget(
       std::optional<int32_t> max_tokens, const OutputFormat& format) const;
   absl::Status EndWithGrammar(const SamplingOptions& options,

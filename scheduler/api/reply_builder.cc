@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/utf8.h"
 #include "scheduler/api/public_ids.h"
 
 namespace quire::scheduler {
@@ -22,6 +23,9 @@ ReplyBuilder::ReplyBuilder(const Tokenizer& tokenizer,
       min_tokens_(options.min_tokens.value_or(0)),
       score_only_(options.max_tokens == 0),
       keep_stop_string_(options.include_stop_str_in_output),
+      has_calls_and_stops_(
+          rules.format.tools != nullptr &&
+          !(options.stop.empty() && rules.model_stops.empty())),
       syntax_(rules.format.syntax),
       shown_tokens_(std::move(rules.shown_tokens)),
       own_stops_(options.stop),
@@ -64,18 +68,15 @@ void ReplyBuilder::Add(ChoiceOutput& output) {
   Choice& choice = choices_[output.choice];
   ReplyChoice& piece = pending_.Choice(output.choice);
   bool stopped = !score_only_ && AddTokens(output, piece);
-  if (!stopped && output.ending == Ending::kNone) return;
+  if (!stopped && !choice.stop_token && output.ending == Ending::kNone) return;
 
   choice.finished = true;
-  std::optional<TokenId> stop_token;
-  if (!stopped && output.ending == Ending::kStopToken && !score_only_) {
-    stop_token = output.tokens.back();
-  }
   std::string text;
   if (!stopped) stopped = FlushText(choice, text);
   Release(text, choice, piece);
-  piece.stop_reason = StopReasonOf(choice, stop_token);
-  if (score_only_ || (!stopped && output.ending == Ending::kLength)) {
+  piece.stop_reason = StopReasonOf(choice);
+  if (score_only_ ||
+      (!stopped && !choice.stop_token && output.ending == Ending::kLength)) {
     piece.finish_reason = FinishReason::kLength;
     reached_length_limit_ = true;
   } else if (choice.parser && choice.parser->num_tool_calls() > 0) {
@@ -100,36 +101,60 @@ bool ReplyBuilder::AddTokens(ChoiceOutput& output, ReplyChoice& piece) {
     if (!output.logprobs.empty()) {
       piece.tokens.logprobs.push_back(std::move(output.logprobs[i]));
     }
-    const bool is_stop_token =
-        output.ending == Ending::kStopToken && i + 1 == output.tokens.size();
+    const TokenId token = output.tokens[i];
     if (choice.offsets) choice.offsets->StartToken(choice.detokenizer);
-    if (is_stop_token) break;
+    if ((output.ending == Ending::kStopToken &&
+         i + 1 == output.tokens.size()) ||
+        IsOwnStopToken(token, choice)) {
+      choice.stop_token = token;
+      break;
+    }
     const bool was_reasoning = in_reasoning();
-    std::string text;
-    const bool stopped = AddToken(output.tokens[i], choice, text);
-    Release(text, choice, piece);
+    const bool stopped = AddToken(token, choice, piece);
     if (was_reasoning || in_reasoning()) ++usage_.reasoning_tokens;
     if (stopped) return true;
+    // It may have closed the call that kept it from stopping the choice.
+    if (IsOwnStopToken(token, choice)) {
+      choice.stop_token = token;
+      break;
+    }
   }
   return false;
 }
 
 bool ReplyBuilder::AddToken(TokenId token, Choice& choice,
-                            std::string& text) const {
+                            ReplyChoice& piece) const {
   const std::string characters = DecodeToken(token, choice);
   if (choice.offsets) choice.offsets->AddDecoded(characters);
-  if (FilterStops(characters, choice, text)) return true;
-  if (!CompletesModelStop(token, MayStop(choice), choice.token_stops)) {
-    return false;
+  std::string_view rest = characters;
+  std::string text;
+  bool stopped = false;
+  // One token may open or close a call, and then have a stop string.
+  while (has_calls_and_stops_ && !stopped && !rest.empty()) {
+    const size_t size = CharacterSize(rest.front());
+    stopped = FilterStops(rest.substr(0, size), choice, text);
+    Release(std::exchange(text, {}), choice, piece);
+    rest.remove_prefix(size);
   }
-  FlushText(choice, text);
-  return true;
+  stopped = stopped || FilterStops(rest, choice, text);
+  if (!stopped &&
+      CompletesModelStop(token, MayStop(choice), choice.token_stops)) {
+    FlushText(choice, text);
+    stopped = true;
+  }
+  Release(text, choice, piece);
+  return stopped;
 }
 
-// A stop string never cuts a tool call, which would then not parse.
+// A stop never cuts a tool call, which would then not parse.
 bool ReplyBuilder::MayStop(const Choice& choice) const {
   return choice.num_tokens >= min_tokens_ &&
          !(choice.parser && choice.parser->in_call());
+}
+
+bool ReplyBuilder::IsOwnStopToken(TokenId token, const Choice& choice) const {
+  return Contains(own_stop_tokens_, token) && choice.num_tokens > min_tokens_ &&
+         MayStop(choice);
 }
 
 bool ReplyBuilder::FlushText(Choice& choice, std::string& text) const {
@@ -198,9 +223,9 @@ void ReplyBuilder::Release(const std::string& text, Choice& choice,
   while (call != parsed.tool_calls.end()) add_call();
 }
 
-StopReason ReplyBuilder::StopReasonOf(const Choice& choice,
-                                      std::optional<TokenId> stop_token) const {
+StopReason ReplyBuilder::StopReasonOf(const Choice& choice) const {
   if (Contains(own_stops_, choice.stops.found())) return choice.stops.found();
+  const std::optional<TokenId> stop_token = choice.stop_token;
   if (stop_token && Contains(own_stop_tokens_, *stop_token)) return *stop_token;
   return {};
 }

@@ -62,13 +62,14 @@ class ReplyBuilder {
     std::optional<OutputOffsets> offsets;  // If asked for.
     std::optional<OutputParser> parser;    // If there is markup to look for.
     int32_t num_tokens = 0;
+    std::optional<TokenId> stop_token;  // The one that ended it, if any.
     bool finished = false;
   };
 
-  // These return whether a stop string ended the choice. The last three append
-  // to `text`.
+  // These return whether a stop string ended the choice. The last two append to
+  // `text`.
   bool AddTokens(ChoiceOutput& output, ReplyChoice& piece);
-  bool AddToken(TokenId token, Choice& choice, std::string& text) const;
+  bool AddToken(TokenId token, Choice& choice, ReplyChoice& piece) const;
   bool FlushText(Choice& choice, std::string& text) const;
   bool FilterStops(std::string_view characters, Choice& choice,
                    std::string& text) const;
@@ -78,11 +79,12 @@ class ReplyBuilder {
                           StopStringFilter& token_stops) const;
   std::string DecodeToken(TokenId token, Choice& choice) const;
   bool MayStop(const Choice& choice) const;
+  // Whether the choice stops at `token`, which the engine has let pass.
+  bool IsOwnStopToken(TokenId token, const Choice& choice) const;
   // Adds to `piece` the text that has passed the stop strings.
   void Release(const std::string& text, Choice& choice,
                ReplyChoice& piece) const;
-  StopReason StopReasonOf(const Choice& choice,
-                          std::optional<TokenId> stop_token) const;
+  StopReason StopReasonOf(const Choice& choice) const;
 
   const TokenTexts& texts_;
   // The request's own minimum. The model's default minimum delays stop tokens
@@ -91,6 +93,7 @@ class ReplyBuilder {
   // With `max_tokens` 0 the engine still generates one token, which is dropped.
   bool score_only_;
   bool keep_stop_string_;
+  bool has_calls_and_stops_;
   const ToolFormat* syntax_;  // Null for plain text.
   std::vector<TokenId> shown_tokens_;
   // Only the request's own stops are reported as the reason.

@@ -27,6 +27,12 @@ constexpr size_t kTypicalSpelledBytes = 4;
 constexpr size_t kCopiesPerChoice = 3;
 // A stop string has a table of 4 bytes a byte.
 constexpr size_t kBytesPerStopByte = 6;
+// A constraint is in its request, in a protobuf and on the wire.
+constexpr size_t kConstraintCopies = 3;
+// Each choice's parser has a graph of the ways to write a call.
+constexpr size_t kCallParserBytes = size_t{4} << 10;
+// With its key, but for the key's text.
+constexpr size_t kMapNodeBytes = 96;
 
 // Few answers reach `max_tokens`, so only this many are reserved.
 constexpr int32_t kLikelyTokens = 256;
@@ -114,6 +120,21 @@ absl::Status ReplyMemory::Reserve(const GenerationRequest& request,
   const size_t output_bytes = choices * LikelyOutputBytes(request, max_tokens);
   return WithAdvice(lease_->Resize(prompt_bytes + output_bytes, "the reply"),
                     prompt_bytes > output_bytes ? "prompt" : "max_tokens");
+}
+
+absl::Status ReplyMemory::KeepTools(const ToolSet& tools, int32_t choices) {
+  size_t bytes = static_cast<size_t>(choices) * kCallParserBytes;
+  for (const auto& [spelling, tool] : tools.tools()) {
+    bytes += kMapNodeBytes + sizeof(tool) + spelling.size() + tool.name.size();
+    for (const auto& argument : tool.arguments.declared) {
+      bytes += kMapNodeBytes + argument.first.size();
+    }
+  }
+  return Keep(bytes, "the tools");
+}
+
+absl::Status ReplyMemory::KeepConstraint(size_t bytes) {
+  return Keep(kConstraintCopies * bytes, "the output's constraint");
 }
 
 absl::Status ReplyMemory::Keep(size_t bytes, std::string_view what) {

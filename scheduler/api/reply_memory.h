@@ -11,6 +11,7 @@
 #include "scheduler/api/caller.h"
 #include "scheduler/api/generation.h"
 #include "scheduler/core/request.h"
+#include "scheduler/text/output/tool_set.h"
 #include "scheduler/text/tokenizer/token_texts.h"
 
 namespace quire::scheduler {
@@ -35,8 +36,9 @@ class ReplyMemory {
                        const TokenRequest& resolved, size_t prompt_text_bytes,
                        int32_t max_length);
 
-  // Counts what the request will keep beside what Reserve knew of.
-  absl::Status Keep(size_t bytes, std::string_view what);
+  // These count what the request will keep beside what Reserve knew of.
+  absl::Status KeepTools(const ToolSet& tools, int32_t choices);
+  absl::Status KeepConstraint(size_t bytes);
 
   // Counts `output`. After an error, the request must end.
   absl::Status Add(const ChoiceOutput& output);
@@ -46,6 +48,7 @@ class ReplyMemory {
   void Attach(Reply& piece);
 
  private:
+  absl::Status Keep(size_t bytes, std::string_view what);
   size_t SpelledBytes(TokenId token) const;
   size_t SpelledBytes(std::span<const TokenId> tokens) const;
   size_t AlternativesBytes(std::span<const PositionLogprobs> positions) const;

@@ -17,8 +17,6 @@ namespace {
 constexpr size_t kShortInputBytes = size_t{128} << 10;
 // Roughly the memory that an open call uses in addition to its input.
 constexpr size_t kCallBytes = size_t{4} << 10;
-// A constraint is in its request, in a protobuf and on the wire.
-constexpr size_t kConstraintCopies = 3;
 constexpr size_t kMaxUndispatchedBytes = size_t{4} << 20;
 
 size_t OutputBytes(const std::vector<ChoiceOutput>& outputs) {
@@ -45,6 +43,12 @@ struct RequestPath::Generation {
     if (on_accepted) std::exchange(on_accepted, {})(std::move(acceptance));
   }
 
+  // Once a request runs, only its grammar can prove invalid.
+  absl::Status Blame(const absl::Status& error) const {
+    if (grammar_field.empty() || !absl::IsInvalidArgument(error)) return error;
+    return WithField(error, grammar_field);
+  }
+
   Reply TakePiece() {
     Reply piece = builder->Take();
     memory->Attach(piece);
@@ -57,11 +61,15 @@ struct RequestPath::Generation {
   Callback<Reply> on_reply;
   bool stream = false;
   std::atomic<bool> paused = false;
+  // These wait here for the grammar, so that they never outlast their lease.
+  TokenRequest unsubmitted;
+  Constraint constraint;
   // After submission, only the output thread uses the fields below.
   std::function<void(Acceptance)> on_accepted;
   Acceptance acceptance;
   std::optional<ReplyBuilder> builder;
   std::optional<ReplyMemory> memory;
+  std::string grammar_field;
   bool has_output = false;
 };
 
@@ -263,32 +271,30 @@ absl::Status RequestPath::Admit(RequestId id, GenerationRequest request) {
   generation->acceptance = std::move(prepared.acceptance);
   std::optional<ConstraintDraft>& draft = prepared.constraint;
   if (!draft) return Submit(*generation, std::move(prepared.tokens));
-  if (!draft->grammar) {
-    return SubmitConstrained(id, std::move(prepared.tokens),
-                             std::move(draft->constraint));
-  }
+  generation->unsubmitted = std::move(prepared.tokens);
+  generation->constraint = std::move(draft->constraint);
+  generation->grammar_field = std::move(draft->field);
+  if (!draft->grammar) return SubmitConstrained(id, CheckedGrammar());
   compiler_.Compile(generation->caller, *std::move(draft->grammar),
-                    [this, id, tokens = std::move(prepared.tokens),
-                     constraint = std::move(draft->constraint)](
-                        const ConstraintCompiler::Result& checked) mutable {
-                      if (!checked.ok()) return Finish(id, checked.status());
-                      constraint.grammar = (*checked)->grammar;
-                      constraint.grammar_key = (*checked)->key;
-                      const absl::Status status = SubmitConstrained(
-                          id, std::move(tokens), std::move(constraint));
+                    [this, id](const ConstraintCompiler::Result& checked) {
+                      const absl::Status status =
+                          checked.ok() ? SubmitConstrained(id, **checked)
+                                       : checked.status();
                       if (!status.ok()) Finish(id, status);
                     });
   return absl::OkStatus();
 }
 
-absl::Status RequestPath::SubmitConstrained(RequestId id, TokenRequest request,
-                                            Constraint constraint) {
+absl::Status RequestPath::SubmitConstrained(RequestId id,
+                                            const CheckedGrammar& checked) {
   const std::shared_ptr<Generation> generation = Find(id);
   if (!generation) return absl::OkStatus();
-  const size_t bytes = constraint.grammar.size() +
-                       constraint.allowed_tokens.size() * sizeof(TokenId);
-  QUIRE_RETURN_IF_ERROR(generation->memory->Keep(kConstraintCopies * bytes,
-                                                 "the output's constraint"));
+  QUIRE_RETURN_IF_ERROR(
+      generation->memory->KeepConstraint(checked.grammar.size()));
+  Constraint constraint = std::move(generation->constraint);
+  constraint.grammar = checked.grammar;
+  constraint.grammar_key = checked.key;
+  TokenRequest request = std::move(generation->unsubmitted);
   request.sampling.constraint =
       std::make_shared<const Constraint>(std::move(constraint));
   return Submit(*generation, std::move(request));
@@ -325,7 +331,7 @@ void RequestPath::Dispatch(std::vector<ChoiceOutput>& outputs) {
     ReplyBuilder& builder = *generation->builder;
     if (builder.HasFinished(output.choice)) continue;
     const absl::Status status = output.ending == Ending::kFailed
-                                    ? output.error
+                                    ? generation->Blame(output.error)
                                     : generation->memory->Add(output);
     if (!status.ok()) {
       generation->has_output = false;

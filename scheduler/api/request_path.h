@@ -119,8 +119,7 @@ class RequestPath {
   void PostInput(const std::shared_ptr<Caller>& caller, size_t bytes,
                  TaskQueue::Task task);
   absl::Status Admit(RequestId id, GenerationRequest request);
-  absl::Status SubmitConstrained(RequestId id, TokenRequest request,
-                                 Constraint constraint);
+  absl::Status SubmitConstrained(RequestId id, const CheckedGrammar& checked);
   absl::Status Submit(const Generation& generation, TokenRequest request);
   void Dispatch(std::vector<ChoiceOutput>& outputs);
   void PauseIfUnread(const std::shared_ptr<Generation>& generation);

@@ -75,11 +75,8 @@ absl::StatusOr<PreparedRequest> RequestPreparer::Prepare(
                      RandomBits(), request.echo));
   const bool has_text =
       !std::holds_alternative<std::vector<TokenId>>(request.prompt);
-  if (auto* chat = std::get_if<ChatPrompt>(&request.prompt);
-      chat != nullptr && request.shape) {
-    const auto* json =
-        std::get_if<OutputShape::JsonSchema>(&request.shape->rule);
-    if (json != nullptr) chat->answer_schema = &json->schema;
+  if (auto* chat = std::get_if<ChatPrompt>(&request.prompt)) {
+    chat->answer_schema = AnswerSchemaOf(request.shape);
   }
   QUIRE_ASSIGN_OR_RETURN(
       EncodedPrompt prompt,
@@ -105,6 +102,14 @@ absl::StatusOr<PreparedRequest> RequestPreparer::Prepare(
   ReplyMemory memory(caller, tokenizer_.texts());
   QUIRE_RETURN_IF_ERROR(memory.Reserve(request, resolved, prompt.text.size(),
                                        limits.max_length()));
+  if (prompt.format.tools) {
+    QUIRE_RETURN_IF_ERROR(
+        memory.KeepTools(*prompt.format.tools, resolved.num_choices));
+  }
+  if (constraint) {
+    QUIRE_RETURN_IF_ERROR(memory.KeepConstraint(
+        constraint->constraint.allowed_tokens.size() * sizeof(TokenId)));
+  }
   ReplyBuilder builder(
       tokenizer_, request.sampling, resolved,
       RulesOf(prompt.format, constraint && constraint->grammar));

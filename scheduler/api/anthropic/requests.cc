@@ -77,11 +77,21 @@ constexpr auto kFields = std::to_array<dialect::Field>({
     Served("frequency_penalty"),
     Served("ignore_eos"),
     Served("min_p"),
+    Served("min_tokens"),
     Served("presence_penalty"),
     Served("priority"),
+    Served("reasoning_effort", kMessages),
     Served("repetition_penalty"),
     Served("seed", dialect::kChat, "-1"),
     Served("session_id"),
+    Served("stop", dialect::kChat, "[]"),
+    Served("structured_outputs", kMessages, "{}"),
+    Served("structured_outputs.choice", kMessages),
+    Served("structured_outputs.grammar", kMessages),
+    Served("structured_outputs.json", kMessages),
+    Served("structured_outputs.json_object", kMessages),
+    Served("structured_outputs.regex", kMessages),
+    Served("thinking_budget", dialect::kChat, "-1"),
     Refused("kv_transfer_params", "{}"),
 });
 
@@ -114,14 +124,13 @@ void ReadThinking(BodyFields& body, MessagesRequest& request) {
     request.chat.reasoning_effort = "none";
     return;
   }
-  if (request.chat.kwargs["enable_thinking"].is_null()) {
-    request.chat.kwargs.Set("enable_thinking", true);
-  }
+  request.chat.enable_thinking = true;
   request.omit_thinking =
       body.Get<std::string>(thinking["display"]) == "omitted";
   if (type != "enabled") return;
   request.settings.sampling.thinking_budget =
       body.Check(thinking["budget_tokens"].AsInRange(0));
+  request.paths.Add("thinking_budget", "thinking.budget_tokens");
 }
 
 }  // namespace
@@ -150,14 +159,15 @@ MessagesRequest ReadMessagesRequest(BodyFields& body,
     history.tool_changes.emplace(name, true);
   }
   chat.tools = ReadTools(body, history.tool_changes, request.paths);
-  chat.reasoning_effort =
+  std::string effort =
       history.effort.empty()
           ? body.Get<std::string>(body["output_config"]["effort"]).value_or("")
           : std::move(history.effort);
+  if (!effort.empty()) {
+    chat.reasoning_effort = std::move(effort);
+    request.paths.Add("reasoning_effort", "output_config.effort");
+  }
   ReadThinking(body, request);
-  request.paths.Add("stop", "stop_sequences");
-  request.paths.Add("reasoning_effort", "output_config.effort");
-  request.paths.Add("thinking_budget", "thinking.budget_tokens");
   request.paths.Add("continue_final_message", "prefill");
   return request;
 }

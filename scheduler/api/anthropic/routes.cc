@@ -5,12 +5,12 @@
 #include <optional>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "fmt/core.h"
 #include "scheduler/api/anthropic/errors.h"
 #include "scheduler/api/anthropic/message_writer.h"
 #include "scheduler/api/anthropic/requests.h"
+#include "scheduler/api/dialect/count_tokens.h"
 #include "scheduler/api/dialect/job.h"
 #include "scheduler/api/dialect/read_call.h"
 
@@ -62,20 +62,13 @@ void CountTokens(const ServedModels& models, RequestPath& path,
                  RouteCall& call) {
   auto parsed = Read(models, path, Route::Kind::kQuery, call);
   if (!parsed) return;
-  const auto memory = std::make_shared<MemoryLease>(call.exchange->caller());
-  memory->Force(parsed->request.paths.bytes());
-  path.Tokenize(
-      call.exchange->caller(), std::move(parsed->request.chat),
-      /*add_special_tokens=*/std::nullopt,
-      [exchange = call.exchange, memory,
-       paths = std::move(parsed->request.paths)](
-          const absl::StatusOr<std::vector<TokenId>>& tokens) {
-        if (!tokens.ok()) {
-          return exchange->Respond(ErrorResponse(paths.Cite(tokens.status())));
-        }
-        exchange->Respond(
-            {.body = fmt::format(R"({{"input_tokens":{}}})", tokens->size())});
-      });
+  MessagesRequest& request = parsed->request;
+  const auto write_body = [](size_t tokens) {
+    return fmt::format(R"({{"input_tokens":{}}})", tokens);
+  };
+  dialect::CountTokens(path, std::move(request.chat), request.settings,
+                       std::move(request.paths), {write_body, ErrorResponse},
+                       call.exchange);
 }
 
 }  // namespace

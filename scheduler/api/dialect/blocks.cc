@@ -6,20 +6,13 @@ namespace quire::scheduler::dialect {
 
 void BlockSplitter::Add(const ReplyChoice& piece, BlockSink& sink) {
   using Kind = ReplyChoice::Run::Kind;
-  std::string_view reasoning = piece.reasoning;
-  std::string_view text = piece.text;
-  auto call = piece.tool_calls.begin();
-  for (const auto [kind, size] : piece.order) {
-    if (kind == Kind::kReasoning) {
-      AddText(Block::Kind::kReasoning, reasoning.substr(0, size), sink);
-      reasoning.remove_prefix(size);
-    } else if (kind == Kind::kText) {
-      AddText(Block::Kind::kContent, text.substr(0, size), sink);
-      text.remove_prefix(size);
-    } else {
-      for (size_t i = 0; i < size; ++i) AddCall(*call++, sink);
-    }
-  }
+  piece.ForEachPart(
+      [&](Kind kind, std::string_view text) {
+        AddText(kind == Kind::kText ? Block::Kind::kContent
+                                    : Block::Kind::kReasoning,
+                text, sink);
+      },
+      [&](const ReplyToolCall& call) { AddCall(call, sink); });
   if (piece.finish_reason == FinishReason::kNone || !open_) return;
   sink.Close(*open_, piece.finish_reason == FinishReason::kLength);
   open_.reset();

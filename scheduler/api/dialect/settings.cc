@@ -1,7 +1,6 @@
 #include "scheduler/api/dialect/settings.h"
 
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <utility>
 
@@ -86,16 +85,14 @@ SamplingOptions ReadSampling(BodyFields& body) {
 
 GenerationRequest ReadSettings(BodyFields& body,
                                std::optional<OutputShape> shape) {
-  shape = TakeShape(body, std::move(shape));
+  auto taken = TakeShape(body, std::move(shape));
   return {.sampling = ReadSampling(body),
           .stream = body.IsSet("stream"),
           .add_special_tokens = body.Get<bool>("add_special_tokens"),
           .priority = body.Get<int32_t>("priority").value_or(0),
           .cache_salt = body.Get<std::string>("cache_salt").value_or(""),
           .session_id = body.Get<std::string>("session_id").value_or(""),
-          .shape = shape
-                       ? std::make_shared<const OutputShape>(*std::move(shape))
-                       : nullptr};
+          .shape = std::move(taken)};
 }
 
 ChatPrompt TakeChatOptions(BodyFields& body) {

@@ -163,8 +163,14 @@ OutputShape AnyObjectShape(std::string field) {
           std::move(field)};
 }
 
-std::optional<OutputShape> TakeShape(BodyFields& body,
-                                     std::optional<OutputShape> shape) {
+void DropDefaultShape(BodyFields& body) {
+  for (const Source& source : kSources) {
+    if (body.IsDefault(source.name)) body.Take(source.name);
+  }
+}
+
+std::shared_ptr<const OutputShape> TakeShape(BodyFields& body,
+                                             std::optional<OutputShape> shape) {
   // Even {"type": "text"} is the body's own wish.
   bool body_has_one = shape.has_value();
   Shape fallback;
@@ -176,7 +182,9 @@ std::optional<OutputShape> TakeShape(BodyFields& body,
     Merge(read(body, value, std::string(name)), is_default ? fallback : shape,
           body);
   }
-  return body_has_one ? std::move(shape) : std::move(fallback);
+  Shape& chosen = body_has_one ? shape : fallback;
+  if (!chosen) return nullptr;
+  return std::make_shared<const OutputShape>(*std::move(chosen));
 }
 
 }  // namespace quire::scheduler::dialect

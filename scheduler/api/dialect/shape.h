@@ -3,6 +3,7 @@
 #ifndef QUIRE_SCHEDULER_API_DIALECT_SHAPE_H_
 #define QUIRE_SCHEDULER_API_DIALECT_SHAPE_H_
 
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -15,12 +16,15 @@ namespace quire::scheduler::dialect {
 OutputShape SchemaShape(BodyFields& body, Json schema, std::string field);
 OutputShape AnyObjectShape(std::string field);
 
+// For a body that asks for free text in its dialect's own words.
+void DropDefaultShape(BodyFields& body);
+
 // Takes `response_format`, `structured_outputs` and their like out of `body`.
 // `shape` is from a field that only the dialect knows. All that the body has
-// must agree, and any of them outranks the defaults. Returns nothing for free
+// must agree, and any of them outranks the defaults. Returns null for free
 // text.
-std::optional<OutputShape> TakeShape(BodyFields& body,
-                                     std::optional<OutputShape> shape);
+std::shared_ptr<const OutputShape> TakeShape(BodyFields& body,
+                                             std::optional<OutputShape> shape);
 
 }  // namespace quire::scheduler::dialect
 

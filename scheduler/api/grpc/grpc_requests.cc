@@ -233,6 +233,16 @@ absl::StatusOr<OutputShape> ToShape(const v1::StructuredOutput& in,
                       "needs json_schema, regex, choice or grammar");
 }
 
+// Null if the request has no `structured_output`.
+template <typename Request>
+absl::StatusOr<std::shared_ptr<const OutputShape>> ShapeOf(
+    const Request& in, MemoryCharge& trees) {
+  if (!in.has_structured_output()) return nullptr;
+  QUIRE_ASSIGN_OR_RETURN(OutputShape shape,
+                         ToShape(in.structured_output(), trees));
+  return std::make_shared<const OutputShape>(std::move(shape));
+}
+
 }  // namespace
 
 absl::StatusOr<GenerationRequest> ParseGenerateRequest(RequestMessage& message,
@@ -261,11 +271,7 @@ absl::StatusOr<GenerationRequest> ParseGenerateRequest(RequestMessage& message,
   } else {
     return InvalidArgument("the request has no prompt, tokens or chat");
   }
-  if (in.has_structured_output()) {
-    QUIRE_ASSIGN_OR_RETURN(OutputShape shape,
-                           ToShape(in.structured_output(), trees));
-    request.shape = std::make_shared<const OutputShape>(std::move(shape));
-  }
+  QUIRE_ASSIGN_OR_RETURN(request.shape, ShapeOf(in, trees));
   envelope.model = std::move(*in.mutable_model());
   ListUnknownFields(in, "", envelope.unknown);
   return request;
@@ -274,7 +280,8 @@ absl::StatusOr<GenerationRequest> ParseGenerateRequest(RequestMessage& message,
 absl::StatusOr<TokenizeRequest> ParseTokenizeRequest(RequestMessage& message,
                                                      Envelope& envelope) {
   v1::TokenizeRequest in;
-  QUIRE_RETURN_IF_ERROR(Parse(message, "prompt, chat or model", in));
+  QUIRE_RETURN_IF_ERROR(
+      Parse(message, "prompt, chat, model or structured_output", in));
   TokenizeRequest request = {
       .add_special_tokens =
           IfSet(in.has_add_special_tokens(), in.add_special_tokens())};
@@ -282,7 +289,10 @@ absl::StatusOr<TokenizeRequest> ParseTokenizeRequest(RequestMessage& message,
     request.prompt = std::move(*in.mutable_prompt());
   } else if (in.has_chat()) {
     MemoryCharge trees(JsonMeter(message, envelope));
-    QUIRE_ASSIGN_OR_RETURN(request.prompt, ToChat(in.chat(), trees));
+    QUIRE_ASSIGN_OR_RETURN(ChatPrompt chat, ToChat(in.chat(), trees));
+    QUIRE_ASSIGN_OR_RETURN(const auto shape, ShapeOf(in, trees));
+    chat.answer_schema = AnswerSchemaOf(shape);
+    request.prompt = std::move(chat);
   } else {
     return InvalidArgument("the request has no prompt or chat");
   }

@@ -9,6 +9,7 @@
 #include "common/status.h"
 #include "common/step/sampling_params.h"
 #include "scheduler/api/dialect/settings.h"
+#include "scheduler/api/dialect/shape.h"
 #include "scheduler/api/dialect/tool_choice.h"
 #include "scheduler/api/openai/request_fields.h"
 
@@ -157,7 +158,9 @@ TokenizeRequest ReadTokenize(BodyFields& body) {
   } else if (text) {
     request.prompt = *std::move(text);
   } else {
-    request.prompt = TakeChat(body);
+    ChatPrompt chat = TakeChat(body);
+    chat.answer_schema = AnswerSchemaOf(dialect::TakeShape(body, std::nullopt));
+    request.prompt = std::move(chat);
   }
   return request;
 }

@@ -105,6 +105,7 @@ std::optional<OutputShape> ReadShape(BodyFields& body) {
     RefuseWord(body, format["type"],
                R"(and must be "text", "json_schema" or "json_object")");
   }
+  dialect::DropDefaultShape(body);
   return std::nullopt;
 }
 

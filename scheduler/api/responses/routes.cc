@@ -5,11 +5,10 @@
 #include <optional>
 #include <string>
 #include <utility>
-#include <variant>
-#include <vector>
 
 #include "common/status.h"
 #include "fmt/core.h"
+#include "scheduler/api/dialect/count_tokens.h"
 #include "scheduler/api/dialect/job.h"
 #include "scheduler/api/dialect/read_call.h"
 #include "scheduler/api/openai/errors.h"
@@ -54,28 +53,13 @@ class Handlers {
     std::optional<Parsed> parsed = Read(call, Route::Kind::kQuery);
     if (!parsed) return;
     ResponseRequest& request = parsed->request;
-    const auto memory = std::make_shared<MemoryLease>(call.exchange->caller());
-    memory->Force(request.paths.bytes() + InputBytes(request.settings));
-    // The prompt may show the schema, which the callback keeps alive.
-    const std::shared_ptr<const OutputShape> shape = request.settings.shape;
-    if (const auto* json = std::get_if<OutputShape::JsonSchema>(
-            shape ? &shape->rule : nullptr)) {
-      request.chat.answer_schema = &json->schema;
-    }
-    path_.Tokenize(
-        call.exchange->caller(), std::move(request.chat),
-        request.settings.add_special_tokens,
-        [exchange = call.exchange, paths = std::move(request.paths), memory,
-         shape](const absl::StatusOr<std::vector<TokenId>>& tokens) {
-          if (!tokens.ok()) {
-            return exchange->Respond(
-                ErrorResponse(paths.Cite(tokens.status())));
-          }
-          exchange->Respond(
-              {.body = fmt::format(
-                   R"({{"object":"response.input_tokens","input_tokens":{}}})",
-                   tokens->size())});
-        });
+    const auto write_body = [](size_t tokens) {
+      return fmt::format(
+          R"({{"object":"response.input_tokens","input_tokens":{}}})", tokens);
+    };
+    dialect::CountTokens(path_, std::move(request.chat), request.settings,
+                         std::move(request.paths), {write_body, ErrorResponse},
+                         call.exchange);
   }
 
  private:

@@ -1,6 +1,7 @@
 #ifndef QUIRE_SCHEDULER_TEXT_CHAT_CHAT_PROMPT_H_
 #define QUIRE_SCHEDULER_TEXT_CHAT_CHAT_PROMPT_H_
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -40,9 +41,12 @@ struct ChatPrompt {
   // the template takes reaches it, and sets `enable_thinking` unless `kwargs`
   // does.
   std::string reasoning_effort;
+  // Turns on the template's switch, whatever its name and the effort, unless
+  // `kwargs` sets it.
+  bool enable_thinking = false;
   // The JSON schema of the answer, if any, for the built-in tool section to
-  // show. RequestPreparer points it at the request's shape.
-  const Json* answer_schema = nullptr;
+  // show. RequestPreparer takes it from the request's shape.
+  std::shared_ptr<const Json> answer_schema;
 };
 
 }  // namespace quire::scheduler

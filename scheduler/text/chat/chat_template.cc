@@ -56,9 +56,8 @@ absl::StatusOr<Json::Object> VariablesOf(const ChatPrompt& input,
                                          const Json& special_tokens,
                                          bool with_tools,
                                          MemoryCharge& charge) {
-  QUIRE_ASSIGN_OR_RETURN(
-      const Json::Object effort,
-      compiled.effort.VariablesFor(input.reasoning_effort, input.kwargs));
+  QUIRE_ASSIGN_OR_RETURN(const Json::Object effort,
+                         compiled.effort.VariablesFor(input));
   QUIRE_RETURN_IF_ERROR(charge.Add(input.kwargs.MemoryBytes()));
   Json::Object variables = DefaultVariables(special_tokens);
   variables.reserve(variables.size() + effort.size() +
@@ -251,11 +250,17 @@ absl::StatusOr<RenderedChat> ChatTemplate::Render(
   }
   const bool offers_tools =
       has_tools && input.tool_choice.mode != ToolChoice::Mode::kNone;
+  const ToolChoice& choice = input.tool_choice;
+  if (offers_tools && !input.parse_tool_calls &&
+      (choice.mode == ToolChoice::Mode::kRequired || !choice.names.empty())) {
+    return InvalidField("tool_choice",
+                        "cannot be enforced if parse_tool_calls is false");
+  }
   RenderedChat chat = {.format = format_};
   if (offers_tools && input.parse_tool_calls) {
     QUIRE_ASSIGN_OR_RETURN(
         chat.format.tools,
-        ToolSet::Create(*format_.syntax, input.tools, input.tool_choice));
+        ToolSet::Create(*format_.syntax, input.tools, choice));
   }
 
   const CompiledTemplate& compiled =
@@ -283,7 +288,7 @@ absl::Status ChatTemplate::RenderInto(RenderedChat& chat,
                                       ToolWriter writer,
                                       const EncodeLimits& limits,
                                       const ControlTokens* control) const {
-  const ToolWording wording = {*format_.syntax, input.answer_schema};
+  const ToolWording wording = {*format_.syntax, input.answer_schema.get()};
   MemoryCharge charge(limits.meter);
   QUIRE_ASSIGN_OR_RETURN(Conversation conversation,
                          MessagesOf(input, compiled, wording, charge));

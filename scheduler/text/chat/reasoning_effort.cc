@@ -47,24 +47,25 @@ ReasoningEffort::ReasoningEffort(const ToolFormat& format, Probe probe) {
 }
 
 absl::StatusOr<Json::Object> ReasoningEffort::VariablesFor(
-    std::string_view level, const Json& kwargs) const {
+    const ChatPrompt& chat) const {
+  const std::string_view level = chat.reasoning_effort;
   Json::Object variables;
-  if (level.empty()) return variables;
+  if (level.empty() && !chat.enable_thinking) return variables;
   const auto wanted =
       static_cast<int>(std::ranges::find(kLevels, level) - kLevels.begin());
-  if (wanted == std::ssize(kLevels)) {
+  if (!level.empty() && wanted == std::ssize(kLevels)) {
     return InvalidField("reasoning_effort", "must be one of {}",
                         fmt::join(kLevels, ", "));
   }
-  bool thinks = wanted != kNone;
+  bool thinks = chat.enable_thinking || wanted != kNone;
   for (const std::string_view name : switches_) {
-    if (const bool* given = kwargs[name].boolean()) thinks = *given;
+    if (const bool* given = chat.kwargs[name].boolean()) thinks = *given;
   }
   for (const std::string_view name : switches_) {
     variables.emplace_back(name, thinks);
   }
   // A template that is told to think may refuse an effort of none.
-  if (thinks && wanted == kNone) return variables;
+  if (level.empty() || (thinks && wanted == kNone)) return variables;
   if (const std::optional<int> nearest = Nearest(levels_, wanted)) {
     variables.emplace_back("reasoning_effort", kLevels[*nearest]);
   }

@@ -10,6 +10,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "common/json/tree.h"
+#include "scheduler/text/chat/chat_prompt.h"
 #include "scheduler/text/output/tool_format.h"
 
 namespace quire::scheduler {
@@ -23,10 +24,9 @@ class ReasoningEffort {
   // Finds out which levels and switches a template takes.
   ReasoningEffort(const ToolFormat& format, Probe probe);
 
-  // The variables that stand for `level`, which may be empty. The request's
-  // `kwargs` are to follow them, and so to win.
-  absl::StatusOr<Json::Object> VariablesFor(std::string_view level,
-                                            const Json& kwargs) const;
+  // The variables that stand for `reasoning_effort` and `enable_thinking`. The
+  // request's `kwargs` are to follow them, and so to win.
+  absl::StatusOr<Json::Object> VariablesFor(const ChatPrompt& chat) const;
 
  private:
   std::vector<int> levels_;  // Those that the template takes, ascending.

@@ -6,7 +6,7 @@ import re
 import jsonschema
 import pytest
 
-from tests.e2e.harness import reciter
+from tests.e2e.harness import api, reciter
 from tests.e2e.harness.command_line import json_lines, rows_of, stdin_from
 from tests.e2e.harness.reciter import GRAMMAR, GRAMMAR_AS_REGEX, PROSE, SCHEMA, THOUGHT
 
@@ -111,3 +111,47 @@ def test_a_batchs_line_outranks_its_flags(quire, server, tmp_path):
 
     other_job = quire("batch", *files, "--choice", "Yes!", "--thinking-budget", 10, exit_code=1)
     assert "sampling flags" in other_job.stderr
+
+
+def test_a_batchs_flags_reach_every_dialect(quire, server, tmp_path):
+    def run(*flags, bodies):
+        lines = [
+            {"custom_id": "a", "method": "POST", "url": url, "body": body} for url, body in bodies
+        ]
+        files = (tmp_path / "in.jsonl", tmp_path / "out.jsonl")
+        files[0].write_text(json_lines(*lines))
+        quire("batch", *files, "--overwrite", *flags)
+        return [row["response"]["body"] for row in rows_of(files[1])]
+
+    def asking(script, **fields):
+        messages = [{"role": "user", "content": reciter.cue(server, script)}]
+        return "/v1/messages", {"max_tokens": 50, "messages": messages} | fields
+
+    free = {"input": reciter.cue(server, "prose"), "text": {"format": {"type": "text"}}}
+    own_budget = asking("thought", thinking={"type": "enabled", "budget_tokens": 3})
+    *messages, response = run(
+        *("--choice", "No!", "--thinking-budget", 10),
+        bodies=[asking("thought"), own_budget, ("/v1/responses", free)],
+    )
+    for message, budget in zip(messages, (10, 3), strict=True):
+        thinking, answer = message["content"]
+        assert (thinking["thinking"], answer["text"]) == (THOUGHT[:budget], "No!")
+    assert response["output"][-1]["content"][0]["text"] == PROSE
+    assert run("--stop", ",", bodies=[asking("prose")])[0]["stop_sequence"] == ","
+
+    hi = [{"role": "user", "content": "Hi"}]
+    counts = run(
+        *("--system", "Be brief.", "--reasoning-effort", "low"),
+        bodies=[
+            ("/v1/messages/count_tokens", {"messages": hi}),
+            ("/v1/messages/count_tokens", {"messages": hi, "system": "Be brief."}),
+            ("/v1/responses/input_tokens", {"input": "Hi"}),
+            ("/v1/responses/input_tokens", {"input": "Hi", "instructions": "Be brief."}),
+        ],
+    )
+    chat = {
+        "messages": [{"role": "system", "content": "Be brief."}, *hi],
+        "reasoning_effort": "low",
+    }
+    expected = server.stub.Tokenize(api.pb.TokenizeRequest(chat=chat)).token_ids
+    assert [count["input_tokens"] for count in counts] == [len(expected)] * 4

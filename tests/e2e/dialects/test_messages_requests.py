@@ -8,7 +8,7 @@ import anthropic
 import pytest
 from anthropic.types import ErrorResponse
 
-from tests.e2e.harness import http
+from tests.e2e.harness import api, http
 from tests.support import scripted_model, tiny_tokenizer
 
 KEY, OTHER_KEY = "first-key", "second-key"
@@ -351,3 +351,23 @@ def test_a_key_is_the_same_tenant_in_either_header(address):
         pytest.raises(anthropic.AuthenticationError),
     ):
         client.messages.create(**request)
+
+
+def test_every_count_has_the_schema_that_the_built_in_section_shows(programs, tmp_path):
+    scripted_model.write_checkpoint(tmp_path, {})
+    template = "{% for message in messages %}[{{ message.role }}]{{ message.content }}{% endfor %}"
+    (tmp_path / "chat_template.jinja").write_text(template)
+    shaped = {"output_config": {"format": {"type": "json_schema", "schema": SCHEMA}}}
+    body = SHORT | shaped | {"tools": [tool("read")]}
+    with programs.serve(tmp_path, "--served-model-name", "tiny") as server:
+        address = server.process.wait_for_log(r"HTTP clients on (\S+)\n")[1]
+        used = post(address, body).json["usage"]["input_tokens"]
+        assert post(address, body, f"{PATH}/count_tokens").json == {"input_tokens": used}
+        chat = {"messages": [HI], "tools": [function("read")]}
+        assert post(address, chat | {"json_schema": SCHEMA}, "/tokenize").json["count"] == used
+        request = api.pb.TokenizeRequest(
+            chat=chat | {"tools": map(json.dumps, chat["tools"])},
+            structured_output={"json_schema": json.dumps(SCHEMA)},
+        )
+        assert len(server.stub.Tokenize(request).token_ids) == used
+        assert post(address, chat, "/tokenize").json["count"] < used

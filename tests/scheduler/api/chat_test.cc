@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "common/error_details.h"
 #include "tests/scheduler/api/api_fixture.h"
 #include "tests/scheduler/text/template_cases.h"
 #include "tests/support/status_matchers.h"
@@ -11,8 +12,16 @@ namespace {
 
 using Ids = std::vector<TokenId>;
 
-// They follow the 256 bytes, and are all special.
-enum Tag : TokenId { kThink = 256, kEndThink, kCall, kEndCall, kPad, kEnd };
+// They follow the 256 bytes, and all but the last are special.
+enum Tag : TokenId {
+  kThink = 256,
+  kEndThink,
+  kCall,
+  kEndCall,
+  kPad,
+  kEnd,
+  kTagEndAndNewline
+};
 
 constexpr std::string_view kTemplate =
     "{# <tool_call></tool_call></think> #}{{ messages[0].content }}"
@@ -30,7 +39,7 @@ std::unique_ptr<const Tokenizer> TagTokenizer() {
     vocab += fmt::format(R"("{}": {},)", tag, id++);
     added += fmt::format(R"({{"content": "{}", "special": true}},)", tag);
   }
-  vocab.pop_back();
+  vocab += fmt::format(R"(">\n": {})", id);
   added.pop_back();
   return ParseTokenizer(
              R"({"model": {"byte_fallback": true, "merges": [], "vocab": {)" +
@@ -178,6 +187,69 @@ TEST_F(ChatTest, AStopStringEndsTextButNeverACall) {
   EXPECT_EQ(choice.finish_reason, FinishReason::kToolCalls);
 }
 
+TEST_F(ChatTest, AStopStringHeedsTheEdgeOfACallWithinOneToken) {
+  options_.stop = {"\n"};
+  const ReplyChoice choice =
+      Answer(Chat(), Script("<tool_call", kTagEndAndNewline,
+                            R"({"name": "f", "arguments": {}}</tool_call)",
+                            kTagEndAndNewline, "More", kEnd));
+  EXPECT_EQ(choice.tool_calls.at(0).arguments, "{}");
+  EXPECT_EQ(choice.text, "");
+  EXPECT_EQ(choice.stop_reason, StopReason("\n"));
+}
+
+TEST_F(ChatTest, AStopTokenEndsTextButNeverACall) {
+  const Ids output =
+      Script("So", kCall, R"({"name": "f", "arguments": {"a": "!"}})", kEndCall,
+             "Yes!No");
+  for (const auto& [stop, text] :
+       {std::pair<TokenId, std::string>{'!', "SoYes"}, {kEndCall, "So"}}) {
+    options_.stop_token_ids = {stop, kPad};
+    const ReplyChoice choice = Answer(Chat(), output, Ending::kLength);
+    EXPECT_EQ(request_.sampling.stop_tokens, (Ids{kPad, kEnd}));
+    EXPECT_EQ(choice.tool_calls.at(0).arguments, R"({"a": "!"})");
+    EXPECT_EQ(choice.text, text);
+    EXPECT_EQ(choice.tokens.ids.back(), stop);
+    EXPECT_EQ(choice.stop_reason, StopReason(stop));
+    EXPECT_EQ(choice.finish_reason, FinishReason::kToolCalls);
+  }
+  options_ = {.min_tokens = 2, .stop_token_ids = {'!'}};
+  EXPECT_EQ(Answer(Chat(), Script("a!!b", kEnd)).text, "a!");
+}
+
+TEST_F(ChatTest, RefusesAChoiceOfToolsThatNothingWouldEnforce) {
+  for (const ToolChoice& choice :
+       {ToolChoice{.mode = ToolChoice::Mode::kRequired},
+        ToolChoice{.names = {"f"}}}) {
+    ChatPrompt chat = Chat();
+    chat.parse_tool_calls = false;
+    chat.tool_choice = choice;
+    path_.Generate(NewCaller(), {.prompt = std::move(chat)},
+                   [this](auto piece) { pieces_.Put(std::move(piece)); });
+    EXPECT_TRUE(FailsWith(pieces_.Take(), "tool_choice cannot be enforced"));
+  }
+}
+
+TEST_F(ChatTest, CountsWhatItsParsersKeepOfTheTools) {
+  const auto chat = ChatTemplate::FromSource(kTemplate, {}, "qwen-xml").value();
+  // With no end token there is no grammar, which would be counted too.
+  RequestPath path(engine_, *tokenizer_, {.chat_template = chat.get()});
+  const std::string name(1 << 20, 'a');
+  Mailbox<bool> done;
+  const auto caller = NewCaller();
+  path.Generate(
+      caller,
+      {.prompt = Chat(R"([{"name": "f", "parameters": {"properties": {")" +
+                      name + R"(": {}}}}])")},
+      [](const auto&) {});
+  engine_.submitted.Take();
+  // Once the next long input has its turn, the first one's lease is gone.
+  path.Detokenize(caller, Ids(1 << 16, -1), false, [&](const auto&) {
+    done.Put(budget_.used() > std::ssize(name));
+  });
+  EXPECT_TRUE(done.Take());
+}
+
 TEST_F(ChatTest, OnlyTheRequestsOwnStopTokenIsAReason) {
   options_.stop_token_ids = {kPad};
   EXPECT_EQ(Answer(Chat("null"), Script("a", kPad)).stop_reason,
@@ -202,7 +274,7 @@ TEST_F(ChatTest, HasAGrammarOnlyForCallsThatWillBeParsed) {
 TEST_F(ChatTest, GrammarsSeeMarkersAndNoOtherSpecialToken) {
   const GrammarVocabulary& vocabulary = *engine_.vocabulary;
   EXPECT_EQ(vocabulary.bytes.substr(256),
-            "<think></think><tool_call></tool_call>");
+            "<think></think><tool_call></tool_call>>\n");
   EXPECT_EQ(vocabulary.lengths.at(kPad), 0);
   EXPECT_EQ(vocabulary.end_tokens, Ids{kEnd});
 }
@@ -215,6 +287,21 @@ TEST_F(ChatTest, AShapedAnswerIsTheTextThatItsGrammarSaw) {
             "a<tool_call>b");
   EXPECT_EQ(request_.sampling.stop_tokens, Ids{kEnd});
   EXPECT_GE(request_.sampling.min_tokens, request_.max_tokens);
+}
+
+TEST_F(ChatTest, AGrammarThatFailsInMidAnswerNamesItsField) {
+  const auto regex = std::make_shared<const OutputShape>(
+      OutputShape{OutputShape::Regex{".*"}, "regex"});
+  for (const auto& shape : {regex, shape_}) {
+    const RequestId id =
+        path_.Generate(NewCaller(), {.prompt = Chat(), .shape = shape},
+                       [this](auto piece) { pieces_.Put(std::move(piece)); });
+    engine_.submitted.Take();
+    path_.Deliver({{.request = id,
+                    .ending = Ending::kFailed,
+                    .error = InvalidArgument("too slow")}});
+    EXPECT_EQ(FieldOf(pieces_.Take().status()), shape ? "regex" : "tools");
+  }
 }
 
 TEST_F(ChatTest, ABudgetCountsFromWhereReasoningOpens) {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <future>
+#include <numeric>
 
 #include "tests/scheduler/api/api_fixture.h"
 #include "tests/support/status_matchers.h"
@@ -249,6 +250,37 @@ TEST_F(RequestPathTest, NeverSubmitsARequestCancelledWhileItWaits) {
   const RequestId second = Send({"second"});
   release.set_value();
   EXPECT_EQ(engine_.submitted.Take().id, second);
+}
+
+TEST_F(RequestPathTest, CountsAllowedTokensWhileAGrammarWaits) {
+  const auto regex = [](const char* pattern) {
+    return std::make_shared<const OutputShape>(
+        OutputShape{OutputShape::Regex{pattern}, "regex"});
+  };
+  // This request's refusal keeps the compiler's thread.
+  std::promise<void> release;
+  Mailbox<bool> done;
+  path_.Generate(NewCaller(), {.prompt = "a", .shape = regex("(")},
+                 [&done, released = release.get_future().share()](const auto&) {
+                   done.Put(true);
+                   released.wait();
+                 });
+  done.Take();
+  Ids allowed(1 << 14);
+  std::iota(allowed.begin(), allowed.end(), 0);
+  engine_.limits->vocab_size = static_cast<int32_t>(allowed.size());
+  const RequestId id = Send({.prompt = "a",
+                             .sampling = {.allowed_token_ids = allowed},
+                             .shape = regex("a")});
+  // This has its turn once the request has left the input thread.
+  EXPECT_TRUE(Detokenize({}).ok());
+  const auto bytes = static_cast<int64_t>(allowed.size() * sizeof(TokenId));
+  EXPECT_GT(budget_.used(), bytes);
+  path_.Cancel(id);
+  EXPECT_LT(budget_.used(), bytes);
+  release.set_value();
+  path_.Shutdown();
+  EXPECT_TRUE(engine_.submitted.empty());
 }
 
 TEST_F(RequestPathTest, ServesShortPromptsWhileAHugeOneIsTokenized) {

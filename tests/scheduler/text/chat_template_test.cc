@@ -337,6 +337,24 @@ TEST(ChatTemplateTest, GivesTheNearestEffortThatTheTemplateTakes) {
             "Hi");
 }
 
+TEST(ChatTemplateTest, TurnsThinkingOnByTheTemplatesOwnSwitch) {
+  const auto text = [](const char* effort, const char* kwargs = "null") {
+    return Render(
+               kFirstText +
+                   std::string("{{ '!' if thinking }}{{ reasoning_effort }}"),
+               {.messages = JsonOf(kHello),
+                .kwargs = JsonOf(kwargs),
+                .reasoning_effort = effort,
+                .enable_thinking = true})
+        .value()
+        .prompt.text;
+  };
+  EXPECT_EQ(text(""), "Hi!");
+  EXPECT_EQ(text("none"), "Hi!");
+  EXPECT_EQ(text("low"), "Hi!low");
+  EXPECT_EQ(text("", R"({"thinking": false})"), "Hi");
+}
+
 constexpr const char* kEveryRole =
     "{% for m in messages %}<{{ m.role }}>{{ m.content }}{% endfor %}";
 
