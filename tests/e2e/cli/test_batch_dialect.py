@@ -180,7 +180,7 @@ def test_reasoning_tool_calls_and_a_failure_of_the_model(programs, batch, tmp_pa
     template += "{% for tool in tools or [] %}{{ tool.function.name }}{% endfor %}"
     (tmp_path / "chat_template.jinja").write_text(template)
     cue = {"messages": [{"role": "user", "content": "." * 99}], "tools": TOOLS}
-    cases = [(CHAT, cue), (CHAT, cue | {"parallel_tool_calls": False})]
+    cases = [(CHAT, cue), (CHAT, cue | {"parallel_tool_calls": False, "temperature": 0})]
     cases.append((TEXT, {"prompt": [9] * 300}))
     with programs.serve(tmp_path, "--no-prefix-cache") as server:
         *rows, plain = batch(server, [*lines_of(cases), cue], exit_code=4)

@@ -51,7 +51,7 @@ def joined(events):
     for (piece,) in (event["choices"] for event in events):
         choice = whole.setdefault(piece["index"], piece)
         if choice is not piece:
-            choice["finish_reason"] = piece["finish_reason"]
+            choice |= {key: piece[key] for key in ("finish_reason", "stop_reason") if key in piece}
             for field in ("text", "token_ids"):
                 choice[field] += piece[field]
             for field, values in piece["logprobs"].items():

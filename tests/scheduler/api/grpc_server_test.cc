@@ -133,10 +133,13 @@ TEST_F(GrpcServerTest, AGenerationIsOpenUntilItsAnswerHasBeenSent) {
 }
 
 TEST_F(GrpcServerTest, StreamsToolCallsAndReasoning) {
-  const auto chat_template = ChatTemplate::FromSource(
-                                 "{# <think></think><tool_call></tool_call> "
-                                 "#}{{ messages[0].content }}")
-                                 .value();
+  const auto chat_template =
+      ChatTemplate::FromSource(
+          "{# <think></think><tool_call></tool_call> "
+          "#}{{ messages[0].content }}"
+          "{% for tool in tools or [] %}"
+          "{{ tool.name or tool.function.name }}{% endfor %}")
+          .value();
   RequestPath path(engine_, *tokenizer_,
                    {.chat_template = chat_template.get()});
   const auto server =
@@ -146,7 +149,8 @@ TEST_F(GrpcServerTest, StreamsToolCallsAndReasoning) {
   v1::GenerateRequest request;
   request.mutable_chat()->add_messages()->set_role("user");
   request.mutable_chat()->mutable_messages(0)->set_content("Hi");
-  request.mutable_chat()->add_tools("{}");
+  request.mutable_chat()->add_tools(R"({"name": "f"})");
+  request.mutable_chat()->add_tools(R"({"name": "g"})");
   grpc::ClientContext context;
   const auto reader = stub->GenerateStream(&context, request);
   const RequestId id = engine_.submitted.Take().id;
