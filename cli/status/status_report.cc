@@ -24,11 +24,12 @@ Json ToJson(const google::protobuf::Message& message) {
     Json& value = object.emplace_back(field->name(), nullptr).second;
     const Field::CppType type = field->cpp_type();
     if (field->is_repeated()) {
-      if (type != Field::CPPTYPE_MESSAGE) continue;
       value = Json::Array();
       for (int i = 0; i < values.FieldSize(message, field); ++i) {
         value.array()->push_back(
-            ToJson(values.GetRepeatedMessage(message, field, i)));
+            type == Field::CPPTYPE_STRING
+                ? Json(values.GetRepeatedString(message, field, i))
+                : ToJson(values.GetRepeatedMessage(message, field, i)));
       }
     } else if (type == Field::CPPTYPE_MESSAGE) {
       value = ToJson(values.GetMessage(message, field));
