@@ -90,7 +90,10 @@ build() {{
     case $target in
       gpu_emulator) ln -s "{ROOT}/build/emulator" "$ROOT/build" ;;
       quire_cuda) cp "{ROOT}/build/lib/libquire_cuda.so" "$ROOT/build/lib" ;;
-      quire | quire-*) cp "{ROOT}/build/bin/$target" "$ROOT/build/bin" ;;
+      quire) cp "{ROOT}/build/bin/quire" "$ROOT/build/bin" ;;
+      quire-*)
+        cp "{ROOT}/build/bin/$target" "$ROOT/build/bin"
+        ln -sfn "{ROOT}/build/lib/quire" "$ROOT/build/lib/quire" ;;
     esac
   done
 }}

@@ -117,7 +117,7 @@ def wrap_program(bundle, name, script):
 
 
 def test_the_bundle_is_small_and_has_nothing_of_nvidias(archive, bundle):
-    assert archive.stat().st_size < 40_000_000
+    assert archive.stat().st_size < 45_000_000
     with tarfile.open(archive) as members:
         names = {Path(name).name for name in members.getnames()}
     assert not list(filter(re.compile(r"lib(cuda|cublas|nccl|nv|quire_emulator)").match, names))

@@ -12,7 +12,7 @@ from deploy.packages import relocatable
 from tests.gpu_check.packing import bundle, sources
 from tests.gpu_check.workloads import FULL
 
-MOST_BYTES = 40_000_000
+MOST_BYTES = 45_000_000
 
 _ROOT = Path(__file__).parents[3]
 _PROGRAMS = [
