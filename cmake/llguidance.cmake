@@ -91,6 +91,8 @@ function(quire_import_llguidance_wheel)
   endif()
 
   add_library(llguidance_stand_ins STATIC ${stand_ins})
+  # A program without a sanitizer's runtime links them too.
+  target_compile_options(llguidance_stand_ins PRIVATE -fno-sanitize=all)
   # Nothing of ours names them, so the linker must be told to take them.
   target_link_options(llguidance_stand_ins INTERFACE
                       LINKER:--undefined=Py_IsInitialized)
