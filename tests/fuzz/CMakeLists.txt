@@ -97,7 +97,7 @@ set(readers
 list(TRANSFORM readers REPLACE "(.+)" "scheduler/api/\\1.cc")
 fuzzed_library(fuzzed_inputs ${readers}
   kernels/dtype.cc kernels/host_backend.cc
-  scheduler/api/prompt_encoder.cc scheduler/api/sampling_options.cc
+  scheduler/api/generation.cc scheduler/api/prompt_encoder.cc scheduler/api/sampling_options.cc
   scheduler/core/prompt_length.cc scheduler/core/request.cc
   scheduler/text/*.cc scheduler/text/*/*.cc
   worker/model/model_config.cc worker/model/families/*.cc

@@ -169,6 +169,7 @@ TEST_F(ChatTest, KeepsTheOrderOfItsPartsAndCountsReasoning) {
              R"({"name": "f", "arguments": {}})", kEndCall, "Done", kEnd),
       Ending::kStopToken, {2, 5, 20});
   std::vector<std::pair<Kind, size_t>> order;
+  order.reserve(choice.order.size());
   for (const auto [kind, size] : choice.order) order.emplace_back(kind, size);
   EXPECT_EQ(order, (decltype(order){{Kind::kReasoning, 2},
                                     {Kind::kText, 2},
