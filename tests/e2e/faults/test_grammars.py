@@ -153,7 +153,10 @@ def test_the_checker_starts_when_it_is_needed_and_inherits_no_socket(programs, m
         started.server.generate(PLAIN)
         assert not process.members("quire-grammar")
         check_constrains(started.server)
-        (checker,) = process.members("quire-grammar")
-        # It has none of the scheduler's ports or connections, but only its own socket.
-        files = [str(path.readlink()) for path in Path(f"/proc/{checker}/fd").iterdir()]
-        assert sum(name.startswith("socket:") for name in files) == 1
+        # On a slow host the grammar moves to the slow thread, which has a checker of its own.
+        checkers = process.members("quire-grammar")
+        assert checkers
+        for checker in checkers:
+            # It has none of the scheduler's ports or connections, but only its own socket.
+            files = [str(path.readlink()) for path in Path(f"/proc/{checker}/fd").iterdir()]
+            assert sum(name.startswith("socket:") for name in files) == 1
